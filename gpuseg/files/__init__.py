@@ -1,0 +1,24 @@
+"""A path to upright pixels and a validity mask, and writers whose files appear whole or not at all."""
+
+from .names import SUFFIXES, is_candidate, is_litter, is_temporary, stem
+from .reading import read, read_indices
+from .source import MAX_PIXELS, NotAnImage, ReadError
+from .writing import atomic, encode_jpeg, write_labels, write_mask, write_picture
+
+__all__ = [
+    "MAX_PIXELS",
+    "SUFFIXES",
+    "NotAnImage",
+    "ReadError",
+    "atomic",
+    "encode_jpeg",
+    "is_candidate",
+    "is_litter",
+    "is_temporary",
+    "read",
+    "read_indices",
+    "stem",
+    "write_labels",
+    "write_mask",
+    "write_picture",
+]

@@ -1,0 +1,19 @@
+"""PBM, PGM, PPM, PAM and PFM, by netpbmfile, which leaves the samples unscaled."""
+
+from netpbmfile import NetpbmFile
+
+from ...picture import Picture
+from ..pixels import finish
+from ..source import Source
+
+
+def read(source: Source) -> Picture:
+    with NetpbmFile(source.stream()) as file:  # type: ignore[arg-type]
+        source.admit(file.height, file.width, file.frames, file.depth, per_byte=8)
+        # Later images of a file have headers of their own, which netpbmfile would take for pixels.
+        samples = file.asarray().reshape(-1, file.height, file.width, file.depth)[:1]
+    if file.magicnumber in ("P1", "P4"):
+        return finish(~samples)  # a set bit is black
+    if samples.dtype.kind == "f":
+        return finish(samples, alpha=file.depth == 4, orientation=4)  # rows run upwards
+    return finish(samples, alpha=file.tupltype.endswith("_ALPHA"), peak=file.maxval)

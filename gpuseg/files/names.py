@@ -1,0 +1,50 @@
+"""Which files in a folder are worth reading, and what is left of their names."""
+
+import os
+
+from .formats import FORMATS, SNIFF_BYTES, identify
+
+SUFFIXES = tuple(suffix for each in FORMATS for suffix in each.suffixes.split())
+TEMPORARY_SUFFIX = ".gpuseg-tmp"
+
+_LITTER = frozenset(
+    {
+        *(".ds_store", "__macosx", ".appledouble", ".spotlight-v100", ".fseventsd", ".trash", ".trashes"),
+        *("thumbs.db", "ehthumbs.db", "desktop.ini", "$recycle.bin", "system volume information"),
+        *("@eadir", "#recycle", ".@__thumb", "@recycle"),  # Synology and QNAP
+        *(".thumbnails", ".ipynb_checkpoints", ".git", ".svn"),
+    }
+)
+
+
+def is_temporary(name: str) -> bool:
+    """Whether `atomic` made this file name."""
+    return name.startswith(".") and name.endswith(TEMPORARY_SUFFIX)
+
+
+def is_litter(name: str) -> bool:
+    """Whether a file or folder of this name was left by a system or a tool, not by the user."""
+    name = name.lower()
+    return name in _LITTER or name.startswith(("._", ".trash-", ".trashed-")) or is_temporary(name)
+
+
+def is_candidate(path: str | os.PathLike[str]) -> bool:
+    """Whether a file found in a folder should be read. Only an unknown extension makes it look inside."""
+    parts = os.path.normpath(path).lower().split(os.sep)
+    if is_litter(parts[-1]) or not _LITTER.isdisjoint(parts):
+        return False
+    if parts[-1].endswith(SUFFIXES):
+        return True
+    if not os.path.isfile(path):  # opening a pipe would wait for ever
+        return False
+    try:
+        with open(path, "rb", buffering=0) as file:
+            return identify(file.read(SNIFF_BYTES)) is not None
+    except OSError:
+        return True  # it may be an image: let the read fail where the user sees it
+
+
+def stem(name: str) -> str:
+    """`name` without its image extension. Other dots stay: DICOM files are often named 1.2.3.4.5."""
+    root, suffix = os.path.splitext(name)
+    return root if suffix.lower() in SUFFIXES else name

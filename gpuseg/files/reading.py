@@ -1,0 +1,87 @@
+"""Open a file, hand it to its format's module, and turn whatever goes wrong into a one-line cause."""
+
+import errno
+import logging
+import os
+import re
+from collections.abc import Callable
+from functools import cache
+from importlib import import_module
+
+import numpy as np
+
+from ..picture import Picture
+from .formats import FORMATS, SNIFF_BYTES, identify
+from .source import MAX_PIXELS, ReadError, Source
+
+# Without a handler, Python prints these libraries' remarks on harmless oddities to stderr.
+for _library in ("imagecodecs", "tifffile"):
+    logging.getLogger(_library).addHandler(logging.NullHandler())
+
+
+def read(path: str | os.PathLike[str], *, max_pixels: int = MAX_PIXELS) -> Picture:
+    """Read an image file as a viewer shows it: upright, and higher where it is brighter.
+
+    The format is told from the content. Samples keep their depth; pages, frames, Z and T make a stack.
+
+    Parameters
+    ----------
+    path : a PNG, JPEG, TIFF, DICOM, Netpbm, BMP, GIF, WebP, JPEG 2000, AVIF, HEIC or .npy file.
+    max_pixels : a file whose header claims more pixels, over all its frames, is refused undecoded.
+
+    Raises
+    ------
+    ReadError : (a ValueError) the file is empty, truncated, damaged, too large or not an image.
+    OSError : the system could not open or read it.
+    """
+    return _read(path, max_pixels, indices=False)
+
+
+def read_indices(path: str | os.PathLike[str], *, max_pixels: int = MAX_PIXELS) -> np.ndarray:
+    """The stored values of a mask or label file, upright: palette indices rather than colours.
+
+    The shape is ([N,] H, W), and ends in channels only if the file holds true colours. Transparent is 0.
+    """
+    picture = _read(path, max_pixels, indices=True)
+    if picture.valid is not None:
+        picture.pixels[~picture.valid] = 0
+    return picture.pixels
+
+
+def _read(path: str | os.PathLike[str], max_pixels: int, indices: bool) -> Picture:
+    if not max_pixels >= 1:
+        raise ValueError(f"max_pixels must be at least 1, got {max_pixels}")
+    with open(path, "rb", buffering=0) as file:
+        source = Source(file, max_pixels, indices)
+        kind = identify(source.head)
+        if kind is None:
+            raise ReadError(_what_it_is(source.head[:SNIFF_BYTES]))
+        reader = _reader(kind.module)
+        try:
+            return reader(source)
+        except (ReadError, MemoryError):
+            raise
+        except Exception as error:  # decoders raise every type there is on bad bytes
+            # Pillow's own OSErrors have no errno, and EINVAL is a seek to a damaged offset.
+            if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
+                raise
+            detail = " ".join(str(error).split())[:200] or type(error).__name__
+            raise ReadError(f"truncated or damaged {kind.name} file: {detail}") from error
+
+
+@cache
+def _reader(module: str) -> Callable[[Source], Picture]:
+    return import_module(f".formats.{module}", __package__).read
+
+
+def _what_it_is(head: bytes) -> str:
+    if not head:
+        return "empty file (0 bytes)"
+    if not head.strip(b"\0"):
+        return "not an image: it starts with nothing but zeros, as an unfinished copy does"
+    if re.search(rb"<(!doctype html|html|head|body)", head, re.IGNORECASE):
+        return "not an image: it is an HTML page, perhaps the error page of a failed download"
+    if head.startswith(b"version https://git-lfs"):
+        return "not an image: it is a Git LFS pointer; fetch the image with `git lfs pull`"
+    names = ", ".join(each.name for each in FORMATS)
+    return f"not an image in a known format ({names}): it starts with {head[:12]!r}"
