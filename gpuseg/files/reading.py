@@ -51,7 +51,7 @@ def read_indices(path: str | os.PathLike[str], *, max_pixels: int = MAX_PIXELS) 
 def _read(path: str | os.PathLike[str], max_pixels: int, indices: bool) -> Picture:
     if not max_pixels >= 1:
         raise ValueError(f"max_pixels must be at least 1, got {max_pixels}")
-    with open(path, "rb", buffering=0) as file:
+    with open(os.fspath(path), "rb", buffering=0) as file:
         source = Source(file, max_pixels, indices)
         kind = identify(source.head)
         if kind is None:

@@ -29,7 +29,7 @@ class Source:
     """
 
     def __init__(self, file: io.FileIO, max_pixels: int, indices: bool) -> None:
-        self._file = file
+        self._file: IO[bytes] = file
         self.max_pixels = max_pixels
         self.indices = indices
         self.size = os.fstat(file.fileno()).st_size
@@ -39,15 +39,17 @@ class Source:
         """The whole file, for codecs that decode from memory."""
         if len(self.head) != self.size:
             self._file.seek(0)
-            self.head = self._file.readall()
+            self.head = self._file.read()
         return self.head
 
     def stream(self) -> IO[bytes]:
         """The file from its start, for libraries that read only what they need."""
         if len(self.head) == self.size:
             return io.BytesIO(self.head)
+        if isinstance(self._file, io.FileIO):
+            self._file = io.BufferedReader(self._file)
         self._file.seek(0)
-        return open(self._file.fileno(), "rb", closefd=False)
+        return self._file
 
     def admit(
         self, height: int, width: int, frames: int = 1, channels: int = 1, *, per_byte: float | None = None

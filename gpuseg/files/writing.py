@@ -28,7 +28,7 @@ def atomic(path: str | os.PathLike[str]) -> Iterator[Path]:
 
 def write_mask(path: str | os.PathLike[str], mask: np.ndarray) -> None:
     """Write (H, W) as an 8-bit PNG of 0 and 255, or (N, H, W) as a TIFF of such pages."""
-    white = np.negative(np.asarray(mask, bool).view(np.uint8))
+    white = np.multiply(np.asarray(mask, bool), 255, dtype=np.uint8)
     if white.ndim == 2:
         # Masks are long runs: with no filter, run-length coding is both the fastest and small.
         _write_bytes(path, _png(white, imagecodecs.PNG.FILTER.NONE))

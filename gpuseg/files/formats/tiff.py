@@ -1,4 +1,4 @@
-"""TIFF, by tifffile: which pages make the picture, and along which axes. `tiff_samples` says what they mean."""
+"""TIFF, by tifffile: which pages make the picture, and along which axes. See also `tiff_samples`."""
 
 import math
 import struct
@@ -88,7 +88,7 @@ def _full_size(pages: list[Any]) -> list[Any]:
     for page in pages:
         if _look(page) != _look(main):
             raise ReadError(
-                f"its pages differ ({_look(main)} and {_look(page)}), so they are no stack: save one to a file"
+                f"its pages differ ({_look(main)} and {_look(page)}), so they are no stack: split it"
             )
     return pages
 
