@@ -50,13 +50,16 @@ def write_labels(path: str | os.PathLike[str], labels: np.ndarray, k: int) -> No
         return _write_tiff(
             path, labels, photometric="palette", colormap=np.tile(ramp * np.uint16(257), (3, 1))
         )
-    from PIL import Image
+    from PIL.PngImagePlugin import putchunk
 
-    image = Image.fromarray(labels)
-    image.putpalette(ramp[:k].repeat(3).tobytes())
-    encoded = io.BytesIO()
-    image.save(encoded, "PNG", bits=8, compress_level=1, compress_type=zlib.Z_RLE)
-    _write_bytes(path, encoded.getvalue())
+    # An indexed PNG is a grey one with another colour type and a palette. Pillow's encoder takes 3x as long.
+    grey = _png(labels, imagecodecs.PNG.FILTER.NONE)
+    indexed = io.BytesIO()
+    indexed.write(grey[:8])
+    putchunk(indexed, b"IHDR", grey[16:25], b"\x03", grey[26:29])
+    putchunk(indexed, b"PLTE", ramp[:k].repeat(3).tobytes())
+    indexed.write(grey[33:])
+    _write_bytes(path, indexed.getvalue())
 
 
 def write_picture(path: str | os.PathLike[str], pixels: np.ndarray, channel_axis: int | None = None) -> None:

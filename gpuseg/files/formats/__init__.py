@@ -25,7 +25,7 @@ FORMATS = (
     Format("TIFF", "tiff", ".tif .tiff .btf .tf8 .lsm .stk", rb"II[*+]\0|MM\0[*+]"),
     Format("Netpbm", "netpbm", ".pgm .ppm .pbm .pnm .pam .pfm", rb"P[1-6fF]\s+(#|\d+\s+[\d#])|P7\s+[#WHDMT]"),
     Format("NumPy", "npy", ".npy", rb"\x93NUMPY"),
-    Format("BMP", "pillow", ".bmp", rb"BM.{12}[\x0c\x28\x34\x38\x40\x6c\x7c]\0\0\0"),
+    Format("BMP", "bmp", ".bmp", rb"BM.{12}[\x0c\x28\x34\x38\x40\x6c\x7c]\0\0\0"),
     Format("GIF", "pillow", ".gif", rb"GIF8[79]a"),
     Format("WebP", "pillow", ".webp", rb"RIFF.{4}WEBP"),
     Format("JPEG 2000", "jpeg2000", ".jp2 .j2k .j2c .jpx .jpf", rb"\0\0\0\x0cjP  |\xff\x4f\xff\x51"),

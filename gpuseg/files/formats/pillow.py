@@ -1,4 +1,4 @@
-"""BMP, GIF, WebP, AVIF and animated PNG, by Pillow. An animation is a stack."""
+"""GIF, WebP and AVIF, and the rarer forms of PNG and BMP, by Pillow. An animation is a stack."""
 
 import io
 from importlib import import_module
@@ -12,7 +12,7 @@ from ..source import ReadError, Source, truncated
 from . import identify
 
 # Pillow's plugin, and the most pixels that a byte holds. WebP and AVIF decoders notice missing data.
-_PLUGINS = {"BMP": ("Bmp", 4096), "GIF": ("Gif", 4096), "WebP": ("WebP", None), "AVIF": ("Avif", None)}
+_PLUGINS = {"GIF": ("Gif", 4096), "WebP": ("WebP", None), "AVIF": ("Avif", None)}
 
 
 def read(source: Source) -> Picture:
@@ -44,4 +44,5 @@ def frames(source: Source, image: Image.Image, orientation: int) -> Picture:
     for number in numbers:
         image.seek(number)
         decoded.append(one_frame(np.asarray(image if image.mode == mode else image.convert(mode))))
-    return finish(np.concatenate(decoded), alpha=mode.endswith("A"), orientation=orientation)
+    samples = decoded[0] if len(decoded) == 1 else np.concatenate(decoded)
+    return finish(samples, alpha=mode.endswith("A"), orientation=orientation)

@@ -1,0 +1,115 @@
+import io
+
+import imagecodecs
+import numpy as np
+import pytest
+import tifffile
+from numpy.testing import assert_array_equal
+from PIL import Image
+
+from gpuseg import files
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+def test_atomic_shows_nothing_until_it_succeeds(tmp_path):
+    target = tmp_path / ("x" * 251 + ".png")
+    target.write_text("old")
+    with pytest.raises(KeyboardInterrupt), files.atomic(target) as temporary:
+        temporary.write_text("half")
+        raise KeyboardInterrupt
+    assert list(tmp_path.iterdir()) == [target]
+    with files.atomic(target) as temporary:
+        temporary.write_text("new")
+        assert target.read_text() == "old" and temporary.parent == tmp_path
+        assert files.is_temporary(temporary.name) and not files.is_candidate(temporary)
+    assert target.read_text() == "new" and list(tmp_path.iterdir()) == [target]
+
+
+def test_a_writer_works_inside_atomic(tmp_path, rgb):
+    with files.atomic(tmp_path / "a.png") as temporary:
+        files.write_picture(temporary, rgb)
+    assert_array_equal(files.read(tmp_path / "a.png").pixels, rgb)
+
+
+def test_an_error_names_the_real_path(tmp_path, grey):
+    with pytest.raises(FileNotFoundError) as caught:
+        files.write_mask(tmp_path / "missing" / "a.png", grey > 9)
+    assert caught.value.filename == str(tmp_path / "missing" / "a.png")
+
+
+def test_a_mask_is_8_bit_black_and_white(path, grey):
+    from_pillow = np.asarray(Image.fromarray(grey > 99))  # its True is the byte 255
+    for mask in grey > 99, (grey > 99).T[::-1], from_pillow:
+        files.write_mask(path, mask)
+        with Image.open(path) as image:
+            assert (image.format, image.mode) == ("PNG", "L")
+            assert_array_equal(np.asarray(image), np.where(mask, 255, 0))
+
+
+@pytest.mark.parametrize("shape", [(3, 5, 7), (4, 5, 7), (5, 7, 3), (5, 7, 4), (2, 7, 1), (2, 1, 7)])
+def test_a_stack_of_masks_is_never_colour(path, shape):
+    mask = np.random.default_rng(0).random(shape) > 0.5
+    files.write_mask(path, mask)
+    assert_array_equal(tifffile.imread(path), mask * 255)
+    picture = files.read(path)
+    assert picture.channel_axis is None
+    assert_array_equal(picture.pixels, mask * 255)
+
+
+@pytest.mark.parametrize("k", [2, 3, 7, 256])
+@pytest.mark.parametrize("frames", [0, slice(None)], ids=["png", "tiff"])
+def test_labels_are_stored_as_they_are_and_shown_from_black_to_white(path, stack, k, frames):
+    labels = stack[frames] % k
+    files.write_labels(path, labels, k)
+    assert_array_equal(files.read_indices(path), labels)
+    assert_array_equal(files.read(path).pixels, labels * 255 // (k - 1))
+    with Image.open(path) as image:
+        assert image.mode == "P"
+        assert_array_equal(np.asarray(image), stack[0] % k)
+
+
+def test_more_labels_than_a_palette_holds(path, stack):
+    for labels in stack, stack[0]:
+        files.write_labels(path, labels, 4096)
+        assert_array_equal(files.read_indices(path), labels)
+
+
+def test_a_mask_drawn_on_a_transparent_layer(path, grey):
+    Image.fromarray(np.dstack([np.full_like(grey, 255), (grey > 99) * np.uint8(255)])).save(path, "PNG")
+    assert_array_equal(files.read_indices(path), (grey > 99) * 255)
+
+
+@pytest.mark.parametrize("dtype", ["u1", "u2", ">u2"])
+@pytest.mark.parametrize("channels", [(), (2,), (3,), (4,)])
+def test_png_pictures(tmp_path, dtype, channels):
+    pixels = np.random.default_rng(0).integers(0, np.iinfo(dtype).max, (5, 7, *channels)).astype(dtype)
+    files.write_picture(tmp_path / "a.PNG", pixels, -1 if channels else None)
+    assert_array_equal(imagecodecs.png_decode((tmp_path / "a.PNG").read_bytes()), pixels)
+
+
+@pytest.mark.parametrize("shape", [(5, 7, 2), (5, 7, 3), (5, 7, 4), (3, 5, 7, 4), (2, 5, 7, 9)])
+def test_float_channels_survive_tiff(tmp_path, shape):
+    pixels = np.random.default_rng(0).integers(0, 3, shape).astype(np.float32)
+    files.write_picture(tmp_path / "a.tif", pixels, channel_axis=-1)
+    picture = files.read(tmp_path / "a.tif")
+    assert_array_equal(picture.pixels, pixels, strict=True)
+    assert (picture.channel_axis, picture.valid) == (-1, None)
+
+
+def test_rgba_tiff_keeps_its_transparency(tmp_path, rgb, grey):
+    files.write_picture(tmp_path / "a.tif", np.dstack([rgb, grey % 2]), channel_axis=-1)
+    assert_array_equal(files.read(tmp_path / "a.tif").valid, grey % 2)
+
+
+def test_jpeg(tmp_path):
+    flat = np.full((16, 24, 3), (200, 90, 40), np.uint8)
+    files.write_picture(tmp_path / "a.jpg", flat, -1)
+    assert (tmp_path / "a.jpg").read_bytes() == files.encode_jpeg(flat)
+    assert np.abs(np.asarray(Image.open(io.BytesIO(files.encode_jpeg(flat)))) - flat.astype(int)).max() <= 2
+
+
+def test_what_a_format_cannot_hold_is_refused(tmp_path, grey):
+    with pytest.raises(ValueError, match=r"float32.*'\.png'"):
+        files.write_picture(tmp_path / "a.png", grey.astype(np.float32))
+    assert not list(tmp_path.iterdir())
