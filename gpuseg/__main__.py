@@ -1,0 +1,5 @@
+"""`python -m gpuseg` is the `gpuseg` command."""
+
+from .cli import main
+
+main()

@@ -1,0 +1,44 @@
+"""The `gpuseg` command. Commands import NumPy and the rest only when they run, which keeps `--help` quick."""
+
+from typing import Annotated
+
+import typer
+
+from .. import __version__
+from ..runs.errors import RunError
+from . import info, samples, segment, terminal
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+    epilog="Example: gpuseg samples pictures && gpuseg segment pictures -o out",
+)
+app.command(epilog=segment.EXAMPLES, no_args_is_help=True)(segment.segment)
+app.command(epilog=samples.EXAMPLES)(samples.samples)
+app.command(epilog=info.EXAMPLES)(info.info)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"gpuseg {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Masks from large collections of images, with no training and no labels."""
+
+
+def main() -> None:
+    terminal.set_up()
+    try:
+        app(prog_name="gpuseg")
+    except RunError as error:
+        terminal.say(f"Error: {error}")
+        raise SystemExit(2) from None

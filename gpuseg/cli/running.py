@@ -1,0 +1,98 @@
+"""What the commands that fill an output folder share: their progress, summary and exit status."""
+
+import json
+import sys
+from contextlib import ExitStack
+from dataclasses import asdict
+from typing import Any
+
+import typer
+
+from ..runs.errors import Stopped
+from ..runs.job import Job
+from ..runs.layout import REPORT, RESULTS
+from ..runs.loop import Summary, Watcher, run
+from . import terminal
+
+
+class _Progress(Watcher):
+    def __init__(self, quiet: bool) -> None:
+        super().__init__()
+        self._quiet = quiet
+        self._stack = ExitStack()
+        self._bar: tuple[Any, Any] | None = None
+
+    def begin(self, summary: Summary, todo: int) -> None:
+        self._stack.enter_context(terminal.stopping_by(self.stop))
+        if self._quiet or not sys.stderr.isatty():
+            return
+        from rich import progress
+        from rich.console import Console
+
+        columns = progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeRemainingColumn()
+        bar = progress.Progress(
+            "{task.description}", *columns, console=Console(stderr=True), transient=True, refresh_per_second=4
+        )
+        done = summary.already_done
+        self._bar = bar, bar.add_task(f"Segmenting on {summary.device}", total=done + todo, completed=done)
+        self._stack.enter_context(bar)
+
+    def advance(self, n: int) -> None:
+        if self._bar:
+            bar, task = self._bar
+            bar.advance(task, n)
+
+    def end(self) -> None:
+        self._stack.close()
+
+
+def run_and_report(job: Job, inputs: list[str], *, overwrite: bool, as_json: bool, quiet: bool) -> None:
+    try:
+        summary = run(job, inputs, overwrite=overwrite, watcher=_Progress(quiet))
+    except Stopped:
+        terminal.exit_interrupted()
+
+    for failure in summary.first_failures:
+        terminal.say("Failed: {input}: {error}".format_map(failure))
+    if more := summary.failed - len(summary.first_failures):
+        terminal.say(f"Failed: {more:,} more, listed in {job.out / RESULTS}")
+    facts = {
+        "images": summary.segmented + summary.already_done + summary.failed,
+        "ok": summary.segmented + summary.already_done,
+        **asdict(summary),
+        "images_per_second": summary.segmented / summary.seconds,
+        "method": job.method,
+        "out": str(job.out),
+        "results": str(job.out / RESULTS),
+        "report": str(job.out / REPORT),
+    }
+    if as_json:
+        print(json.dumps(facts))
+    elif not quiet:
+        print("\n".join(map(terminal.printable, _describe(summary, job))))
+    if summary.failed:
+        raise typer.Exit(1)
+
+
+def _describe(summary: Summary, job: Job) -> list[str]:
+    counts = f"{summary.segmented:,} segmented"
+    if summary.already_done:
+        counts += f", {summary.already_done:,} already done"
+    counts += f", {summary.failed:,} failed in {summary.seconds:.1f} s"
+    if summary.segmented:
+        counts += f" ({summary.segmented / summary.seconds:,.1f} images/s)"
+    lines = [
+        counts,
+        f"Method:  {job.method}",
+        f"Device:  {summary.device} ({summary.device_reason})",
+        f"Masks:   {job.out / 'masks'}",
+        f"Table:   {job.out / RESULTS}",
+        f"Report:  {job.out / REPORT}",
+    ]
+    if summary.renamed:
+        lines.append(
+            f"Note:    masks of other inputs were here first; longer names went to {summary.renamed:,}"
+        )
+    if summary.gone:
+        lines.append(f"Note:    inputs that are gone keep their masks but have no row: {summary.gone:,}")
+    return lines

@@ -1,0 +1,34 @@
+"""`gpuseg samples`"""
+
+from importlib import resources
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..runs.errors import RunError
+from .terminal import printable
+
+EXAMPLES = "Example: gpuseg samples pictures && gpuseg segment pictures -o out"
+
+# These are inside scikit-image's wheel. Its other pictures are downloaded on first use.
+_NAMES = ("astronaut.png", "camera.png", "cell.png", "coffee.png", "coins.png", "page.png", "retina.jpg")
+
+
+def samples(folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to put them.")]) -> None:
+    """Write a few pictures that ship with scikit-image, to try gpuseg on."""
+    from ..files import atomic
+
+    pictures = {folder / name: (resources.files("skimage") / "data" / name).read_bytes() for name in _NAMES}
+    try:
+        for path, content in pictures.items():
+            if path.exists() and path.read_bytes() != content:
+                raise RunError(f"{path} exists and is another picture; choose another folder")
+        folder.mkdir(parents=True, exist_ok=True)
+        for path, content in pictures.items():
+            if not path.exists():
+                with atomic(path) as temporary:
+                    Path(temporary).write_bytes(content)
+    except OSError as error:
+        raise RunError(f"cannot write to {folder}: {error.strerror}") from error
+    print(printable(f"{len(pictures)} pictures are in {folder}"))

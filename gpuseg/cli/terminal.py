@@ -1,0 +1,71 @@
+"""Messages, progress and signals. All but a command's result goes to stderr."""
+
+import io
+import logging
+import os
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from threading import Event
+from typing import NoReturn
+
+_stop: Event | None = None  # while a run can stop in good order, the event that asks it to
+_signal = signal.SIGINT
+
+
+def printable(text: str) -> str:
+    """One line, in which a file's name cannot drive the terminal."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def say(text: str) -> None:
+    print(printable(text), file=sys.stderr, flush=True)
+
+
+def set_up() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    logger = logging.getLogger("gpuseg")
+    logger.setLevel(logging.INFO)
+    logger.addHandler(_Notices())
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, _on_signal)
+
+
+@contextmanager
+def stopping_by(event: Event) -> Iterator[None]:
+    """Let the first Ctrl-C set `event`. A second one, or one at any other time, ends the process at once."""
+    global _stop
+    _stop = event
+    try:
+        yield
+    finally:
+        _stop = None
+
+
+def exit_interrupted() -> NoReturn:
+    # A run is safe to kill, so raise nothing that an import could swallow, and wait for no thread.
+    os.write(2, b"\x1b[?25h\n" * os.isatty(2) + b"Interrupted. The same command finishes what is missing.\n")
+    os._exit(128 + _signal)
+
+
+def _on_signal(number: int, frame: object) -> None:
+    global _signal
+    _signal = signal.Signals(number)
+    if _stop is None or _stop.is_set():
+        exit_interrupted()
+    _stop.set()
+
+
+class _Notices(logging.Handler):
+    """Shows each kind of message from the library once: a first run compiles many kernels."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._seen: set[object] = set()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.msg not in self._seen:
+            self._seen.add(record.msg)
+            say(record.getMessage())

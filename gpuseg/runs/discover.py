@@ -1,0 +1,122 @@
+"""Find the inputs of a run."""
+
+import os
+import stat
+import struct
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import PurePath
+
+from .. import files
+from .errors import RunError
+from .layout import output_folders
+
+_STAMP = struct.Struct("qdd")
+
+
+@dataclass(slots=True)
+class Source:
+    """One input. A run holds all of them, so they are small."""
+
+    path: str  # as the user reached it
+    key: str  # absolute, so that it is the same from any working directory
+    stamp: bytes  # size and times, packed
+    error: str = ""  # why it cannot be opened, if the search already showed that
+    base: str = ""  # the name of its outputs, without folder or suffix
+
+    @property
+    def facts(self) -> list[float]:
+        """Size, modification time and status-change time. The last shows an edit that kept the others."""
+        return list(_STAMP.unpack(self.stamp))
+
+
+@dataclass
+class Inputs:
+    sources: list[Source]  # sorted by key
+    folders: tuple[str, ...]  # those searched, absolute and ending in a separator
+    root: str  # the folder that the outputs mirror, likewise; empty for inputs on several drives
+
+    def name(self, key: str) -> str:
+        """The place of an input in the tree that the outputs mirror."""
+        name = key.removeprefix(self.root)
+        return name.replace(":", "").replace(os.sep, "/").lstrip("/") if os.name == "nt" else name
+
+
+def discover(paths: Sequence[str]) -> Inputs:
+    """Search files and folders. A file that several of `paths` lead to is listed once."""
+    found: dict[str, Source] = {}
+    folders, parents = [], []
+    for path in paths:
+        if not os.path.lexists(path):
+            raise RunError(f"{path}: no such file or folder")
+        if os.path.isdir(path):
+            real = os.path.realpath(path)
+            folders.append(os.path.join(real, ""))
+            for source in _walk(path, real):
+                found.setdefault(source.key, source)
+        else:
+            real = os.path.realpath(os.path.dirname(path))
+            source = _source(path, os.path.join(real, os.path.basename(path)))
+            found.setdefault(source.key, source)
+        parents.append(real)
+    if not found:
+        raise no_images(paths)
+    root = ""
+    with suppress(ValueError):
+        root = os.path.join(os.path.commonpath(parents), "")
+    return Inputs([found[key] for key in sorted(found)], tuple(folders), root)
+
+
+def no_images(paths: Sequence[str]) -> RunError:
+    where = ", ".join(paths[:3]) + (", ..." if len(paths) > 3 else "")
+    return RunError(
+        f"no images found in {where}; looked in every subfolder for {' '.join(sorted(files.SUFFIXES))} "
+        "in any case, and for images with no extension"
+    )
+
+
+def _walk(root: str, real: str) -> Iterator[Source]:
+    # Links go to the back of the queue, so a folder that can be reached two ways keeps its own name.
+    queue, seen = deque([(root, real)]), set()
+    while queue:
+        folder, key = queue.popleft()
+        target = os.path.realpath(folder)
+        if target in seen:
+            continue
+        seen.add(target)
+        names: list[str] = []
+        subfolders: list[str] = []
+        try:
+            with os.scandir(folder) as entries:
+                for entry in entries:
+                    # Unlike the entry's own test, `isdir` does not raise on a link that points at itself.
+                    is_folder = os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()
+                    (subfolders if is_folder else names).append(entry.name)
+        except OSError as error:
+            yield Source(folder, key, _STAMP.pack(0, 0, 0), f"cannot list this folder: {error.strerror}")
+            continue
+        for name in names:
+            path = os.path.join(folder, name)
+            if files.is_candidate(path):
+                yield _source(path, path if folder == key else os.path.join(key, name))
+        outputs = output_folders(folder) if "run.json" in names else ()
+        for name in sorted(subfolders):
+            if name.startswith(".") or files.is_litter(name) or name in outputs:
+                continue
+            child = os.path.join(folder, name), os.path.join(key, name)
+            if not os.path.islink(child[0]):
+                queue.appendleft(child)
+            elif not PurePath(target).is_relative_to(os.path.realpath(child[0])):  # not a loop
+                queue.append(child)
+
+
+def _source(path: str, key: str) -> Source:
+    try:
+        status = os.stat(path)
+    except OSError as error:
+        return Source(path, key, _STAMP.pack(0, 0, 0), f"cannot open this file: {error.strerror}")
+    # Opening a pipe would wait for ever.
+    error_text = "" if stat.S_ISREG(status.st_mode) else "not a regular file"
+    return Source(path, key, _STAMP.pack(status.st_size, status.st_mtime, status.st_ctime), error_text)

@@ -1,0 +1,146 @@
+"""The part of a run that touches pixels: paths in, written files and rows out."""
+
+import errno
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from .. import files
+from ..backends import DeviceError
+from ..picture import Picture
+from .journal import Row
+from .thumbnails import thumbnail
+
+# Small pictures gather up to this size for one call of the library.
+_BATCH_BYTES = 8 << 20
+# A write that fails like this is the fault of one name. Any other failure would hit every file.
+_BAD_NAME = {errno.ENAMETOOLONG, errno.EINVAL, errno.EILSEQ, errno.EISDIR, errno.ENOTDIR, errno.EEXIST}
+
+
+class Task(NamedTuple):
+    path: str
+    base: str  # the name of its outputs, without folder or suffix
+    shown: bool = False  # whether the report wants a thumbnail
+
+
+@dataclass
+class Outcome:
+    status: str  # "ok", "failed", "ignored" (no image) or "large" (try again with more room)
+    error: str = ""
+    files: dict[str, int] = field(default_factory=dict)  # paths relative to OUT, with their sizes
+    row: Row = field(default_factory=dict)
+    tables: dict[str, list[Row]] = field(default_factory=dict)
+    thumbnail: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job(ABC):
+    """What a command does to each input. It can be pickled, and called from many threads at once."""
+
+    command: ClassVar[str]
+    tables: ClassVar[dict[str, tuple[str, ...]]] = {}  # further CSV files, with their columns after `input`
+
+    out: Path
+    method: str
+    settings: dict[str, Any]  # all that changes the outputs, as JSON values
+    device: str = "auto"
+    max_pixels: int = files.MAX_PIXELS
+
+    @property
+    @abstractmethod
+    def folders(self) -> tuple[str, ...]:
+        """The subfolders of OUT that it fills."""
+
+    @property
+    @abstractmethod
+    def columns(self) -> tuple[str, ...]:
+        """The columns of results.csv that follow `foreground_share`."""
+
+    @abstractmethod
+    def fit(self, pictures: list[Picture]) -> Sequence[Any]:
+        """One result for each picture. A result has a `mask`."""
+
+    @abstractmethod
+    def finish(self, result: Any, paths: dict[str, str], outcome: Outcome) -> None:
+        """Write a result to its path in every folder but `masks`, and add its figures to the outcome."""
+
+    def suffix(self, folder: str, picture: Picture) -> str:
+        """Either ".png" or ".tif"."""
+        return ".tif" if picture.is_stack else ".png"
+
+    def targets(self, base: str) -> list[str]:
+        """Every path, relative to OUT, that an input of this name may be written to."""
+        return [f"{folder}/{base}{suffix}" for folder in self.folders for suffix in (".png", ".tif")]
+
+    def __call__(self, tasks: Sequence[Task], room: int | None = None) -> list[Outcome]:
+        """Do the tasks, but none of over `room` pixels. Only trouble with OUT or the device raises."""
+        limit = min(room or self.max_pixels, self.max_pixels)
+        outcomes: dict[Task, Outcome] = {}
+        batch: dict[Task, Picture] = {}
+        size = 0
+        for task in tasks:
+            try:
+                batch[task] = files.read(task.path, max_pixels=limit)
+                size += batch[task].pixels.nbytes
+            except files.NotAnImage:
+                outcomes[task] = Outcome("ignored")
+            except Exception as error:
+                large = isinstance(error, MemoryError) or str(error).startswith("too large")
+                outcomes[task] = Outcome("large") if large and limit < self.max_pixels else _failure(error)
+            if batch and (size >= _BATCH_BYTES or task is tasks[-1]):
+                outcomes |= self._do(batch)
+                batch, size = {}, 0
+        return [outcomes[task] for task in tasks]
+
+    def _do(self, batch: dict[Task, Picture]) -> dict[Task, Outcome]:
+        try:
+            results = self.fit(list(batch.values()))
+        except DeviceError:
+            raise
+        except Exception as error:
+            if len(batch) == 1:
+                return {task: _failure(error) for task in batch}
+        else:
+            return {task: self._write(task, batch[task], r) for task, r in zip(batch, results, strict=True)}
+        # One picture that the method refuses, or too little memory for all at once, must not fail the others.
+        return {task: self._do({task: picture})[task] for task, picture in batch.items()}
+
+    def _write(self, task: Task, picture: Picture, result: Any) -> Outcome:
+        names = {f: f"{f}/{task.base}{self.suffix(f, picture)}" for f in self.folders}
+        paths = {folder: f"{self.out}/{name}" for folder, name in names.items()}
+        written = []
+        try:
+            for path in paths.values():
+                if not os.path.isdir(parent := os.path.dirname(path)):
+                    os.makedirs(parent, exist_ok=True)
+            mask = result.mask
+            height, width = mask.shape[-2:]
+            row = {"mask": names["masks"], "width": width, "height": height}
+            row["planes"] = mask.size // (width * height)
+            row["foreground_share"] = int(np.count_nonzero(mask)) / mask.size
+            outcome = Outcome("ok", row=row, thumbnail=thumbnail(picture, mask) if task.shown else "")
+            written = list(paths.values())
+            self.finish(result, paths, outcome)
+            files.write_mask(paths["masks"], mask)
+            outcome.files = {names[folder]: os.stat(path).st_size for folder, path in paths.items()}
+            return outcome
+        except Exception as error:
+            if isinstance(error, OSError) and error.errno not in _BAD_NAME:
+                raise
+            for path in filter(os.path.isfile, written):
+                os.unlink(path)
+            return _failure(error)
+
+
+def _failure(error: Exception) -> Outcome:
+    text = " ".join(str(getattr(error, "strerror", None) or error).split())
+    if isinstance(error, MemoryError):
+        text = f"out of memory: {text}".removesuffix(": ")
+    elif not isinstance(error, ValueError | OSError):
+        text = f"{type(error).__name__}: {text}"
+    return Outcome("failed", text)

@@ -1,0 +1,150 @@
+"""A whole run, from paths to a finished output folder."""
+
+import sqlite3
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from threading import Event
+
+from .. import __version__, backends, files
+from .discover import Inputs, Source, discover, no_images
+from .errors import RunError, Stopped
+from .folder import locked, prepare, refuse_inputs_among_outputs, remove_temporaries
+from .job import Job, Outcome
+from .journal import Entry, Journal
+from .layout import FORMAT, STATE, write_manifest
+from .report import SAMPLE, spread, write_report
+from .stream import ROOM, Finished, stream
+from .tables import write_tables
+
+_FAILURES_KEPT = 5
+
+
+@dataclass
+class Summary:
+    """What became of the inputs of one call."""
+
+    device: str
+    device_reason: str
+    segmented: int = 0
+    already_done: int = 0
+    failed: int = 0
+    ignored: int = 0  # files that turned out not to be images
+    gone: int = 0  # earlier inputs that were removed; their masks stay
+    renamed: int = 0  # inputs whose plain mask name belongs to an input of an earlier call
+    seconds: float = 0
+    first_failures: list[dict[str, str]] = field(default_factory=list)
+
+
+class Watcher:
+    """Hears how a run is going, and may stop it. This one does nothing."""
+
+    def __init__(self) -> None:
+        self.stop = Event()  # heeded between `begin` and `end`
+
+    def begin(self, summary: Summary, todo: int) -> None: ...
+
+    def advance(self, n: int) -> None: ...
+
+    def end(self) -> None: ...
+
+
+def run(
+    job: Job, paths: Sequence[str], *, overwrite: bool = False, watcher: Watcher | None = None
+) -> Summary:
+    """Do `job` for every image under `paths` that its output folder does not hold yet."""
+    start = time.perf_counter()
+    inputs = discover(paths)
+    refuse_inputs_among_outputs(inputs, job)
+    try:
+        choice = _choose_device(job, inputs.sources)
+        summary = Summary(choice.device, choice.reason)
+        with locked(job.out) as journal:
+            _fill(
+                replace(job, device=choice.device), inputs, journal, summary, overwrite, watcher or Watcher()
+            )
+    except backends.DeviceError as error:
+        raise RunError(str(error)) from error
+    except (OSError, sqlite3.OperationalError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise RunError(
+            f"cannot write to {job.out}: {cause}; once that is mended, the same command resumes"
+        ) from error
+    except sqlite3.DatabaseError as error:
+        raise RunError(f"{job.out / STATE} is damaged ({error}); delete it, and add --overwrite") from error
+    if summary.ignored == len(inputs.sources):
+        raise no_images(paths)
+    summary.seconds = time.perf_counter() - start
+    return summary
+
+
+def _fill(
+    job: Job, inputs: Inputs, journal: Journal, summary: Summary, overwrite: bool, watcher: Watcher
+) -> None:
+    manifest = {
+        "format_version": FORMAT,
+        "gpuseg_version": __version__,
+        "command": job.command,
+        "method": job.method,
+        "settings": job.settings,
+        "device": summary.device,
+        "device_reason": summary.device_reason,
+        "max_pixels": job.max_pixels,
+        "folders": job.folders,
+        "tables": list(job.tables),
+        "finished": False,
+    }
+    plan = prepare(inputs, journal, job, manifest, overwrite=overwrite)
+    summary.already_done = len(inputs.sources) - len(plan.todo)
+    summary.gone, summary.renamed = len(plan.gone), plan.renamed
+    shown = {source.key for source in spread(inputs.sources, SAMPLE)}
+    readable = [source for source in plan.todo if not source.error]
+    _record([(s, Outcome("failed", s.error)) for s in plan.todo if s.error], journal, summary)
+
+    watcher.begin(summary, len(readable))
+    try:
+        for finished in stream(job, readable, shown, watcher.stop):
+            _record(finished, journal, summary)
+            watcher.advance(len(finished))
+        write_tables(journal, job)
+        write_report(journal, job, manifest)
+        write_manifest(job.out, manifest | {"finished": True})
+    except Stopped:
+        remove_temporaries(job.out)
+        raise
+    finally:
+        watcher.end()
+
+
+def _record(finished: Finished, journal: Journal, summary: Summary) -> None:
+    entries, ignored = [], []
+    for source, outcome in finished:
+        if outcome.status == "ignored":
+            ignored.append(source.key)
+            continue
+        entries.append(Entry(source.key, source.path, source.base, source.facts, **vars(outcome)))
+        if outcome.status == "ok":
+            summary.segmented += 1
+        else:
+            summary.failed += 1
+            if summary.failed <= _FAILURES_KEPT:
+                summary.first_failures.append({"input": source.path, "error": outcome.error})
+    summary.ignored += len(ignored)
+    journal.update(entries, drop=ignored)
+
+
+def _choose_device(job: Job, sources: list[Source]) -> backends.Choice:
+    """Judge the whole run by a file of middling size."""
+    pixels, work = int(sum(source.facts[0] for source in sources)), "grey"  # failing that, a pixel to a byte
+    if job.device == "auto":
+        probes = sorted((s for s in spread(sources, 25) if not s.error), key=lambda s: s.facts[0])
+        for source in probes[len(probes) // 2 :][:3]:
+            try:
+                picture = files.read(source.path, max_pixels=min(ROOM, job.max_pixels))
+            except Exception:  # the run itself will report it
+                continue
+            channels = 1 if picture.channel_axis is None else picture.pixels.shape[-1]
+            pixels = int(pixels * picture.pixels.size / channels / source.facts[0])
+            work = "grey" if channels == 1 else "colour"
+            break
+    return backends.choose(job.device, pixels, work)

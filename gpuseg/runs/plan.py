@@ -1,0 +1,152 @@
+"""Compare the inputs with the journal: what is done, what is stale, what is left to do."""
+
+import os
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from .. import files
+from .discover import Inputs, Source
+from .errors import RunError
+from .job import Job
+from .journal import Entry, Journal
+from .naming import bases, fold
+
+
+@dataclass
+class Plan:
+    todo: list[Source]
+    stale: list[str] = field(default_factory=list)  # entries to drop, with their files
+    moved: dict[str, Source] = field(default_factory=dict)  # finished entries whose input has a new path
+    gone: list[str] = field(default_factory=list)  # entries whose input was removed; their files stay
+    renamed: int = 0  # inputs that yielded their plain name to an input of an earlier call
+
+
+def make_plan(inputs: Inputs, journal: Journal, out: Path, *, afresh: bool) -> Plan:
+    """Name the outputs of every source, and sort the work. Nothing is written."""
+    names = [inputs.name(source.key) for source in inputs.sources]
+    if afresh:
+        _name(inputs, bases(names, set()))
+        return Plan(inputs.sources, stale=[entry.key for entry in journal])
+
+    # OUT may also hold results for inputs that this call does not name. They keep their rows and names.
+    plan = Plan([])
+    owners = {source.key: source for source in inputs.sources}
+    reserved: set[str] = set()
+    missing: dict[tuple[object, ...], list[tuple[str, str]]] = {}
+    removed: list[tuple[str, str]] = []
+    for entry in journal:
+        if entry.key in owners:
+            continue
+        deleted = entry.files and not any(os.path.exists(f"{out}/{name}") for name in entry.files)
+        if entry.status == "pending" or deleted:
+            plan.stale.append(entry.key)
+        elif entry.status == "gone" or entry.key.startswith(inputs.folders):
+            if entry.files:
+                removed.append((entry.key, fold(entry.base)))
+            else:
+                plan.stale.append(entry.key)
+        elif os.path.lexists(entry.key):
+            reserved.add(fold(entry.base))
+            if entry.key.startswith(inputs.root):  # a twin is a twin, even if this call leaves it out
+                names.append(inputs.name(entry.key))
+        else:
+            missing.setdefault(_likeness(entry), []).append((entry.key, fold(entry.base)))
+    if missing:  # an input folder that was moved brings the same files under new paths
+        for source in inputs.sources:
+            if alike := missing.get(_likeness(source)):
+                owners[alike.pop(0)[0]] = source
+        reserved.update(base for alike in missing.values() for _, base in alike)
+
+    _name(inputs, bases(names, reserved))
+    if reserved:
+        plan.renamed = sum(s.base != b for s, b in zip(inputs.sources, bases(names, set()), strict=False))
+    if removed:
+        needed = {fold(source.base) for source in inputs.sources}
+        for key, base in removed:
+            (plan.stale if base in needed else plan.gone).append(key)
+
+    done = set()
+    for entry in journal:
+        if (owner := owners.get(entry.key)) is None:
+            continue
+        same = entry.status == "ok" and entry.facts == owner.facts and entry.base == owner.base
+        if same and _intact(entry, out):
+            done.add(owner.key)
+            if (entry.key, entry.path) != (owner.key, owner.path):
+                plan.moved[entry.key] = owner
+        else:
+            plan.stale.append(entry.key)
+    plan.todo = [source for source in inputs.sources if source.key not in done]
+    return plan
+
+
+def check_targets(plan: Plan, inputs: Inputs, journal: Journal, job: Job, *, overwrite: bool) -> None:
+    """Refuse to replace a file that gpuseg did not write: without `overwrite` any, and with it an input."""
+    if not any((job.out / folder).exists() for folder in job.folders):
+        return
+    ours = {fold(name) for key in plan.stale for name in journal[key].files}
+    targets = (
+        f"{job.out}/{name}" for s in plan.todo for name in job.targets(s.base) if fold(name) not in ours
+    )
+    foreign = [path for path in targets if os.path.lexists(path)]
+    if foreign and not overwrite:
+        raise not_ours(foreign[0])
+    if foreign:
+        there = {_identity(path) for path in foreign if os.path.exists(path)}
+        for source in inputs.sources:
+            if not source.error and _identity(source.path) in there:
+                raise RunError(f"the input {source.path} would be overwritten; choose another output folder")
+
+
+def not_ours(path: str | Path) -> RunError:
+    return RunError(
+        f"{path} is not from a known gpuseg run; choose another output folder, or add --overwrite"
+    )
+
+
+def remove_stale(plan: Plan, journal: Journal, out: Path) -> None:
+    """Delete outdated files before their entries, so that a kill leaves no file without an owner."""
+    for key in plan.stale:
+        for name in journal[key].files:
+            if os.path.isfile(path := f"{out}/{name}"):
+                os.unlink(path)
+    journal.update(drop=plan.stale)
+
+
+def claim(plan: Plan, journal: Journal, job: Job) -> None:
+    """Record every file that may be written, before any is."""
+    journal.update(replace(journal[key], status="gone") for key in plan.gone)
+    journal.update(replace(journal[key], key=s.key, path=s.path) for key, s in plan.moved.items())
+    journal.update(
+        (
+            Entry(s.key, s.path, s.base, s.facts, files=dict.fromkeys(job.targets(s.base), 0))
+            for s in plan.todo
+        ),
+        drop=[key for key, source in plan.moved.items() if key != source.key],
+    )
+
+
+def _name(inputs: Inputs, names: list[str]) -> None:
+    for source, base in zip(inputs.sources, names, strict=False):
+        source.base = base
+
+
+def _likeness(item: Entry | Source) -> tuple[object, ...]:
+    return (os.path.basename(item.key), *item.facts[:2])
+
+
+def _identity(path: str) -> tuple[int, int]:
+    status = os.stat(path)
+    return status.st_dev, status.st_ino
+
+
+def _intact(entry: Entry, out: Path) -> bool:
+    """Whether its files are all there. One that was retouched counts; one that a power cut tore does not."""
+    for name, size in entry.files.items():
+        path = f"{out}/{name}"
+        try:
+            if os.stat(path).st_size != size:
+                files.read(path)
+        except (OSError, files.ReadError):
+            return False
+    return True

@@ -1,0 +1,126 @@
+"""Write report.html: one small page that shows whether a run went well."""
+
+import math
+import os
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from importlib import resources
+from typing import Any, TypeVar
+from urllib.parse import quote
+
+import jinja2
+import numpy as np
+
+from .. import files
+from ..backends import threads
+from .job import Job
+from .journal import Entry, Journal
+from .layout import REPORT
+from .stream import ROOM
+from .tables import listed
+from .thumbnails import thumbnail
+
+SAMPLE = 24
+_OUTLIERS = 6  # shown of each kind
+_FAILURES = 200
+_BINS = 40
+
+T = TypeVar("T")
+
+
+def spread(items: list[T], n: int) -> list[T]:
+    """At most n of the items, evenly spaced."""
+    n = min(n, len(items))
+    return [items[i * len(items) // n] for i in range(n)]
+
+
+def write_report(journal: Journal, job: Job, manifest: dict[str, Any]) -> None:
+    keys, shares, drawn, unconverged = [], [], [], []
+    failures: list[Entry] = []
+    failed = 0
+    for entry in listed(journal):
+        if entry.status == "failed":
+            failed += 1
+            if failed <= _FAILURES:
+                failures.append(entry)
+            continue
+        keys.append(entry.key)
+        shares.append(entry.row["foreground_share"])
+        if entry.thumbnail:
+            drawn.append(entry.key)
+        if not entry.row.get("converged", True):
+            unconverged.append(entry.key)
+
+    share = np.array(shares)
+    outliers = {
+        "Empty masks": [keys[i] for i in np.flatnonzero(share == 0)],
+        "Full masks": [keys[i] for i in np.flatnonzero(share == 1)],
+        "Unusual foreground share": [keys[i] for i in _unusual(share)],
+        "Fits that did not converge": unconverged,
+    }
+    sample = spread(drawn or keys, SAMPLE)
+    shown = {
+        key: journal[key] for key in {*sample, *(k for kind in outliers.values() for k in kind[:_OUTLIERS])}
+    }
+    _draw([entry for entry in shown.values() if not entry.thumbnail], job)
+    journal.update(shown.values())
+
+    environment = jinja2.Environment(autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined)
+    environment.filters["link"] = lambda name: quote(os.fsencode(name))
+    environment.filters["count"] = "{:,}".format
+    environment.filters["percent"] = lambda value: f"{100 * value:.3g}%"
+    template = environment.from_string(
+        resources.files(__package__).joinpath("report.jinja").read_text("utf-8")
+    )
+    page = template.render(
+        run=manifest,
+        ok=len(keys),
+        failed=failed,
+        failures=failures,
+        flagged=len(set().union(*outliers.values())),
+        median=float(np.median(share)) if keys else None,
+        histogram=_histogram(share),
+        sample=[shown[key] for key in sample],
+        outliers=[
+            (title, len(kind), [shown[k] for k in kind[:_OUTLIERS]])
+            for title, kind in outliers.items()
+            if kind
+        ],
+    )
+    with files.atomic(job.out / REPORT) as temporary, open(temporary, "wb") as stream:
+        stream.write(page.encode(errors="replace"))
+
+
+def _unusual(share: np.ndarray) -> np.ndarray:
+    """Where the share is over 3.5 robust standard deviations from the median, farthest first."""
+    usual = np.flatnonzero((share > 0) & (share < 1))
+    if len(usual) < 8:
+        return usual[:0]
+    distance = np.abs(share[usual] - np.median(share[usual]))
+    sigma = max(1.4826 * float(np.median(distance)), 0.005)  # near-identical masks have no spread to go by
+    return usual[np.argsort(-distance, kind="stable")[: np.count_nonzero(distance > 3.5 * sigma)]]
+
+
+def _histogram(share: np.ndarray) -> list[tuple[float, float, int, float]]:
+    """Each bar's edges, count and height. Heights are square roots, so one image shows beside thousands."""
+    counts, edges = np.histogram(share, _BINS, (0, 1))
+    return [
+        (edges[i], edges[i + 1], int(n), math.sqrt(n / max(int(counts.max()), 1)))
+        for i, n in enumerate(counts)
+    ]
+
+
+def _draw(entries: list[Entry], job: Job) -> None:
+    """Make the thumbnails that the run could not know it would need."""
+
+    def draw(entry: Entry) -> None:
+        # An input may have gone or changed since its mask was made. Its card then has no picture.
+        with suppress(OSError, ValueError, MemoryError):
+            picture = files.read(entry.key, max_pixels=job.max_pixels)
+            mask = files.read(job.out / entry.row["mask"], max_pixels=job.max_pixels).pixels
+            if mask.shape == picture.shape:
+                entry.thumbnail = thumbnail(picture, mask.astype(bool))
+
+    largest = max((e.row["width"] * e.row["height"] * e.row["planes"] for e in entries), default=1)
+    with ThreadPoolExecutor(max(1, threads.count() * ROOM // max(largest, ROOM))) as pool:
+        list(pool.map(draw, entries))

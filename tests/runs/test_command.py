@@ -1,0 +1,174 @@
+"""What `gpuseg segment` writes, and which calls it refuses."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import imagecodecs
+import numpy as np
+import pytest
+import tifffile
+from PIL import Image
+from typer.testing import CliRunner
+
+import gpuseg
+from gpuseg.cli import app
+from gpuseg.runs.errors import RunError
+
+
+def test_masks_mirror_the_tree_and_rows_hold_the_figures(desk):
+    desk.picture("in/a.jpg")
+    desk.picture("in/deep/er/b v1.2.PNG")
+    desk.picture("in/stack.tif", (5, 12, 16))
+    Path("in/notes.txt").write_text("no image")
+    summary = desk.segment()
+
+    assert list(desk.check().values()) == ["masks/a.png", "masks/deep/er/b v1.2.png", "masks/stack.tif"]
+    assert (summary["images"], summary["ok"], summary["failed"]) == (3, 3, 0)
+    for path, row in desk.rows().items():
+        assert list(row)[:4] == ["input", "status", "error", "mask"]
+        assert (row["width"], row["height"], row["planes"]) == ("16", "12", "5" if "stack" in path else "1")
+        assert float(row["foreground_share"]) == desk.truth[path].mean()
+        assert (float(row["threshold"]), json.loads(row["centers"]), row["converged"]) == (
+            110,
+            [20, 200],
+            "True",
+        )
+    manifest = json.loads(Path("out/run.json").read_text())
+    assert (manifest["format_version"], manifest["method"], manifest["finished"]) == (1, "threshold", True)
+    assert manifest["settings"]["foreground"] == "bright"
+
+
+@pytest.mark.parametrize("method", ["kmeans", "fcm"])
+def test_outputs_equal_the_librarys(desk, method):
+    random = np.random.default_rng(1)
+    pictures = {
+        "grey": random.integers(0, 256, (20, 24), np.uint8),
+        "colour": random.integers(0, 256, (20, 24, 3), np.uint8),
+        "float": random.normal(size=(20, 24)).astype(np.float32),
+        "stack": random.integers(0, 4096, (2, 20, 24), np.uint16),
+    }
+    os.mkdir("in")
+    for name, pixels in pictures.items():
+        tifffile.imwrite(f"in/{name}.tif", pixels)
+    extras = ["overlays", "quantized", "cutouts"] + ["memberships"] * (method == "fcm")
+    desk.segment("-k", "3", "--foreground", "dark", *(f"--save={name}" for name in extras), method=method)
+
+    def saved(folder, name):
+        (path,) = Path("out", folder).glob(f"{name}.*")
+        return tifffile.imread(path) if path.suffix == ".tif" else np.asarray(Image.open(path))
+
+    for name, pixels in pictures.items():
+        result = getattr(gpuseg, method)(pixels, k=3, foreground="dark")
+        np.testing.assert_array_equal(saved("masks", name) > 0, result.mask)
+        np.testing.assert_array_equal(saved("labels", name), result.labels)
+        np.testing.assert_array_equal(saved("overlays", name), result.overlay())
+        np.testing.assert_array_equal(saved("quantized", name), result.quantized())
+        np.testing.assert_array_equal(saved("cutouts", name), result.cutout())
+        if method == "fcm":
+            expected = result.memberships()
+            np.testing.assert_array_equal(saved("memberships", name).reshape(expected.shape), expected)
+
+
+def test_blank_planes_do_not_sway_a_stacks_figures(desk):
+    os.mkdir("in")
+    stack = np.zeros((2, 8, 8), np.uint8)
+    stack[1], stack[1, :4] = 20, 200
+    tifffile.imwrite("in/a.tif", stack)
+    desk.segment()
+    row = desk.rows()["in/a.tif"]
+    assert (row["threshold"], row["centers"], row["foreground_share"]) == ("110.0", "[20.0, 200.0]", "0.25")
+
+
+def test_bad_files_fail_alone(desk):
+    desk.pictures(30)
+    Path("in/005 empty.png").touch()
+    Path("in/006 cut.png").write_bytes(Path("in/000.png").read_bytes()[:60])
+    os.symlink("nowhere", "in/link.png")
+    os.mkfifo("in/pipe.png")
+    assert desk.segment(status=1)["failed"] == 4
+    desk.check()
+    errors = {path: row["error"] for path, row in desk.rows().items() if row["status"] == "failed"}
+    assert "empty" in errors["in/005 empty.png"] and "truncated" in errors["in/006 cut.png"]
+    assert "No such file" in errors["in/link.png"] and "regular" in errors["in/pipe.png"]
+
+
+def test_a_picture_that_the_method_refuses_fails_alone(desk):
+    desk.pictures(30)
+    Path("in/003 colour.png").write_bytes(
+        imagecodecs.png_encode(np.arange(192, dtype=np.uint8).reshape(8, 8, 3))
+    )
+    assert desk.segment("--init", "10,250", method="kmeans", status=1)["failed"] == 1
+    desk.check()
+    assert "init" in desk.rows()["in/003 colour.png"]["error"]
+
+
+def test_the_pixel_limit_can_be_set(desk):
+    desk.picture("in/a.png")
+    desk.segment("--max-pixels", "100", status=1)
+    assert "limit of 100" in desk.rows()["in/a.png"]["error"]
+    desk.segment("--max-pixels", "192")
+    desk.check()
+
+
+@pytest.mark.parametrize(
+    ("method", "args", "named"),
+    [
+        ("threshold", ["-k", "3"], "-k does not go with --method threshold"),
+        ("kmeans", ["--m", "3"], "--m does not go"),
+        ("threshold", ["--color-space", "ab"], "--color-space does not go"),
+        ("kmeans", ["--save", "memberships"], "--save memberships does not go"),
+        ("kmeans", ["-k", "0"], "k must"),
+        ("fcm", ["--m", "1"], "m must"),
+        ("kmeans", ["--init", "a,b"], "--init"),
+        ("kmeans", ["--foreground", "purpel"], "purpel"),
+        ("kmeans", ["--device", "tpu"], "tpu"),
+        ("kmeans", ["--device", "cuda:99"], "cuda"),
+        ("kmeans", ["missing"], "missing: no such file"),
+    ],
+)
+def test_a_wrong_call_is_refused_before_any_work(desk, method, args, named):
+    desk.pictures(1)
+    assert named in desk.refusal(*args, method=method)
+    assert not Path("out").exists()
+
+
+def test_k_alone_means_kmeans_and_init_sets_k(desk):
+    desk.pictures(1)
+    assert desk.segment("-k", "3", method=None)["method"] == "kmeans"
+    desk.segment("--init", "0,100,200", method="fcm", out="other")
+    assert json.loads(Path("other/run.json").read_text())["settings"]["k"] == 3
+
+
+def test_no_images_says_what_was_looked_for(desk):
+    os.mkdir("in")
+    Path("in/notes.txt").write_text("no image")
+    message = desk.refusal()
+    assert "no images found in in" in message and ".png" in message and ".dcm" in message
+
+
+def test_help_has_examples_and_imports_nothing_heavy():
+    code = (
+        "import sys; from gpuseg.cli import app\n"
+        "for name in ([], ['segment'], ['info'], ['samples']): app([*name, '-h'], standalone_mode=False)\n"
+        "assert not {'numpy', 'numba', 'jinja2', 'PIL'} & set(sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).count("Example") == 4
+
+
+def test_info_shows_the_survey():
+    from gpuseg.backends import survey
+
+    output = CliRunner().invoke(app, ["info"]).output
+    assert gpuseg.__version__ in output and all(label in output for label in survey())
+
+
+def test_samples_can_be_segmented_and_replace_nothing(desk):
+    for _ in range(2):
+        assert CliRunner().invoke(app, ["samples", "in"]).exit_code == 0
+    assert desk.segment()["ok"] == 7
+    Path("in/coins.png").write_text("mine")
+    assert isinstance(CliRunner().invoke(app, ["samples", "in"]).exception, RunError)
+    assert Path("in/coins.png").read_text() == "mine"
