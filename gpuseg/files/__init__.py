@@ -2,7 +2,7 @@
 
 from .names import SUFFIXES, is_candidate, is_litter, is_temporary, stem
 from .reading import read, read_indices
-from .source import MAX_PIXELS, NotAnImage, ReadError
+from .source import MAX_PIXELS, NotAnImage, ReadError, TooLarge
 from .writing import atomic, encode_jpeg, write_labels, write_mask, write_picture
 
 __all__ = [
@@ -10,6 +10,7 @@ __all__ = [
     "SUFFIXES",
     "NotAnImage",
     "ReadError",
+    "TooLarge",
     "atomic",
     "encode_jpeg",
     "is_candidate",

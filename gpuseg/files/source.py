@@ -18,6 +18,10 @@ class NotAnImage(ReadError):
     """A valid file that holds no picture, such as a DICOM report."""
 
 
+class TooLarge(ReadError):
+    """A file whose header claims more than `max_pixels`."""
+
+
 def truncated(detail: str) -> ReadError:
     return ReadError(f"truncated file: {detail}")
 
@@ -64,7 +68,7 @@ class Source:
         count = height * width * frames * ((channels + 3) // 4)
         if count > self.max_pixels:
             claim = " x ".join(map(str, [width, height, *(n for n in (frames, channels) if n > 1)]))
-            raise ReadError(
+            raise TooLarge(
                 f"too large: {claim} is {count:,} pixels, over the limit of {self.max_pixels:,};"
                 " raise it with --max-pixels (max_pixels= in Python)"
             )

@@ -148,7 +148,8 @@ def test_a_stack_described_by_its_first_page_alone(path, stack, flavour):
 
 def test_one_file_of_an_ome_set_gives_its_own_planes(path, stack):
     planes = "".join(
-        f'<TiffData FirstZ="{z}" IFD="0" PlaneCount="1"><UUID FileName="z{z}.tif">urn:uuid:{z}</UUID></TiffData>'
+        f'<TiffData FirstZ="{z}" IFD="0" PlaneCount="1">'
+        f'<UUID FileName="z{z}.tif">urn:uuid:{z}</UUID></TiffData>'
         for z in range(3)
     )
     xml = (
@@ -182,3 +183,17 @@ def test_pages_of_differing_size_are_refused_by_name(path, grey):
     pages(path, grey, grey.T)
     with pytest.raises(ReadError, match=r"pages differ \(35 x 21 .* and 21 x 35"):
         read(path)
+
+
+@pytest.mark.parametrize("compression", ["zlib", "lzw", "packbits"])
+def test_a_short_strip_is_not_filled_with_zeros(path, grey, compression):
+    tifffile.imwrite(path, grey, compression=compression, metadata=None)
+    with tifffile.TiffFile(path, mode="r+b") as file:
+        file.pages.first.tags["ImageWidth"].overwrite(50)
+    with pytest.raises(ReadError, match="truncated"):
+        read(path)
+
+
+def test_a_blank_fax_is_honest_though_tiny(path):
+    Image.new("1", (9000, 2000)).save(path, "TIFF", compression="group4", strip_size=1 << 30)
+    assert read(path).shape == (2000, 9000)

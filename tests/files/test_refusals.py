@@ -11,7 +11,7 @@ import pytest
 import tifffile
 from PIL import Image
 
-from gpuseg.files import ReadError, read
+from gpuseg.files import ReadError, TooLarge, read
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -45,7 +45,7 @@ def test_a_cut_anywhere_is_refused(path, rgb, kind, count, capfd):
 def test_the_limit_is_exact_and_names_its_option(path, rgb, kind):
     path.write_bytes(encoded(kind, rgb))
     assert read(path, max_pixels=21 * 35).shape == (21, 35)
-    with pytest.raises(ReadError, match=r"735 pixels, over the limit of 734.*--max-pixels"):
+    with pytest.raises(TooLarge, match=r"735 pixels, over the limit of 734.*--max-pixels"):
         read(path, max_pixels=734)
 
 

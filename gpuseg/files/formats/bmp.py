@@ -1,6 +1,7 @@
 """BMP, by Pillow, except that imagecodecs decodes the plain kinds several times faster."""
 
 import io
+from typing import Any
 
 import imagecodecs
 from PIL.BmpImagePlugin import BmpImageFile
@@ -17,7 +18,8 @@ def read(source: Source) -> Picture:
     data = source.data()
     image = BmpImageFile(io.BytesIO(data))
     source.admit(image.height, image.width, per_byte=_PIXELS_PER_BYTE)
-    decoder, _, start, (layout, stride, *_) = image.tile[0]  # type: ignore[misc]
+    tile: Any = image.tile[0]
+    decoder, _, start, (layout, stride, *_) = tile
     if decoder == "raw" and layout in ("BGR", "L") and start + stride * image.height <= len(data):
         try:
             return finish(one_frame(imagecodecs.bmp_decode(data)))

@@ -62,7 +62,7 @@ def _decode(data: Any, stream: IO[bytes], shape: tuple[int, ...]) -> tuple[np.nd
         raise ReadError(f"DICOM files in the transfer syntax '{syntax.name}' are not read")
 
     # Read here rather than by dcmread, which answers a truncated file with a warning.
-    rest = data.buffer if syntax.is_deflated else stream
+    rest: Any = data.buffer if syntax.is_deflated else stream
     element = next(data_element_generator(rest, implicit, little), None)
     if element is None:
         raise _no_picture(data)
@@ -76,14 +76,17 @@ def _decode(data: Any, stream: IO[bytes], shape: tuple[int, ...]) -> tuple[np.nd
             f"the DICOM file holds {len(element.value or b''):,} of {needed:,.0f} bytes of pixels"
         )
     # Validation would only add warnings about harmless padding.
-    stored, about = get_decoder(syntax).as_array(data, raw=True, validate=False, number_of_frames=shape[0])
+    options: Any = {"raw": True, "validate": False, "number_of_frames": shape[0]}
+    stored, about = get_decoder(syntax).as_array(data, **options)
     return stored.reshape(shape), str(about["photometric_interpretation"])
 
 
 def _decompress(data: Any, syntax: str, shape: tuple[int, ...], colours: str) -> tuple[np.ndarray, str]:
     size = max(1, data.BitsAllocated // 8)
     stored = np.empty(shape, f"{'i' if data.get('PixelRepresentation') else 'u'}{size}")
-    room = np.empty(stored[0].size * 4, np.uint8).data  # a frame that claims more than this fails undecoded
+    room: Any = np.empty(
+        stored[0].size * 4, np.uint8
+    ).data  # a frame that claims more than this fails undecoded
     lossy = syntax in (uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit)
     count = 0
     for out, frame in zip(stored, generate_frames(data.PixelData, number_of_frames=shape[0]), strict=False):

@@ -1,7 +1,9 @@
 """TIFF, by tifffile: which pages make the picture, and along which axes. See also `tiff_samples`."""
 
+import logging
 import math
 import struct
+from contextvars import ContextVar
 from typing import Any
 
 import imagecodecs
@@ -15,9 +17,33 @@ from ..source import ReadError, Source, truncated
 from .tiff_samples import interpret
 
 _JPEGS = (COMPRESSION.JPEG, COMPRESSION.OJPEG, COMPRESSION.ALT_JPEG, COMPRESSION.JPEG_LOSSY)
+_PIXELS_PER_BYTE = 1 << 16  # only blank pages come near this
+_READING = ContextVar("reading", default=False)
+
+
+def _refuse_filling(record: logging.LogRecord) -> bool:
+    """tifffile completes a short strip with zeros, and tells only its log. Other callers are left alone."""
+    if (
+        _READING.get()
+        and record.levelno >= logging.ERROR
+        and str(record.msg).endswith(("padded", "as empty"))
+    ):
+        raise truncated("the TIFF holds less data than its size needs")
+    return True
+
+
+logging.getLogger("tifffile").addFilter(_refuse_filling)
 
 
 def read(source: Source) -> Picture:
+    token = _READING.set(True)
+    try:
+        return _read(source)
+    finally:
+        _READING.reset(token)
+
+
+def _read(source: Source) -> Picture:
     with tifffile.TiffFile(source.stream(), _multifile=False) as file:
         _check_chain(file)
         page = file.pages.first
@@ -28,7 +54,10 @@ def read(source: Source) -> Picture:
         pages = _full_size(list(file.pages))
         page = pages[0]
         planes, depth, height, width, channels = page.shaped
-        source.admit(height, width, len(pages) * depth, planes * channels)
+        per_byte = max(
+            _PIXELS_PER_BYTE, 8 * width if page.bitspersample == 1 else 0
+        )  # a fax row may be a bit
+        source.admit(height, width, len(pages) * depth, planes * channels, per_byte=per_byte)
         for each in pages:
             _check_data(source, each)
         frames = [_decode_page(source, each) for each in pages]
@@ -119,7 +148,7 @@ def _decode_series(source: Source, series: list[Any]) -> np.ndarray:
     key = series[0].keyframe
     channels = math.prod(n for n, axis in zip(series[0].shape, series[0].axes, strict=True) if axis in "CS")
     frames = sum(each.size for each in series) // max(1, key.imagelength * key.imagewidth * channels)
-    source.admit(key.imagelength, key.imagewidth, frames, channels)
+    source.admit(key.imagelength, key.imagewidth, frames, channels, per_byte=_PIXELS_PER_BYTE)
     for each in series:
         if each.dataoffset is None:
             for page in each:
