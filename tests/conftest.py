@@ -1,0 +1,108 @@
+"""Devices for tests. With no GPU, "cuda" is emulated; GPUSEG_TEST_GPU=1 insists on a real one."""
+
+import importlib
+import os
+import pkgutil
+import sys
+from functools import cache
+
+import pytest
+
+INSTALL = "GPU code is tested with CuPy and NVRTC, which need no GPU: pip install -e '.[test]'"
+launched_by_workers = set()
+
+
+@cache
+def real_gpu():
+    try:
+        import cupy
+
+        return cupy.cuda.runtime.getDeviceCount() > 0
+    except (ImportError, RuntimeError):
+        return False
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "large: too big to emulate, so run on the CPU and real GPUs only")
+    if os.environ.get("GPUSEG_TEST_GPU") == "1" and not real_gpu():
+        raise pytest.UsageError("GPUSEG_TEST_GPU=1, but CuPy finds no GPU; see `gpuseg info`")
+
+
+def pytest_generate_tests(metafunc):
+    if "device" in metafunc.fixturenames:
+        too_big = metafunc.definition.get_closest_marker("large") and not real_gpu()
+        metafunc.parametrize("device", ["cpu"] if too_big else ["cpu", "cuda"], indirect=True)
+
+
+def pytest_collection_modifyitems(items):
+    def needs_gpu(item):
+        return item.get_closest_marker("large") and "cuda" in item.fixturenames
+
+    items[:] = [item for item in items if not needs_gpu(item) or real_gpu()]
+
+
+@pytest.fixture
+def emulator(request, tmp_path_factory):
+    """Two emulated GPUs, even beside a real one. Gives their `Machine`, with its limits and counters."""
+    if sys.platform == "darwin":
+        pytest.skip("CuPy and NVRTC are not made for macOS")
+    try:
+        from cupy.cuda import nvrtc
+
+        nvrtc.getVersion()
+    except (ImportError, RuntimeError, OSError) as error:
+        pytest.fail(f"{INSTALL} ({error})", pytrace=False)
+    from gpu.emulator import installed
+
+    kept = getattr(request.config, "cache", None)
+    with installed(kept.mkdir("cubins") if kept else tmp_path_factory.getbasetemp()) as machine:
+        yield machine
+
+
+@pytest.fixture
+def cuda(request):
+    """The `cupy` module, real or emulated, for making arrays on the GPU."""
+    if not real_gpu():
+        request.getfixturevalue("emulator")
+    return importlib.import_module("cupy")
+
+
+@pytest.fixture
+def device(request):
+    """Each of "cpu" and "cuda"."""
+    if request.param == "cuda":
+        request.getfixturevalue("cuda")
+    return request.param
+
+
+def all_kernels():
+    for package in map(importlib.import_module, ("gpuseg.rules", "gpuseg.backends")):
+        for found in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
+            if not found.name.startswith("gpuseg.backends.cpu"):
+                for rule in vars(importlib.import_module(found.name)).values():
+                    if type(rule) is type(all_kernels) and "lanes" in vars(rule):
+                        yield f"{rule.__module__}.{rule.__name__}"
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_testnodedown(node):
+    launched_by_workers.update(getattr(node, "workeroutput", {}).get("launched", ()))
+
+
+def pytest_sessionfinish(session):
+    """A run of the whole suite fails if it left a kernel unemulated, and so uncompiled."""
+    config, option = session.config, session.config.option
+    launched = launched_by_workers | getattr(sys.modules.get("gpu.emulator"), "launched", set())
+    if hasattr(config, "workeroutput"):
+        config.workeroutput["launched"] = sorted(launched)
+        return
+    paths = {(config.invocation_params.dir / arg).resolve() for arg in config.args}
+    whole = paths & {config.rootpath, config.rootpath / "tests"}
+    narrowing = "keyword", "markexpr", "deselect", "ignore", "ignore_glob", "lf", "collectonly"
+    if not whole or any(getattr(option, name, None) for name in narrowing) or not session.testscollected:
+        return
+    if session.exitstatus or sys.platform == "darwin" or real_gpu():
+        return
+    if missed := sorted(set(all_kernels()) - launched):
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
+        config.get_terminal_writer().line(f"\nFAILED: no test runs {', '.join(missed)} on the GPU", red=True)

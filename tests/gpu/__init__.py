@@ -1,0 +1,1 @@
+"""The GPU path, proved with no GPU."""

@@ -1,0 +1,78 @@
+"""An emulated GPU, on which `gpuseg.backends.cuda` runs unchanged.
+
+`arrays` and `hardware` stand in for CuPy. Every kernel that is launched is compiled for an H100 by `nvrtc`,
+and its source is then run by `kernels`.
+"""
+
+import sys
+from contextlib import contextmanager
+from functools import cache, partial
+from unittest import mock
+
+import numpy as np
+
+from gpuseg.backends import choice, cuda, cuda_compiler
+
+from . import arrays, hardware, nvrtc
+from .arrays import cupy
+from .hardware import StreamFault, machine
+from .kernels import Kernel
+from .lanes import KernelFault
+
+__all__ = ["KernelFault", "StreamFault", "cupy", "installed", "launched", "machine"]
+
+launched = set()  # the full name of every kernel that has run in this process
+
+
+@cache
+def build(folder, rule, constants, signature):
+    nvrtc.cubin(rule, constants, signature, folder)
+    return Kernel(rule, constants, signature)
+
+
+def compiled(folder, rule, constants, signature, device):
+    kernel = build(folder, rule, constants, signature)
+
+    def launch(grid, block, args):
+        assert all(type(n) is int for n in (*grid, *block)) and grid[1:] == block[1:] == (1, 1)
+        assert 0 < grid[0] < 1 << 31 and 0 < block[0] <= 1024 and block[0] % 32 == 0
+        assert device == hardware.Device().id, "a kernel is launched while another device is current"
+        for i, (arg, entry) in enumerate(zip(args, signature, strict=True)):
+            if len(entry) == 1:
+                assert isinstance(arg, np.generic), f"argument {i} must be a NumPy scalar"
+                continue
+            assert arg.data.ptr % arg.itemsize == 0 or not arg.size, f"argument {i} is misaligned"
+            arg._memory.use(write=i in kernel.written)
+        launched.add(f"{rule.__module__}.{rule.__name__}")
+        machine.launches.append((rule, device, hardware.get_current_stream()))
+        kernel(grid[0], block[0], [getattr(arg, "_host", arg) for arg in args])
+
+    return launch
+
+
+def swap(modules):
+    """Replace modules wherever gpuseg can reach them, and forget the devices that it has found."""
+    for old, new in modules.items():
+        sys.modules[old.__name__] = new
+    for name, module in list(sys.modules.items()):
+        if name.startswith("gpuseg.") and name != "gpuseg.backends.cuda_team":  # its names are compiled
+            found = {key: value for key, value in vars(module).items() if type(value) is type(sys)}
+            vars(module).update({key: modules[value] for key, value in found.items() if value in modules})
+    cuda.Cuda.xp = sys.modules["cupy"]
+    choice._look_for_gpus.cache_clear()
+    choice.backend_named.cache_clear()
+
+
+@contextmanager
+def installed(folder):
+    """Give gpuseg two emulated GPUs. `folder` keeps compiled kernels between runs."""
+    machine.reset()
+    with (
+        mock.patch.object(cuda_compiler, "compiled", partial(compiled, folder)),
+        mock.patch.object(choice, "_started_in", set()),
+    ):
+        swap(arrays.MODULES)
+        try:
+            yield machine
+        finally:
+            swap({new: old for old, new in arrays.MODULES.items()})

@@ -1,0 +1,130 @@
+"""Two emulated GPUs: their memory, their streams and which of them a thread is using."""
+
+import itertools
+import threading
+from types import SimpleNamespace
+
+from cupy.cuda.memory import OutOfMemoryError
+
+TOTAL_MEMORY = 80 << 30
+
+
+class StreamFault(AssertionError):
+    """Work on one stream used memory that another stream may not have finished writing."""
+
+
+class Machine:
+    """What tests may set and inspect."""
+
+    def __init__(self):
+        self.reset()
+
+    def reset(self):
+        self.memory_limit = TOTAL_MEMORY  # bytes that can be allocated on each GPU
+        self.wide_indices = False  # pass arrays to kernels as if they were larger than 2 GB
+        self.allocations = [{}, {}]
+        self.peak = self.refusals = self.pinned = 0
+        self.launches = []  # (kernel, device number, stream)
+        self.default_streams = [Stream(null=True, number=number) for number in range(2)]
+
+
+class PerThread(threading.local):
+    def __init__(self):
+        self.devices = [0]
+        self.streams = [[], []]
+
+
+class Allocation:
+    def __init__(self, nbytes):
+        self.number = here.devices[-1]
+        self.writer = None
+        self._ledger = machine.allocations[self.number]
+        used = sum(self._ledger.copy().values())
+        if used + nbytes > machine.memory_limit:
+            machine.refusals += 1
+            raise OutOfMemoryError(nbytes, used, machine.memory_limit)
+        self._ledger[id(self)] = nbytes
+        machine.peak = max(machine.peak, used + nbytes)
+
+    def __del__(self):
+        self._ledger.pop(id(self), None)
+
+    def use(self, write=False):
+        """Note that the current stream reads or writes this memory."""
+        if self.number != here.devices[-1]:
+            raise ValueError(
+                f"the array is on device {self.number}, but device {here.devices[-1]} is current"
+            )
+        stream = get_current_stream()
+        if self.writer and not stream.follows(*self.writer):
+            raise StreamFault("an array is used on one stream before the stream that wrote it was waited for")
+        if write:
+            self.writer = stream, next(clock)
+
+
+class Device:
+    def __init__(self, device=None):
+        self.id = here.devices[-1] if device is None else int(device)
+        if self.id not in (0, 1):
+            raise RuntimeError("cudaErrorInvalidDevice: invalid device ordinal")
+
+    def __int__(self):
+        return self.id
+
+    def __eq__(self, other):
+        return isinstance(other, Device) and other.id == self.id
+
+    def __enter__(self):
+        here.devices.append(self.id)
+        return self
+
+    def __exit__(self, *error):
+        here.devices.pop()
+
+    def synchronize(self):
+        synchronized[self.id] = next(clock)
+
+    @property
+    def mem_info(self):
+        return machine.memory_limit - sum(machine.allocations[self.id].copy().values()), TOTAL_MEMORY
+
+
+class Stream:
+    def __init__(self, null=False, non_blocking=False, *, number=None):
+        self.null, self.non_blocking = null, non_blocking
+        self.device_id = here.devices[-1] if number is None else number
+        self.finished = 0
+
+    def __enter__(self):
+        if self.device_id != here.devices[-1]:
+            raise RuntimeError(f"This stream was not created on device {here.devices[-1]}")
+        here.streams[self.device_id].append(self)
+        return self
+
+    def __exit__(self, *error):
+        here.streams[self.device_id].pop()
+
+    def synchronize(self):
+        self.finished = next(clock)
+
+    def follows(self, other, time):
+        """Whether work on this stream starts after what `other` was given at `time`."""
+        implied = (self.null or other.null) and not (self.non_blocking or other.non_blocking)
+        return other is self or implied or time < max(other.finished, synchronized[self.device_id])
+
+
+def get_current_stream():
+    number = here.devices[-1]
+    return (here.streams[number] or [machine.default_streams[number]])[-1]
+
+
+runtime = SimpleNamespace(
+    getDevice=lambda: here.devices[-1],
+    getDeviceCount=lambda: 2,
+    getDeviceProperties=lambda number: {"name": b"Emulated GPU", "totalGlobalMem": TOTAL_MEMORY},
+    deviceSynchronize=lambda: Device().synchronize(),
+)
+clock = itertools.count(1)
+synchronized = [0, 0]
+here = PerThread()
+machine = Machine()

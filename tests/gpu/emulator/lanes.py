@@ -1,0 +1,155 @@
+"""The threads of a launch, in lockstep: a value is a NumPy scalar, or a vector with an entry for each lane.
+
+Lockstep would hide races, so every access leaves a stamp (block, barriers passed, lane) on its cell, and two
+stamps that no barrier orders are a fault whichever lane came first.
+"""
+
+import numpy as np
+
+WARP = 32
+BARRIER = 1 << 11
+BLOCK = 1 << 40
+
+
+class KernelFault(AssertionError):
+    """A kernel did something that has no defined result on a GPU."""
+
+
+def garbage(shape, dtype, order="C"):
+    """Memory that was never written: large numbers, which no sum or maximum survives."""
+    array = np.empty(shape, dtype, order)
+    array.ravel("K").view(np.uint8)[:] = 1 if array.dtype == bool else 0x7B
+    return array
+
+
+class Wave:
+    """The blocks that run together."""
+
+    def __init__(self, blocks, width, memories):
+        self.blocks, self.width, self.memories = blocks, width, memories
+        self.slot, self.lane = np.divmod(np.arange(len(blocks) * width), width)
+        self.block = blocks[self.slot]
+        self.stamps = (self.block + 1) * BLOCK + self.lane
+
+
+class Lanes:
+    """The lanes that are at one statement of one call. `ids` picks them from all that made the call."""
+
+    __slots__ = ("callers", "ids", "jumps", "threads", "variables", "wave")
+
+    def __init__(self, wave, callers, variables, jumps, ids=None):
+        self.wave, self.callers, self.variables, self.jumps, self.ids = wave, callers, variables, jumps, ids
+        self.threads = callers if ids is None else callers[ids]
+
+    def where(self, chosen):
+        """Those for which `chosen` holds, or None."""
+        if not chosen.ndim:
+            return self if chosen else None
+        (ids,) = chosen.nonzero()
+        if len(ids) in (0, len(chosen)):
+            return self if len(ids) else None
+        ids = ids if self.ids is None else self.ids[ids]
+        return Lanes(self.wave, self.callers, self.variables, self.jumps, ids)
+
+    def rejoin(self, groups):
+        """One group from several that were split from this one, or None."""
+        groups = [group for group in groups if group]
+        if len(groups) < 2:
+            return groups[0] if groups else None
+        if sum(len(group.threads) for group in groups) == len(self.threads):
+            return self
+        ids = np.sort(np.concatenate([group.ids for group in groups]))
+        return Lanes(self.wave, self.callers, self.variables, self.jumps, ids)
+
+    def load(self, name):
+        if name not in self.variables:
+            raise KernelFault(f"`{name}` is read before it is set")
+        value = self.variables[name]
+        return value if self.ids is None or not value.ndim else value[self.ids]
+
+    def save(self, name, value):
+        if self.ids is not None:
+            merged = np.empty(len(self.callers), value.dtype)
+            merged[:] = self.variables[name] if name in self.variables else garbage(1, value.dtype)
+            merged[self.ids] = value
+            value = merged
+        self.variables[name] = value
+
+    def spread(self, value):
+        return value if value.ndim else np.full(len(self.threads), value)
+
+    def check_whole(self, width, what):
+        """Each group of `width` threads is all here, or not here at all."""
+        if len(self.threads) == len(self.wave.lane):
+            return
+        first, last = self.threads[::width], self.threads[width - 1 :: width]
+        if len(first) != len(last) or (first % width).any() or (last - first != width - 1).any():
+            raise KernelFault(f"divergent {what}: only some lanes reach it")
+
+    def barrier(self):
+        self.check_whole(self.wave.width, "barrier")
+        self.wave.stamps[self.threads] += BARRIER
+
+    def shuffle(self, value, source):
+        """`value` of the lane that `source` names, given each lane's number in its warp."""
+        self.check_whole(WARP, "shuffle")
+        if not value.ndim:
+            return value
+        own = self.threads & (WARP - 1)
+        return value[np.arange(len(own)) - own + source(own)]
+
+
+class Memory:
+    """An array as a kernel sees it. Only arrays that the kernel can write are `watched` for races."""
+
+    def __init__(self, cells, shape, watched):
+        self.cells, self.shape, self.watched = cells, shape, watched
+        self.stamps = {}
+
+    def read(self, lanes, at):
+        if self.watched:
+            cells, stamps = lanes.spread(at), lanes.wave.stamps[lanes.threads]
+            self._check("read", cells, stamps, ("write", "atomic"))
+            self._stamp("read", cells, stamps)
+            self._stamp("reading", cells[::-1], stamps[::-1])  # a second reader, where there are several
+        return self.cells[at]
+
+    def write(self, lanes, at, value):
+        at, stamps = lanes.spread(at), lanes.wave.stamps[lanes.threads]
+        bits = self.cells.view(f"u{value.itemsize}")
+        value = value.view(bits.dtype)
+        changed = bits[at] != value  # lanes may agree on a value, as when they raise a flag
+        bits[at] = value
+        if np.count_nonzero(bits[at] != value):
+            raise KernelFault("race: lanes write different values to one cell")
+        at, stamps = at[changed], stamps[changed]
+        self._check("write", at, stamps, ("write", "atomic", "read", "reading"))
+        self._stamp("write", at, stamps)
+
+    def atomic(self, lanes, at, value, ufunc, fetch):
+        at, stamps = lanes.spread(at), lanes.wave.stamps[lanes.threads]
+        self._check("atomic", at, stamps, ("write", "read", "reading"))
+        self._stamp("atomic", at, stamps)
+        if not fetch:
+            return ufunc.at(self.cells, at, value)
+        value = lanes.spread(value)
+        before = np.empty_like(value)
+        for i in reversed(range(len(at))):  # no order is promised
+            before[i] = self.cells[at[i]]
+            self.cells[at[i]] = ufunc(before[i], value[i])
+        return before
+
+    def _stamp(self, kind, at, stamps):
+        if kind not in self.stamps:
+            self.stamps[kind] = np.zeros(len(self.cells), np.int64)
+        self.stamps[kind][at] = stamps
+
+    def _check(self, access, at, stamps, kinds):
+        for kind in kinds:
+            if kind in self.stamps:
+                earlier = self.stamps[kind][at]
+                apart = earlier ^ stamps
+                if not np.count_nonzero(apart):
+                    continue
+                if np.count_nonzero(((apart < BARRIER) | (apart >= BLOCK)) & (apart != 0) & (earlier != 0)):
+                    raise KernelFault(f"race: no barrier between this {access} and another lane's {kind}")

@@ -1,0 +1,62 @@
+"""Compile a kernel for an H100 as `cuda_compiler` would, with NVRTC and no driver."""
+
+import hashlib
+import threading
+from contextlib import ExitStack
+from unittest import mock
+
+import cupy
+from cupy._core import core
+from cupy.cuda import compiler, function
+
+from gpuseg.backends import cuda_compiler
+
+COMPILED = cuda_compiler.compiled.__wrapped__
+COMPILE_WITH_CACHE = core.compile_with_cache
+ONE_AT_A_TIME = threading.Lock()
+
+
+class Module(function.Module):
+    """Takes the place of the driver, which would load the binary."""
+
+    def load(self, cubin):
+        self.cubin = cubin
+
+    def _set_mapping(self, mapping):
+        pass
+
+    def get_function(self, name):
+        assert self.cubin.startswith(b"\x7fELF") and f".text.{name}\0".encode() in self.cubin
+        return self.cubin
+
+
+def cubin(rule, constants, signature, folder):
+    """The kernel's sm_90 binary. `folder` keeps binaries by their source, between runs."""
+
+    def compile_once(**request):
+        key = repr((request, cupy.__version__, compiler._get_nvrtc_version()))
+        path = folder / hashlib.sha256(key.encode()).hexdigest()
+        module = Module()
+        if path.exists():
+            module.load(path.read_bytes())
+        else:
+            module.load(COMPILE_WITH_CACHE(**request).cubin)
+            draft = path.with_suffix(f".{threading.get_native_id()}")
+            draft.write_bytes(module.cubin)
+            draft.replace(path)
+        return module
+
+    # All that CuPy would ask of the driver.
+    answers = [
+        (cupy._core, "_get_warpsize", lambda: 32),
+        (cupy._core, "_full_mask", lambda: 0xFFFFFFFF),
+        (compiler, "_get_arch", lambda: "90"),
+        (compiler, "_get_arch_for_options_for_nvrtc", lambda arch=None: ("-arch=sm_90", "cubin")),
+        (function, "Module", Module),
+        (cuda_compiler, "core", mock.Mock(compile_with_cache=compile_once)),
+    ]
+    with ONE_AT_A_TIME, ExitStack() as stack:
+        stack.enter_context(mock.patch.dict("os.environ", CUPY_CACHE_IN_MEMORY="1"))
+        for answer in answers:
+            stack.enter_context(mock.patch.object(*answer))
+        return COMPILED(rule, constants, signature, 0)
