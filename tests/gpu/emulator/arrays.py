@@ -1,7 +1,7 @@
 """CuPy's arrays and functions, computed by NumPy and SciPy, and refusing whatever CuPy refuses."""
 
 import inspect
-from contextlib import suppress
+import re
 from functools import cache
 from types import ModuleType, SimpleNamespace
 
@@ -193,19 +193,25 @@ def call(function, args, keywords):
     return wrap(result, inputs)
 
 
+def keywords_of(original):
+    if isinstance(original, real.ufunc):
+        return {"out", "dtype", "casting"}
+    try:
+        return set(inspect.signature(original).parameters)
+    except ValueError:  # compiled by Cython, which puts the signature in the docstring
+        return set(re.findall(r"(\w+)[=,)]", original.__doc__.splitlines()[0]))
+
+
 @cache
 def like(original, function):
     """`function`, for the arguments that CuPy's `original` accepts."""
-    signature = None
-    if isinstance(original, real.ufunc):
-        signature = inspect.signature(lambda *args, out=None, dtype=None, casting=None: None)
-    else:
-        with suppress(ValueError, TypeError):
-            signature = inspect.signature(original)
+    known = keywords_of(original)
 
     def checked(*args, **keywords):
-        if signature:
-            signature.bind(*args, **keywords)
+        if (unknown := keywords.keys() - known) and "kwargs" not in known:
+            raise TypeError(f"CuPy's {function.__name__} does not take {unknown}")
+        if original is real.ndarray.sort and not args[0].flags.c_contiguous:
+            raise NotImplementedError("Sorting non-contiguous array is not supported.")
         for arg in args if isinstance(original, real.ufunc) else args[:1]:
             if isinstance(arg, list | tuple) and function.__name__ not in FROM_SHAPES:
                 unwrap(arg, inputs := [])
