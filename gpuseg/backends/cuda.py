@@ -84,6 +84,8 @@ class Cuda(Backend):
                 with self._local.stream:
                     job(chunk)
 
+        with self.current():  # the caller's stream may still be making an `roi`
+            cupy.cuda.get_current_stream().synchronize()
         threads.spread(on_own_stream, chunks, STREAMS)
 
     def current(self) -> AbstractContextManager[Any]:
@@ -103,7 +105,8 @@ class Cuda(Backend):
         return result
 
     def get(self, array: Array) -> np.ndarray:
-        return array.get()
+        with self.current():  # on this device's stream, whichever device the caller is using
+            return array.get()
 
     def store(self, target: Array, array: Array) -> None:
         if self.owns(target):

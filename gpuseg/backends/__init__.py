@@ -1,0 +1,5 @@
+"""The devices that run rules, and the choice between them."""
+
+from .choice import Choice, DeviceError, backend_named, backend_of, choose, survey
+
+__all__ = ["Choice", "DeviceError", "backend_named", "backend_of", "choose", "survey"]

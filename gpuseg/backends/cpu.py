@@ -1,0 +1,68 @@
+"""NumPy arrays, and Numba kernels on a pool of threads."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import numpy as np
+
+from ..rules.team import Array, Rule
+from . import cpu_histogram, threads
+from .cpu_compiler import compiled
+from .protocol import Backend, T
+
+WORTH_SHARING = 1 << 20  # bytes; below this, waking another thread costs more than it saves
+CHUNK_BYTES = 1 << 22  # working memory of one thread's chunk: it stays in cache between passes
+
+
+class Cpu(Backend):
+    name = "cpu"
+    xp = np
+    patience = 1
+
+    def run(self, kernel: Rule, grid: tuple[int, int], *args: Any, **constants: Any) -> None:
+        drive = compiled(kernel, tuple(constants.items()))
+        tasks, parts = grid[0] * grid[1], grid[1]
+        shares = 1 if tasks == 1 else min(tasks, threads.available())
+        if shares <= 1 or max(getattr(arg, "nbytes", 0) for arg in args) < WORTH_SHARING:
+            drive(0, tasks, parts, *args)
+            return
+        shares = min(tasks, 4 * shares)  # more shares than threads, in case some are slow
+        threads.spread(
+            lambda i: drive(tasks * i // shares, tasks * (i + 1) // shares, parts, *args), range(shares)
+        )
+
+    def count_levels(self, pixels: Array, valid: Array | None) -> Array:
+        n, size = pixels.shape
+        parts = max(1, min(threads.available() // n, size >> 19))
+        counts = np.zeros((n, parts, 256**pixels.itemsize), np.uint32)
+        if valid is not None:
+            self.run(cpu_histogram.count_valid, (n, parts), pixels, valid, counts)
+        elif pixels.itemsize == 1:
+            self.run(cpu_histogram.count_bytes, (n, parts), pixels, counts)
+        else:
+            self.run(cpu_histogram.count_shorts, (n, parts), pixels, counts)
+        return counts[:, 0] if parts == 1 else counts.sum(1, dtype=np.uint32)
+
+    def chunk_pixels(self, cost: int, resident: bool) -> int:
+        return CHUNK_BYTES // cost
+
+    def each(self, job: Callable[[T], object], chunks: Sequence[T], resident: bool) -> None:
+        if len(chunks) > 1 and 2 * len(chunks) > threads.available():
+            threads.spread(job, chunks)
+        else:  # too few to fill the cores: each kernel spreads itself
+            for chunk in chunks:
+                job(chunk)
+
+    def current(self) -> AbstractContextManager[Any]:
+        return nullcontext()
+
+    def put(self, array: Array, dtype: Any = None) -> Array:
+        array = np.ascontiguousarray(array, dtype or array.dtype.newbyteorder("="))
+        return array if array.flags.aligned else array.copy()
+
+    def get(self, array: Array) -> np.ndarray:
+        return array
+
+    def store(self, target: Array, array: Array) -> None:
+        target[...] = array

@@ -1,0 +1,70 @@
+"""Rules to machine code, by Numba."""
+
+import hashlib
+import logging
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numba
+from numba.core import event
+
+from ..rules.team import Rule
+from . import cpu_team
+from .binding import bind
+
+# Rules allocate nothing, so there are no reference counts to get in the way of vectorising.
+OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+LOOSE = {"reassoc", "contract", "arcp", "nsz", "nnan"}
+
+kernel: Any = None  # what `drive` calls: set in each copy of it
+
+
+def drive(first: int, last: int, parts: int, *args: Any) -> None:
+    for task in range(first, last):
+        kernel((task // parts, task % parts), *args)
+
+
+@cache
+def _source(path: str) -> bytes:
+    return Path(path).read_bytes()
+
+
+@cache
+def compiled(rule: Rule, constants: tuple[tuple[str, Any], ...]) -> Any:
+    """`drive` for one kernel. It compiles, or loads from Numba's disk cache, at its first call."""
+    options = OPTIONS | {"fastmath": LOOSE if vars(rule)["loose"] else False}
+    functions: list[Rule] = []
+
+    def inline(function: Rule) -> Any:
+        functions.append(function)
+        return numba.njit(function, forceinline=True, no_cpython_wrapper=True, **options)
+
+    driver = bind(drive, {"kernel": rule, **cpu_team.NAMES, **dict(constants)}, inline)
+
+    # Numba keys its cache and its symbols by name, and does not notice when a callee or a global changes.
+    digest = hashlib.sha1(_source(cpu_team.__file__), usedforsecurity=False)
+    for function in functions:
+        settings = [value for value in function.__globals__.values() if isinstance(value, int | float | type)]
+        digest.update(_source(function.__code__.co_filename) + repr(settings).encode())
+    for function in functions:
+        function.__qualname__ += f"_{digest.hexdigest()[:12]}"
+    driver.__qualname__ = f"run_{functions[-1].__qualname__}"
+
+    dispatcher = numba.njit(driver, **options)
+    with suppress(RuntimeError):  # no folder is writable: compile in each process
+        dispatcher.enable_caching()
+    return dispatcher
+
+
+class _Announcer(event.Listener):
+    def on_start(self, started: Any) -> None:
+        if started.data["dispatcher"].py_func.__code__ is drive.__code__:
+            logging.getLogger("gpuseg").info("compiling kernels for this machine; later runs reuse them")
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Announcer())

@@ -1,0 +1,63 @@
+"""What a method may ask of a device."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ..rules import labelling
+from ..rules.team import Array, Rule, parts_of
+
+T = TypeVar("T")
+
+
+class Backend(ABC):
+    """A device: its arrays, its way to run a rule, and the one sum that each device does its own way."""
+
+    name: str
+    xp: Any  # numpy or cupy
+    patience: int  # iterations worth launching blind before the host asks whether all have converged
+
+    @abstractmethod
+    def run(self, kernel: Rule, grid: tuple[int, int], *args: Any, **constants: Any) -> None:
+        """Run a kernel of `rules` for every (problem, part) in `grid`."""
+
+    @abstractmethod
+    def count_levels(self, pixels: Array, valid: Array | None) -> Array:
+        """The (n, 256) or (n, 65536) uint32 histograms of (n, size) unsigned pixels."""
+
+    @abstractmethod
+    def chunk_pixels(self, cost: int, resident: bool) -> int:
+        """How many pixels to take at once, if each needs `cost` bytes of working memory."""
+
+    @abstractmethod
+    def each(self, job: Callable[[T], object], chunks: Sequence[T], resident: bool) -> None:
+        """Call `job` on every chunk, with this device current. `resident`: the data is already here."""
+
+    @abstractmethod
+    def current(self) -> AbstractContextManager[Any]:
+        """Make this the device on which `xp` works."""
+
+    @abstractmethod
+    def put(self, array: Array, dtype: Any = None) -> Array:
+        """`array` on this device, contiguous and in native byte order; copied only if it has to be."""
+
+    @abstractmethod
+    def get(self, array: Array) -> np.ndarray:
+        """An array of this device as a NumPy array."""
+
+    @abstractmethod
+    def store(self, target: Array, array: Array) -> None:
+        """Copy an array of this device into `target`, which is here or on the host."""
+
+    def owns(self, array: Array) -> bool:
+        return isinstance(array, self.xp.ndarray)
+
+    def label_levels(self, pixels: Array, centres: Array, found: Array, labels: Array) -> None:
+        """Write the number of the nearest of the `found` ascending centres for (n, size) grey pixels."""
+        narrow = pixels.dtype.itemsize <= 2
+        grid = len(pixels), parts_of(pixels.shape[1])
+        constants = {"level": pixels.dtype.type, "TOP": np.iinfo(pixels.dtype).max} if narrow else {}
+        self.run(labelling.label_levels, grid, pixels, centres, found, labels, **constants)

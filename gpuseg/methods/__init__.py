@@ -1,0 +1,1 @@
+"""The methods: summarise, solve, label. They see a `Backend`, never a device."""

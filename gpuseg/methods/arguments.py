@@ -1,0 +1,122 @@
+"""Check the keywords of a method. Each error names the argument, its limit and the value received."""
+
+import math
+from collections.abc import Collection
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+MOST_CLUSTERS = 255
+COLOUR_SPACES = ("lab", "ab", "rgb", "gray", "raw")
+SIDES = ("bright", "dark", "center", "auto")
+
+Colour = tuple[int, int, int]
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The checked keywords of `threshold`, `kmeans` or `fcm`."""
+
+    method: str
+    k: int
+    m: float | None  # None for hard clusters
+    init: np.ndarray | None
+    max_iter: int | None
+    tol: float | None
+    color_space: str
+    foreground: str | Colour
+
+
+def whole(name: str, value: Any, least: int, most: float = math.inf) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
+        limit = f"of at least {least}" if most == math.inf else f"from {least} to {most}"
+        raise _error(value, f"{name} must be a whole number {limit}, got {value!r}")
+    return int(value)
+
+
+def number(name: str, value: Any, least: float, *, inclusive: bool = True) -> float:
+    real = isinstance(value, Real) and not isinstance(value, bool)
+    if not (real and math.isfinite(value) and (value >= least if inclusive else value > least)):
+        limit = f"of at least {least}" if inclusive else f"greater than {least}"
+        raise _error(value, f"{name} must be a finite number {limit}, got {value!r}")
+    return float(value)
+
+
+def _error(value: Any, message: str) -> Exception:
+    return (ValueError if isinstance(value, Real) else TypeError)(message)
+
+
+def one_of(name: str, value: Any, allowed: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in allowed:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, allowed))}, got {value!r}")
+    return value
+
+
+def side(foreground: Any) -> str | Colour:
+    """One of `SIDES`, or the RGB of a colour's name or code."""
+    if isinstance(foreground, str) and foreground in SIDES:
+        return foreground
+    from PIL.ImageColor import getrgb
+
+    try:
+        red, green, blue = getrgb(foreground)[:3]
+    except (ValueError, TypeError, AttributeError):
+        raise ValueError(
+            f"foreground must be one of {', '.join(map(repr, SIDES))} or a colour such as 'green' or "
+            f"'#c03020', got {foreground!r}"
+        ) from None
+    return red, green, blue
+
+
+def finite(name: str, value: Any, meaning: str) -> np.ndarray:
+    """Numbers, from a sequence or from an array on any device."""
+    try:
+        numbers = np.array(value.tolist() if hasattr(value, "tolist") else value, np.float64)
+    except (ValueError, TypeError):
+        numbers = np.array(np.nan)
+    if not np.isfinite(numbers).all():
+        raise ValueError(f"{name} must be {meaning}, got {value!r}")
+    return numbers
+
+
+def settings(
+    method: str, k: Any, m: Any, init: Any, max_iter: Any, tol: Any, color_space: Any, foreground: Any
+) -> Settings:
+    k = whole("k", k, 2, MOST_CLUSTERS)
+    if init is not None and method == "threshold":
+        init = finite("init", init, "a finite number, or one for each image")[..., None].repeat(2, -1)
+    elif init is not None:
+        init = finite("init", init, f"k = {k} finite centres")
+        if k not in init.shape[-2:]:
+            raise ValueError(f"init must hold k = {k} centres, got shape {init.shape}")
+    return Settings(
+        method=method,
+        k=k,
+        m=number("m", m, 1, inclusive=False) if method == "fcm" else None,
+        init=init,
+        max_iter=None if max_iter is None else min(whole("max_iter", max_iter, 1), 2**31 - 1),
+        tol=None if tol is None else number("tol", tol, 0),
+        color_space=one_of("color_space", color_space, COLOUR_SPACES),
+        foreground=side(foreground),
+    )
+
+
+def starts(settings: Settings, lead: tuple[int, ...], channels: tuple[int, ...]) -> np.ndarray | None:
+    """`init` for every image of a batch, flat: (n, k, *channels)."""
+    if settings.init is None:
+        return None
+    one = (settings.k, *channels)
+    if settings.init.shape not in (one, lead + one):
+        if settings.method == "threshold":
+            raise ValueError(
+                f"init must be a number or have shape {lead}, got shape {settings.init.shape[:-1]}"
+            )
+        shapes = " or ".join(map(str, dict.fromkeys([one, lead + one])))
+        raise ValueError(f"init must have shape {shapes} for these images, got shape {settings.init.shape}")
+    if settings.m is not None:
+        for centres in settings.init.reshape(-1, *one):
+            if len(np.unique(centres, axis=0)) < settings.k:
+                raise ValueError(f"init must hold {settings.k} different centres, got {centres.tolist()}")
+    return np.broadcast_to(settings.init, lead + one).reshape(-1, *one)

@@ -1,0 +1,138 @@
+"""Images of one size and type, and how they reach a device a piece at a time."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..backends import backend_of
+from ..backends.protocol import Backend
+from ..rules.team import Array
+
+ALL = slice(None)
+
+
+class Piece(NamedTuple):
+    """The same stretch of pixels, in reading order, from each of n images; on the device."""
+
+    pixels: Array  # (n, size, stored channels), or whatever a fit has made of that
+    valid: Array | None  # (n, size)
+    before: int  # pixels of the image that precede it
+    size: int
+
+
+@dataclass(frozen=True)
+class Batch:
+    pixels: Any  # (*lead, H, W, stored channels) with any strides, or a list of (H, W, stored channels)
+    masks: tuple[Any, ...]  # likewise without channels; a pixel is valid where all are non-zero
+    shape: tuple[int, ...]  # (*lead, H, W)
+    dtype: np.dtype[Any]
+    channels: int  # without alpha
+    alpha: bool
+    peak: float | None
+
+    @property
+    def lead(self) -> tuple[int, ...]:
+        return self.shape[:-2]
+
+    @property
+    def count(self) -> int:
+        return math.prod(self.shape[:-2])
+
+    @property
+    def size(self) -> int:
+        return self.shape[-2] * self.shape[-1]
+
+    @cached_property
+    def home(self) -> Backend:
+        """Where the pixels lie, and results go."""
+        return backend_of(self.pixels[0] if isinstance(self.pixels, list) else self.pixels)
+
+    @cached_property
+    def working_dtype(self) -> np.dtype[Any]:
+        """The nearest type that kernels take."""
+        if self.dtype.kind == "f":
+            return np.dtype(np.float32 if self.dtype.itemsize <= 4 else np.float64)
+        return np.dtype(np.uint8) if self.dtype.kind == "b" else self.dtype.newbyteorder("=")
+
+    @property
+    def narrow(self) -> bool:
+        """Whether pixels are integers of up to 16 bits."""
+        return self.dtype.kind != "f" and self.dtype.itemsize <= 2
+
+    def __getitem__(self, i: int) -> "Batch":
+        return replace(
+            self, pixels=self.pixels[i], masks=tuple(m[i] for m in self.masks), shape=self.shape[1:]
+        )
+
+    def _take(self, array: Any, images: slice, rows: Any, columns: Any) -> Array:
+        """Part of `pixels` or of a mask, with one leading axis. A view where strides allow."""
+        if isinstance(array, list):
+            parts = [one[rows, columns] for one in array[images]]
+            return parts[0][None] if len(parts) == 1 else backend_of(parts[0]).xp.stack(parts)
+        if len(self.lead) == 1:
+            return array[images, rows, columns]
+        if images.stop - images.start == 1:
+            where = map(int, np.unravel_index(images.start, self.lead)) if self.lead else ()
+            return array[(*where, rows, columns)][None]
+        if array.flags.c_contiguous:
+            return array.reshape(-1, *array.shape[len(self.lead) :])[images, rows, columns]
+        xp = backend_of(array).xp
+        return array[xp.unravel_index(xp.arange(images.start, images.stop), self.lead)][:, rows, columns]
+
+    def load(
+        self, backend: Backend, images: slice, rows: Any = ALL, columns: Any = ALL, before: int = 0
+    ) -> Piece:
+        """Rows and columns are slices, or two equal arrays that name single pixels."""
+        xp, n = backend.xp, images.stop - images.start
+        pixels = move(self._take(self.pixels, images, rows, columns), backend, self.working_dtype)
+        pixels = pixels.reshape(n, -1, pixels.shape[-1])
+        checks = [
+            move(self._take(m, images, rows, columns), backend, bool).reshape(n, -1) for m in self.masks
+        ]
+        if self.alpha:
+            checks.append(pixels[..., -1] > 0)
+        if self.dtype.kind == "f" and not (finite := xp.isfinite(pixels)).all():
+            checks += [finite[..., c] for c in range(self.channels)]
+        valid = None
+        for check in checks:
+            valid = check if valid is None else valid & check
+        if valid is not None:
+            valid = None if valid.all() else xp.ascontiguousarray(valid)
+        return Piece(pixels, valid, before, pixels.shape[1])
+
+    def pieces(self, backend: Backend, images: slice, limit: int) -> "Pieces":
+        """The images whole, or one image in bands of at most `limit` pixels."""
+        height, width = self.shape[-2:]
+        rows, columns = max(1, limit // width), min(width, limit)
+
+        def walk() -> Iterator[Piece]:
+            for y in range(0, height, rows):
+                for x in range(0, width, columns):
+                    yield self.load(backend, images, slice(y, y + rows), slice(x, x + columns), y * width + x)
+
+        return Pieces(walk, images.stop - images.start, self.size, -(-height // rows) * -(-width // columns))
+
+
+class Pieces:
+    """The pieces of n images of `size` pixels, to go through any number of times. A lone piece is made once."""
+
+    def __init__(self, walk: Callable[[], Iterator[Piece]], n: int, size: int, count: int) -> None:
+        self.n, self.size, self.count = n, size, count
+        self._walk = walk
+        self._kept = list(walk()) if count == 1 else None
+
+    def __iter__(self) -> Iterator[Piece]:
+        return self._walk() if self._kept is None else iter(self._kept)
+
+    def map(self, change: Callable[[Piece], Piece]) -> "Pieces":
+        return Pieces(lambda: map(change, self), self.n, self.size, self.count)
+
+
+def move(array: Array, backend: Backend, dtype: Any = None) -> Array:
+    """An array of any device, contiguous on `backend`."""
+    source = backend_of(array)
+    return backend.put(array if source is backend else source.get(array), dtype)

@@ -1,0 +1,197 @@
+"""K-means and FCM of colours, for one chunk of images."""
+
+from collections.abc import Iterable
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from ..backends.protocol import Backend
+from ..rules import colour_fcm, colour_kmeans, features, seeding
+from ..rules.colour import BLUE, RED
+from ..rules.colour_kmeans import CONVERGED, FOUND, MOVING, SHORT, STATE, STEPS, STOPPED
+from ..rules.team import Array, parts_of
+from .arguments import Settings
+from .batch import Batch, Piece, Pieces
+from .features import Encoding
+
+STEPS_ALLOWED = 300
+TRIES = 6
+HARD_TOL, FUZZY_TOL = 0.004, 0.001  # of the root mean square distance from pixel to centre
+
+
+@cache
+def _fixed_luck() -> tuple[np.ndarray, np.ndarray]:
+    """Uniform variates, and reciprocals of exponential ones. RandomState's stream never changes."""
+    uniform = np.random.RandomState(0).random_sample(3 * seeding.SAMPLE)
+    return uniform[: seeding.SAMPLE], (-1 / np.log(uniform[seeding.SAMPLE :])).astype(np.float32)
+
+
+def fuzzy_constants(encoding: Encoding, m: float) -> dict[str, object]:
+    width = 256 if encoding.channels <= 32 else 32  # a tile has to fit in scratch
+    return encoding.constants | {"WIDTH": width, "POINTS": width * encoding.channels, "SQUARE": m == 2}
+
+
+class ColourFit:
+    """`centres` is (n, k, channels), darkest first, and `colours` is the same on the host, with L kept."""
+
+    @staticmethod
+    def cost(batch: Batch, settings: Settings) -> int:
+        stored = batch.working_dtype.itemsize * (batch.channels + batch.alpha)
+        encoded = 4 if batch.channels == 3 and batch.dtype == np.uint8 else 4 * batch.channels
+        sample = max(min(batch.size, seeding.SAMPLE), features.TILE) * (encoded + 4 * TRIES)
+        return stored + encoded + 1 + (sample + 12 * TRIES * settings.k * (batch.channels + 1)) // batch.size
+
+    def __init__(
+        self,
+        backend: Backend,
+        batch: Batch,
+        settings: Settings,
+        images: slice,
+        limit: int,
+        wide: bool = False,
+    ) -> None:
+        self.backend, self.settings = backend, settings
+        pieces = batch.pieces(backend, images, limit)
+        self.encoding = Encoding(backend, batch, settings.color_space, pieces, wide)
+        self.prepare = self.encoding.encode
+        self.pieces: Pieces = pieces.map(self.prepare)
+
+    def _run(self, kernel: Any, grid: tuple[int, int], *args: Any) -> None:
+        self.backend.run(kernel, grid, *args, **self.encoding.constants)
+
+    def fit(self, start: np.ndarray | None) -> None:
+        settings, n = self.settings, self.pieces.n
+        self.max_iter = settings.max_iter or STEPS_ALLOWED
+        report, error = np.zeros((3, n), np.int64), np.zeros(n)
+        if start is None or (settings.m is not None and settings.tol is None):
+            sample = self._sample()
+            centres, report[FOUND], error = self._best_try(sample)
+        if start is not None:
+            centres, report[FOUND] = self.encoding.to_centres(start), settings.k
+        report[STATE] = np.where(report[FOUND] < settings.k, SHORT, MOVING)
+        self._refill(centres, report)
+
+        if settings.tol is not None:
+            tols = settings.tol * self.encoding.zoom
+        elif settings.m is None:
+            tols = error * HARD_TOL  # from given centres, 0
+        else:
+            tols = np.maximum(
+                error * FUZZY_TOL, 1e-3 if self.encoding.packed else 1.0
+            )  # above float32's noise
+        if settings.m is not None and start is None and self.pieces.size > seeding.SAMPLE:
+            # The sample lacks the colours that `_refill` found, and would pull those centres away.
+            rehearsal = report.copy()
+            rehearsal[STATE] = np.where(self._refilled, STOPPED, MOVING)
+            centres = self._iterate([sample], centres, rehearsal, tols, STEPS_ALLOWED)[0]
+        self._finish(*self._iterate(self.pieces, centres, report, tols, self.max_iter))
+
+    def _sample(self) -> Piece:
+        n, total = self.pieces.n, self.pieces.size
+        if total <= seeding.SAMPLE:
+            return next(iter(self.pieces))
+        sample, jitter = self.encoding.blank(n, seeding.SAMPLE), self.backend.put(_fixed_luck()[0])
+        for piece in self.pieces:
+            where = np.int64(piece.before), piece.size, np.int64(total)
+            self._run(features.draw_sample, (n, 1), piece.pixels, *where, jitter, sample)
+        return Piece(sample, None, 0, seeding.SAMPLE)
+
+    def _best_try(self, sample: Piece) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each image's centres, their number and their error, from the best of several fits to its sample."""
+        backend, xp, n = self.backend, self.backend.xp, self.pieces.n
+        shape, channels = (n, TRIES, self.settings.k), self.encoding.channels
+        centres, outcome = xp.zeros((*shape, channels), np.int32), xp.empty((n, TRIES, 2))
+        errors = xp.empty((n, TRIES, sample.pixels.shape[2]), np.float32)
+        sums = xp.empty((*shape, channels + 1), np.int64)
+        luck = backend.put(_fixed_luck()[1])
+        self._run(seeding.try_start, (n, TRIES), sample.pixels, luck, errors, sums, centres, outcome)
+        outcome = backend.get(outcome)
+        best = np.arange(n), outcome[..., 1].argmin(1)
+        return backend.get(centres)[best], outcome[best][:, 0], outcome[best][:, 1]
+
+    def _refill(self, centres: np.ndarray, report: np.ndarray) -> None:
+        """Give each SHORT image new centres, on its farthest pixels, until it has k or no other colour."""
+        backend, n = self.backend, self.pieces.n
+        self._refilled = np.zeros(n, bool)
+        while (short := np.flatnonzero(report[STATE] == SHORT)).size:
+            parts = []
+            for piece in self.pieces:
+                part = backend.xp.zeros((n, parts_of(piece.size), self.encoding.channels + 1), np.int64)
+                state = backend.put(centres, np.int32), backend.put(report)
+                self._run(colour_kmeans.find_farthest, part.shape[:2], piece.pixels, *state, part)
+                parts.append(backend.get(part)[short])
+            candidates = np.concatenate(parts, 1)
+            farthest = candidates[np.arange(len(short)), candidates[..., -1].argmax(1)]
+            new = farthest[:, -1] >= (seeding.APART if self.encoding.packed else 1)
+            centres[short[new], report[FOUND, short[new]]] = farthest[new, :-1]
+            report[FOUND, short[new]] += 1
+            self._refilled[short[new]] = True
+            done = short[~new | (report[FOUND, short] == self.settings.k)]
+            report[STATE, done] = np.where(report[STEPS, done] < self.max_iter, MOVING, STOPPED)
+            report[STATE, report[FOUND] == 0] = CONVERGED
+
+    def _iterate(
+        self,
+        pieces: Iterable[Piece],
+        centres: np.ndarray,
+        report: np.ndarray,
+        tols: np.ndarray,
+        max_iter: int,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Alternate summing and moving centres. Images that have settled are skipped by the kernels."""
+        backend, xp, m = self.backend, self.backend.xp, self.settings.m
+        n, k, channels = centres.shape
+        if m is None:
+            add_up, update, extra, constants = (
+                colour_kmeans.add_up,
+                colour_kmeans.update,
+                (),
+                self.encoding.constants,
+            )
+            centres = np.rint(centres)
+        else:
+            add_up, update, extra = colour_fcm.add_up_fuzzy, colour_fcm.update_fuzzy, (m,)
+            constants = fuzzy_constants(self.encoding, m)
+        centre_type, sum_type = (np.int32, np.int64) if m is None else (np.float32, np.float64)
+        moving, state, limits = backend.put(centres, centre_type), backend.put(report), backend.put(tols)
+        while (report[STATE] == MOVING).any():
+            for _ in range(backend.patience if self.pieces.count == 1 else 1):
+                parts = []
+                for piece in pieces:
+                    parts.append(xp.empty((n, parts_of(piece.size), k, channels + 1), sum_type))
+                    grid = parts[-1].shape[:2]
+                    backend.run(add_up, grid, piece.pixels, moving, state, parts[-1], *extra, **constants)
+                sums = parts[0] if len(parts) == 1 else xp.concatenate(parts, 1)
+                self._run(update, (n, 1), sums, moving, state, limits, max_iter)
+            report = backend.get(state)
+            if m is None and (report[STATE] == SHORT).any():
+                centres = backend.get(moving)
+                self._refill(centres, report)
+                moving, state = backend.put(centres), backend.put(report)
+        return backend.get(moving), report
+
+    def _finish(self, centres: np.ndarray, report: np.ndarray) -> None:
+        """Order the centres by lightness, and repeat the lightest in the places that are left."""
+        encoding, put, found = self.encoding, self.backend.put, report[FOUND]
+        centres, places = np.rint(centres), np.arange(self.settings.k)
+        if encoding.lab:
+            lightness = centres[..., 0]
+        elif encoding.channels == 3:
+            lightness = (centres * [RED, 1 - RED - BLUE, BLUE]).sum(-1)
+        else:
+            lightness = centres.sum(-1)
+        order = np.where(places < found[:, None], lightness, np.inf).argsort(1, kind="stable")
+        rows = np.arange(len(found))[:, None]
+        centres = centres[rows, order[rows, np.minimum(places, found[:, None] - 1)]]
+        self.colours = encoding.to_colours(centres) * (found > 0)[:, None, None]
+        self._centres, self.centres = put(centres, np.int32), put(self.colours[..., encoding.first :])
+        self.found, self.steps, self.converged = (
+            put(found),
+            put(report[STEPS]),
+            put(report[STATE] == CONVERGED),
+        )
+
+    def label(self, piece: Piece, labels: Array) -> None:
+        grid = self.pieces.n, parts_of(piece.size)
+        self._run(colour_kmeans.label, grid, piece.pixels, self._centres, self.found, labels)

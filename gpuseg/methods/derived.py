@@ -1,0 +1,83 @@
+"""What a result computes only when asked."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from ..backends import backend_named
+from ..backends.protocol import Backend
+from ..rules import fuzzy
+from ..rules.team import Array, parts_of
+from . import chunks, colours, display, grey
+from .arguments import Settings
+from .batch import Batch
+from .features import Encoding, whites
+
+
+def memberships(batch: Batch, settings: Settings, centres: Array, found: Array, is_grey: bool) -> Array:
+    home, k, m = batch.home, settings.k, settings.m or 2.0
+    with home.current():
+        result = home.xp.empty((batch.count, k, batch.size), np.float32)
+        found = home.xp.asarray(found).reshape(-1)
+    on_host = home.get(centres).reshape(batch.count, k, -1)
+
+    def job(backend: Backend, images: slice, limit: int) -> None:
+        pieces = batch.pieces(backend, images, limit)
+        if is_grey:
+            points, constants = on_host[images], grey.fuzzy_constants(m)
+        else:
+            encoding = Encoding(backend, batch, settings.color_space, pieces)
+            points, constants = encoding.to_centres(on_host[images]), colours.fuzzy_constants(encoding, m)
+        for piece in pieces:
+            if is_grey:
+                planes = grey.to_grey(backend, batch, piece).pixels.reshape(pieces.n, 1, -1)
+            else:
+                planes = encoding.planes(encoding.encode(piece))
+            width: Any = constants.get("WIDTH", fuzzy.WIDTH)
+            with chunks.writing(backend, result[images, :, piece.before : piece.before + piece.size]) as out:
+                out[...] = 0
+                args = planes, backend.put(points), found[images], m, out
+                backend.run(fuzzy.memberships, (pieces.n, parts_of(piece.size, width)), *args, **constants)
+                if piece.valid is not None:
+                    backend.xp.copyto(out, np.float32(0), where=~piece.valid[:, None])
+
+    chunks.run(home, [chunks.Work(batch, 16 * batch.channels + 4 * k, job)])
+    return result.reshape(*batch.lead, k, *batch.shape[-2:])
+
+
+def quantized(
+    batch: Batch, settings: Settings, labels: Array, centres: Array, lab: np.ndarray | None
+) -> Array:
+    """`lab` is the centres of a colour fit, with all their channels."""
+    home, n = batch.home, batch.count
+    palette = home.get(centres) if lab is None else lab
+    palette = palette.reshape(n, *palette.shape[len(batch.lead) :])
+    with home.current():
+        if lab is not None and batch.channels == 3 and settings.color_space in ("lab", "ab"):
+            from skimage.color import lab2rgb
+
+            white = [whites(home, batch, batch.pieces(home, slice(i, i + 1), chunks.WHOLE)) for i in range(n)]
+            with warnings.catch_warnings(action="ignore"):  # a mean may lie just outside the gamut
+                palette = lab2rgb(palette) * np.reshape(white, (n, 1, 1))
+        table = home.put(
+            palette if batch.dtype.kind == "f" else np.rint(palette), batch.dtype.newbyteorder("=")
+        )
+        result = home.xp.empty((n, batch.size, *table.shape[2:]), table.dtype)
+        flat = labels.reshape(n, -1)
+        for i in range(n):
+            for first in range(0, batch.size, chunks.WHOLE):  # `take` widens its indices to 8 bytes
+                part = i, slice(first, first + chunks.WHOLE)
+                result[part] = table[i].take(flat[part], axis=0)
+    return result.reshape(batch.shape + table.shape[2:])
+
+
+def as_rgb(batch: Batch) -> np.ndarray:
+    """The images for display, on the host."""
+    result = np.empty((batch.count, *batch.shape[-2:], 3), np.uint8)
+    for i in range(batch.count):
+        piece = batch.load(backend_named("cpu"), slice(i, i + 1))
+        pixels = piece.pixels.reshape(*batch.shape[-2:], -1)[..., : batch.channels]
+        valid = None if piece.valid is None else piece.valid.reshape(batch.shape[-2:])
+        result[i] = display.to_rgb(pixels * np.uint8(255) if batch.dtype.kind == "b" else pixels, -1, valid)
+    return result.reshape(*batch.shape, 3)

@@ -1,0 +1,42 @@
+"""Pixels and masks as people look at them."""
+
+import numpy as np
+
+TINT = np.array([255, 0, 200], np.uint8)  # a magenta that few scenes contain
+
+
+def to_rgb(pixels: np.ndarray, channel_axis: int | None, valid: np.ndarray | None = None) -> np.ndarray:
+    """uint8 RGB. Other types are stretched over their valid values, and other channel counts are padded."""
+    pixels = pixels[..., None] if channel_axis is None else np.moveaxis(pixels, channel_axis, -1)[..., :3]
+    if pixels.dtype != np.uint8:
+        seen = pixels if valid is None else pixels[valid]
+        seen = seen.ravel()[:: max(1, seen.size >> 16) | 1].astype(np.float64)
+        seen = seen[np.isfinite(seen)]
+        low, high = np.percentile(seen, [0.1, 99.9]) if seen.size else (0, 1)
+        if low == high and seen.size:
+            low, high = seen.min(), seen.max()
+        with np.errstate(all="ignore"):
+            pixels = (
+                np.nan_to_num((pixels - low) * (255 / ((high - low) or 1)))
+                .clip(0, 255)
+                .round()
+                .astype(np.uint8)
+            )
+    if pixels.shape[-1] == 2:
+        return pixels[..., [0, 1, 0]]  # magenta and green, as microscopists show two channels
+    return pixels if pixels.shape[-1] == 3 else pixels.repeat(3, -1)
+
+
+def overlay(rgb: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    """`rgb` with the mask tinted and its edge drawn."""
+    edge = np.zeros_like(mask)
+    across, down = mask[..., 1:] != mask[..., :-1], mask[..., 1:, :] != mask[..., :-1, :]
+    edge[..., 1:] |= across
+    edge[..., :-1] |= across
+    edge[..., 1:, :] |= down
+    edge[..., :-1, :] |= down
+    weight = mask * (1 + 3 * edge.astype(np.uint16))  # quarters of tint
+    result = np.empty_like(rgb)
+    for c in range(3):
+        result[..., c] = (rgb[..., c] * (4 - weight) + weight * TINT[c]) >> 2
+    return result

@@ -1,0 +1,131 @@
+"""Turn colour pixels into the integer features of `rules.features`, and centres back into colours."""
+
+from typing import Any
+
+import numpy as np
+
+from ..backends import backend_named
+from ..backends.protocol import Backend
+from ..rules import features
+from ..rules.colour import HEADROOM
+from ..rules.team import Array, parts_of
+from .batch import Batch, Piece, Pieces
+
+RANGE_BITS = 22  # of wide features: sums of 256 squared differences stay exact in float64
+
+
+def value_range(backend: Backend, batch: Batch, pieces: Pieces) -> tuple[np.ndarray, np.ndarray]:
+    """Each image's least and greatest valid value, over all channels; zeros if it has none."""
+    low, high = np.full(pieces.n, np.inf), np.full(pieces.n, -np.inf)
+    for piece in pieces:
+        least = most = piece.pixels[..., : batch.channels]
+        if piece.valid is not None:
+            least, most = (
+                backend.xp.where(piece.valid[..., None], least, fill) for fill in (np.inf, -np.inf)
+            )
+        low = np.minimum(low, backend.get(least.min(axis=(1, 2))))
+        high = np.maximum(high, backend.get(most.max(axis=(1, 2))))
+    return np.where(low <= high, low, 0), np.where(low <= high, high, 0)
+
+
+def white_for(highest: np.ndarray) -> np.ndarray:
+    """The value of white in floats and wide integers: 1, 255 or 65535, whichever suits the highest value."""
+    white = np.array(highest, np.float64)
+    for usual in (65535, 255, 1):
+        white[(highest <= usual * HEADROOM) & (highest > 1 / 1024)] = usual
+    return np.where(white > 0, white, 1.0)
+
+
+def known_white(batch: Batch) -> float | None:
+    if batch.dtype.kind == "b":
+        return 1.0
+    return batch.peak or (float(np.iinfo(batch.dtype).max) if batch.narrow else None)
+
+
+def whites(backend: Backend, batch: Batch, pieces: Pieces) -> np.ndarray:
+    known = known_white(batch)
+    return np.full(pieces.n, known) if known else white_for(value_range(backend, batch, pieces)[1])
+
+
+def to_lab(rgb: np.ndarray) -> np.ndarray:
+    """(..., 3) colours that are 1 at white."""
+    flat = np.ascontiguousarray(rgb, np.float32).reshape(1, -1)
+    planes = np.empty((1, 3, flat.size // 3), np.int32)
+    grid = 1, parts_of(planes.shape[2])
+    backend_named("cpu").run(
+        features.from_rgb, grid, flat, np.ones(1), planes, STEP=3, PACKED=False, LAB=True
+    )
+    return planes[0].T.reshape(rgb.shape) / features.WIDE_ZOOM + features.WIDE_ORIGIN
+
+
+class Encoding:
+    """How one chunk's pixels become features: `(colour - origin) * zoom`, with an origin and zoom an image."""
+
+    def __init__(
+        self, backend: Backend, batch: Batch, space: str, pieces: Pieces, wide: bool = False
+    ) -> None:
+        self.backend, self.channels = backend, batch.channels
+        self.lab = batch.channels == 3 and space in ("lab", "ab")
+        self.first = int(self.lab and space == "ab")
+        self.packed = batch.channels == 3 and batch.dtype == np.uint8 and not wide
+        origin: Any
+        zoom: Any
+        if self.lab:
+            self.whites = whites(backend, batch, pieces)
+        if self.packed:
+            origin, zoom = features.PACKED_ORIGIN * self.lab, features.PACKED_ZOOM
+        elif self.lab:
+            origin, zoom = features.WIDE_ORIGIN, features.WIDE_ZOOM
+        elif batch.narrow:
+            origin, zoom = np.iinfo(batch.working_dtype).min, 2.0 ** (RANGE_BITS - 8 * batch.dtype.itemsize)
+        else:
+            origin, high = value_range(backend, batch, pieces)
+            zoom = np.ldexp(1.0, RANGE_BITS - 1 - np.frexp(high / 2 - origin / 2)[1].clip(-900))
+        self.origin, self.zoom = np.full(pieces.n, origin, np.float64), np.full(pieces.n, zoom, np.float64)
+        self.constants = {"PACKED": self.packed, "CHANNELS": self.channels, "FIRST": self.first}
+
+    def blank(self, n: int, size: int) -> Array:
+        """Features that are all invalid."""
+        shape = n, 1 if self.packed else self.channels, parts_of(size, features.TILE) * features.TILE
+        return self.backend.xp.full(shape, 0 if self.packed else -1, np.int32)
+
+    def encode(self, piece: Piece) -> Piece:
+        backend, (n, size, stored) = self.backend, piece.pixels.shape
+        padded = parts_of(size, features.TILE) * features.TILE
+        out = backend.xp.empty((n, 1 if self.packed else self.channels, padded), np.int32)
+        out[..., size:] = 0 if self.packed else -1
+        grid, pixels = (n, parts_of(size)), piece.pixels.reshape(n, -1)
+        if self.lab or self.packed:
+            white = backend.put(self.whites if self.lab else self.zoom)
+            backend.run(
+                features.from_rgb, grid, pixels, white, out, STEP=stored, PACKED=self.packed, LAB=self.lab
+            )
+        else:
+            scale = backend.put(self.origin), backend.put(self.zoom)
+            backend.run(
+                features.from_channels, grid, pixels, *scale, out, STEP=stored, CHANNELS=self.channels
+            )
+        if piece.valid is not None and self.packed:
+            out[..., :size] *= piece.valid[:, None]
+        elif piece.valid is not None:
+            out[..., :size] |= piece.valid[:, None].astype(np.int8) - np.int8(1)
+        return piece._replace(pixels=out)
+
+    def planes(self, piece: Piece) -> Array:
+        """Encoded pixels as (n, channels, size), in the units of centres."""
+        words = piece.pixels[..., : piece.size]
+        if not self.packed:
+            return self.backend.xp.ascontiguousarray(words)
+        return self.backend.xp.concatenate(
+            [((words >> 10 * c) & 1023) * features.EIGHTHS for c in range(3)], 1
+        )
+
+    def to_colours(self, centres: np.ndarray) -> np.ndarray:
+        return centres / self.zoom[:, None, None] + self.origin[:, None, None]
+
+    def to_centres(self, colours: np.ndarray) -> np.ndarray:
+        """Float centres, from (n, k, channels) colours that may lack the channel that distances ignore."""
+        if colours.shape[-1] < self.channels:
+            colours = np.pad(colours, ((0, 0), (0, 0), (1, 0)))
+        centres = (colours - self.origin[:, None, None]) * self.zoom[:, None, None]
+        return centres.clip(0, 1023 * features.EIGHTHS) if self.packed else centres.clip(-(1 << 22), 1 << 23)

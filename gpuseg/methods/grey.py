@@ -1,0 +1,117 @@
+"""Threshold, K-means and FCM of grey levels, for one chunk of images."""
+
+import numpy as np
+
+from ..backends.protocol import Backend
+from ..rules import colour, grey_fcm, grey_kmeans
+from ..rules.grey_kmeans import CONVERGED, FOUND, STEPS
+from ..rules.team import Array, parts_of
+from . import tables
+from .arguments import Settings
+from .batch import Batch, Piece
+from .chunks import WHOLE
+
+HARD_STEPS = 100_000  # K-means on levels always settles; this only bounds a fault
+FUZZY_STEPS = 1000
+
+
+def to_grey(backend: Backend, batch: Batch, piece: Piece) -> Piece:
+    """(n, size) levels: the luminance of RGB, and the mean of any other channels."""
+    xp, pixels = backend.xp, piece.pixels
+    n, size, stored = pixels.shape
+    if stored == 1:
+        return piece._replace(pixels=pixels.reshape(n, size))
+    dtype = pixels.dtype if batch.narrow or pixels.dtype.kind == "f" else np.dtype(np.float64)
+    if batch.channels == 3:
+        grey = xp.empty((n, size), dtype)
+        constants = {"STEP": stored, "NARROW": batch.narrow, "level": dtype.type}
+        backend.run(colour.to_grey, (n, parts_of(size)), pixels.reshape(n, -1), grey, **constants)
+        return piece._replace(pixels=grey)
+    with np.errstate(all="ignore"):  # pixels that are not finite are invalid anyway
+        total = pixels[..., 0].astype(np.int32 if batch.narrow else np.float64)
+        for c in range(1, batch.channels):
+            total += pixels[..., c]
+        mean = (total + batch.channels // 2) // batch.channels if batch.narrow else total / batch.channels
+    return piece._replace(pixels=mean.astype(dtype))
+
+
+def fuzzy_constants(m: float) -> dict[str, object]:
+    return {"real": np.float64, "SQUARE": m == 2, "TINY": 1e-250, "HUGE": 1e300}
+
+
+class GreyFit:
+    """`centres` is (n, k), ascending; `found`, `steps` and `converged` are (n,). All are on the device."""
+
+    @staticmethod
+    def cost(batch: Batch, settings: Settings) -> int:
+        size = batch.working_dtype.itemsize
+        if tables.is_counted(batch.working_dtype, batch.size):
+            return size * (batch.channels + batch.alpha) + 1 + 28 * 256**size // batch.size
+        return size * (batch.channels + batch.alpha + 3) + 32
+
+    def __init__(self, backend: Backend, batch: Batch, settings: Settings, images: slice, limit: int) -> None:
+        self.backend, self.batch, self.settings = backend, batch, settings
+        self.counted = tables.is_counted(batch.working_dtype, batch.size)
+        # Sorting in pieces may settle on a neighbouring fixed point, so all devices cut at the same size.
+        self.pieces = batch.pieces(backend, images, limit if self.counted else min(limit, WHOLE)).map(
+            self.prepare
+        )
+
+    def prepare(self, piece: Piece) -> Piece:
+        return to_grey(self.backend, self.batch, piece)
+
+    def fit(self, start: np.ndarray | None) -> None:
+        if self.counted:
+            self.solve(tables.counted(self.backend, self.pieces), start)
+        elif self.pieces.count == 1:
+            self.solve(tables.by_sorting(self.backend, next(iter(self.pieces))), start)
+        else:
+            self._solve_thinned(start)
+
+    def solve(self, table: tables.Table, start: np.ndarray | None, used: int = 0) -> None:
+        """`used` iterations have been spent already."""
+        backend, settings, xp, n = self.backend, self.settings, self.backend.xp, len(table.sizes)
+        if start is None:
+            mode = grey_kmeans.MEAN if settings.method == "threshold" else grey_kmeans.SPACED
+            self.centres = xp.empty((n, settings.k))
+        else:
+            mode, self.centres = grey_kmeans.GIVEN, backend.put(np.sort(start))
+        report = xp.empty((3, n), np.int64)
+        if settings.m is None:
+            steps = (settings.max_iter or HARD_STEPS) - used
+            backend.run(
+                grey_kmeans.lloyd, (n, 1), *table, self.centres, report, mode, steps, settings.tol or 0.0
+            )
+        else:  # from given centres, or else from K-means
+            steps = HARD_STEPS if start is None else 0
+            backend.run(grey_kmeans.lloyd, (n, 1), *table, self.centres, report, mode, steps, 0.0)
+            backend.run(
+                grey_fcm.fuzzy_lloyd,
+                (n, 1),
+                *table,
+                self.centres.reshape(n, -1, 1),
+                xp.empty((n, settings.k, 2)),
+                report,
+                settings.m,
+                settings.max_iter or FUZZY_STEPS,
+                -1.0 if settings.tol is None else settings.tol,
+                **fuzzy_constants(settings.m),
+            )
+        self.found, self.steps, self.converged = report[FOUND], report[STEPS], report[CONVERGED]
+
+    def _solve_thinned(self, start: np.ndarray | None) -> None:
+        """Solve on a thinned table, and again with all levels near the cuts, until the cuts stay there."""
+        cuts, used = np.empty(0), 0
+        while True:
+            table, kept = tables.thinned(self.backend, self.pieces, cuts)
+            self.solve(table, start, used)
+            used += int(self.steps[0])
+            start = self.backend.get(self.centres)
+            cuts = start[0, :-1] / 2 + start[0, 1:] / 2
+            exact = ((kept[:, 0] <= cuts) & (cuts < kept[:, 1])).all()
+            if exact or self.settings.m is not None or used >= (self.settings.max_iter or HARD_STEPS):
+                self.steps[0] = used
+                return
+
+    def label(self, piece: Piece, labels: Array) -> None:
+        self.backend.label_levels(piece.pixels, self.centres, self.found, labels)

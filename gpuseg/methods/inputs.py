@@ -1,0 +1,128 @@
+"""Whatever a user passes as `images`, as batches of equal images."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import replace
+from numbers import Integral
+from os import PathLike
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ..backends import backend_of
+from ..picture import Picture
+from ..rules.team import Array
+from .batch import Batch
+
+MOST_CHANNELS = 256
+DLPACK_CUDA = (2, 13)  # device and managed memory
+R = TypeVar("R")
+
+
+def as_array(value: Any, name: str) -> Array:
+    """A NumPy or CuPy array on the same memory."""
+    if type(value) is np.ndarray:
+        return value
+    if isinstance(value, str | bytes | PathLike):
+        raise TypeError(f"{name} must be an array, got the path {value!r}: open it with gpuseg.read")
+    if getattr(value, "requires_grad", False):
+        value = value.detach()
+    if hasattr(value, "__dlpack_device__") and value.__dlpack_device__()[0] in DLPACK_CUDA:
+        import cupy
+
+        return value if isinstance(value, cupy.ndarray) else cupy.from_dlpack(value)
+    if getattr(value, "mode", None) in ("P", "PA", "CMYK", "YCbCr", "HSV", "LA"):
+        value = value.convert("RGBA")  # a Pillow image whose array would not be its colours
+    return np.asarray(value)
+
+
+def _channels_last(pixels: Array, channel_axis: Any) -> Array:
+    if channel_axis == "auto":
+        channel_axis = -1 if pixels.ndim > 2 and pixels.shape[-1] in (3, 4) else None
+    if pixels.ndim < (2 if channel_axis is None else 3):
+        needed = "(..., H, W)" if channel_axis is None else "(..., H, W) and a channel axis"
+        raise ValueError(f"images must have shape {needed}, got shape {pixels.shape}")
+    if channel_axis is None:
+        return pixels[..., None]
+    if not isinstance(channel_axis, Integral) or not -pixels.ndim <= int(channel_axis) < pixels.ndim:
+        raise ValueError(
+            f"channel_axis must be 'auto', None or from {-pixels.ndim} to {pixels.ndim - 1}, got {channel_axis!r}"
+        )
+    axis = int(channel_axis) % pixels.ndim
+    return pixels.transpose(*(a for a in range(pixels.ndim) if a != axis), axis)
+
+
+def as_batch(images: Any, channel_axis: Any, roi: Any, *, alpha: bool = True) -> Batch:
+    """One array or `Picture`. With `alpha`, the last of an array's four channels is opacity."""
+    masks, peak = [], None
+    if isinstance(images, Picture):
+        masks, peak = [] if images.valid is None else [images.valid], images.peak
+        images, channel_axis, alpha = images.pixels, images.channel_axis, False
+    pixels = _channels_last(as_array(images, "images"), channel_axis)
+    if pixels.dtype.kind not in "buif":
+        raise TypeError(f"images must be of a bool, integer or float type, got {pixels.dtype}")
+    if 0 in pixels.shape[-3:-1]:
+        raise ValueError(f"images must be at least 1 x 1 pixels, got {pixels.shape[-3]} x {pixels.shape[-2]}")
+    if not 1 <= pixels.shape[-1] <= MOST_CHANNELS:
+        raise ValueError(f"images must have 1 to {MOST_CHANNELS} channels, got {pixels.shape[-1]}")
+    shape = pixels.shape[:-1]
+    if isinstance(images, np.ma.MaskedArray) and images.mask is not np.ma.nomask:
+        masks.append(~_channels_last(images.mask, channel_axis).any(-1))
+    if roi is not None:
+        masks.append(_as_roi(roi, shape))
+    alpha = alpha and pixels.shape[-1] == 4
+    return Batch(pixels, tuple(masks), shape, pixels.dtype, pixels.shape[-1] - alpha, alpha, peak)
+
+
+def _as_roi(roi: Any, shape: tuple[int, ...]) -> Array:
+    roi = as_array(roi, "roi")
+    if roi.dtype.kind not in "buif":
+        raise TypeError(f"roi must be of a bool, integer or float type, got {roi.dtype}")
+    fits = 2 <= roi.ndim <= len(shape) and roi.shape[-2:] == shape[-2:]
+    if not fits or any(a not in (1, b) for a, b in zip(roi.shape[::-1], shape[::-1], strict=False)):
+        shapes = " or ".join(map(str, dict.fromkeys([shape[-2:], shape])))
+        raise ValueError(f"roi must have shape {shapes}, got shape {roi.shape}")
+    return backend_of(roi).xp.broadcast_to(roi, shape)
+
+
+def is_list(images: Any) -> bool:
+    """A list of images, as against one image written as nested lists."""
+    return isinstance(images, list | tuple) and not (images and np.isscalar(_first_of_first(images)))
+
+
+def _first_of_first(images: list[Any] | tuple[Any, ...]) -> Any:
+    first = images[0]
+    return first[0] if isinstance(first, list | tuple) and first else first
+
+
+def for_batches(
+    images: Any, channel_axis: Any, roi: Any, method: Callable[[list[Batch]], list[R]], *, alpha: bool = True
+) -> R | list[R]:
+    """Apply `method` to `images`. Equal images of a list share a batch, whose result is then indexed."""
+    if not is_list(images):
+        return method([as_batch(images, channel_axis, roi, alpha=alpha)])[0]
+    rois = roi if is_list(roi) else [roi] * len(images)
+    if len(rois) != len(images):
+        raise ValueError(f"roi must be one mask or a list of {len(images)}, got a list of {len(rois)}")
+    singles = [as_batch(one, channel_axis, its, alpha=alpha) for one, its in zip(images, rois, strict=True)]
+    groups = defaultdict(list)
+    for i, one in enumerate(singles):
+        kind = (one.pixels.shape, one.dtype, one.alpha, one.peak, one.home, *map(type, one.masks))
+        groups[i if one.lead else kind].append(i)
+    batches = [_joined([singles[i] for i in group]) for group in groups.values()]
+    results: list[Any] = [None] * len(singles)
+    outcomes: list[Any] = method(batches)
+    for group, outcome in zip(groups.values(), outcomes, strict=True):
+        for place, i in enumerate(group):
+            results[i] = outcome if len(group) == 1 else outcome[place]
+    return results
+
+
+def _joined(singles: list[Batch]) -> Batch:
+    first = singles[0]
+    if len(singles) == 1:
+        return first
+    masks = tuple(map(list, zip(*(one.masks for one in singles), strict=True)))
+    return replace(
+        first, pixels=[one.pixels for one in singles], masks=masks, shape=(len(singles), *first.shape)
+    )

@@ -1,0 +1,121 @@
+"""What every method returns."""
+
+import operator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..rules.team import Array
+from . import derived, display
+from .arguments import Settings
+from .batch import Batch
+
+
+class Segmentation:
+    """The masks and fits of a batch of images. Arrays are on the input's device; `...` is its batch shape.
+
+    `result[i]` is the result of `images[i]`. The methods look at the input again, so leave it unchanged
+    until you have called them.
+
+    Attributes
+    ----------
+    mask : bool (..., H, W), the foreground. With two clusters it may share its memory with `labels`.
+    labels : uint8 (..., H, W), 0 to k - 1 from the darkest centre to the lightest; 0 at invalid pixels.
+    centers : float64 (..., k) in the input's units for grey, (..., k, C) in the colour space's for colour.
+    threshold : float64 (...), the mean of the two highest centres; None for colour.
+    k : (...), the clusters that each image has. If it has fewer values than were asked for, its lightest
+        centre fills the rest of `centers`.
+    n_iter, converged : (...), the iterations used, and whether the centres had then stopped moving.
+    """
+
+    def __init__(
+        self,
+        *,
+        labels: Array,
+        centers: Array,
+        k: Array,
+        n_iter: Array,
+        converged: Array,
+        batch: Batch,
+        settings: Settings,
+        mask: Array | None,
+        colours: np.ndarray | None,
+    ) -> None:
+        self.labels, self.centers = labels, centers
+        self.k, self.n_iter, self.converged = _scalar(k), _scalar(n_iter), _scalar(converged)
+        self._batch, self._settings, self._colours = batch, settings, colours
+        if mask is not None:
+            self.mask = mask
+
+    @cached_property
+    def mask(self) -> Array:
+        if self._settings.k == 2:
+            return self.labels.view(bool)
+        home = self._batch.home
+        with home.current():
+            top = home.xp.asarray(home.xp.maximum(self.k - 1, 1)).astype(np.uint8)
+            return self.labels == top[..., None, None]
+
+    @cached_property
+    def threshold(self) -> Array | None:
+        if self._colours is not None:
+            return None
+        xp, top = self._batch.home.xp, self.centers[..., -1]
+        with self._batch.home.current():
+            below = xp.where(self.centers < top[..., None], self.centers, self.centers[..., :1]).max(-1)
+            middle = below * 0.5 + top * 0.5
+            return _scalar(xp.where(middle < top, middle, below))
+
+    def __len__(self) -> int:
+        if not self._batch.lead:
+            raise TypeError("the result of a single image has no length")
+        return self._batch.lead[0]
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __getitem__(self, i: int) -> "Segmentation":
+        i = range(len(self))[operator.index(i)]
+        mask = vars(self).get("mask")
+        return Segmentation(
+            labels=self.labels[i],
+            centers=self.centers[i],
+            k=self.k[i],
+            n_iter=self.n_iter[i],
+            converged=self.converged[i],
+            batch=self._batch[i],
+            settings=self._settings,
+            mask=None if mask is None else mask[i],
+            colours=None if self._colours is None else self._colours[i],
+        )
+
+    def __repr__(self) -> str:
+        size = " x ".join(map(str, self.labels.shape))
+        return f"<Segmentation of {size} by {self._settings.method}, k={self._settings.k}>"
+
+    def memberships(self) -> Array:
+        """float32 (..., k, H, W): how much each pixel belongs to each cluster of `fcm`; 0 at invalid pixels."""
+        if self._settings.m is None:
+            raise ValueError(f"memberships come from fcm, not from {self._settings.method}")
+        return derived.memberships(self._batch, self._settings, self.centers, self.k, self._colours is None)
+
+    def quantized(self) -> Array:
+        """The images, in their own type, with each pixel replaced by its centre. Channels come last."""
+        return derived.quantized(self._batch, self._settings, self.labels, self.centers, self._colours)
+
+    def overlay(self) -> np.ndarray:
+        """uint8 RGB (..., H, W, 3) on the host: the images with the foreground tinted and outlined."""
+        return display.overlay(self._rgb(), self._batch.home.get(self.mask))
+
+    def cutout(self) -> np.ndarray:
+        """uint8 RGBA (..., H, W, 4) on the host: the images, transparent outside the foreground."""
+        return np.concatenate([self._rgb(), self._batch.home.get(self.mask)[..., None] * np.uint8(255)], -1)
+
+    def _rgb(self) -> np.ndarray:
+        return derived.as_rgb(self._batch)
+
+
+def _scalar(array: Any) -> Any:
+    """A NumPy scalar for a single image; CuPy has none, and keeps its 0-d array."""
+    return array[()] if array.ndim == 0 else array

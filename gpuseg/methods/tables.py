@@ -1,0 +1,104 @@
+"""Summarise grey pixels as tables of levels: by counting narrow integers, and by sorting the rest."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..backends.protocol import Backend
+from ..rules import tables
+from ..rules.team import Array
+from .batch import Piece, Pieces
+
+SORT_BELOW = 1 << 13  # 16-bit pixels so few are sorted sooner than 65,536 bins are read
+THINNED = 1 << 20  # levels kept of an image that is sorted in several pieces
+
+
+class Table(NamedTuple):
+    """See `rules.tables`."""
+
+    values: Array
+    counts: Array
+    totals: Array
+    sizes: Array
+
+
+def is_counted(dtype: np.dtype[Any], size: int) -> bool:
+    return dtype.kind != "f" and (dtype.itemsize == 1 or (dtype.itemsize == 2 and size >= SORT_BELOW))
+
+
+def _tabulate(backend: Backend, source: Array, lowest: int, sizes: Array, is_sorted: bool) -> Table:
+    xp, (n, most) = backend.xp, source.shape
+    table = Table(xp.empty((n, most)), xp.empty((n, most + 1), np.int64), xp.empty((n, most + 1)), sizes)
+    backend.run(tables.tabulate, (n, 1), source, lowest, *table, SORTED=is_sorted)
+    return table
+
+
+def counted(backend: Backend, pieces: Pieces) -> Table:
+    total: Any = None
+    for piece in pieces:
+        counts = backend.count_levels(piece.pixels.view(f"u{piece.pixels.itemsize}"), piece.valid)
+        total = counts if total is None else total.astype(np.int64, copy=False) + counts
+    lowest = -(total.shape[1] // 2) if piece.pixels.dtype.kind == "i" else 0
+    return _tabulate(backend, total, lowest, backend.xp.empty(pieces.n, np.int64), False)
+
+
+def by_sorting(backend: Backend, piece: Piece) -> Table:
+    xp, pixels = backend.xp, piece.pixels
+    if piece.valid is None:
+        sizes = xp.full(len(pixels), piece.size, np.int64)
+        pixels = pixels.copy()
+    else:
+        sizes = piece.valid.sum(1, dtype=np.int64)
+        last = np.inf if pixels.dtype.kind == "f" else np.iinfo(pixels.dtype).max
+        pixels = xp.where(piece.valid, pixels, pixels.dtype.type(last))
+    pixels.sort(axis=1)
+    return _tabulate(backend, pixels, 0, sizes, True)
+
+
+def thinned(backend: Backend, pieces: Pieces, cuts: np.ndarray) -> tuple[Table, np.ndarray]:
+    """One bounded table for an image too large to sort at once.
+
+    Runs of levels are merged at their mean, except around `cuts`. Also returns, for each cut, the range in
+    which every level was kept: clusters that part there have their true sizes and means.
+    """
+    budget = max(THINNED // pieces.count, 1 << 12)
+    kept = np.tile([-np.inf, np.inf], (max(1, len(cuts)), 1))
+    means, weights = [np.empty(0)], [np.empty(0)]
+    for piece in pieces:
+        table = by_sorting(backend, piece)
+        size = int(table.sizes[0])
+        values, counts, totals = (backend.get(column[0, : size + 1]) for column in table[:3])
+        values = values[:size]
+        edges = np.arange(size + 1)
+        if size > budget:
+            reach = budget // 4 // len(kept)
+            near = np.searchsorted(values, cuts, "right")[:, None] + np.arange(-reach, reach + 1)
+            share = np.linspace(0, 1, budget // 4)
+            by_value = np.searchsorted(values, values[0] * (1 - share) + values[-1] * share)
+            by_rank = (share * size).astype(np.int64)
+            edges = np.unique(np.r_[near.ravel(), by_value, by_rank, edges[:256], edges[-256:]].clip(0, size))
+            if len(cuts):
+                low, high = near[:, 0], near[:, -1] - 1
+                kept[:, 0] = np.maximum(kept[:, 0], np.where(low > 0, values[low.clip(0)], -np.inf))
+                kept[:, 1] = np.minimum(
+                    kept[:, 1], np.where(high < size, values[high.clip(max=size - 1)], np.inf)
+                )
+            else:
+                kept[:] = np.nan
+        weights.append(np.diff(counts[edges]))
+        mean = np.diff(totals[edges]) / weights[-1] / tables.SHRINK
+        means.append(mean.clip(values[edges[:-1]], values[edges[1:] - 1]))
+    levels, which = np.unique(np.concatenate(means), return_inverse=True)
+    return from_levels(backend, levels, np.bincount(which, np.concatenate(weights))), kept
+
+
+def from_levels(backend: Backend, levels: np.ndarray, weights: np.ndarray) -> Table:
+    """The table of one problem with these ascending levels."""
+    table = Table(
+        backend.put(np.r_[levels, 0.0][None]),
+        backend.put(np.r_[0, np.cumsum(weights), 0][None], np.int64),
+        backend.xp.empty((1, len(levels) + 2)),
+        backend.put(np.array([len(levels)], np.int64)),
+    )
+    backend.run(tables.total_up, (1, 1), *table)
+    return table

@@ -1,0 +1,106 @@
+"""Fuzzy c-means on a tile of points: u_j is proportional to d_j^(-2 / (m - 1)), and a point weighs u_j^m."""
+
+from typing import Any
+
+from .team import LANES, Array, Number, Task, at, f32, f64, index, place, power, scratch, team_sum, vectorize
+
+real: Any = f32  # the type of points and distances
+CHANNELS = 1
+WIDTH = 256  # points in a tile
+POINTS = 256  # CHANNELS * WIDTH
+SQUARE = True  # m is 2, which needs no powers
+TINY = 1e-12  # added to squared distances, so that a point on a centre belongs to it and stays finite
+HUGE = 1e30
+FIRST = 0  # channels before this one are averaged, but play no part in distances
+
+
+def squared(points: Array, t: Number, centre: Array) -> Number:
+    total = real(TINY)
+    for c in range(FIRST, CHANNELS):
+        gap = points[c * WIDTH + t] - real(centre[c])
+        total += gap * gap
+    return min(total, real(HUGE))
+
+
+def closeness(distance: Number, nearest: Number, m: Number) -> Number:
+    """A membership before normalising. Relative to the nearest centre, so that no power overflows."""
+    if SQUARE:
+        return real(1) / distance
+    else:
+        return real(power(f32(nearest / distance), f32(1) / f32(m - f64(1))))
+
+
+def normalise(
+    points: Array, centres: Array, k: Number, m: Number, nearest: Array, scale: Array, lane: Number
+) -> None:
+    """Fill `nearest` and `scale`, so that a membership is `closeness(distance, nearest, m) * scale`."""
+    for s in range(WIDTH // LANES):
+        nearest[s * LANES + lane] = real(HUGE)
+        scale[s * LANES + lane] = real(0)
+    if not SQUARE:
+        for j in range(k):
+            centre = centres[j]
+            for s in range(WIDTH // LANES):
+                t = s * LANES + lane
+                nearest[t] = min(nearest[t], squared(points, t, centre))
+    for j in range(k):
+        centre = centres[j]
+        for s in range(WIDTH // LANES):
+            t = s * LANES + lane
+            scale[t] += closeness(squared(points, t, centre), nearest[t], m)
+    for s in range(WIDTH // LANES):
+        scale[s * LANES + lane] = real(1) / scale[s * LANES + lane]
+
+
+def add_tile(
+    points: Array, weights: Array, centres: Array, k: Number, m: Number, sums: Array, lane: Number
+) -> None:
+    """Add the weighted offsets from centre j to `sums[j, :-1]`, and the weights to `sums[j, -1]`, on lane 0."""
+    nearest = scratch(real, WIDTH)
+    scale = scratch(real, WIDTH)
+    pulls = scratch(real, WIDTH)
+    normalise(points, centres, k, m, nearest, scale, lane)
+    for j in range(k):
+        centre = centres[j]
+        out = sums[j]
+        total = real(0)
+        for s in range(WIDTH // LANES):
+            t = s * LANES + lane
+            u = closeness(squared(points, t, centre), nearest[t], m) * scale[t]
+            if SQUARE:
+                pulls[t] = weights[t] * u * u
+            else:
+                pulls[t] = weights[t] * real(power(f32(u), f32(m)))
+            total += pulls[t]
+        weight = team_sum(total)
+        if lane == 0:
+            out[CHANNELS] += f64(weight)
+        for c in range(CHANNELS):
+            total = real(0)
+            for s in range(WIDTH // LANES):
+                t = s * LANES + lane
+                total += pulls[t] * (points[c * WIDTH + t] - real(centre[c]))  # small, so rounding is too
+            moment = team_sum(total)
+            if lane == 0:
+                out[c] += f64(moment)
+
+
+@vectorize(loose=True)
+def memberships(task: Task, planes: Array, centres: Array, found: Array, m: float, out: Array) -> None:
+    """(n, k, size) memberships of (n, CHANNELS, size) points, in parts of WIDTH."""
+    p, part, lane = place(task)
+    points = scratch(real, POINTS)
+    nearest = scratch(real, WIDTH)
+    scale = scratch(real, WIDTH)
+    first = part * WIDTH
+    count = min(WIDTH, index(planes.shape[2]) - first)
+    for c in range(CHANNELS):
+        for t in range(lane, WIDTH, LANES):
+            points[c * WIDTH + t] = real(planes[p, c, at(first + min(t, count - 1))])
+    k = index(found[p])
+    normalise(points, centres[p], k, m, nearest, scale, lane)
+    for j in range(k):
+        centre = centres[p, j]
+        row = out[p, j]
+        for t in range(lane, count, LANES):
+            row[at(first + t)] = f32(closeness(squared(points, t, centre), nearest[t], m) * scale[t])

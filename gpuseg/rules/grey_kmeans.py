@@ -1,0 +1,113 @@
+"""K-means on a table of levels. Iterative thresholding is two-means from another start."""
+
+from .labelling import between
+from .tables import levels_up_to, mean_of
+from .team import LANES, Array, Number, Task, f64, index, magnitude, place, scratch, sync, team_max, vectorize
+
+SPACED, MEAN, GIVEN = 0, 1, 2  # starts
+FOUND, STEPS, CONVERGED = 0, 1, 2  # rows of a report
+
+
+def edge_after(values: Array, size: Number, centre: Array, live: Number, j: Number) -> Number:
+    """The first level beyond cluster j."""
+    if j == live - 1:
+        return size
+    return levels_up_to(values, size, between(centre[j], centre[j + 1]))
+
+
+def refill(values: Array, size: Number, centre: Array, edge: Array, k: Number) -> None:
+    """Drop the empty clusters, and start new ones on the levels that lie farthest from their centres."""
+    live = index(0)
+    for j in range(k):
+        if edge[j + 1] > edge[j]:
+            centre[live] = centre[j]
+            live += 1
+    while live < k:
+        widest = f64(-1)
+        seed = f64(0)
+        first = index(0)
+        for j in range(live):
+            last = edge_after(values, size, centre, live, j)
+            for end in range(2 * index(last > first)):
+                value = values[first] if end == 0 else values[last - 1]
+                if magnitude(value - centre[j]) > widest:
+                    widest = magnitude(value - centre[j])
+                    seed = value
+            first = last
+        insert(centre, live, seed)
+        live += 1
+
+
+def insert(ascending: Array, size: Number, value: Number) -> None:
+    while size > 0 and ascending[size - 1] > value:
+        ascending[size] = ascending[size - 1]
+        size -= 1
+    ascending[size] = value
+
+
+@vectorize()
+def lloyd(
+    task: Task,
+    values: Array,
+    counts: Array,
+    totals: Array,
+    sizes: Array,
+    centres: Array,
+    report: Array,
+    start: int,
+    max_iter: int,
+    tol: float,
+) -> None:
+    p, _, lane = place(task)
+    centre = scratch(f64, 256)
+    edge = scratch(index, 256)
+    value = values[p]
+    count = counts[p]
+    total = totals[p]
+    size = index(sizes[p])
+    k = index(centres.shape[1])
+
+    for j in range(lane, k, LANES):
+        if size <= k:  # every level is a cluster, and the last one repeats
+            centre[j] = value[min(j, size - 1)] if size > 0 else f64(0)
+        elif start == SPACED:
+            half_range = value[size - 1] * f64(0.5) - value[0] * f64(0.5)
+            centre[j] = (value[0] * f64(0.5) + (f64(j) + f64(0.5)) * (half_range / f64(k))) * f64(2)
+        elif start == MEAN:
+            centre[j] = mean_of(value, count, total, index(0), size)
+        else:
+            centre[j] = centres[p, j]
+    if lane == 0:
+        edge[0] = index(0)
+    sync()
+
+    steps = 0 if size > k else 1
+    moving = size > k
+    while moving and steps < max_iter:
+        steps += 1
+        for j in range(lane, k, LANES):
+            edge[j + 1] = edge_after(value, size, centre, k, j)
+        sync()
+        shift = f64(0)
+        emptied = 0
+        for j in range(lane, k, LANES):
+            if edge[j + 1] > edge[j]:
+                mean = mean_of(value, count, total, edge[j], edge[j + 1])
+                shift = max(shift, magnitude(mean - centre[j]))
+                centre[j] = mean
+            else:
+                emptied = 1
+        moving = team_max(shift) > tol
+        sync()
+        if team_max(emptied) > 0:
+            if lane == 0:
+                refill(value, size, centre, edge, k)
+            moving = True
+            sync()
+
+    for j in range(lane, k, LANES):
+        centres[p, j] = centre[j]
+    if lane == 0:
+        report[FOUND, p] = min(size, k)
+        report[STEPS, p] = steps
+        report[CONVERGED, p] = index(not moving)

@@ -1,0 +1,63 @@
+"""Give each grey pixel the number of its nearest centre."""
+
+import math
+from typing import Any
+
+from .team import LANES, SPAN, Array, Number, Task, at, f64, i32, index, place, scratch, sync, u8, vectorize
+
+level: Any = f64  # the type that pixels are compared in: their own, if they are integers of up to 16 bits
+TOP: Any = math.inf  # a level that no pixel exceeds
+FLOAT_TOP = math.inf
+CUTS = 256 + 8
+
+
+def between(low: Number, high: Number) -> Number:
+    """The cut between two centres. A pixel on it goes with the lower."""
+    middle = low * f64(0.5) + high * f64(0.5)
+    return middle if middle < high else low
+
+
+def above_eight(value: Number, cuts: Array, j: Number) -> Number:
+    low = u8(value > cuts[j]) + u8(value > cuts[j + 1]) + u8(value > cuts[j + 2]) + u8(value > cuts[j + 3])
+    high = u8(value > cuts[j + 4]) + u8(value > cuts[j + 5]) + u8(value > cuts[j + 6])
+    return u8(low + high + u8(value > cuts[j + 7]))
+
+
+@vectorize(lanes=256)
+def label_levels(task: Task, pixels: Array, centres: Array, found: Array, labels: Array) -> None:
+    """Count the cuts below each pixel, eight to a pass: comparing is SIMD, and looking up is not."""
+    p, part, lane = place(task)
+    cuts = scratch(level, CUTS)
+    count = index(found[p]) - 1
+    for j in range(lane, count + 9, LANES):
+        cuts[j] = level(TOP)
+        if j < count:
+            cut = between(centres[p, j], centres[p, j + 1])
+            if TOP != FLOAT_TOP:
+                cut = f64(i32(cut) - i32(f64(i32(cut)) > cut))  # rounded down
+            cuts[j] = level(cut)
+    sync()
+    row = pixels[p]
+    out = labels[p]
+    first = part * SPAN + lane
+    last = min(part * SPAN + SPAN, index(pixels.shape[1]))
+    if count <= 1:
+        for i in range(first, last, LANES):
+            out[at(i)] = u8(level(row[at(i)]) > cuts[0])
+        return
+    for i in range(first, last, LANES):
+        out[at(i)] = above_eight(level(row[at(i)]), cuts, 0)
+    for j in range(8, count, 8):
+        for i in range(first, last, LANES):
+            out[at(i)] += above_eight(level(row[at(i)]), cuts, j)
+
+
+@vectorize(lanes=256)
+def select(task: Task, labels: Array, chosen: Array, mask: Array) -> None:
+    """`mask = chosen[labels]`, with a row of `chosen` for each image."""
+    p, part, lane = place(task)
+    row = labels[p]
+    wanted = chosen[p]
+    out = mask[p]
+    for i in range(part * SPAN + lane, min(part * SPAN + SPAN, index(labels.shape[1])), LANES):
+        out[at(i)] = wanted[row[at(i)]]

@@ -1,0 +1,143 @@
+"""The start of a colour fit: whole K-means fits on a sample, each from a greedy k-means++ with fixed luck."""
+
+from .colour_kmeans import add_pixels, drop_empty, recentre
+from .features import PACKED, feature, is_valid
+from .fuzzy import CHANNELS, FIRST
+from .team import (
+    LANES,
+    Array,
+    Number,
+    Task,
+    at,
+    f32,
+    f64,
+    i32,
+    i64,
+    index,
+    place,
+    root,
+    sync,
+    team_max,
+    team_sum,
+    vectorize,
+)
+
+SAMPLE = 4096
+CANDIDATES = 3  # drawn for each centre; the one that lowers the error most is kept
+SAMPLE_STEPS = 40
+SETTLED = 0.004  # of the root mean square error
+APART = 33  # packed centres closer than the root of this can lose all their pixels to rounding
+
+
+def squared(planes: Array, i: Number, centre: Array) -> Number:
+    total = f32(0)
+    for c in range(FIRST, CHANNELS):
+        gap = f32(i32(feature(planes, i, c) - centre[c]))
+        total += gap * gap
+    return total
+
+
+def whole(distance: Number) -> Number:
+    """As an integer, so that a sum does not depend on the size of the team."""
+    if PACKED:
+        return i64(i32(distance))
+    else:
+        return i64(distance * f32(1 / 64))
+
+
+def draw(errors: Array, luck: Array, turn: Number, lane: Number) -> Number:
+    """A pixel, with a chance in proportion to its error: `luck` holds reciprocals of exponential variates."""
+    size = index(errors.shape[0])
+    offset = (turn * 977) & (SAMPLE - 1)
+    best = i64(0)
+    for i in range(lane, size, LANES):
+        ticket = i32(root(root(errors[at(i)] * luck[at(offset + i)])) * f32(4096))  # roots, to fit 32 bits
+        best = max(best, i64(ticket) * SAMPLE + i)
+    return index(team_max(best) & (SAMPLE - 1))
+
+
+def copy_pixel(planes: Array, i: Number, centre: Array, lane: Number) -> None:
+    sync()
+    for c in range(lane, CHANNELS, LANES):
+        centre[c] = feature(planes, i, c)
+    sync()
+
+
+def lower(planes: Array, centre: Array, errors: Array, lane: Number) -> None:
+    for i in range(lane, index(errors.shape[0]), LANES):
+        errors[at(i)] = min(errors[at(i)], squared(planes, i, centre))
+
+
+def error_with(planes: Array, centre: Array, errors: Array, lane: Number) -> Number:
+    total = i64(0)
+    for i in range(lane, index(errors.shape[0]), LANES):
+        total += whole(min(errors[at(i)], squared(planes, i, centre)))
+    return team_sum(total)
+
+
+def reset(planes: Array, errors: Array, error: Number, lane: Number) -> None:
+    for i in range(lane, index(errors.shape[0]), LANES):
+        errors[at(i)] = error if is_valid(planes, i) else f32(0)
+
+
+@vectorize()
+def try_start(
+    task: Task, sample: Array, luck: Array, errors: Array, sums: Array, centres: Array, outcome: Array
+) -> None:
+    """One try to a part. `outcome` gets the number of centres and their root mean square error."""
+    p, attempt, lane = place(task)
+    planes = sample[p]
+    error = errors[p, attempt]
+    centre = centres[p, attempt]
+    total = sums[p, attempt]
+    size = index(sample.shape[2])
+    k = index(centres.shape[2])
+    pixels = 0
+    for i in range(lane, size, LANES):
+        pixels += i32(is_valid(planes, i))
+    pixels = team_sum(pixels)
+
+    reset(planes, error, f32(1 << 20), lane)  # the first centre is any valid pixel
+    live = index(0)
+    cost = i64(0)
+    while live < k:
+        chosen = index(-1)
+        for candidate in range(CANDIDATES if live > 0 else 1):
+            i = draw(error, luck, (attempt * 256 + live) * CANDIDATES + candidate, lane)
+            sync()
+            if error[i] >= f32(APART):
+                copy_pixel(planes, i, centre[live], lane)
+                with_it = error_with(planes, centre[live], error, lane)
+                if chosen < 0 or with_it < cost:
+                    chosen = i
+                    cost = with_it
+        if chosen < 0:
+            break
+        copy_pixel(planes, chosen, centre[live], lane)
+        if live == 0:
+            reset(planes, error, f32(1e30), lane)
+        lower(planes, centre[live], error, lane)
+        live += 1
+
+    settled = root_mean(cost, pixels) * f64(SETTLED)
+    for _ in range(SAMPLE_STEPS * index(live > 0)):
+        add_pixels(planes, index(0), size, centre, live, total, lane)
+        sync()
+        shift = recentre(total, centre, live, lane)
+        sync()
+        if f64(shift) <= settled:
+            break
+
+    reset(planes, error, f32(1e30), lane)
+    for j in range(live):
+        lower(planes, centre[j], error, lane)
+    if live > 0:
+        cost = error_with(planes, centre[0], error, lane)
+    sync()
+    if lane == 0:
+        outcome[p, attempt, 0] = f64(drop_empty(total, centre, live))
+        outcome[p, attempt, 1] = root_mean(cost, pixels)
+
+
+def root_mean(cost: Number, pixels: Number) -> Number:
+    return root(f64(cost) * (f64(1) + f64(63) * f64(not PACKED)) / f64(max(pixels, 1)))
