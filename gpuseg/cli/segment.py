@@ -60,7 +60,7 @@ def segment(
     ] = None,
     color_space: Annotated[
         str | None,
-        _option("Method", "For colour images: lab, ab, rgb or gray. Default: lab.", metavar="SPACE"),
+        _option("Method", "For colour images: lab, ab, rgb, gray or raw. Default: lab.", metavar="SPACE"),
     ] = None,
     init: Annotated[
         str | None,

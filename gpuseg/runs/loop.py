@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from threading import Event
 
 from .. import __version__, backends, files
+from ..backends import threads
 from .discover import Inputs, Source, discover, no_images
 from .errors import RunError, Stopped
 from .folder import locked, prepare, refuse_inputs_among_outputs, remove_temporaries
@@ -147,4 +148,8 @@ def _choose_device(job: Job, sources: list[Source]) -> backends.Choice:
             pixels = int(pixels * picture.pixels.size / channels / source.facts[0])
             work = "grey" if channels == 1 else "colour"
             break
-    return backends.choose(job.device, pixels, work)
+    try:
+        threads.count()  # checks GPUSEG_THREADS
+        return backends.choose(job.device, pixels, work)
+    except ValueError as error:
+        raise RunError(str(error)) from error

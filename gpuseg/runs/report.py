@@ -58,7 +58,9 @@ def write_report(journal: Journal, job: Job, manifest: dict[str, Any]) -> None:
         "Unusual foreground share": [keys[i] for i in _unusual(share)],
         "Fits that did not converge": unconverged,
     }
-    sample = spread(drawn or keys, SAMPLE)
+    sample = spread(drawn, SAMPLE)
+    if len(sample) < SAMPLE:  # some of those that the run picked have failed
+        sample = sorted(sample + spread([key for key in keys if key not in sample], SAMPLE - len(sample)))
     shown = {
         key: journal[key] for key in {*sample, *(k for kind in outliers.values() for k in kind[:_OUTLIERS])}
     }

@@ -22,7 +22,7 @@ class SegmentJob(Job):
 
     @property
     def folders(self) -> tuple[str, ...]:
-        labels = ["labels"] if self.settings.get("k", 2) != 2 else []
+        labels = ["labels"] if self.settings.get("k", 2) > 2 else []
         return ("masks", *labels, *self.settings["save"])
 
     @property
@@ -32,7 +32,7 @@ class SegmentJob(Job):
     def suffix(self, folder: str, picture: Picture) -> str:
         pixels = picture.pixels
         fits_png = pixels.dtype in (bool, np.uint8, np.uint16) and pixels.shape[2:] in ((), (3,))
-        if folder == "memberships" or (folder in ("quantized", "cutouts") and not fits_png):
+        if folder == "memberships" or (folder == "quantized" and not fits_png):
             return ".tif"
         return super().suffix(folder, picture)
 
