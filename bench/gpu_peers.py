@@ -1,0 +1,73 @@
+"""The peers on the GPU. Each imports its library when called, since any of them may be absent.
+
+Colour peers take float32 Lab `points` (images, pixels, 3) and `start` (images, k, 3) from the host, and
+return a fit for `Bench.iteration_rate`.
+"""
+
+import os
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+Fit = Callable[[int], int]
+
+
+def cucim_masks(images: Any) -> list[Any]:
+    from cucim.skimage.filters import threshold_isodata
+
+    return [image > threshold_isodata(image) for image in images]
+
+
+def flash_kmeans(points: np.ndarray, start: np.ndarray) -> Fit:
+    import torch
+
+    # The package's own export falls back to slow PyTorch in silence.
+    from flash_kmeans.kmeans_triton_impl import batch_kmeans_Euclid
+
+    x, first = torch.as_tensor(points, device="cuda"), torch.as_tensor(start, device="cuda")
+
+    def fit(max_iter: int) -> int:
+        *_, n_iter = batch_kmeans_Euclid(x, start.shape[1], max_iter, tol=0.0, init_centroids=first.clone())
+        return n_iter * len(x)
+
+    return fit
+
+
+def fused_jax(points: np.ndarray, start: np.ndarray, fuzzy: bool) -> Fit:
+    """One `jax.jit` loop, unrolled over clusters and planar channels so that XLA can fuse an iteration."""
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # the GPU is shared with CuPy
+    import jax
+    import jax.numpy as jnp
+
+    def weights(distances: list[Any]) -> list[Any]:
+        if fuzzy:  # m = 2
+            closeness = [1 / (distance + 1e-9) for distance in distances]
+            scale = 1 / sum(closeness)
+            return [jnp.square(each * scale) for each in closeness]
+        least, nearest = distances[0], jnp.zeros(distances[0].shape, jnp.int8)
+        for cluster, distance in enumerate(distances[1:], 1):
+            least, nearest = jnp.minimum(least, distance), jnp.where(distance < least, cluster, nearest)
+        return [(nearest == cluster).astype(jnp.float32) for cluster in range(len(distances))]
+
+    def run(planes: Any, centres: Any, max_iter: int) -> Any:
+        def mean(weight: Any) -> Any:
+            return jnp.stack([(weight * plane).sum(1) for plane in planes]) / (weight.sum(1) + 1e-9)
+
+        def step(_: int, old: Any) -> Any:  # (k, 3, images)
+            distances = [sum(jnp.square(planes[c] - centre[c, :, None]) for c in range(3)) for centre in old]
+            return jnp.stack([mean(weight) for weight in weights(distances)])
+
+        return jax.lax.fori_loop(0, max_iter, step, centres)
+
+    # A static count spares the loop a wait for the device in every iteration.
+    compiled = jax.jit(run, static_argnums=2)
+    gpu = jax.devices("gpu")[0]  # raises, where JAX would otherwise run on the CPU
+    planes = jax.device_put(np.ascontiguousarray(points.transpose(2, 0, 1)), gpu)
+    first = jax.device_put(np.ascontiguousarray(start.transpose(1, 2, 0)), gpu)
+
+    def fit(max_iter: int) -> int:
+        compiled(planes, first, max_iter).block_until_ready()
+        return max_iter * len(points)
+
+    return fit

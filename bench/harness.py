@@ -1,0 +1,138 @@
+"""What all benchmarks share: options, equal threads, timing and the table."""
+
+import argparse
+import os
+import platform
+import re
+import statistics
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from importlib import metadata
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from threadpoolctl import threadpool_limits
+
+from gpuseg.backends import choice, threads
+
+from .inputs import CYCLE
+
+ENOUGH = 3.0  # seconds of timed runs after which a slow call is not repeated
+FEW, MANY = 2, 18  # the iteration limits whose difference gives a rate per iteration
+
+
+class Row(NamedTuple):
+    """One comparison. The rates are functions, so that a row that is filtered out costs nothing."""
+
+    name: str
+    ours: Callable[[], float]
+    peer: str = ""
+    theirs: Callable[[], float] | None = None
+    target: float | None = None  # the least ratio to the peer or, with no peer, the least rate
+    unit: str = "px/s"
+    note: Callable[[], str] = str
+
+
+class Bench:
+    def __init__(self, description: str | None, argv: Sequence[str] | None = None) -> None:
+        parser = argparse.ArgumentParser(description=description)
+        add = parser.add_argument
+        add("rows", nargs="?", default="", type=re.compile, help="only rows whose name matches this pattern")
+        add("--threads", type=positive, default=threads.count(), help="for gpuseg and the peers alike")
+        add("--repeats", type=positive, default=5, help="timed runs after the warm-up (default 5)")
+        add("--shrink", type=positive, default=1, help="divide sides and batch lengths, for a quick check")
+        self.options = parser.parse_args(argv)
+        self.threads: int = self.options.threads
+        self.sync: Callable[[], object] = lambda: None  # a GPU benchmark puts its wait here
+        os.environ["GPUSEG_THREADS"] = str(self.threads)
+
+    def size(self, count: int, side: int) -> tuple[int, int]:
+        """A batch's length, in whole cycles of pictures, and its images' side, after --shrink."""
+        return max(count // self.options.shrink // CYCLE, 1) * CYCLE, max(side // self.options.shrink, 8)
+
+    def timed(self, call: Callable[[], Any]) -> tuple[float, Any]:
+        """The median seconds of `call`, and what its warm-up run returned."""
+        result, times = call(), []
+        self.sync()
+        while len(times) < self.options.repeats and sum(times) < ENOUGH:
+            began = time.perf_counter()
+            kept = call()
+            self.sync()
+            times.append(time.perf_counter() - began)
+            del kept  # freeing the output is timed for neither side
+        return statistics.median(times), result
+
+    def rate(self, work: float, call: Callable[[], Any]) -> float:
+        return work / self.timed(call)[0]
+
+    def iteration_rate(self, pixels: int, fit: Callable[[int], Any]) -> float:
+        """Pixel-iterations a second, with set-up and labelling cancelled out.
+
+        `fit(max_iter)` returns the iterations that it ran, added up over its images of so many `pixels`.
+        """
+        (short, few), (long, many) = self.timed(lambda: fit(FEW)), self.timed(lambda: fit(MANY))
+        return pixels * (int(many) - int(few)) / (long - short) if long > short else float("nan")
+
+    def each(self, job: Callable[[Any], Any], images: Sequence[Any]) -> list[Any]:
+        """A single-threaded peer's loop over images, on all the threads, keeping every output."""
+        if self.threads == 1:
+            return [job(image) for image in images]
+        shares = [images[first :: self.threads] for first in range(self.threads)]
+        with ThreadPoolExecutor(self.threads) as pool:
+            return list(pool.map(lambda share: [job(image) for image in share], shares))
+
+    def report(self, rows: Iterable[Row], peers: Sequence[str]) -> None:
+        """Measure the chosen rows and print them as Markdown. `peers` are packages, for their versions."""
+        print(f"{'; '.join(self.hardware(peers))}.\n")
+        print(f"Median of up to {self.options.repeats} runs after a warm-up.\n")
+        print("| Benchmark | gpuseg | Peer | Peer's rate | Ratio | Target | Note |\n" + "|---" * 7 + "|")
+        for row in rows:
+            if self.options.rows.search(row.name):
+                with threadpool_limits(self.threads):
+                    print(f"| {' | '.join(cells(row))} |", flush=True)
+
+    def hardware(self, peers: Sequence[str]) -> Iterator[str]:
+        with suppress(OSError):
+            yield from re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[:1]
+        yield platform.system()
+        yield from (f"{name} {found}" for name, found in choice.survey().items() if name != "GPU")
+        for package in ("gpuseg", *peers):
+            with suppress(metadata.PackageNotFoundError):
+                yield f"{package} {metadata.version(package)}"
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError(f"must be at least 1, got {text}")
+    return int(text)
+
+
+def cells(row: Row) -> list[str]:
+    def rate(value: float) -> str:
+        return f"{figure(value / 1e9)} G{row.unit}" if value >= 1e9 else f"{figure(value / 1e6)} M{row.unit}"
+
+    def ratio(value: float) -> str:
+        return f"{figure(value)}x"
+
+    def verdict(value: float, show: Callable[[float], str]) -> str:
+        return (
+            "" if row.target is None else f"{show(row.target)}: {'met' if value >= row.target else 'MISSED'}"
+        )
+
+    ours = row.ours()
+    if row.theirs is None:
+        return [row.name, rate(ours), "", "", "", verdict(ours, rate), row.note()]
+    try:
+        theirs = row.theirs()
+    except Exception as error:  # a peer that is absent or broken must not cost the other rows
+        why = "not installed" if isinstance(error, ModuleNotFoundError) else "failed"
+        target = "" if row.target is None else ratio(row.target)
+        return [row.name, rate(ours), row.peer, why, "", target, " ".join(repr(error).split())[:160]]
+    gain = ours / theirs
+    return [row.name, rate(ours), row.peer, rate(theirs), ratio(gain), verdict(gain, ratio), row.note()]
+
+
+def figure(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
