@@ -48,7 +48,8 @@ class Cpu(Backend):
         return CHUNK_BYTES // cost
 
     def each(self, job: Callable[[T], object], chunks: Sequence[T], resident: bool) -> None:
-        if len(chunks) > 1 and 2 * len(chunks) > threads.available():
+        # Only the caller's thread knows the stream on which data on a GPU is being made.
+        if not resident and len(chunks) > 1 and 2 * len(chunks) > threads.available():
             threads.spread(job, chunks)
         else:  # too few to fill the cores: each kernel spreads itself
             for chunk in chunks:

@@ -49,7 +49,9 @@ class Cuda(Backend):
             self.run(cuda_levels.count_bytes, grid, *_as_words(pixels), size, counts)
         else:
             masked = valid is not None
-            self.run(cuda_levels.count_window, grid, pixels, valid if masked else pixels, counts, MASKED=masked)
+            self.run(
+                cuda_levels.count_window, grid, pixels, valid if masked else pixels, counts, MASKED=masked
+            )
         return counts
 
     def label_levels(self, pixels: Array, centres: Array, found: Array, labels: Array) -> None:

@@ -49,7 +49,7 @@ class Batch:
     @cached_property
     def home(self) -> Backend:
         """Where the pixels lie, and results go."""
-        return backend_of(self.pixels[0] if isinstance(self.pixels, list) else self.pixels)
+        return home_of(self.pixels)
 
     @cached_property
     def working_dtype(self) -> np.dtype[Any]:
@@ -88,11 +88,15 @@ class Batch:
     ) -> Piece:
         """Rows and columns are slices, or two equal arrays that name single pixels."""
         xp, n = backend.xp, images.stop - images.start
-        pixels = move(self._take(self.pixels, images, rows, columns), backend, self.working_dtype)
+
+        def fetch(array: Any, dtype: Any) -> Array:
+            with home_of(array).current():  # picking and stacking are work for the array's own device
+                part = self._take(array, images, rows, columns)
+            return move(part, backend, dtype)
+
+        pixels = fetch(self.pixels, self.working_dtype)
         pixels = pixels.reshape(n, -1, pixels.shape[-1])
-        checks = [
-            move(self._take(m, images, rows, columns), backend, bool).reshape(n, -1) for m in self.masks
-        ]
+        checks = [fetch(mask, bool).reshape(n, -1) for mask in self.masks]
         if self.alpha:
             checks.append(pixels[..., -1] > 0)
         if self.dtype.kind == "f" and not (finite := xp.isfinite(pixels)).all():
@@ -130,6 +134,11 @@ class Pieces:
 
     def map(self, change: Callable[[Piece], Piece]) -> "Pieces":
         return Pieces(lambda: map(change, self), self.n, self.size, self.count)
+
+
+def home_of(array: Any) -> Backend:
+    """The device of an array, or of a list of them."""
+    return backend_of(array[0] if isinstance(array, list) else array)
 
 
 def move(array: Array, backend: Backend, dtype: Any = None) -> Array:

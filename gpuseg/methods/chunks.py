@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from ..backends import backend_named, backend_of, choice, choose, threads
 from ..backends.protocol import Backend
 from ..rules.team import Array
-from .batch import Batch
+from .batch import Batch, home_of
 
 WHOLE = 1 << 24  # an image of up to so many pixels is never cut, unless memory runs out
 SMALLEST = 1 << 14
@@ -41,6 +41,8 @@ def run(backend: Backend, works: Sequence[Work]) -> None:
         if batch.count * batch.size <= WHOLE // 64:
             step = max(step, min(pixels // batch.size, batch.count))  # too little to share out
         chunks += [(work, lo, min(lo + step, batch.count), limit) for lo in range(0, batch.count, step)]
+    if backend.name == "cpu":
+        resident |= any(home_of(mask) is not backend for work in works for mask in work.batch.masks)
     backend.each(lambda chunk: _shrinking(backend, *chunk), chunks, resident)
 
 

@@ -1,5 +1,7 @@
 """Threshold, K-means and FCM of grey levels, for one chunk of images."""
 
+from functools import partial
+
 import numpy as np
 
 from ..backends.protocol import Backend
@@ -52,13 +54,11 @@ class GreyFit:
     def __init__(self, backend: Backend, batch: Batch, settings: Settings, images: slice, limit: int) -> None:
         self.backend, self.batch, self.settings = backend, batch, settings
         self.counted = tables.is_counted(batch.working_dtype, batch.size)
+        self.prepare = partial(to_grey, backend, batch)  # a method would be a cycle that holds the pixels
         # Sorting in pieces may settle on a neighbouring fixed point, so all devices cut at the same size.
         self.pieces = batch.pieces(backend, images, limit if self.counted else min(limit, WHOLE)).map(
             self.prepare
         )
-
-    def prepare(self, piece: Piece) -> Piece:
-        return to_grey(self.backend, self.batch, piece)
 
     def fit(self, start: np.ndarray | None) -> None:
         if self.counted:

@@ -97,7 +97,7 @@ def draw_sample(
     p, _, lane = place(task)
     planes = features[p]
     out = sample[p]
-    stretches = min(total, i64(sample.shape[2]))
+    stretches = min(total, i64(index(sample.shape[2])))
     for s in range(lane, index(stretches), LANES):
         first = i64(s) * total // stretches
         last = i64(s + 1) * total // stretches

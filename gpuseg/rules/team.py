@@ -8,6 +8,7 @@ What both compilers accept, and read the same way:
 
 - Numbers are typed where they are made: `f32(0.5)`, `i64(0)`, `index(array.shape[1])`. A bare float is
   float32 on the GPU and float64 on the CPU; a variable keeps its first type on the GPU.
+- A shape always goes through `index`: `i64` leaves it a C `long`, which CUDA's `min` and `max` refuse.
 - No `abs`, `math`, slices, negative indices, chained comparisons, default arguments or tuples as arguments.
 - Every lane reaches each `sync`, `team_sum` and `team_max`. A lane reads what another wrote only after `sync`.
 - Upper-case globals and type names can be set per launch, as keywords of `Backend.run`. Each set of values is
