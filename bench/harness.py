@@ -54,7 +54,8 @@ class Bench:
 
     def timed(self, call: Callable[[], Any]) -> tuple[float, Any]:
         """The median seconds of `call`, and what its warm-up run returned."""
-        result, times = call(), []
+        times: list[float] = []
+        result = call()
         self.sync()
         while len(times) < self.options.repeats and sum(times) < ENOUGH:
             began = time.perf_counter()
@@ -75,7 +76,7 @@ class Bench:
         (short, few), (long, many) = self.timed(lambda: fit(FEW)), self.timed(lambda: fit(MANY))
         return pixels * (int(many) - int(few)) / (long - short) if long > short else float("nan")
 
-    def each(self, job: Callable[[Any], Any], images: Sequence[Any]) -> list[Any]:
+    def each(self, job: Callable[[Any], Any], images: Any) -> list[Any]:
         """A single-threaded peer's loop over images, on all the threads, keeping every output."""
         if self.threads == 1:
             return [job(image) for image in images]
