@@ -1,8 +1,12 @@
 """Compile a kernel for an H100 as `cuda_compiler` would, with NVRTC and no driver."""
 
+import atexit
 import hashlib
+import re
+import tempfile
 import threading
 from contextlib import ExitStack
+from functools import cache
 from unittest import mock
 
 import cupy
@@ -30,17 +34,31 @@ class Module(function.Module):
         return self.cubin
 
 
+@cache
+def headers(options):
+    folder = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+    atexit.register(folder.cleanup)
+    return folder
+
+
+def registers(binary):
+    """How many each thread needs, from the binary's EIATTR_REGCOUNT record."""
+    return max(count[0] for count in re.findall(rb"(?s)\x04\x2f\x08\x00..\0\0(.)\0\0\0", binary))
+
+
 def cubin(rule, constants, signature, folder):
     """The kernel's sm_90 binary. `folder` keeps binaries by their source, between runs."""
 
-    def compile_once(**request):
-        key = repr((request, cupy.__version__, compiler._get_nvrtc_version()))
+    def compile_once(source, options, **rest):
+        key = repr((source, options, rest, cupy.__version__, compiler._get_nvrtc_version()))
         path = folder / hashlib.sha256(key.encode()).hexdigest()
         module = Module()
         if path.exists():
             module.load(path.read_bytes())
         else:
-            module.load(COMPILE_WITH_CACHE(**request).cubin)
+            if compiler._get_nvrtc_version() >= (12, 8):  # the same binary, without parsing headers again
+                options += ("--pch", f"--pch-dir={headers(options).name}", "--pch-messages=false")
+            module.load(COMPILE_WITH_CACHE(source=source, options=options, **rest).cubin)
             draft = path.with_suffix(f".{threading.get_native_id()}")
             draft.write_bytes(module.cubin)
             draft.replace(path)
@@ -59,4 +77,6 @@ def cubin(rule, constants, signature, folder):
         stack.enter_context(mock.patch.dict("os.environ", CUPY_CACHE_IN_MEMORY="1"))
         for answer in answers:
             stack.enter_context(mock.patch.object(*answer))
-        return COMPILED(rule, constants, signature, 0)
+        binary = COMPILED(rule, constants, signature, 0)
+    assert registers(binary) * vars(rule)["lanes"] <= 1 << 16, "too many registers for one block to launch"
+    return binary
