@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from .batch import Batch
+
 MOST_CLUSTERS = 255
 COLOUR_SPACES = ("lab", "ab", "rgb", "gray", "raw")
 SIDES = ("bright", "dark", "center", "auto")
@@ -61,7 +63,7 @@ def side(foreground: Any) -> str | Colour:
     from PIL.ImageColor import getrgb
 
     try:
-        red, green, blue = getrgb(foreground)[:3]
+        red, green, blue = bytes(getrgb(foreground)[:3])  # Pillow admits 'rgb(300, 0, 0)'
     except (ValueError, TypeError, AttributeError):
         raise ValueError(
             f"foreground must be one of {', '.join(map(repr, SIDES))} or a colour such as 'green' or "
@@ -103,11 +105,11 @@ def settings(
     )
 
 
-def starts(settings: Settings, lead: tuple[int, ...], channels: tuple[int, ...]) -> np.ndarray | None:
+def starts(settings: Settings, batch: Batch, channels: tuple[int, ...]) -> np.ndarray | None:
     """`init` for every image of a batch, flat: (n, k, *channels)."""
     if settings.init is None:
         return None
-    one = (settings.k, *channels)
+    one, lead = (settings.k, *channels), (batch.listed,) if batch.places else batch.lead
     if settings.init.shape not in (one, lead + one):
         if settings.method == "threshold":
             raise ValueError(
@@ -119,4 +121,5 @@ def starts(settings: Settings, lead: tuple[int, ...], channels: tuple[int, ...])
         for centres in settings.init.reshape(-1, *one):
             if len(np.unique(centres, axis=0)) < settings.k:
                 raise ValueError(f"init must hold {settings.k} different centres, got {centres.tolist()}")
-    return np.broadcast_to(settings.init, lead + one).reshape(-1, *one)
+    each = np.broadcast_to(settings.init, lead + one).reshape(-1, *one)
+    return each[list(batch.places)].repeat(batch.count // len(batch.places), 0) if batch.places else each

@@ -33,6 +33,8 @@ class Batch:
     channels: int  # without alpha
     alpha: bool
     peak: float | None
+    places: tuple[int, ...] = ()  # where its images stood in the user's list,
+    listed: int = 0  # which was this long
 
     @property
     def lead(self) -> tuple[int, ...]:
@@ -122,7 +124,7 @@ class Batch:
 
 
 class Pieces:
-    """The pieces of n images of `size` pixels, to go through any number of times. A lone piece is made once."""
+    """The pieces of n images of `size` pixels, to go through repeatedly. A lone piece is made once."""
 
     def __init__(self, walk: Callable[[], Iterator[Piece]], n: int, size: int, count: int) -> None:
         self.n, self.size, self.count = n, size, count

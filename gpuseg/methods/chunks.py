@@ -75,7 +75,7 @@ def store(backend: Backend, target: Array, array: Array) -> None:
 
 @contextmanager
 def writing(backend: Backend, target: Array) -> Iterator[Any]:
-    """An array for kernels to fill, whose content ends in `target`: the target itself, if they can reach it."""
+    """An array for kernels to fill, whose content ends in `target`: that itself, if they can reach it."""
     if backend_of(target) is backend and target.flags.c_contiguous:
         yield target
     else:

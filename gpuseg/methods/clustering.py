@@ -111,8 +111,8 @@ def fcm(
 ) -> Any:
     """Cluster each image's pixels by fuzzy c-means.
 
-    A pixel's membership u of a cluster is proportional to distance^(-2 / (m - 1)), and a centre is the mean of
-    all pixels weighted by u^m. The start is K-means. Labels are the greatest membership, and
+    A pixel's membership u of a cluster is proportional to distance^(-2 / (m - 1)), and a centre is the mean
+    of all pixels weighted by u^m. The start is K-means. Labels are the greatest membership, and
     `Segmentation.memberships()` gives them all.
 
     Parameters

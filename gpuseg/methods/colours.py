@@ -1,6 +1,6 @@
 """K-means and FCM of colours, for one chunk of images."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import Any
 
@@ -64,13 +64,16 @@ class ColourFit:
         settings, n = self.settings, self.pieces.n
         self.max_iter = settings.max_iter or STEPS_ALLOWED
         report, error = np.zeros((3, n), np.int64), np.zeros(n)
-        if start is None or (settings.m is not None and settings.tol is None):
+        if start is None or settings.m is not None:
             sample = self._sample()
             centres, report[FOUND], error = self._best_try(sample)
-        if start is not None:
+        else:
             centres, report[FOUND] = self.encoding.to_centres(start), settings.k
         report[STATE] = np.where(report[FOUND] < settings.k, SHORT, MOVING)
         self._refill(centres, report)
+        if start is not None:  # fuzzy clusters never empty, so an image short of colours keeps those it has
+            enough = report[FOUND, :, None, None] == settings.k
+            centres = np.where(enough, self.encoding.to_centres(start), centres)
 
         if settings.tol is not None:
             tols = settings.tol * self.encoding.zoom
@@ -142,14 +145,11 @@ class ColourFit:
         """Alternate summing and moving centres. Images that have settled are skipped by the kernels."""
         backend, xp, m = self.backend, self.backend.xp, self.settings.m
         n, k, channels = centres.shape
+        extra: tuple[float, ...]
+        constants: Mapping[str, object]
         if m is None:
-            add_up, update, extra, constants = (
-                colour_kmeans.add_up,
-                colour_kmeans.update,
-                (),
-                self.encoding.constants,
-            )
-            centres = np.rint(centres)
+            add_up, update, extra = colour_kmeans.add_up, colour_kmeans.update, ()
+            constants, centres = self.encoding.constants, np.rint(centres)
         else:
             add_up, update, extra = colour_fcm.add_up_fuzzy, colour_fcm.update_fuzzy, (m,)
             constants = fuzzy_constants(self.encoding, m)

@@ -20,7 +20,7 @@ def memberships(batch: Batch, settings: Settings, centres: Array, found: Array, 
     with home.current():
         result = home.xp.empty((batch.count, k, batch.size), np.float32)
         found = home.xp.asarray(found).reshape(-1)
-    on_host = home.get(centres).reshape(batch.count, k, -1)
+    on_host = home.get(centres).reshape(batch.count, k, 1 if is_grey else centres.shape[-1])
 
     def job(backend: Backend, images: slice, limit: int) -> None:
         pieces = batch.pieces(backend, images, limit)
@@ -60,11 +60,13 @@ def quantized(
             white = [whites(home, batch, batch.pieces(home, slice(i, i + 1), chunks.WHOLE)) for i in range(n)]
             with warnings.catch_warnings(action="ignore"):  # a mean may lie just outside the gamut
                 palette = lab2rgb(palette) * np.reshape(white, (n, 1, 1))
-        table = home.put(
-            palette if batch.dtype.kind == "f" else np.rint(palette), batch.dtype.newbyteorder("=")
-        )
+        if batch.dtype.kind != "f":  # 64-bit limits round up as floats, and would wrap
+            limits = np.iinfo(batch.working_dtype)
+            top = limits.max if limits.bits < 64 else np.nextafter(float(limits.max), 0)
+            palette = np.rint(palette).clip(limits.min, top)
+        table = home.put(palette, batch.dtype.newbyteorder("="))
         result = home.xp.empty((n, batch.size, *table.shape[2:]), table.dtype)
-        flat = labels.reshape(n, -1)
+        flat = labels.reshape(n, batch.size)
         for i in range(n):
             for first in range(0, batch.size, chunks.WHOLE):  # `take` widens its indices to 8 bytes
                 part = i, slice(first, first + chunks.WHOLE)
@@ -72,12 +74,18 @@ def quantized(
     return result.reshape(batch.shape + table.shape[2:])
 
 
-def as_rgb(batch: Batch) -> np.ndarray:
-    """The images for display, on the host."""
+def as_rgb(batch: Batch, stretch: bool) -> np.ndarray:
+    """The images for display, on the host. Without `stretch`, RGB of any type keeps its colours."""
+    cpu = backend_named("cpu")
     result = np.empty((batch.count, *batch.shape[-2:], 3), np.uint8)
     for i in range(batch.count):
-        piece = batch.load(backend_named("cpu"), slice(i, i + 1))
+        pieces = batch.pieces(cpu, slice(i, i + 1), batch.size)
+        (piece,) = pieces
         pixels = piece.pixels.reshape(*batch.shape[-2:], -1)[..., : batch.channels]
         valid = None if piece.valid is None else piece.valid.reshape(batch.shape[-2:])
-        result[i] = display.to_rgb(pixels * np.uint8(255) if batch.dtype.kind == "b" else pixels, -1, valid)
+        if batch.dtype.kind == "b":
+            pixels = pixels * np.uint8(255)
+        elif not stretch and batch.channels == 3 and batch.dtype != np.uint8:
+            pixels = display.to_bytes(pixels, 0, whites(cpu, batch, pieces)[0])
+        result[i] = display.to_rgb(pixels, -1, valid)
     return result.reshape(*batch.shape, 3)

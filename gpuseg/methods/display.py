@@ -3,6 +3,13 @@
 import numpy as np
 
 TINT = np.array([255, 0, 200], np.uint8)  # a magenta that few scenes contain
+FILL = 1e30  # values beyond it stand for no data, and would leave the rest without contrast
+
+
+def to_bytes(pixels: np.ndarray, black: float, white: float) -> np.ndarray:
+    with np.errstate(all="ignore"):
+        scaled = (pixels - np.float64(black)) * (255 / ((white - black) or 1))
+        return np.nan_to_num(scaled).clip(0, 255).round().astype(np.uint8)
 
 
 def to_rgb(pixels: np.ndarray, channel_axis: int | None, valid: np.ndarray | None = None) -> np.ndarray:
@@ -11,17 +18,11 @@ def to_rgb(pixels: np.ndarray, channel_axis: int | None, valid: np.ndarray | Non
     if pixels.dtype != np.uint8:
         seen = pixels if valid is None else pixels[valid]
         seen = seen.ravel()[:: max(1, seen.size >> 16) | 1].astype(np.float64)
-        seen = seen[np.isfinite(seen)]
+        seen = seen[abs(seen) < FILL]
         low, high = np.percentile(seen, [0.1, 99.9]) if seen.size else (0, 1)
         if low == high and seen.size:
             low, high = seen.min(), seen.max()
-        with np.errstate(all="ignore"):
-            pixels = (
-                np.nan_to_num((pixels - low) * (255 / ((high - low) or 1)))
-                .clip(0, 255)
-                .round()
-                .astype(np.uint8)
-            )
+        pixels = to_bytes(pixels, low, high)
     if pixels.shape[-1] == 2:
         return pixels[..., [0, 1, 0]]  # magenta and green, as microscopists show two channels
     return pixels if pixels.shape[-1] == 3 else pixels.repeat(3, -1)

@@ -12,20 +12,37 @@ from ..rules.team import Array, parts_of
 from .batch import Batch, Piece, Pieces
 
 RANGE_BITS = 22  # of wide features: sums of 256 squared differences stay exact in float64
+VAST = 1e9  # a least or greatest value beyond this may be a fill value, such as -3.4e38
+MARGIN = 16  # a fill value is encoded at least so many times the others' range away from them
 
 
-def value_range(backend: Backend, batch: Batch, pieces: Pieces) -> tuple[np.ndarray, np.ndarray]:
-    """Each image's least and greatest valid value, over all channels; zeros if it has none."""
+def value_range(
+    backend: Backend, batch: Batch, pieces: Pieces, between: np.ndarray | None = None
+) -> np.ndarray:
+    """(2, n): each image's least and greatest valid value, strictly `between` two; zeros if it has none."""
     low, high = np.full(pieces.n, np.inf), np.full(pieces.n, -np.inf)
     for piece in pieces:
         least = most = piece.pixels[..., : batch.channels]
-        if piece.valid is not None:
-            least, most = (
-                backend.xp.where(piece.valid[..., None], least, fill) for fill in (np.inf, -np.inf)
-            )
+        keep = None if piece.valid is None else piece.valid[..., None]
+        if between is not None:
+            above, below = backend.put(between[..., None, None])
+            inside = (least > above) & (least < below)
+            keep = inside if keep is None else keep & inside
+        if keep is not None:
+            least, most = (backend.xp.where(keep, least, fill) for fill in (np.inf, -np.inf))
         low = np.minimum(low, backend.get(least.min(axis=(1, 2))))
         high = np.maximum(high, backend.get(most.max(axis=(1, 2))))
-    return np.where(low <= high, low, 0), np.where(low <= high, high, 0)
+    return np.where(low <= high, [low, high], 0)
+
+
+def ranges(backend: Backend, batch: Batch, pieces: Pieces) -> tuple[np.ndarray, np.ndarray]:
+    """`value_range`, and the same without fill values, beside which all others would round to one."""
+    full = value_range(backend, batch, pieces)
+    if (abs(full) < VAST).all():
+        return full, full
+    rest = value_range(backend, batch, pieces, np.where(abs(full) < VAST, [[-np.inf], [np.inf]], full))
+    filled = (rest[0] < rest[1]) & (abs(rest).max(0) < abs(full).max(0) / 4096)
+    return full, np.where(filled, rest, full)
 
 
 def white_for(highest: np.ndarray) -> np.ndarray:
@@ -44,7 +61,7 @@ def known_white(batch: Batch) -> float | None:
 
 def whites(backend: Backend, batch: Batch, pieces: Pieces) -> np.ndarray:
     known = known_white(batch)
-    return np.full(pieces.n, known) if known else white_for(value_range(backend, batch, pieces)[1])
+    return np.full(pieces.n, known) if known else white_for(ranges(backend, batch, pieces)[1][1])
 
 
 def to_lab(rgb: np.ndarray) -> np.ndarray:
@@ -59,7 +76,7 @@ def to_lab(rgb: np.ndarray) -> np.ndarray:
 
 
 class Encoding:
-    """How one chunk's pixels become features: `(colour - origin) * zoom`, with an origin and zoom an image."""
+    """How one chunk's pixels become features: `(colour - origin) * zoom`, with each image's own of both."""
 
     def __init__(
         self, backend: Backend, batch: Batch, space: str, pieces: Pieces, wide: bool = False
@@ -68,6 +85,7 @@ class Encoding:
         self.lab = batch.channels == 3 and space in ("lab", "ab")
         self.first = int(self.lab and space == "ab")
         self.packed = batch.channels == 3 and batch.dtype == np.uint8 and not wide
+        self.fills = np.full((2, pieces.n), np.nan)  # each image's low and high fill value, if it has them
         origin: Any
         zoom: Any
         if self.lab:
@@ -79,7 +97,11 @@ class Encoding:
         elif batch.narrow:
             origin, zoom = np.iinfo(batch.working_dtype).min, 2.0 ** (RANGE_BITS - 8 * batch.dtype.itemsize)
         else:
-            origin, high = value_range(backend, batch, pieces)
+            full, rest = ranges(backend, batch, pieces)
+            self.fills[full != rest] = full[full != rest]
+            margin = np.where(full != rest, rest[1] / 2 - rest[0] / 2, 0) * (2 * MARGIN)
+            origin, high = rest[0] - margin[0], rest[1] + margin[1]
+            self.ordinary = rest[0] - margin[0] / 2, rest[1] + margin[1] / 2
             zoom = np.ldexp(1.0, RANGE_BITS - 1 - np.frexp(high / 2 - origin / 2)[1].clip(-900))
         self.origin, self.zoom = np.full(pieces.n, origin, np.float64), np.full(pieces.n, zoom, np.float64)
         self.constants = {"PACKED": self.packed, "CHANNELS": self.channels, "FIRST": self.first}
@@ -121,11 +143,18 @@ class Encoding:
         )
 
     def to_colours(self, centres: np.ndarray) -> np.ndarray:
-        return centres / self.zoom[:, None, None] + self.origin[:, None, None]
+        colours = centres / self.zoom[:, None, None] + self.origin[:, None, None]
+        for side, i in np.argwhere(~np.isnan(self.fills)):
+            beyond = colours[i] > self.ordinary[1][i] if side else colours[i] < self.ordinary[0][i]
+            colours[i, beyond] = self.fills[side, i]
+        return colours
 
     def to_centres(self, colours: np.ndarray) -> np.ndarray:
         """Float centres, from (n, k, channels) colours that may lack the channel that distances ignore."""
         if colours.shape[-1] < self.channels:
             colours = np.pad(colours, ((0, 0), (0, 0), (1, 0)))
-        centres = (colours - self.origin[:, None, None]) * self.zoom[:, None, None]
-        return centres.clip(0, 1023 * features.EIGHTHS) if self.packed else centres.clip(-(1 << 22), 1 << 23)
+        with np.errstate(over="ignore"):
+            centres = (colours - self.origin[:, None, None]) * self.zoom[:, None, None]
+        if self.packed:
+            return centres.clip(0, 1023 * features.EIGHTHS)
+        return centres.clip(np.where(np.isnan(self.fills[0]), -(1 << 22), 0)[:, None, None], 1 << 23)

@@ -39,7 +39,7 @@ class Job:
             raise ValueError(f"color_space='ab' needs 3 channels, got {batch.channels}")
         foreground.check_colour(batch, settings.foreground)
         channels = () if self.grey else (batch.channels - (settings.color_space == "ab"),)
-        self.starts = arguments.starts(settings, batch.lead, channels)
+        self.starts = arguments.starts(settings, batch, channels)
         n, xp = batch.count, batch.home.xp
         with batch.home.current():
             self.labels = xp.empty((n, batch.size), np.uint8)

@@ -79,6 +79,9 @@ def choose(fit: GreyFit | ColourFit, batch: Batch, images: slice) -> np.ndarray:
         if wanted == "center":
             chosen = places == (centre + whole / len(zones)).argmax(1)[:, None]
         else:
+            if (hidden := ~border.any(1)).any():
+                grid = labels[hidden][:, zones == 0].reshape(hidden.sum(), -1, min(GRID, batch.shape[-2]))
+                border[hidden] = _tally(_outermost(grid, len(places)), len(places))
             chosen = live & (places != (border + whole / len(zones)).argmax(1)[:, None])
             inner = chosen & (border * whole.sum(1, keepdims=True) <= whole * border.sum(1, keepdims=True))
             chosen = np.where(inner.any(1, keepdims=True), inner, chosen)
@@ -96,6 +99,13 @@ def _probe(fit: GreyFit | ColourFit, batch: Batch, images: slice) -> tuple[Piece
     if piece.valid is not None:
         labels[~backend.get(piece.valid)] = fit.settings.k
     return piece, labels, zones
+
+
+def _outermost(grid: np.ndarray, invalid: int) -> np.ndarray:
+    """Of (n, a, b) labels, the first valid one along every line from every side: the edge of a roi."""
+    sides = [lines[..., ::way] for lines in (grid, grid.swapaxes(1, 2)) for way in (1, -1)]
+    firsts = [np.take_along_axis(side, (side != invalid).argmax(2)[..., None], 2)[..., 0] for side in sides]
+    return np.concatenate(firsts, 1)
 
 
 def _tally(labels: np.ndarray, k: int, weights: np.ndarray | None = None) -> np.ndarray:

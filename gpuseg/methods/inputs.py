@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
-from numbers import Integral
+from numbers import Integral, Number
 from os import PathLike
 from typing import Any, TypeVar
 
@@ -33,7 +33,10 @@ def as_array(value: Any, name: str) -> Array:
         return value if isinstance(value, cupy.ndarray) else cupy.from_dlpack(value)
     if getattr(value, "mode", None) in ("P", "PA", "CMYK", "YCbCr", "HSV", "LA"):
         value = value.convert("RGBA")  # a Pillow image whose array would not be its colours
-    return np.asarray(value)
+    try:
+        return np.asarray(value)
+    except ValueError as error:
+        raise ValueError(f"{name} must have rows of equal length: {error}") from None
 
 
 def _channels_last(pixels: Array, channel_axis: Any) -> Array:
@@ -44,9 +47,11 @@ def _channels_last(pixels: Array, channel_axis: Any) -> Array:
         raise ValueError(f"images must have shape {needed}, got shape {pixels.shape}")
     if channel_axis is None:
         return pixels[..., None]
-    if not isinstance(channel_axis, Integral) or not -pixels.ndim <= int(channel_axis) < pixels.ndim:
+    is_axis = isinstance(channel_axis, Integral) and not isinstance(channel_axis, bool)
+    if not is_axis or not -pixels.ndim <= int(channel_axis) < pixels.ndim:
         raise ValueError(
-            f"channel_axis must be 'auto', None or from {-pixels.ndim} to {pixels.ndim - 1}, got {channel_axis!r}"
+            f"channel_axis must be 'auto', None or from {-pixels.ndim} to {pixels.ndim - 1}, "
+            f"got {channel_axis!r}"
         )
     axis = int(channel_axis) % pixels.ndim
     return pixels.transpose(*(a for a in range(pixels.ndim) if a != axis), axis)
@@ -75,19 +80,23 @@ def as_batch(images: Any, channel_axis: Any, roi: Any, *, alpha: bool = True) ->
 
 
 def _as_roi(roi: Any, shape: tuple[int, ...]) -> Array:
-    roi = as_array(roi, "roi")
+    roi = as_array(roi.filled(0) if isinstance(roi, np.ma.MaskedArray) else roi, "roi")
     if roi.dtype.kind not in "buif":
         raise TypeError(f"roi must be of a bool, integer or float type, got {roi.dtype}")
     fits = 2 <= roi.ndim <= len(shape) and roi.shape[-2:] == shape[-2:]
     if not fits or any(a not in (1, b) for a, b in zip(roi.shape[::-1], shape[::-1], strict=False)):
         shapes = " or ".join(map(str, dict.fromkeys([shape[-2:], shape])))
         raise ValueError(f"roi must have shape {shapes}, got shape {roi.shape}")
-    return backend_of(roi).xp.broadcast_to(roi, shape)
+    home = backend_of(roi)
+    with home.current():
+        return home.xp.broadcast_to(abs(roi) > 0 if roi.dtype.kind == "f" else roi, shape)  # NaN is outside
 
 
 def is_list(images: Any) -> bool:
     """A list of images, as against one image written as nested lists."""
-    return isinstance(images, list | tuple) and not (images and np.isscalar(_first_of_first(images)))
+    return isinstance(images, list | tuple) and not (
+        images and isinstance(_first_of_first(images), Number | np.bool_)
+    )
 
 
 def _first_of_first(images: list[Any] | tuple[Any, ...]) -> Any:
@@ -109,7 +118,10 @@ def for_batches(
     for i, one in enumerate(singles):
         kind = (one.pixels.shape, one.dtype, one.alpha, one.peak, one.home, *map(type, one.masks))
         groups[i if one.lead else kind].append(i)
-    batches = [_joined([singles[i] for i in group]) for group in groups.values()]
+    batches = [
+        replace(_joined([singles[i] for i in group]), places=tuple(group), listed=len(singles))
+        for group in groups.values()
+    ]
     results: list[Any] = [None] * len(singles)
     outcomes: list[Any] = method(batches)
     for group, outcome in zip(groups.values(), outcomes, strict=True):

@@ -95,7 +95,7 @@ class Segmentation:
         return f"<Segmentation of {size} by {self._settings.method}, k={self._settings.k}>"
 
     def memberships(self) -> Array:
-        """float32 (..., k, H, W): how much each pixel belongs to each cluster of `fcm`; 0 at invalid pixels."""
+        """float32 (..., k, H, W): each pixel's share in each cluster of `fcm`; 0 at invalid pixels."""
         if self._settings.m is None:
             raise ValueError(f"memberships come from fcm, not from {self._settings.method}")
         return derived.memberships(self._batch, self._settings, self.centers, self.k, self._colours is None)
@@ -106,14 +106,12 @@ class Segmentation:
 
     def overlay(self) -> np.ndarray:
         """uint8 RGB (..., H, W, 3) on the host: the images with the foreground tinted and outlined."""
-        return display.overlay(self._rgb(), self._batch.home.get(self.mask))
+        return display.overlay(derived.as_rgb(self._batch, stretch=True), self._batch.home.get(self.mask))
 
     def cutout(self) -> np.ndarray:
         """uint8 RGBA (..., H, W, 4) on the host: the images, transparent outside the foreground."""
-        return np.concatenate([self._rgb(), self._batch.home.get(self.mask)[..., None] * np.uint8(255)], -1)
-
-    def _rgb(self) -> np.ndarray:
-        return derived.as_rgb(self._batch)
+        opacity = self._batch.home.get(self.mask)[..., None] * np.uint8(255)
+        return np.concatenate([derived.as_rgb(self._batch, stretch=False), opacity], -1)
 
 
 def _scalar(array: Any) -> Any:

@@ -55,11 +55,13 @@ def normalise(
 def add_tile(
     points: Array, weights: Array, centres: Array, k: Number, m: Number, sums: Array, lane: Number
 ) -> None:
-    """Add the weighted offsets from centre j to `sums[j, :-1]`, and the weights to `sums[j, -1]`, on lane 0."""
+    """Add weighted offsets from centre j to `sums[j, :-1]`, and weights to `sums[j, -1]`, on lane 0."""
     nearest = scratch(real, WIDTH)
     scale = scratch(real, WIDTH)
     pulls = scratch(real, WIDTH)
     normalise(points, centres, k, m, nearest, scale, lane)
+    # A large m takes u to 1 / k, where u^m underflows. A common factor, which moves no mean, stops that.
+    lift = max(f32(1), f32(k) * power(f32(0.5), f32(70) / f32(m)))
     for j in range(k):
         centre = centres[j]
         out = sums[j]
@@ -70,7 +72,7 @@ def add_tile(
             if SQUARE:
                 pulls[t] = weights[t] * u * u
             else:
-                pulls[t] = weights[t] * real(power(f32(u), f32(m)))
+                pulls[t] = weights[t] * real(power(min(f32(u) * lift, f32(1)), f32(m)))
             total += pulls[t]
         weight = team_sum(total)
         if lane == 0:
