@@ -64,17 +64,17 @@ def cubin(rule, constants, signature, folder):
             draft.replace(path)
         return module
 
-    # All that CuPy would ask of the driver.
+    # All that CuPy would ask of the driver; and it is kept out of the user's own cache.
     answers = [
         (cupy._core, "_get_warpsize", lambda: 32),
         (cupy._core, "_full_mask", lambda: 0xFFFFFFFF),
         (compiler, "_get_arch", lambda: "90"),
         (compiler, "_get_arch_for_options_for_nvrtc", lambda arch=None: ("-arch=sm_90", "cubin")),
+        (compiler, "_get_bool_env_variable", lambda name, default: name == "CUPY_CACHE_IN_MEMORY" or default),
         (function, "Module", Module),
         (cuda_compiler, "core", mock.Mock(compile_with_cache=compile_once)),
     ]
     with ONE_AT_A_TIME, ExitStack() as stack:
-        stack.enter_context(mock.patch.dict("os.environ", CUPY_CACHE_IN_MEMORY="1"))
         for answer in answers:
             stack.enter_context(mock.patch.object(*answer))
         binary = COMPILED(rule, constants, signature, 0)
