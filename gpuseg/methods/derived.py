@@ -12,7 +12,7 @@ from ..rules.team import Array, parts_of
 from . import chunks, colours, display, grey
 from .arguments import Settings
 from .batch import Batch
-from .features import Encoding, whites
+from .features import Encoding, tones
 
 
 def memberships(batch: Batch, settings: Settings, centres: Array, found: Array, is_grey: bool) -> Array:
@@ -57,9 +57,10 @@ def quantized(
         if lab is not None and batch.channels == 3 and settings.color_space in ("lab", "ab"):
             from skimage.color import lab2rgb
 
-            white = [whites(home, batch, batch.pieces(home, slice(i, i + 1), chunks.WHOLE)) for i in range(n)]
+            each = [tones(home, batch, batch.pieces(home, slice(i, i + 1), chunks.WHOLE)) for i in range(n)]
+            black, white = np.reshape(each, (n, 2, 1, 1)).swapaxes(0, 1)
             with warnings.catch_warnings(action="ignore"):  # a mean may lie just outside the gamut
-                palette = lab2rgb(palette) * np.reshape(white, (n, 1, 1))
+                palette = black + lab2rgb(palette) * white
         if batch.dtype.kind != "f":  # 64-bit limits round up as floats, and would wrap
             limits = np.iinfo(batch.working_dtype)
             top = limits.max if limits.bits < 64 else np.nextafter(float(limits.max), 0)
@@ -86,6 +87,7 @@ def as_rgb(batch: Batch, stretch: bool) -> np.ndarray:
         if batch.dtype.kind == "b":
             pixels = pixels * np.uint8(255)
         elif not stretch and batch.channels == 3 and batch.dtype != np.uint8:
-            pixels = display.to_bytes(pixels, 0, whites(cpu, batch, pieces)[0])
+            (black,), (white,) = tones(cpu, batch, pieces)
+            pixels = display.to_bytes(pixels, black, black + white)
         result[i] = display.to_rgb(pixels, -1, valid)
     return result.reshape(*batch.shape, 3)

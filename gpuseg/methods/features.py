@@ -46,10 +46,13 @@ def ranges(backend: Backend, batch: Batch, pieces: Pieces) -> tuple[np.ndarray, 
 
 
 def white_for(highest: np.ndarray) -> np.ndarray:
-    """The value of white in floats and wide integers: 1, 255 or 65535, whichever suits the highest value."""
-    white = np.array(highest, np.float64)
-    for usual in (65535, 255, 1):
-        white[(highest <= usual * HEADROOM) & (highest > 1 / 1024)] = usual
+    """The value of white in floats and wide integers: 1, 255 or 65535, whichever suits the highest value.
+
+    Where none does, white follows that value, so one pixel past 1 does not turn the others black.
+    """
+    white = highest / HEADROOM
+    for usual, darkest in ((1, 1 / 1024), (255, 16), (65535, 4096)):
+        white[(highest <= usual * HEADROOM) & (highest > darkest)] = usual
     return np.where(white > 0, white, 1.0)
 
 
@@ -59,9 +62,16 @@ def known_white(batch: Batch) -> float | None:
     return batch.peak or (float(np.iinfo(batch.dtype).max) if batch.narrow else None)
 
 
-def whites(backend: Backend, batch: Batch, pieces: Pieces) -> np.ndarray:
+def tones(backend: Backend, batch: Batch, pieces: Pieces) -> tuple[np.ndarray, np.ndarray]:
+    """Each image's black, and how far above that white is. Black is 0 unless values are centred on 0."""
     known = known_white(batch)
-    return np.full(pieces.n, known) if known else white_for(ranges(backend, batch, pieces)[1][1])
+    if known and batch.dtype.kind in "bu":
+        return np.zeros(pieces.n), np.full(pieces.n, known)
+    low, high = ranges(backend, batch, pieces)[1]
+    white = np.full(pieces.n, known) if known else white_for(high)
+    # From -1 to 1, or standardised. Far lower than that is a fill value, such as -9999.
+    centred = (low < (1 - HEADROOM) * white) & (low / 8 > -white) & (low < high)
+    return np.where(centred, low, 0), np.where(centred, high - np.where(centred, low, 0), white)
 
 
 def to_lab(rgb: np.ndarray) -> np.ndarray:
@@ -89,7 +99,7 @@ class Encoding:
         origin: Any
         zoom: Any
         if self.lab:
-            self.whites = whites(backend, batch, pieces)
+            self.blacks, self.whites = tones(backend, batch, pieces)
         if self.packed:
             origin, zoom = features.PACKED_ORIGIN * self.lab, features.PACKED_ZOOM
         elif self.lab:
@@ -117,6 +127,9 @@ class Encoding:
         out = backend.xp.empty((n, 1 if self.packed else self.channels, padded), np.int32)
         out[..., size:] = 0 if self.packed else -1
         grid, pixels = (n, parts_of(size)), piece.pixels.reshape(n, -1)
+        if self.lab and self.blacks.any():
+            with np.errstate(over="ignore"):
+                pixels = pixels.astype(np.float32) - backend.put(self.blacks[:, None], np.float32)
         if self.lab or self.packed:
             white = backend.put(self.whites if self.lab else self.zoom)
             backend.run(

@@ -126,6 +126,27 @@ def test_floats_may_have_any_usual_white(device, white):
     assert_allclose(result.centers, gpuseg.kmeans(image, 3, device="cpu").centers, atol=0.1)
 
 
+@pytest.mark.parametrize(("stray", "lightness"), [(1.5, 0.8), (-9999, 0.99)])
+def test_one_stray_float_does_not_darken_the_rest(device, stray, lightness):
+    image = colours(dtype="f4")
+    expected = gpuseg.kmeans(image, 3, device="cpu")
+    image[0, 0, 0] = stray
+    result = gpuseg.kmeans(image, 3, device=device)
+    assert_array_equal(result.labels[1:], expected.labels[1:])
+    assert (result.centers[1:, 0] > lightness * expected.centers[1:, 0]).all()
+
+
+def test_colours_centred_on_zero_are_not_clipped(device):
+    image = colours(dtype="f4")
+    image[0, :2] = [[0], [1]]
+    expected = gpuseg.kmeans(image, 3, device="cpu")
+    results = gpuseg.kmeans(np.stack([image * 2 - 1, (image - 0.4) / 0.22, image]), 3, device=device)
+    assert_allclose(results.centers, [expected.centers] * 3, atol=0.01)
+    assert_allclose(results.quantized()[0], expected.quantized() * 2 - 1, atol=1e-3)
+    assert_allclose(results.cutout()[1].astype(int), expected.cutout(), atol=1)
+    assert_same(results[2], expected)
+
+
 def test_a_pictures_peak_is_white(device):
     picture = gpuseg.Picture(colours().astype(np.uint16) * 16, -1, peak=4080)
     expected = gpuseg.kmeans(colours(), 3, device="cpu")
