@@ -30,7 +30,7 @@ def transpile(rule: Rule, constants: Constants, signature: Signature) -> tuple[s
     ]
     result = _compile.transpile(kernel, ['extern "C"', "__global__"], "cuda", types, _cuda_types.void)
     arithmetic = "--use_fast_math" if vars(rule)["loose"] else "--fmad=false"
-    # CuPy asserts at each `array[i]` that strides are canonical, which they need not be on an axis of length 1.
+    # CuPy asserts at each `array[i]` that strides are canonical. On an axis of length 1 they need not be.
     return result.func_name, result.code, (*result.options, arithmetic, "-DNDEBUG")
 
 

@@ -117,7 +117,14 @@ def label_word(word: Number, table: Array) -> Number:
 
 @vectorize(lanes=256)
 def label_bytes(
-    task: Task, pixels: Array, words: Array, size: int, centres: Array, found: Array, labels: Array, out: Array
+    task: Task,
+    pixels: Array,
+    words: Array,
+    size: int,
+    centres: Array,
+    found: Array,
+    labels: Array,
+    out: Array,
 ) -> None:
     """`out` is `labels` as words."""
     p, part, lane = place(task)
