@@ -120,7 +120,7 @@ def fcm(
     m : float, greater than 1
         The fuzziness. Near 1, this is K-means.
     max_iter, tol : optional
-        As for `kmeans`. By default grey stops at moves of about a millionth of the centres' span (or 1,000
+        As for `kmeans`. By default grey stops at moves of about a millionth of the centres' span (or 10,000
         iterations), and colour at 0.1% of the typical distance from a pixel to its centre (or 300).
     images, k, init, color_space, foreground, roi, channel_axis, device
         As for `kmeans`.

@@ -32,6 +32,21 @@ def fuzzy_constants(encoding: Encoding, m: float) -> dict[str, object]:
     return encoding.constants | {"WIDTH": width, "POINTS": width * encoding.channels, "SQUARE": m == 2}
 
 
+def best_try(
+    encoding: Encoding, sample: Piece, k: int, tries: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each image's centres, their number and their error, from the best of several fits to its sample."""
+    backend, xp, n = encoding.backend, encoding.backend.xp, len(sample.pixels)
+    centres, outcome = xp.zeros((n, tries, k, encoding.channels), np.int32), xp.empty((n, tries, 2))
+    errors = xp.empty((n, tries, sample.pixels.shape[2]), np.float32)
+    sums = xp.empty((n, tries, k, encoding.channels + 1), np.int64)
+    args = sample.pixels, backend.put(_fixed_luck()[1]), errors, sums, centres, outcome
+    backend.run(seeding.try_start, (n, tries), *args, **encoding.constants)
+    outcome = backend.get(outcome)
+    best = np.arange(n), outcome[..., 1].argmin(1)
+    return backend.get(centres)[best], outcome[best][:, 0], outcome[best][:, 1]
+
+
 class ColourFit:
     """`centres` is (n, k, channels), darkest first, and `colours` is the same on the host, with L kept."""
 
@@ -66,7 +81,7 @@ class ColourFit:
         report, error = np.zeros((3, n), np.int64), np.zeros(n)
         if start is None or settings.m is not None:
             sample = self._sample()
-            centres, report[FOUND], error = self._best_try(sample)
+            centres, report[FOUND], error = best_try(self.encoding, sample, settings.k, TRIES)
         else:
             centres, report[FOUND] = self.encoding.to_centres(start), settings.k
         report[STATE] = np.where(report[FOUND] < settings.k, SHORT, MOVING)
@@ -99,19 +114,6 @@ class ColourFit:
             where = np.int64(piece.before), piece.size, np.int64(total)
             self._run(features.draw_sample, (n, 1), piece.pixels, *where, jitter, sample)
         return Piece(sample, None, 0, seeding.SAMPLE)
-
-    def _best_try(self, sample: Piece) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Each image's centres, their number and their error, from the best of several fits to its sample."""
-        backend, xp, n = self.backend, self.backend.xp, self.pieces.n
-        shape, channels = (n, TRIES, self.settings.k), self.encoding.channels
-        centres, outcome = xp.zeros((*shape, channels), np.int32), xp.empty((n, TRIES, 2))
-        errors = xp.empty((n, TRIES, sample.pixels.shape[2]), np.float32)
-        sums = xp.empty((*shape, channels + 1), np.int64)
-        luck = backend.put(_fixed_luck()[1])
-        self._run(seeding.try_start, (n, TRIES), sample.pixels, luck, errors, sums, centres, outcome)
-        outcome = backend.get(outcome)
-        best = np.arange(n), outcome[..., 1].argmin(1)
-        return backend.get(centres)[best], outcome[best][:, 0], outcome[best][:, 1]
 
     def _refill(self, centres: np.ndarray, report: np.ndarray) -> None:
         """Give each SHORT image new centres, on its farthest pixels, until it has k or no other colour."""

@@ -14,7 +14,7 @@ from .batch import Batch, Piece
 from .chunks import WHOLE
 
 HARD_STEPS = 100_000  # K-means on levels always settles; this only bounds a fault
-FUZZY_STEPS = 1000
+FUZZY_STEPS = 10_000
 
 
 def to_grey(backend: Backend, batch: Batch, piece: Piece) -> Piece:
@@ -90,7 +90,7 @@ class GreyFit:
                 (n, 1),
                 *table,
                 self.centres.reshape(n, -1, 1),
-                xp.empty((n, settings.k, 2)),
+                xp.empty((n, 3, settings.k, 2)),
                 report,
                 settings.m,
                 settings.max_iter or FUZZY_STEPS,

@@ -43,7 +43,7 @@ class Segmentation:
         colours: np.ndarray | None,
     ) -> None:
         self.labels, self.centers = labels, centers
-        self.k, self.n_iter, self.converged = _scalar(k), _scalar(n_iter), _scalar(converged)
+        self.k, self.n_iter, self.converged = scalar(k), scalar(n_iter), scalar(converged)
         self._batch, self._settings, self._colours = batch, settings, colours
         if mask is not None:
             self.mask = mask
@@ -65,7 +65,7 @@ class Segmentation:
         with self._batch.home.current():
             below = xp.where(self.centers < top[..., None], self.centers, self.centers[..., :1]).max(-1)
             middle = below * 0.5 + top * 0.5
-            return _scalar(xp.where(middle < top, middle, below))
+            return scalar(xp.where(middle < top, middle, below))
 
     def __len__(self) -> int:
         if not self._batch.lead:
@@ -76,7 +76,9 @@ class Segmentation:
         return True
 
     def __getitem__(self, i: int) -> "Segmentation":
-        i = range(len(self))[operator.index(i)]
+        return self._of(range(len(self))[operator.index(i)])
+
+    def _of(self, i: int) -> "Segmentation":
         mask = vars(self).get("mask")
         return Segmentation(
             labels=self.labels[i],
@@ -91,7 +93,7 @@ class Segmentation:
         )
 
     def __repr__(self) -> str:
-        size = " x ".join(map(str, self.labels.shape))
+        size = " x ".join(map(str, self._batch.shape))
         return f"<Segmentation of {size} by {self._settings.method}, k={self._settings.k}>"
 
     def memberships(self) -> Array:
@@ -114,6 +116,6 @@ class Segmentation:
         return np.concatenate([derived.as_rgb(self._batch, stretch=False), opacity], -1)
 
 
-def _scalar(array: Any) -> Any:
+def scalar(array: Any) -> Any:
     """A NumPy scalar for a single image; CuPy has none, and keeps its 0-d array."""
     return array[()] if array.ndim == 0 else array

@@ -3,10 +3,49 @@
 from .fuzzy import WIDTH, add_tile
 from .grey_kmeans import CONVERGED, FOUND, STEPS, insert
 from .tables import mean_of
-from .team import LANES, Array, Task, at, f64, index, magnitude, place, scratch, sync, team_max, vectorize
+from .team import (
+    LANES,
+    Array,
+    Number,
+    Task,
+    at,
+    f64,
+    index,
+    magnitude,
+    place,
+    scratch,
+    sync,
+    team_max,
+    vectorize,
+)
 
-GROUPS = 2048  # a longer table is first solved in about so many runs of levels, each taken at its mean
 RELATIVE_TOL = 1e-6  # of k times the narrowest gap between centres
+
+
+def load_tile(
+    values: Array,
+    counts: Array,
+    totals: Array,
+    size: Number,
+    start: Number,
+    run: Number,
+    points: Array,
+    weights: Array,
+    lane: Number,
+) -> None:
+    """Runs of levels from `start`, each as one point at its mean."""
+    if run == 1 and start + WIDTH <= size:
+        for t in range(lane, WIDTH, LANES):
+            points[t] = values[at(start + t)]
+            weights[t] = f64(counts[at(start + t + 1)] - counts[at(start + t)])
+    else:
+        for t in range(lane, WIDTH, LANES):
+            first = min(start + t * run, size)
+            last = min(first + run, size)
+            weights[t] = f64(counts[at(last)] - counts[at(first)])
+            points[t] = values[at(last - 1)]
+            if last - first > 1:
+                points[t] = mean_of(values, counts, totals, first, last)
 
 
 @vectorize(loose=True)
@@ -23,7 +62,11 @@ def fuzzy_lloyd(
     max_iter: int,
     tol: float,
 ) -> None:
-    """From `centres` (n, k, 1), with `sums` (n, k, 2) as working memory. A negative `tol` is the default."""
+    """From `centres` (n, k, 1), with `sums` (n, 3, k, 2) as working memory. A negative `tol` is the default.
+
+    A long table is solved on one tile of runs of levels. Whenever that settles, a step over every level
+    measures the bias of the runs' sums, which the following steps add back.
+    """
     p, _, lane = place(task)
     points = scratch(f64, WIDTH)
     weights = scratch(f64, WIDTH)
@@ -31,38 +74,39 @@ def fuzzy_lloyd(
     value = values[p]
     count = counts[p]
     centre = centres[p]
-    moments = sums[p]
+    moments = sums[p, 0]
+    bias = sums[p, 2]
     size = index(sizes[p])
     k = index(centres.shape[1])
     if size <= k:  # K-means has put a centre on every level
         return
 
-    run = max(1, size // GROUPS)
+    for j in range(lane, k, LANES):
+        bias[j, 0] = f64(0)
+        bias[j, 1] = f64(0)
+    run = (size + WIDTH - 1) // WIDTH if size > 2 * WIDTH else 1
+    whole = run == 1
     steps = 0
     moving = True
     while moving and steps < max_iter:
         steps += 1
-        if steps == max_iter:
-            run = 1
+        whole = whole or steps == max_iter
+        for stage in range(2 if whole and run > 1 else 1):
+            out = sums[p, stage]
+            for j in range(lane, k, LANES):
+                out[j, 0] = f64(0)
+                out[j, 1] = f64(0)
+            sync()
+            stride = run if stage == 0 else 1
+            for start in range(0, size, stride * WIDTH):
+                load_tile(value, count, totals[p], size, start, stride, points, weights, lane)
+                add_tile(points, weights, centre, k, m, out, lane)
+            sync()
         for j in range(lane, k, LANES):
-            moments[j, 0] = f64(0)
-            moments[j, 1] = f64(0)
-        sync()
-        for start in range(0, size, run * WIDTH):
-            if run == 1 and start + WIDTH <= size:
-                for t in range(lane, WIDTH, LANES):
-                    points[t] = value[at(start + t)]
-                    weights[t] = f64(count[at(start + t + 1)] - count[at(start + t)])
-            else:
-                for t in range(lane, WIDTH, LANES):
-                    first = min(start + t * run, size)
-                    last = min(first + run, size)
-                    weights[t] = f64(count[at(last)] - count[at(first)])
-                    points[t] = value[at(last - 1)]
-                    if last - first > 1:
-                        points[t] = mean_of(value, count, totals[p], first, last)
-            add_tile(points, weights, centre, k, m, moments, lane)
-        sync()
+            for c in range(2):
+                if whole and run > 1:
+                    bias[j, c] = sums[p, 1, j, c] - moments[j, c]
+                moments[j, c] += bias[j, c]
         # The narrowest gap sets the scale, so that a far outlier does not stop the others early.
         gap = magnitude(centre[1, 0] - centre[0, 0])
         for j in range(lane + 1, k, LANES):
@@ -76,9 +120,10 @@ def fuzzy_lloyd(
                 shift = max(shift, magnitude(moved - centre[j, 0]))
                 centre[j, 0] = moved
         moving = team_max(shift) > enough
-        if not moving and run > 1:
-            run = 1
-            moving = True
+        if run > 1:  # only a step over every level may end the fit
+            settled = not moving
+            moving = moving or not whole
+            whole = settled
         sync()
 
     if lane == 0:

@@ -1,0 +1,140 @@
+"""The frame of methods that yield a mask and no global centres, such as `adaptive_kmeans` and `subject`."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from ..backends.protocol import Backend
+from ..rules import tally
+from ..rules.team import Array, parts_of
+from . import chunks
+from .arguments import Settings
+from .batch import Batch
+from .features import to_lab, tones
+from .inputs import for_batches
+from .result import Segmentation, scalar
+
+# Given a backend, a batch, some of its images and the most pixels to hold of each: fill their (n, H, W) masks,
+# which lie on the batch's own device. Invalid pixels are to be False.
+Marker = Callable[[Backend, Batch, slice, int, Array], object]
+
+
+def find_masks(
+    images: Any,
+    settings: Settings,
+    mark: Marker,
+    cost: Callable[[Batch], int],
+    channel_axis: Any,
+    roi: Any,
+    device: str,
+) -> Any:
+    """`cost` is `mark`'s working memory in bytes a pixel; `settings.max_iter` is reported as `n_iter`."""
+
+    def job(batch: Batch, masks: Array, backend: Backend, some: slice, limit: int) -> None:
+        mark(backend, batch, some, limit, masks[some])
+
+    def method(batches: list[Batch]) -> list[Outline]:
+        works, results = [], []
+        for batch in batches:
+            with batch.home.current():
+                masks = batch.home.xp.empty((batch.count, *batch.shape[-2:]), bool)
+            works.append(chunks.Work(batch, cost(batch), partial(job, batch, masks)))
+            results.append(Outline(masks.reshape(batch.shape), batch, settings))
+        chunks.run(chunks.pick(device, batches, "colour"), works)
+        return results
+
+    return for_batches(images, channel_axis, roi, method)
+
+
+class Outline(Segmentation):
+    """A mask, whose two clusters are the pixels inside and outside it. They are measured when asked for."""
+
+    def __init__(self, mask: Array, batch: Batch, settings: Settings) -> None:
+        self.mask, self._batch = mask, batch
+        self._settings = replace(settings, color_space="lab")
+
+    def _of(self, i: int) -> "Outline":
+        return Outline(self.mask[i], self._batch[i], self._settings)
+
+    def _put(self, values: np.ndarray) -> Array:
+        batch = self._batch
+        with batch.home.current():
+            return scalar(batch.home.put(values).reshape(batch.lead + values.shape[1:]))
+
+    @cached_property
+    def _classes(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each image's two centres, darker first; how many have pixels; whether the object is the darker."""
+        batch = self._batch
+        sums = np.zeros((batch.count, 2, batch.channels + 1))
+        black, white = np.zeros(batch.count), np.ones(batch.count)
+        masks = self.mask.reshape(batch.count, batch.size)
+
+        def job(backend: Backend, images: slice, limit: int) -> None:
+            pieces, sums[images] = batch.pieces(backend, images, limit), 0
+            for piece in pieces:
+                inside = backend.put(masks[images, piece.before : piece.before + piece.size])
+                outside = ~inside if piece.valid is None else piece.valid & ~inside
+                for side, marked in enumerate((outside, inside)):
+                    parts = backend.xp.empty((pieces.n, parts_of(piece.size), batch.channels + 1))
+                    args = piece.pixels.reshape(pieces.n, -1), marked, parts
+                    constants = {"STEP": piece.pixels.shape[2], "CHANNELS": batch.channels}
+                    backend.run(tally.add_marked, parts.shape[:2], *args, **constants)
+                    sums[images, side] += backend.get(parts).sum(1)
+            if batch.channels == 3:
+                black[images], white[images] = tones(backend, batch, pieces)
+
+        chunks.run(batch.home, [chunks.Work(batch, batch.dtype.itemsize * batch.channels + 3, job)])
+        present = sums[..., -1:] > 0
+        means = np.nan_to_num(sums[..., :-1] / np.maximum(sums[..., -1:], 1))
+        means = np.where(present, means, means[:, ::-1])
+        if batch.channels == 3:
+            means = to_lab((means - black[:, None, None]) / white[:, None, None])
+        lightness = means[..., 0] if batch.channels == 3 else means.sum(-1)
+        darker = lightness[:, 1] < lightness[:, 0]
+        return np.where(darker[:, None, None], means[:, ::-1], means), present.sum((1, 2)), darker
+
+    @cached_property
+    def _colours(self) -> np.ndarray | None:  # type: ignore[override]
+        batch = self._batch
+        return None if batch.channels == 1 else self._classes[0].reshape(*batch.lead, 2, batch.channels)
+
+    @cached_property
+    def centers(self) -> Array:  # type: ignore[override]
+        return self._put(self._classes[0][..., 0] if self._batch.channels == 1 else self._classes[0])
+
+    @cached_property
+    def k(self) -> Array:  # type: ignore[override]
+        return self._put(self._classes[1])
+
+    @cached_property
+    def n_iter(self) -> Array:  # type: ignore[override]
+        return self._put(np.full(self._batch.count, self._settings.max_iter or 1))
+
+    @cached_property
+    def converged(self) -> Array:  # type: ignore[override]
+        return self._put(np.ones(self._batch.count, bool))  # these methods take a fixed number of steps
+
+    @cached_property
+    def labels(self) -> Array:  # type: ignore[override]
+        batch, (_, found, darker) = self._batch, self._classes
+        with batch.home.current():
+            lighter = self.mask.reshape(batch.count, batch.size) ^ batch.home.put(darker[:, None])
+            lighter &= batch.home.put(found[:, None] == 2)
+            if darker.any():
+                clear_invalid(batch, lighter)
+            return lighter.view(np.uint8).reshape(batch.shape)
+
+
+def clear_invalid(batch: Batch, masks: Array) -> None:
+    """Make (count, size) masks on the batch's device False wherever a pixel is invalid."""
+
+    def job(backend: Backend, images: slice, limit: int) -> None:
+        for piece in batch.pieces(backend, images, limit):
+            if piece.valid is not None:
+                masks[images, piece.before : piece.before + piece.size] &= piece.valid
+
+    if batch.masks or batch.alpha or batch.dtype.kind == "f":
+        chunks.run(batch.home, [chunks.Work(batch, 2 * batch.dtype.itemsize * batch.channels + 2, job)])
