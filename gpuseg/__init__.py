@@ -9,15 +9,17 @@ __version__ = "0.1.0"
 _HOMES = {
     "Picture": "picture",
     "Segmentation": "methods.result",
+    "adaptive_kmeans": "methods.adaptive",
     "fcm": "methods.clustering",
     "kmeans": "methods.clustering",
     "read": "files",
     "threshold": "methods.clustering",
 }
-__all__ = ["Picture", "Segmentation", "fcm", "kmeans", "read", "threshold"]
+__all__ = ["Picture", "Segmentation", "adaptive_kmeans", "fcm", "kmeans", "read", "threshold"]
 
 if TYPE_CHECKING:
     from .files import read
+    from .methods.adaptive import adaptive_kmeans
     from .methods.clustering import fcm, kmeans, threshold
     from .methods.result import Segmentation
     from .picture import Picture

@@ -1,5 +1,6 @@
 """`gpuseg segment`"""
 
+import re
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -62,6 +63,19 @@ def segment(
         str | None,
         _option("Method", "For colour images: lab, ab, rgb, gray or raw. Default: lab.", metavar="SPACE"),
     ] = None,
+    tile: Annotated[
+        str | None,
+        _option(
+            "Tiles", "Their size in pixels, such as 64 or 64x96. Default: from the image.", metavar="SIZE"
+        ),
+    ] = None,
+    grid: Annotated[str | None, _option("Tiles", "Their number, such as 4 or 3x4.", metavar="SIZE")] = None,
+    independent: Annotated[
+        bool, _option("Tiles", "Cluster each tile on its own, and paste.", "--independent")
+    ] = False,
+    resize: Annotated[
+        str | None, _option("Tiles", "Fit at this size, such as 474. Masks keep the input's.", metavar="SIZE")
+    ] = None,
     init: Annotated[
         str | None,
         _option(
@@ -91,6 +105,8 @@ def segment(
     extras = sorted({str(name) for name in save or ()})
     options = {"k": k, "m": m, "foreground": foreground, "color_space": color_space}
     options |= {"init": _parse_init(init), "max_iter": max_iter, "tol": tol}
+    options |= {"tile": _parse_size("--tile", tile), "grid": _parse_size("--grid", grid)}
+    options |= {"resize": _parse_size("--resize", resize), "independent": independent or None}
     name, settings = resolve(method and str(method), options, extras)
 
     from ..files import MAX_PIXELS
@@ -102,6 +118,15 @@ def segment(
         out=out, method=name, settings=settings, device=device, max_pixels=max_pixels or MAX_PIXELS
     )
     run_and_report(job, inputs, overwrite=overwrite, as_json=as_json, quiet=quiet)
+
+
+def _parse_size(option: str, text: str | None) -> Any:
+    if text is None:
+        return None
+    if not re.fullmatch(r"\d+([x,]\d+)?", text):
+        raise RunError(f"{option} takes a whole number, or rows x columns such as 3x4; got {text!r}")
+    sides = [int(side) for side in re.split("[x,]", text)]
+    return sides if len(sides) == 2 else sides[0]
 
 
 def _parse_init(text: str | None) -> Any:

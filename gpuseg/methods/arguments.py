@@ -11,6 +11,7 @@ import numpy as np
 from .batch import Batch
 
 MOST_CLUSTERS = 255
+MOST_SIDE = 1 << 15
 COLOUR_SPACES = ("lab", "ab", "rgb", "gray", "raw")
 SIDES = ("bright", "dark", "center", "auto")
 
@@ -36,6 +37,16 @@ def whole(name: str, value: Any, least: int, most: float = math.inf) -> int:
         limit = f"of at least {least}" if most == math.inf else f"from {least} to {most}"
         raise _error(value, f"{name} must be a whole number {limit}, got {value!r}")
     return int(value)
+
+
+def pair(name: str, value: Any) -> tuple[int, int] | None:
+    """Rows and columns, from both or from one number."""
+    if value is None:
+        return None
+    both = tuple(value) if isinstance(value, list | tuple) else (value, value)
+    if len(both) != 2:
+        raise ValueError(f"{name} must be a whole number, or two for rows and columns, got {value!r}")
+    return whole(name, both[0], 1, MOST_SIDE), whole(name, both[1], 1, MOST_SIDE)
 
 
 def number(name: str, value: Any, least: float, *, inclusive: bool = True) -> float:

@@ -90,7 +90,7 @@ class GreyFit:
                 (n, 1),
                 *table,
                 self.centres.reshape(n, -1, 1),
-                xp.empty((n, 3, settings.k, 2)),
+                xp.empty((n, 4, settings.k, 2)),
                 report,
                 settings.m,
                 settings.max_iter or FUZZY_STEPS,

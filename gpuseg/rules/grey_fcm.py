@@ -16,9 +16,11 @@ from .team import (
     scratch,
     sync,
     team_max,
+    team_sum,
     vectorize,
 )
 
+PLAIN_STEPS = 20  # before momentum may start
 RELATIVE_TOL = 1e-6  # of k times the narrowest gap between centres
 
 
@@ -62,7 +64,7 @@ def fuzzy_lloyd(
     max_iter: int,
     tol: float,
 ) -> None:
-    """From `centres` (n, k, 1), with `sums` (n, 3, k, 2) as working memory. A negative `tol` is the default.
+    """From `centres` (n, k, 1), with `sums` (n, 4, k, 2) as working memory. A negative `tol` is the default.
 
     A long table is solved on one tile of runs of levels. Whenever that settles, a step over every level
     measures the bias of the runs' sums, which the following steps add back.
@@ -76,6 +78,7 @@ def fuzzy_lloyd(
     centre = centres[p]
     moments = sums[p, 0]
     bias = sums[p, 2]
+    last_move = sums[p, 3]
     size = index(sizes[p])
     k = index(centres.shape[1])
     if size <= k:  # K-means has put a centre on every level
@@ -84,9 +87,11 @@ def fuzzy_lloyd(
     for j in range(lane, k, LANES):
         bias[j, 0] = f64(0)
         bias[j, 1] = f64(0)
+        last_move[j, 0] = f64(0)
     run = (size + WIDTH - 1) // WIDTH if size > 2 * WIDTH else 1
     whole = run == 1
     steps = 0
+    streak = 0
     moving = True
     while moving and steps < max_iter:
         steps += 1
@@ -114,12 +119,18 @@ def fuzzy_lloyd(
         enough = tol if tol >= 0 else -team_max(-gap) * f64(RELATIVE_TOL) * f64(k)
         sync()
         shift = f64(0)
+        onward = f64(0)
         for j in range(lane, k, LANES):
-            if moments[j, 1] > 0:
-                moved = centre[j, 0] + moments[j, 0] / moments[j, 1]
-                shift = max(shift, magnitude(moved - centre[j, 0]))
-                centre[j, 0] = moved
+            step = moments[j, 0] / moments[j, 1] if moments[j, 1] > 0 else f64(0)
+            moments[j, 0] = step
+            shift = max(shift, magnitude((centre[j, 0] + step) - centre[j, 0]))
+            onward += step * last_move[j, 0]
         moving = team_max(shift) > enough
+        # Many clusters creep for thousands of steps. Momentum, dropped when it overshoots, takes the root.
+        streak = streak + 1 if team_sum(onward) > 0 and moving and steps > PLAIN_STEPS else 0
+        for j in range(lane, k, LANES):
+            last_move[j, 0] = moments[j, 0] + last_move[j, 0] * (f64(streak) / f64(streak + 3))
+            centre[j, 0] += last_move[j, 0]
         if run > 1:  # only a step over every level may end the fit
             settled = not moving
             moving = moving or not whole

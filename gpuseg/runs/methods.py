@@ -18,11 +18,16 @@ class Method(NamedTuple):
 _OPTIONS = ("foreground", "init", "max_iter", "tol")
 _EXTRAS = ("overlays", "quantized", "cutouts")
 METHODS = {
+    "adaptive": Method(
+        "adaptive_kmeans",
+        ("tile", "grid", "independent", "resize", "color_space", "foreground", "max_iter"),
+        _EXTRAS,
+    ),
     "threshold": Method("threshold", _OPTIONS, _EXTRAS),
     "kmeans": Method("kmeans", ("k", "color_space", *_OPTIONS), _EXTRAS),
     "fcm": Method("fcm", ("k", "m", "color_space", *_OPTIONS), (*_EXTRAS, "memberships")),
 }
-DEFAULT_METHOD = "kmeans"
+DEFAULT_METHOD = "adaptive"
 
 
 def function_of(method: str) -> Callable[..., Any]:

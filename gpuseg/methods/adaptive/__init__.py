@@ -1,0 +1,77 @@
+"""`adaptive_kmeans`: two-means tile by tile, for scattered things under uneven light."""
+
+from functools import partial
+from typing import Any
+
+from .. import arguments
+from ..masking import find_masks
+from ..resizing import resized
+from . import blended, separate
+
+
+def adaptive_kmeans(
+    images: Any,
+    *,
+    tile: int | tuple[int, int] | None = None,
+    grid: int | tuple[int, int] | None = None,
+    independent: bool = False,
+    resize: int | tuple[int, int] | None = None,
+    max_iter: int | None = None,
+    color_space: str = "lab",
+    foreground: str = "auto",
+    roi: Any = None,
+    channel_axis: int | str | None = "auto",
+    device: str = "auto",
+) -> Any:
+    """Find plants, cells, ink and the like under uneven light, by two-means in overlapping tiles.
+
+    The image itself gives the size of the tiles and the side that is the object. Each tile clusters its
+    pixels' heights over a local background, and its cut is blended into its neighbours'. A tile of one class
+    stays one class. Colour is clustered by hue where hue tells two classes apart, and else by luminance.
+
+    Parameters
+    ----------
+    tile, grid : int or (rows, columns), optional
+        The size of a tile in pixels, or the number of tiles along each side. A good tile is about twice as
+        wide as the objects. Blended tiles are square, with the area asked for.
+    independent : bool
+        Cluster each tile on its own with `kmeans`, and paste the masks together (by default, 2 x 2 tiles).
+        `independent=True, foreground="center", resize=474` is the method of Abdullah, Hambali and Jamil,
+        where the class of each tile's centre pixel is the object.
+    resize : int or (rows, columns), optional
+        Fit at this size. Masks keep the input's.
+    max_iter : int, optional
+        Steps of two-means in each tile. Blended tiles start so close that they take one.
+    color_space : "lab", "ab" or "gray"
+        "ab" always clusters by hue, and "gray" never does. Independent tiles also take "rgb" and "raw".
+    images, foreground, roi, channel_axis, device
+        As for `threshold`, except that "auto" is the side on which things stand out from their surroundings.
+
+    Returns
+    -------
+    `Segmentation`, or a list of them. Its centres are the means inside and outside the mask.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> page = np.linspace(90, 250, 96) * np.ones((64, 1))
+    >>> page[30:34, 8:88] *= 0.4
+    >>> int(adaptive_kmeans(page).mask.sum())
+    320
+    """
+    tile, grid, resize = (
+        arguments.pair("tile", tile),
+        arguments.pair("grid", grid),
+        arguments.pair("resize", resize),
+    )
+    if tile and grid:
+        raise ValueError(f"tile and grid do not go together, got tile={tile} and grid={grid}")
+    if not isinstance(independent, bool):
+        raise TypeError(f"independent must be True or False, got {independent!r}")
+    if not independent:
+        arguments.one_of("color_space", color_space, ("lab", "ab", "gray"))
+    settings = arguments.settings("adaptive", 2, None, None, max_iter, None, color_space, foreground)
+    mark = partial(separate.mark if independent else blended.mark, settings, tile, grid)
+    return find_masks(
+        images, settings, resized(mark, resize) if resize else mark, blended.cost, channel_axis, roi, device
+    )

@@ -1,0 +1,68 @@
+"""Tiles that know nothing of each other: cut, cluster each with `kmeans`, choose its side, paste."""
+
+from dataclasses import replace
+from itertools import product
+
+from ...backends.protocol import Backend
+from ...rules.team import Array
+from .. import chunks
+from ..arguments import Settings
+from ..batch import Batch
+from ..fitting import Job
+
+Pair = tuple[int, int]
+
+
+def stretches(length: int, tile: int | None, count: int) -> list[tuple[slice, int]]:
+    """A side as at most two stretches of equal tiles, each with its tiles' length."""
+    if tile:
+        size, rest, end = tile, length % tile, length - length % tile
+    else:
+        rest, longer = divmod(length, min(count, length))
+        size, end = rest + 1, longer * (rest + 1)
+    return [
+        (part, side)
+        for part, side in ((slice(0, end), size), (slice(end, length), rest))
+        if part.stop > part.start
+    ]
+
+
+def as_tiles(array: Array, tall: int, wide: int) -> Array:
+    """(n, H, W, ...) as (n, rows of tiles, columns of tiles, tall, wide, ...)."""
+    n, height, width = array.shape[:3]
+    return array.reshape(n, height // tall, tall, width // wide, wide, *array.shape[3:]).swapaxes(2, 3)
+
+
+def mark(
+    settings: Settings,
+    tile: Pair | None,
+    grid: Pair | None,
+    backend: Backend,
+    batch: Batch,
+    images: slice,
+    limit: int,
+    masks: Array,
+) -> None:
+    xp, piece = backend.xp, batch.load(backend, images)
+    pixels = piece.pixels.reshape(*masks.shape, -1)
+    by_centre = settings.foreground == "center"
+    settings = replace(settings, method="kmeans", foreground="bright" if by_centre else settings.foreground)
+    sides = [stretches(batch.shape[i], tile and tile[i], (grid or (2, 2))[i]) for i in (-2, -1)]
+    with chunks.writing(backend, masks) as out:
+        for (rows, tall), (columns, wide) in product(*sides):
+            tiles = as_tiles(pixels[:, rows, columns], tall, wide)
+            valid = [] if piece.valid is None else [piece.valid.reshape(masks.shape)[:, rows, columns]]
+            valid = [as_tiles(each, tall, wide) for each in valid]
+            tiled = replace(
+                batch, pixels=xp.ascontiguousarray(tiles), masks=tuple(valid), shape=tiles.shape[:-1]
+            )
+            job = Job(tiled, settings)
+            chunks.run(backend, [chunks.Work(tiled, job.kind.cost(tiled, settings), job)])
+            result = job.result()
+            found = result.mask
+            if by_centre:
+                found = (found == found[..., tall // 2, wide // 2, None, None]) & (result.k > 1)[
+                    ..., None, None
+                ]
+                found = found & valid[0] if valid else found
+            out[:, rows, columns] = found.swapaxes(2, 3).reshape(len(masks), rows.stop - rows.start, -1)

@@ -1,0 +1,50 @@
+"""Find masks at another size than the images have."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..backends.protocol import Backend
+from ..rules import resample
+from ..rules.team import Array
+from . import chunks
+from .batch import Batch
+from .masking import Marker
+
+
+def average(backend: Backend, pixels: Array, shape: tuple[int, int], dtype: np.dtype) -> Array:
+    """(n, H, W, C) pixels at (n, *shape, C), each the mean of the area that it covers."""
+    n, height, _, stored = pixels.shape
+    out = backend.xp.empty((n, shape[0], shape[1] * stored), dtype)
+    constants = {"STEP": stored, "level": dtype.type, "ROUNDING": 0.5 * (dtype.kind == "u")}
+    backend.run(resample.average, (n, shape[0]), pixels.reshape(n, height, -1), out, **constants)
+    return out.reshape(n, *shape, stored)
+
+
+def nearest(backend: Backend, masks: Array, shape: tuple[int, ...]) -> Array:
+    out = backend.xp.empty((len(masks), *shape), masks.dtype)
+    backend.run(resample.nearest, out.shape[:2], masks, out)
+    return out
+
+
+def resized(mark: Marker, shape: tuple[int, int]) -> Marker:
+    def mark_resized(backend: Backend, batch: Batch, images: slice, limit: int, masks: Array) -> None:
+        xp, n = backend.xp, len(masks)
+        piece = batch.load(backend, images)
+        pixels = piece.pixels.reshape(*masks.shape, -1)
+        if batch.dtype.kind == "b":
+            pixels = pixels * np.uint8(255)
+        keep: tuple[Array, ...] = ()
+        if piece.valid is not None:
+            # A pixel counts only if all that it covers is valid.
+            valid = piece.valid.reshape(*masks.shape, 1)
+            keep = (average(backend, valid.view(np.uint8), shape, np.dtype(np.float32))[..., 0] > 0.999,)
+            pixels = xp.where(valid, pixels, pixels.dtype.type(0))
+        pixels = average(backend, pixels, shape, pixels.dtype)
+        small = replace(batch, pixels=pixels, masks=keep, shape=(n, *shape), dtype=pixels.dtype)
+        found = xp.empty(small.shape, bool)
+        mark(backend, small, slice(0, n), max(limit, small.size), found)
+        found = nearest(backend, found, masks.shape[1:])
+        chunks.store(backend, masks, found if piece.valid is None else found & valid[..., 0])
+
+    return mark_resized
