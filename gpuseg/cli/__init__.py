@@ -6,7 +6,7 @@ import typer
 
 from .. import __version__
 from ..runs.errors import RunError
-from . import info, samples, segment, terminal
+from . import compare, evaluate, info, samples, segment, terminal
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -16,6 +16,8 @@ app = typer.Typer(
     epilog="Example: gpuseg samples pictures && gpuseg segment pictures -o out",
 )
 app.command(epilog=segment.EXAMPLES, no_args_is_help=True)(segment.segment)
+app.command(epilog=evaluate.EXAMPLES, no_args_is_help=True)(evaluate.evaluate)
+app.command(epilog=compare.EXAMPLES, no_args_is_help=True)(compare.compare)
 app.command(epilog=samples.EXAMPLES)(samples.samples)
 app.command(epilog=info.EXAMPLES)(info.info)
 

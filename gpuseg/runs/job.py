@@ -138,9 +138,14 @@ class Job(ABC):
 
 
 def _failure(error: Exception) -> Outcome:
+    return Outcome("failed", cause_of(error))
+
+
+def cause_of(error: Exception) -> str:
+    """One line that says why a file failed."""
     text = " ".join(str(getattr(error, "strerror", None) or error).split())
     if isinstance(error, MemoryError):
         text = f"out of memory: {text}".removesuffix(": ")
     elif not isinstance(error, ValueError | OSError):
         text = f"{type(error).__name__}: {text}"
-    return Outcome("failed", text)
+    return text

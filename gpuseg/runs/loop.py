@@ -58,7 +58,7 @@ def run(
     inputs = discover(paths)
     refuse_inputs_among_outputs(inputs, job)
     try:
-        choice = _choose_device(job, inputs.sources)
+        choice = choose_device(job.device, job.max_pixels, inputs.sources)
         summary = Summary(choice.device, choice.reason)
         with locked(job.out) as journal:
             _fill(
@@ -134,14 +134,14 @@ def _record(finished: Finished, journal: Journal, summary: Summary) -> None:
     journal.update(entries, drop=ignored)
 
 
-def _choose_device(job: Job, sources: list[Source]) -> backends.Choice:
+def choose_device(device: str, max_pixels: int, sources: list[Source]) -> backends.Choice:
     """Judge the whole run by a file of middling size."""
     pixels, work = int(sum(source.facts[0] for source in sources)), "grey"  # failing that, a pixel to a byte
-    if job.device == "auto":
+    if device == "auto":
         probes = sorted((s for s in spread(sources, 25) if not s.error), key=lambda s: s.facts[0])
         for source in probes[len(probes) // 2 :][:3]:
             try:
-                picture = files.read(source.path, max_pixels=min(ROOM, job.max_pixels))
+                picture = files.read(source.path, max_pixels=min(ROOM, max_pixels))
             except Exception:  # the run itself will report it
                 continue
             channels = 1 if picture.channel_axis is None else picture.pixels.shape[-1]
@@ -150,6 +150,6 @@ def _choose_device(job: Job, sources: list[Source]) -> backends.Choice:
             break
     try:
         threads.count()  # checks GPUSEG_THREADS
-        return backends.choose(job.device, pixels, work)
+        return backends.choose(device, pixels, work)
     except ValueError as error:
         raise RunError(str(error)) from error

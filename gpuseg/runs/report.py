@@ -4,7 +4,7 @@ import math
 import os
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from importlib import resources
+from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import quote
 
@@ -67,14 +67,9 @@ def write_report(journal: Journal, job: Job, manifest: dict[str, Any]) -> None:
     _draw([entry for entry in shown.values() if not entry.thumbnail], job)
     journal.update(shown.values())
 
-    environment = jinja2.Environment(autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined)
-    environment.filters["link"] = lambda name: quote(os.fsencode(name))
-    environment.filters["count"] = "{:,}".format
-    environment.filters["percent"] = lambda value: f"{100 * value:.3g}%"
-    template = environment.from_string(
-        resources.files(__package__).joinpath("report.jinja").read_text("utf-8")
-    )
-    page = template.render(
+    render(
+        job.out / REPORT,
+        "report.jinja",
         run=manifest,
         ok=len(keys),
         failed=failed,
@@ -89,8 +84,22 @@ def write_report(journal: Journal, job: Job, manifest: dict[str, Any]) -> None:
             if kind
         ],
     )
-    with files.atomic(job.out / REPORT) as temporary, open(temporary, "wb") as stream:
-        stream.write(page.encode(errors="replace"))
+
+
+def render(path: Path, template: str, **values: Any) -> None:
+    """Write a page from one of this package's templates. All values are escaped."""
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, ""),
+        autoescape=True,
+        trim_blocks=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    environment.filters["link"] = lambda name: quote(os.fsencode(name))
+    environment.filters["count"] = "{:,}".format
+    environment.filters["percent"] = lambda value: f"{100 * value:.3g}%"
+    page = environment.get_template(template).render(values)
+    with files.atomic(path) as temporary:
+        temporary.write_bytes(page.encode(errors="replace"))
 
 
 def _unusual(share: np.ndarray) -> np.ndarray:

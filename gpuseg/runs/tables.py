@@ -20,18 +20,18 @@ def listed(journal: Journal) -> Iterator[Entry]:
 
 def write_tables(journal: Journal, job: Job) -> None:
     rows = (
-        {"input": _path_cell(e.path), "status": e.status, "error": _text_cell(e.error), **e.row}
+        {"input": path_cell(e.path), "status": e.status, "error": text_cell(e.error), **e.row}
         for e in listed(journal)
     )
-    _write(job.out / RESULTS, (*_COLUMNS, *job.columns), rows)
+    write_csv(job.out / RESULTS, (*_COLUMNS, *job.columns), rows)
     for name, columns in job.tables.items():
         rows = (
-            {"input": _path_cell(e.path), **row} for e in listed(journal) for row in e.tables.get(name, ())
+            {"input": path_cell(e.path), **row} for e in listed(journal) for row in e.tables.get(name, ())
         )
-        _write(job.out / name, ("input", *columns), rows)
+        write_csv(job.out / name, ("input", *columns), rows)
 
 
-def _write(path: Path, columns: tuple[str, ...], rows: Iterable[Row]) -> None:
+def write_csv(path: Path, columns: tuple[str, ...], rows: Iterable[Row]) -> None:
     # A name that is not UTF-8 keeps its bytes, or its row would lead to no file.
     with (
         files.atomic(path) as temporary,
@@ -42,10 +42,10 @@ def _write(path: Path, columns: tuple[str, ...], rows: Iterable[Row]) -> None:
         writer.writerows(map(row.get, columns) for row in rows)
 
 
-def _path_cell(path: str) -> str:
+def path_cell(path: str) -> str:
     """A spreadsheet would run `=1+1.png` and round `0012`. After `./` they are text, and still paths."""
     return path if path[0].isalpha() or path[0] == "." or os.path.isabs(path) else f"./{path}"
 
 
-def _text_cell(text: str) -> str:
+def text_cell(text: str) -> str:
     return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text

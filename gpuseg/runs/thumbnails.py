@@ -1,4 +1,4 @@
-"""Small overlays for the report."""
+"""Small pictures for the pages."""
 
 import base64
 
@@ -12,21 +12,42 @@ _SIDE = 224
 _SAMPLES = 2  # along each side of a thumbnail's pixel
 
 
+class Shrinker:
+    """Makes small copies of the arrays of one picture. Of a stack, the middle plane."""
+
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        self._plane = tuple(size // 2 for size in shape[:-2])
+        scale = min(1, _SIDE / max(shape[-2:]))
+        self.step = _SAMPLES if scale < 1 else 1
+        self._rows, self._columns = (
+            np.linspace(0, s - 1, self.step * max(1, round(s * scale))).astype(int) for s in shape[-2:]
+        )
+
+    def sampled(self, array: np.ndarray) -> np.ndarray:
+        """This comes first, so that the cost does not grow with the picture."""
+        return array[self._plane].take(self._rows, 0).take(self._columns, 1)
+
+    def averaged(self, rgb: np.ndarray) -> np.ndarray:
+        n = self.step
+        total = np.add.reduce([rgb[i::n, j::n] for i in range(n) for j in range(n)], dtype=np.uint16)
+        return (total // (n * n)).astype(np.uint8)
+
+    def rgb(
+        self, pixels: np.ndarray, channel_axis: int | None, sampled_valid: np.ndarray | None
+    ) -> np.ndarray:
+        return self.averaged(to_rgb(self.sampled(pixels), channel_axis, sampled_valid))
+
+
+def encoded(rgb: np.ndarray) -> str:
+    """A JPEG in base 64."""
+    return base64.b64encode(files.encode_jpeg(rgb)).decode()
+
+
 def thumbnail(picture: Picture, mask: np.ndarray) -> str:
-    """An overlay with its mask beside it, as a JPEG in base 64. Of a stack, the middle plane."""
-    plane = tuple(size // 2 for size in mask.shape[:-2])
-    height, width = mask.shape[-2:]
-    scale = min(1, _SIDE / max(height, width))
-    n = _SAMPLES if scale < 1 else 1
-    rows, columns = (np.linspace(0, s - 1, n * max(1, round(s * scale))).astype(int) for s in (height, width))
-
-    def sampled(array: np.ndarray) -> np.ndarray:  # first, so that the cost does not grow with the picture
-        return array[plane].take(rows, 0).take(columns, 1)
-
-    valid = None if picture.valid is None else sampled(picture.valid)
-    rgb = to_rgb(sampled(picture.pixels), picture.channel_axis, valid)
-    small = np.add.reduce([rgb[i::n, j::n] for i in range(n) for j in range(n)], dtype=np.uint16) // (n * n)
-    inside = sampled(mask)[::n, ::n]
+    """An overlay with its mask beside it, encoded."""
+    shrinker = Shrinker(mask.shape)
+    valid = None if picture.valid is None else shrinker.sampled(picture.valid)
+    small = shrinker.rgb(picture.pixels, picture.channel_axis, valid)
+    inside = shrinker.sampled(mask)[:: shrinker.step, :: shrinker.step]
     # The mask also stands alone, since any tint is lost on an object of its own colour.
-    drawn = np.hstack([overlay(small.astype(np.uint8), inside), to_rgb(inside * np.uint8(255), None)])
-    return base64.b64encode(files.encode_jpeg(drawn)).decode()
+    return encoded(np.hstack([overlay(small, inside), to_rgb(inside * np.uint8(255), None)]))

@@ -1,0 +1,85 @@
+"""`gpuseg compare`"""
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from . import terminal
+from .evaluate import AsJson, Ignore, MaxPixels, Object
+
+EXAMPLES = """Examples:
+
+gpuseg compare photos -o comparison
+
+gpuseg compare photos -o comparison --truth truth"""
+
+_FAILURES = 5
+_COLUMNS = {"dice": "SI (Dice)", "jaccard": "TC", "share_above_0.81": "SI > 0.81"}
+_COLUMNS |= {"seconds": "Seconds", "psnr": "PSNR (dB)", "mse": "MSE"}
+
+
+def compare(
+    inputs: Annotated[
+        list[str], typer.Argument(metavar="INPUT", help="Image files, and folders to search recursively.")
+    ],
+    out: Annotated[Path, typer.Option("-o", "--out", "--output", help="The folder to fill.", metavar="OUT")],
+    truth: Annotated[str | None, typer.Option(help="True masks, to score against.", metavar="DIR")] = None,
+    ignore: Ignore = "auto",
+    object_value: Object = None,
+    device: Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.", metavar="NAME")] = "auto",
+    as_json: AsJson = False,
+    quiet: Annotated[bool, typer.Option("-q", "--quiet", help="No progress bar and no summary.")] = False,
+    max_pixels: MaxPixels = None,
+) -> None:
+    """Run every method on the images, and write a page that shows them side by side.
+
+    Exit status: 0 all done, 1 some inputs or methods failed and the rest are done, 2 a wrong call.
+    """
+    from ..files import MAX_PIXELS
+    from ..runs.compare import compare
+    from ..runs.layout import REPORT, RESULTS
+    from ..runs.truth import parse_ignore
+
+    result = compare(
+        inputs,
+        out,
+        truth,
+        ignore=parse_ignore(ignore),
+        object_value=object_value,
+        device=device,
+        max_pixels=max_pixels or MAX_PIXELS,
+        track=iter if quiet or not sys.stderr.isatty() else _track,
+    )
+    for failure in result.failures[:_FAILURES]:
+        terminal.say("Failed: {input}: {error}".format_map(failure))
+    if more := len(result.failures[_FAILURES:]):
+        terminal.say(f"Failed: {more:,} more, listed in {out / RESULTS}")
+    failed, methods = len({failure["input"] for failure in result.failures}), result.methods
+    if as_json:
+        facts = {"images": result.images, "ok": result.images - failed, "failed": failed, "methods": methods}
+        facts |= {"notes": result.notes, "device": result.device, "device_reason": result.device_reason}
+        print(
+            json.dumps(facts | {"out": str(out), "results": str(out / RESULTS), "report": str(out / REPORT)})
+        )
+    elif not quiet:
+        shown = [name for name in _COLUMNS if any(method[name] is not None for method in methods)]
+        lines = [f"{'Mean of':<18}" + "".join(f"{_COLUMNS[name]:>11}" for name in shown)]
+        for method in methods:
+            cells = ("-" if method[name] is None else f"{method[name]:.4g}" for name in shown)
+            lines.append(f"{method['method']:<18}" + "".join(f"{cell:>11}" for cell in cells))
+        lines += ["", f"{result.images - failed:,} compared, {failed:,} failed"]
+        lines += [f"Device:  {result.device} ({result.device_reason})"]
+        lines += [f"Table:   {out / RESULTS}", f"Report:  {out / REPORT}"]
+        print("\n".join(map(terminal.printable, lines + [f"Note:    {note}" for note in result.notes])))
+    if failed:
+        raise typer.Exit(1)
+
+
+def _track(items: list[Any]) -> Any:
+    from rich.console import Console
+    from rich.progress import track
+
+    return track(items, "Comparing", console=Console(stderr=True), transient=True, refresh_per_second=4)

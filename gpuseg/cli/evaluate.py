@@ -1,0 +1,91 @@
+"""`gpuseg evaluate`"""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from . import terminal
+
+EXAMPLES = """Examples:
+
+gpuseg evaluate out truth
+
+gpuseg evaluate out/masks truth --ignore 255 --csv scores.csv"""
+
+Ignore = Annotated[
+    str,
+    typer.Option(
+        help="A value of the truth that is not scored, or none. "
+        "auto: 128 between 0 and 255, and 255 beside class numbers.",
+        metavar="VALUE",
+    ),
+]
+Object = Annotated[
+    float | None,
+    typer.Option("--object", help="The object's value in the truth. Default: all but 0.", metavar="VALUE"),
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+MaxPixels = Annotated[
+    int | None, typer.Option(help="Change the limit on the pixels of one file.", metavar="N", min=1)
+]
+
+
+def evaluate(
+    masks: Annotated[str, typer.Argument(metavar="MASKS", help="A mask, a folder of them, or a run's OUT.")],
+    truth: Annotated[str, typer.Argument(metavar="TRUTH", help="The true mask, or a folder of them.")],
+    ignore: Ignore = "auto",
+    object_value: Object = None,
+    csv: Annotated[Path | None, typer.Option(help="Also write the table here.", metavar="FILE")] = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Let --csv replace any table.")] = False,
+    as_json: AsJson = False,
+    quiet: Annotated[bool, typer.Option("-q", "--quiet", help="No line for each image.")] = False,
+    max_pixels: MaxPixels = None,
+) -> None:
+    """Score masks against truth: Dice (SI), Jaccard (TC), precision and recall.
+
+    Exit status: 0 all scored, 1 some files have no partner or could not be scored, 2 a wrong call.
+    """
+    from ..files import MAX_PIXELS
+    from ..runs import evaluate as work
+    from ..runs.truth import GOOD, SCORES, parse_ignore, summarise
+
+    if csv:
+        work.check_table(csv, overwrite)
+    rows, notes = work.evaluate(
+        masks,
+        truth,
+        ignore=parse_ignore(ignore),
+        object_value=object_value,
+        max_pixels=max_pixels or MAX_PIXELS,
+    )
+    if csv:
+        work.write_table(csv, rows)
+    scored, means = [row for row in rows if row["status"] == "ok"], summarise(rows)
+    failed = len(rows) - len(scored)
+    for row in rows:
+        if row["error"]:
+            terminal.say(f"Failed: {row['mask'] or row['truth']}: {row['error']}")
+
+    def line(row: dict[str, Any], name: str) -> str:
+        return "".join(f"{row[score]:<11.4f}" for score in SCORES) + terminal.printable(name)
+
+    if as_json:
+        counts = {"images": len(rows), "ok": len(scored), "failed": failed}
+        print(json.dumps({**counts, **means, "notes": notes, "rows": rows}))
+    else:
+        if scored:
+            print("Dice (SI)  Jaccard    Precision  Recall")
+            for row in () if quiet else scored:
+                print(line(row, row["mask"]))
+            print(line(means, f"mean of {len(scored):,}"), end="\n\n")
+            good = sum(row["dice"] > GOOD for row in scored)
+            print(f"Dice above {GOOD}: {good:,} of {len(scored):,} ({good / len(scored):.1%})")
+        print(
+            f"{len(scored):,} scored, {failed:,} failed" + " and not in the means" * bool(failed and scored)
+        )
+        for note in notes:
+            print(f"Note: {note}")
+    if failed:
+        raise typer.Exit(1)

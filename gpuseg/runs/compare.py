@@ -1,0 +1,277 @@
+"""The work of `gpuseg compare`: every method on every input, timed and scored."""
+
+import os
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .. import __version__, files
+from ..backends import DeviceError
+from ..methods import metrics
+from ..picture import Picture
+from .compare_page import SAMPLE, Strip, write_page
+from .discover import Source, discover, no_images
+from .errors import RunError
+from .evaluate import counted, find_masks, inversion_hint, read_marking
+from .folder import locked, remove_temporaries
+from .job import cause_of
+from .journal import Row
+from .layout import FORMAT, MANIFEST, REPORT, RESULTS, read_manifest, write_manifest
+from .loop import choose_device
+from .methods import METHODS, flag, function_of
+from .pairing import Pair, pair_up, separate
+from .report import spread
+from .tables import path_cell, text_cell, write_csv
+from .truth import SCORES, Marking, Reader, check_fit, score, summarise
+
+PAPER_STEPS = {"independent": True, "grid": (2, 2), "foreground": "center", "resize": 474}
+PAPER_K = 7
+FIGURES = ("seconds", "mse", "normalized_mse", "psnr")
+COLUMNS = ("input", "method", "status", "error", "truth", "foreground_share", *FIGURES, *SCORES)
+_SUSPECT = 2  # a fit that takes this many times its best pace may have compiled something
+
+
+class Entrant(NamedTuple):
+    """A method with its settings."""
+
+    name: str
+    method: str
+    options: dict[str, Any]
+
+    @property
+    def is_mask(self) -> bool:
+        """Whether it splits an image in two, and so can be scored against truth."""
+        return bool(self.options.get("k", 2) == 2)
+
+    @property
+    def flags(self) -> str:
+        """The same settings, as `gpuseg segment` takes them."""
+        words = ["--method", self.method]
+        for name, value in self.options.items():
+            text = "x".join(map(str, value)) if isinstance(value, tuple) else str(value)
+            words += [flag(name)] if value is True else [flag(name), text]
+        return " ".join(words)
+
+
+def entrants() -> list[Entrant]:
+    found = []
+    for name, method in METHODS.items():
+        options = {key: value for key, value in (("k", 2), ("foreground", "auto")) if key in method.options}
+        found.append(Entrant(name, name, options))
+        if name == "kmeans":
+            found.append(Entrant(f"kmeans k={PAPER_K}", name, {"k": PAPER_K}))
+        if name == "adaptive":
+            found.append(Entrant("adaptive (paper)", name, PAPER_STEPS))
+    return found
+
+
+@dataclass
+class Comparison:
+    device: str
+    device_reason: str
+    entrants: list[Entrant] = field(default_factory=entrants)
+    images: int = 0
+    rows: list[Row] = field(default_factory=list)
+    failures: list[dict[str, str]] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def methods(self) -> list[Row]:
+        """Each entrant's means over the images that it finished."""
+        summaries = []
+        for entrant in self.entrants:
+            rows = [row for row in self.rows if row["method"] == entrant.name and "seconds" in row]
+            means = {}
+            for name in FIGURES:  # a perfect copy has no finite PSNR, and would swamp the mean
+                values = [row[name] for row in rows if np.isfinite(row[name])]
+                means[name] = float(np.mean(values)) if values else None
+            about = {"method": entrant.name, "options": entrant.flags, "images": len(rows)}
+            summaries.append(about | means | summarise(rows))
+        return summaries
+
+
+def compare(
+    paths: Sequence[str],
+    out: Path,
+    truth: str | None,
+    *,
+    ignore: Any,
+    object_value: float | None,
+    device: str,
+    max_pixels: int,
+    track: Callable[[list[Pair]], Any] = iter,
+) -> Comparison:
+    """Fill `out` with a page and a table. `track` wraps the inputs, to show progress."""
+    inputs = discover(paths)
+    pairs, reader, spare = [Pair(source, None) for source in inputs.sources], Reader(), 0
+    if truth is not None:
+        truths = find_masks(truth)
+        separate(inputs, truths)
+        if not inputs.sources or not truths.sources:
+            raise RunError(f"--truth {truth} names the same files as the inputs")
+        pairs = [pair for pair in pair_up(inputs, truths) if pair.source]
+        spare = len(truths.sources) - sum(bool(pair.truth) for pair in pairs)
+        reader = Reader(
+            [each.path for each in truths.sources if not each.error], ignore, object_value, max_pixels
+        )
+    _refuse_foreign(out)
+    try:
+        result = Comparison(*choose_device(device, max_pixels, inputs.sources))
+        manifest = {
+            "format_version": FORMAT,
+            "gpuseg_version": __version__,
+            "command": "compare",
+            "settings": {entrant.name: entrant.options for entrant in result.entrants},
+            "device": result.device,
+            "device_reason": result.device_reason,
+        }
+        with locked(out):
+            _refuse_foreign(out)  # again, now that no other run can start
+            trial = _Trial(result, reader, max_pixels)
+            shown = {source.key: inputs.name(source.key) for source in spread(inputs.sources, SAMPLE)}
+            for source, true, error in track(pairs):
+                trial.add(source, true, error, shown.get(source.key))
+            if not result.images:
+                raise no_images(paths)
+            result.notes = counted(trial.notes) + inversion_hint(result.rows)
+            if spare:
+                result.notes.append(f"truth files that go with no input: {spare:,}")
+            remove_temporaries(out, everywhere=False)
+            write_manifest(out, manifest)  # first, since it says whose the other two are
+            write_csv(out / RESULTS, COLUMNS, map(_cells, result.rows))
+            write_page(out / REPORT, result, trial.strips, manifest)
+    except DeviceError as error:
+        raise RunError(str(error)) from error
+    except OSError as error:
+        raise RunError(f"cannot write to {out}: {error.strerror}") from error
+    return result
+
+
+def _refuse_foreign(out: Path) -> None:
+    if (read_manifest(out) or {}).get("command") != "compare":
+        for name in (MANIFEST, RESULTS, REPORT):
+            if os.path.lexists(out / name):
+                raise RunError(f"{out / name} exists and is not from gpuseg compare; choose another folder")
+
+
+def _cells(row: Row) -> Row:
+    paths = {name: path_cell(row[name]) for name in ("input", "truth") if row.get(name)}
+    return row | paths | {"error": text_cell(row["error"])}
+
+
+class _Trial:
+    """Takes one image at a time, so that a method has the whole machine while it is timed."""
+
+    def __init__(self, result: Comparison, reader: Reader, max_pixels: int) -> None:
+        self.result, self.reader, self.max_pixels = result, reader, max_pixels
+        self.strips: list[Strip] = []
+        self.notes: list[tuple[str, str]] = []
+        self._pace: dict[Any, float] = {}  # the least seconds a pixel, by entrant and kind of image
+
+    def add(self, source: Source, true: Source | None, trouble: str, shown_as: str | None) -> None:
+        result = self.result
+        try:
+            if source.error:
+                raise ValueError(source.error)
+            picture = files.read(source.path, max_pixels=self.max_pixels)
+        except files.NotAnImage:
+            return
+        except Exception as error:
+            result.images += 1
+            result.rows.append({"input": source.path, "method": "", **self._failed(source, cause_of(error))})
+            return
+        result.images += 1
+        truth = None
+        if true:
+            try:
+                marking = read_marking(self.reader, true, "truth")
+                check_fit(picture.shape, marking)
+                truth = marking
+                self.notes += [("truth", note) for note in truth.notes]
+            except ValueError as error:
+                trouble = cause_of(error)
+        status = self._failed(source, trouble) if trouble else {"status": "ok", "error": ""}
+        strip = Strip(shown_as, picture, truth) if shown_as else None
+        for entrant in result.entrants:
+            row = {"input": source.path, "method": entrant.name, "truth": true.path if true else ""}
+            try:
+                row |= status | self._measure(entrant, picture, truth, strip)
+            except DeviceError:
+                raise
+            except Exception as error:
+                row |= self._failed(source, f"{entrant.name}: {cause_of(error)}")
+            result.rows.append(row)
+            if strip:
+                strip.rows[entrant.name] = row | {"input": strip.name}
+        if strip:
+            self.strips.append(strip)
+
+    def _failed(self, source: Source, error: str) -> Row:
+        self.result.failures.append({"input": source.path, "error": error})
+        return {"status": "failed", "error": error}
+
+    def _measure(self, entrant: Entrant, picture: Picture, truth: Marking | None, strip: Strip | None) -> Row:
+        fit, seconds = self._timed(entrant, picture)
+        quantized = _quantized(fit, picture)
+        row = {
+            "seconds": seconds,
+            "mse": float(metrics.mse(picture, quantized)),
+            "normalized_mse": float(metrics.mse(picture, quantized, normalized=True)),
+            "psnr": float(metrics.psnr(picture, quantized)),
+        }
+        if entrant.is_mask:
+            row["foreground_share"] = int(np.count_nonzero(fit.mask)) / fit.mask.size
+            row |= score(fit.mask, truth) if truth else {}
+        if strip and entrant.is_mask:
+            strip.draw_mask(entrant.name, fit.mask)
+        elif strip:
+            strip.draw_picture(entrant.name, quantized)
+        return row
+
+    def _timed(self, entrant: Entrant, picture: Picture) -> tuple[Any, float]:
+        """A fit that may have loaded or compiled kernels is made again, and the second is timed."""
+        function, pixels = function_of(entrant.method), picture.pixels
+
+        def once() -> tuple[Any, float]:
+            start = time.perf_counter()
+            fit = function(picture, **entrant.options, device=self.result.device)
+            getattr(fit, "mask" if entrant.is_mask else "labels")  # either may be lazy
+            return fit, time.perf_counter() - start
+
+        kind = (
+            entrant.name,
+            pixels.dtype,
+            picture.channel_axis,
+            picture.valid is None,
+            pixels.size.bit_length(),
+        )
+        fit, seconds = once()
+        if seconds > _SUSPECT * self._pace.get(kind, 0) * pixels.size:
+            del fit
+            fit, again = once()
+            seconds = min(seconds, again)
+        self._pace[kind] = min(self._pace.get(kind, np.inf), seconds / pixels.size)
+        return fit, seconds
+
+
+def _quantized(fit: Any, picture: Picture) -> np.ndarray:
+    """The image with each pixel replaced by its centre. Classes found on luminance get their mean colour."""
+    pixels, quantized = picture.pixels, fit.quantized()
+    if quantized.shape == pixels.shape:
+        return quantized
+    quantized = np.empty_like(pixels)
+    for plane in np.ndindex(picture.shape[:-2]):
+        labels, colours = fit.labels[plane], pixels[plane]
+        valid = np.isfinite(colours).all(-1) if pixels.dtype.kind == "f" else np.True_
+        valid = valid if picture.valid is None else valid & picture.valid[plane]
+        means = np.zeros((int(labels.max()) + 1, pixels.shape[-1]))
+        for label, mean in enumerate(means):
+            members = (labels == label) & valid
+            mean[:] = [colours[..., c][members].sum(dtype=float) for c in range(len(mean))]
+            mean /= max(1, int(np.count_nonzero(members)))
+        quantized[plane] = (means if pixels.dtype.kind == "f" else means.round()).astype(pixels.dtype)[labels]
+    return quantized
