@@ -45,8 +45,13 @@ def _gpus() -> Gpus:
 
 
 @cache
+def _has_cupy() -> bool:
+    return util.find_spec("cupy") is not None
+
+
+@cache
 def _look_for_gpus() -> Gpus:
-    if util.find_spec("cupy") is None:
+    if not _has_cupy():
         return Gpus(0, f"CuPy is not installed; {INSTALL}")
     try:
         import cupy
@@ -73,7 +78,7 @@ def choose(device: str, pixels: float, work: str) -> Choice:
     if device == "auto":
         on_cpu = pixels / min(CPU_THREAD_RATE[work] * threads.available(), CPU_MEMORY_RATE)
         on_gpu = pixels / GPU_RATE[work] + (GPU_CALL if _started_in else GPU_START)
-        if on_cpu <= on_gpu:
+        if on_cpu <= on_gpu and (_started_in or _has_cupy()):
             return Choice("cpu", "it will finish before a GPU could be started and fed")
         if _gpus().trouble:
             return Choice("cpu", _gpus().trouble)

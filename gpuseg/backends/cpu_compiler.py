@@ -34,12 +34,13 @@ def _source(path: str) -> bytes:
 @cache
 def compiled(rule: Rule, constants: tuple[tuple[str, Any], ...]) -> Any:
     """`drive` for one kernel. It compiles, or loads from Numba's disk cache, at its first call."""
+    njit: Any = numba.njit
     options = OPTIONS | {"fastmath": LOOSE if vars(rule)["loose"] else False}
     functions: list[Rule] = []
 
     def inline(function: Rule) -> Any:
         functions.append(function)
-        return numba.njit(function, forceinline=True, no_cpython_wrapper=True, **options)
+        return njit(function, forceinline=True, no_cpython_wrapper=True, **options)
 
     driver = bind(drive, {"kernel": rule, **cpu_team.NAMES, **dict(constants)}, inline)
 
@@ -52,7 +53,7 @@ def compiled(rule: Rule, constants: tuple[tuple[str, Any], ...]) -> Any:
         function.__qualname__ += f"_{digest.hexdigest()[:12]}"
     driver.__qualname__ = f"run_{functions[-1].__qualname__}"
 
-    dispatcher = numba.njit(driver, **options)
+    dispatcher = njit(driver, **options)
     with suppress(RuntimeError):  # no folder is writable: compile in each process
         dispatcher.enable_caching()
     return dispatcher

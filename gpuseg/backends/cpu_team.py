@@ -22,12 +22,14 @@ def scratch(_: Any, dtype: Any, size: Any) -> Any:
     return types.CPointer(dtype.dtype)(dtype, size), allocate
 
 
-@intrinsic
-def reinterpret(_: Any, value: Any, dtype: Any) -> Any:
+def _reinterpret(_: Any, value: Any, dtype: Any) -> Any:
     def cast(context: Any, builder: Any, _: Any, args: Any) -> Any:
         return builder.bitcast(args[0], context.get_value_type(dtype.dtype))
 
     return dtype.dtype(value, dtype), cast
+
+
+reinterpret: Any = intrinsic(_reinterpret)
 
 
 def power(base: Number, exponent: Number) -> Number:

@@ -62,13 +62,24 @@ def known_white(batch: Batch) -> float | None:
     return batch.peak or (float(np.iinfo(batch.dtype).max) if batch.narrow else None)
 
 
+def white_of(batch: Batch, highest: np.ndarray) -> np.ndarray:
+    """White, given each image's highest value. Cameras often store 8 to 14 bits in 16."""
+    known = known_white(batch)
+    if known is None:
+        return white_for(highest)
+    white = np.full(highest.shape, known)
+    if batch.dtype.itemsize == 2 and not batch.peak:
+        for bits in (14, 12, 10, 8):
+            white[highest < 2**bits] = 2**bits - 1
+    return white
+
+
 def tones(backend: Backend, batch: Batch, pieces: Pieces) -> tuple[np.ndarray, np.ndarray]:
     """Each image's black, and how far above that white is. Black is 0 unless values are centred on 0."""
-    known = known_white(batch)
-    if known and batch.dtype.kind in "bu":
-        return np.zeros(pieces.n), np.full(pieces.n, known)
+    if batch.dtype.kind in "bu" and (batch.peak or batch.dtype.itemsize == 1):
+        return np.zeros(pieces.n), white_of(batch, np.zeros(pieces.n))
     low, high = ranges(backend, batch, pieces)[1]
-    white = np.full(pieces.n, known) if known else white_for(high)
+    white = white_of(batch, high)
     # From -1 to 1, or standardised. Far lower than that is a fill value, such as -9999.
     centred = (low < (1 - HEADROOM) * white) & (low / 8 > -white) & (low < high)
     return np.where(centred, low, 0), np.where(centred, high - np.where(centred, low, 0), white)

@@ -10,7 +10,7 @@ from ..rules.team import Array, parts_of
 from .arguments import Colour
 from .batch import Batch, Piece
 from .colours import ColourFit
-from .features import known_white, to_lab, white_for
+from .features import to_lab, white_of
 from .grey import GreyFit
 
 GRID = 48  # points along each side of the grid that stands for the whole image
@@ -129,7 +129,7 @@ def _colours(fit: GreyFit | ColourFit, batch: Batch, images: slice) -> np.ndarra
             sizes = _tally(labels, k)[..., None]
             means = np.stack([_tally(labels, k, pixels[..., c]) for c in range(3)], -1) / np.maximum(sizes, 1)
             rgb = np.where(sizes > 0, means, rgb)
-    return to_lab(rgb / (known_white(batch) or white_for(rgb.max((1, 2)))[:, None, None]))
+    return to_lab(rgb / white_of(batch, rgb.max((1, 2)))[:, None, None])
 
 
 def paint(backend: Backend, labels: Array, chosen: np.ndarray, mask: Array) -> None:

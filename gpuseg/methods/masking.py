@@ -17,8 +17,8 @@ from .features import to_lab, tones
 from .inputs import for_batches
 from .result import Segmentation, scalar
 
-# Given a backend, a batch, some of its images and the most pixels to hold of each: fill their (n, H, W) masks,
-# which lie on the batch's own device. Invalid pixels are to be False.
+# Given a backend, a batch, some of its images and the most pixels to hold of each: fill their (n, H, W)
+# masks, which lie on the batch's own device. Invalid pixels are to be False.
 Marker = Callable[[Backend, Batch, slice, int, Array], object]
 
 

@@ -2,7 +2,7 @@
 
 Features are int32 (n, planes, size), padded with invalid pixels to whole tiles, in one of two forms:
 
-- Packed, for 8-bit RGB: one word holds three 10-bit channels, and bit 30 if the pixel is valid (else it is 0).
+- Packed, for 8-bit RGB: one word holds three 10-bit channels, and bit 30 if it is valid (else it is 0).
   Centres are in eighths of a channel's step.
 - Wide, for the rest: a plane for each channel, of up to 23 bits. An invalid pixel is -1 in every plane.
 
@@ -90,7 +90,7 @@ def from_channels(task: Task, pixels: Array, origins: Array, zooms: Array, featu
 def draw_sample(
     task: Task, features: Array, before: int, size: int, total: int, jitter: Array, sample: Array
 ) -> None:
-    """One pixel from each of equal stretches of a `total`-pixel image, of which this is the piece from `before`.
+    """One pixel from each of equal stretches of a `total`-pixel image, given its piece from `before`.
 
     Each is the first valid pixel from a fixed, irregular place in its stretch, however the image was cut.
     """

@@ -9,7 +9,7 @@ ROUNDING = 0.0  # 0.5 for unsigned integers
 
 @vectorize(lanes=128)
 def average(task: Task, source: Array, target: Array) -> None:
-    """(n, rows, columns * STEP) to the same at any size: each pixel is the mean of the area that it covers."""
+    """(n, rows, columns * STEP) to any size: each pixel is the mean of the area that it covers."""
     p, y, lane = place(task)
     height, width = index(source.shape[1]), index(source.shape[2]) // STEP
     tall = f64(height) / f64(target.shape[1])

@@ -2,7 +2,7 @@
 
 A kernel is a function that a *team* of `LANES` lanes runs once for each part of each problem. On the GPU a
 team is a block of threads. On the CPU it is a single lane, and the compiler turns the loops over
-`range(lane, n, LANES)` into SIMD. The definitions below are that single lane; a backend replaces them by name.
+`range(lane, n, LANES)` into SIMD. The definitions below are that lane; a backend replaces them by name.
 
 What both compilers accept, and read the same way:
 
@@ -10,7 +10,7 @@ What both compilers accept, and read the same way:
   float32 on the GPU and float64 on the CPU; a variable keeps its first type on the GPU.
 - A shape always goes through `index`: `i64` leaves it a C `long`, which CUDA's `min` and `max` refuse.
 - No `abs`, `math`, slices, negative indices, chained comparisons, default arguments or tuples as arguments.
-- Every lane reaches each `sync`, `team_sum` and `team_max`. A lane reads what another wrote only after `sync`.
+- Every lane reaches each `sync`, `team_sum` and `team_max`. Lanes see each other's writes only after `sync`.
 - Upper-case globals and type names can be set per launch, as keywords of `Backend.run`. Each set of values is
   compiled on its own, and an `if` on one of them costs nothing.
 - Floating point is IEEE, with no fused multiply-add, unless the kernel is `loose`. So only float sums across

@@ -183,3 +183,12 @@ def test_any_number_of_channels(device, channels, options):
     assert_array_equal(
         gpuseg.threshold(image[..., :2], init=0, channel_axis=-1, device=device).mask, truth == 2
     )
+
+
+@pytest.mark.parametrize("gain", [1, 16])
+def test_fewer_bits_in_sixteen_keep_their_colours(gain):
+    image = np.random.default_rng(0).integers(0, 256, (16, 16, 3), dtype=np.uint8)
+    deep = gpuseg.kmeans(image.astype(np.uint16) * gain, 2, init=[[30, 0, 0], [70, 0, 0]])
+    assert deep.centers == pytest.approx(
+        gpuseg.kmeans(image, 2, init=[[30, 0, 0], [70, 0, 0]]).centers, abs=1
+    )

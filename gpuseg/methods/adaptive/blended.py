@@ -80,9 +80,10 @@ class Tiles:
         if self.all_flat:
             self.grids[:, GROUND] = 0
             return
-        opened, crest, heights = LOW, SPARE, SPARE + 1
+        opened, crest, heights = SPARE + 1, LOW, SPARE + 2
         self._filter(LEAST, LOW, SPARE)
         self._filter(MOST, SPARE, opened)
+        self.backend.run(ground.mend_edges, (self.n, 1), self.layouts, self.grids, opened)
         self._filter(AVERAGE, opened, GROUND)
         self._weigh(0)
         self._filter(MOST, opened, crest)

@@ -26,9 +26,9 @@ CELLS_BY_HUE = 64  # along a side: hue needs no scale, so its tiles only follow 
 
 # For strokes, for blobs, and for classes of hue. Ink is of one kind, so what is much fainter is a stain or
 # shows through from the back. Cells differ widely in brightness and fade out towards their edges.
-FAINTEST = 0.55, 0.12, 0.41  # of the usual gap between the classes
+FAINTEST = 0.55, 0.12, 0.385  # of the usual gap between the classes
 FIRST_SHARE = 0.5, 0.25, 0.45  # of the way to a tile's peak
-SHARE = 0.48, 0.4, 0.49  # of the way between a tile's centres
+SHARE = 0.48, 0.4, 0.5  # of the way between a tile's centres
 
 
 def read(energies: np.ndarray, sign: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

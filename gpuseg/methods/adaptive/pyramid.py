@@ -26,7 +26,9 @@ class Levels(NamedTuple):
 
 @lru_cache(64)
 def levels_of(height: int, width: int, most: int) -> Levels:
-    skipped, start, shapes, stretches, firsts = 0, 0, [], [], []
+    shapes: list[tuple[int, int, int]] = []
+    stretches: list[tuple[int, ...]] = []
+    skipped, start, firsts = 0, 0, []
     while not shapes or min(shapes[-1][1:]) >= 8:
         if height * width > most:
             skipped += 1

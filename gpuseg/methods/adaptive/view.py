@@ -46,7 +46,7 @@ def sample_points(height: int, width: int) -> tuple[np.ndarray, np.ndarray]:
 
 @dataclass
 class View:
-    """How the images of a chunk become planes. All is on the host, an entry an image, in the planes' units."""
+    """How the images of a chunk become planes. On the host, an entry an image, in the planes' units."""
 
     backend: Backend
     batch: Batch

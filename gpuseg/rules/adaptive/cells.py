@@ -16,7 +16,7 @@ SIGN, FLAT_GROUND, FAINTEST, FIRST_SHARE, SHARE, QUANTUM, OFFSET, NOISE, GAP, SM
 PLAN_COLUMNS = 10
 # Layers. Those from SPARE on are working space.
 LOW, HIGH, MEAN, GROUND, SPARE = range(5)
-LAYERS = SPARE + 5
+LAYERS = SPARE + 6
 
 LEAST, MOST, AVERAGE = range(3)  # what `neighbourhood` takes
 BAND = 8  # grid rows in one part
@@ -96,7 +96,7 @@ def summarise(task: Task, pyramid: Array, layouts: Array, plans: Array, grids: A
 def split(
     task: Task, pyramid: Array, layouts: Array, plans: Array, grids: Array, cuts: int, shares: int
 ) -> None:
-    """The share of each cell that is above its cut, and in the next layer that share's sum over the ground."""
+    """The share of each cell that is above its cut, and in the next layer its sum over the ground."""
     p, part, lane = place(task)
     limits, totals = scratch(f32, STRIP), scratch(f32, STRIP)
     highs, counts = scratch(f32, STRIP), scratch(f32, STRIP)

@@ -27,7 +27,8 @@ from .plane import known, smoothed
 NOISES, MOST_GAPS = 3.0, 0.7  # a cut clears the background by so many standard deviations, if the gap allows,
 LONE_NOISES, LONE_SHARE = 6.0, 0.05  # and by more in a tile where less than this share is object
 DISTINCT = 2.5  # or in an image whose usual gap is less than so many, which is mostly noise
-SLOPES = 0.5  # the ground is this unsure, for each unit that it changes from cell to cell
+SLOPES = 0.75  # the ground is this unsure, for each unit that it changes from cell to cell
+EDGE_SLOPES = 4.0  # and more at the edge, where it is averaged from one side
 PRIOR = 0.01  # share of a tile imagined at the image's background level, so that no class is ever empty
 LINES = 64  # of pixels in one part
 
@@ -42,7 +43,9 @@ def floor_at(plan: Array, above: Array, here: Array, below: Array, x: Number) ->
     if plan[GAP] <= f32(DISTINCT) * plan[NOISE]:
         noise = f32(LONE_NOISES) * plan[NOISE]
     floor = max(max(plan[FAINTEST] * plan[GAP], noise), plan[QUANTUM])
-    return floor + f32(SLOPES) * (across + down)
+    sideways, upright = here[at(x - 1)] + here[at(x + 1)], above[at(x)] + below[at(x)]
+    across *= f32(SLOPES) if sideways == sideways else f32(EDGE_SLOPES)
+    return floor + across + down * (f32(SLOPES) if upright == upright else f32(EDGE_SLOPES))
 
 
 @vectorize(lanes=64)

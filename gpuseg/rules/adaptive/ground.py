@@ -13,6 +13,7 @@ from ..team import (
     place,
     root,
     scratch,
+    sync,
     team_max,
     team_sum,
     vectorize,
@@ -24,6 +25,7 @@ from .cells import (
     GROUND,
     HIGH,
     INF,
+    LOW,
     NOISE,
     OFFSET,
     ROWS,
@@ -34,6 +36,7 @@ from .cells import (
     between_cells,
     blend,
     greater,
+    lesser,
 )
 
 SAMPLES = 4096
@@ -43,7 +46,28 @@ LEAST_SMOOTHING, SMOOTHING_PER_NOISE = 0.3, 4.0
 STEP_GAPS, STEP_NOISES = 0.3, 3.0  # a large object's edge is a step of at least this
 TALL_GAPS = 0.6  # and the object stands at least this high
 SPOT_GAPS, SPOT_NOISES = 0.7, 6.0  # what stands this high on a plateau shows that it is ground after all
+ROOMY = 4  # cells along a side, below which there is no slope to speak of
 LINES = 32  # scanned by one part
+
+
+@vectorize(lanes=128)
+def mend_edges(task: Task, layouts: Array, grids: Array, opened: int) -> None:
+    """Let the opening's tiles hang over the image's edge: else it flattens light that rises towards one."""
+    p, _, lane = place(task)
+    low, out = grids[p, LOW], grids[p, opened]
+    rows, columns = index(layouts[p, ROWS]), index(layouts[p, COLUMNS])
+    for i in range(lane, 2 * (rows + columns) * index(min(rows, columns) >= ROOMY), LANES):
+        along = i < 2 * columns
+        y = 1 + (i & 1) * (rows - 1) if along else 1 + ((i - 2 * columns) >> 1)
+        x = 1 + (i >> 1) if along else 1 + (i & 1) * (columns - 1)
+        least = low[y, x]
+        if along and x > 1 and x < columns:
+            least = lesser(low[y, x - 1], lesser(low[y, x + 1], least))
+        elif y > 1 and y < rows:
+            least = lesser(low[y - 1, x], lesser(low[y + 1, x], least))
+        elif not along:  # a corner, which the rows have
+            continue
+        out[y, x] = greater(least, out[y, x])
 
 
 def quantile(values: Array, size: Number, rank: Number, low: Number, high: Number, lane: Number) -> Number:
@@ -119,6 +143,7 @@ def weigh(
         value = values[s]
         heights[s] = i32(root(greater(value - offset, f32(0))) / unit) if value == value else i32(-1)
     gap = usual_height(heights, size, valid, lane) * unit
+    sync()
     if lane == 0:
         plan[OFFSET] = offset
         plan[NOISE] = noise

@@ -111,7 +111,7 @@ def known(value: Number) -> Number:
 
 @vectorize(lanes=128)
 def halve(task: Task, source: Array, start: int, height: int, width: int, target: Array, to: int) -> None:
-    """The valid mean of each 2 x 2 block of the level at `start`, into the level at `to`. Odd edges repeat."""
+    """The valid mean of each 2 x 2 block of the level at `start`, into that at `to`. Odd edges repeat."""
     p, part, lane = place(task)
     row = source[p]
     out = target[p]
