@@ -1,0 +1,114 @@
+"""`adaptive_kmeans` and `subject` beside Sauvola, scikit-learn and GrabCut, on the CPU and any GPU."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, partial
+from typing import Any
+
+import cv2
+import numpy as np
+
+import gpuseg
+from gpuseg.backends import choice
+
+from . import inputs
+from .cpu import fit
+from .harness import Bench, Row
+from .inputs import CYCLE
+from .quality import grabcut, sauvola
+
+GRID = 2  # tiles along each side, as in the paper
+PEER_IMAGES = 64
+# Each gives masks. A row with a target is of the defaults, or of the very tiles that the peer is given.
+COLOUR: dict[str, Callable[..., Any]] = {
+    "adaptive": lambda images, device: gpuseg.adaptive_kmeans(images, device=device).mask,
+    f"adaptive, {GRID} x {GRID} independent tiles": lambda images, device: (
+        gpuseg.adaptive_kmeans(images, independent=True, grid=GRID, foreground="center", device=device).mask
+    ),
+}
+
+
+def subject(images: Any, device: str) -> Any:
+    return gpuseg.subject(images, device=device).mask
+
+
+def cpu_rows(bench: Bench) -> Iterator[Row]:
+    def ours(method: Callable[..., Any], make: Callable[..., np.ndarray], count: int, side: int) -> float:
+        images = make(count, side)
+        return bench.rate(count * side**2, lambda: method(images, "cpu"))
+
+    def theirs(peer: Callable[[np.ndarray], Any], make: Callable[..., np.ndarray], side: int) -> float:
+        cv2.setNumThreads(1)  # these peers are serial, so an image to a thread is their fastest way
+        images = make(-(-bench.threads // CYCLE) * CYCLE, side)
+        return bench.rate(len(images) * side**2, lambda: bench.each(peer, images))
+
+    def sklearn(side: int) -> float:
+        def labels(image: np.ndarray) -> list[np.ndarray]:
+            bands = np.array_split(inputs.lab(image).reshape(image.shape), GRID)
+            return [fit(tile.reshape(-1, 3), 2).labels_ for b in bands for tile in np.array_split(b, GRID, 1)]
+
+        return bench.rate(CYCLE * side**2, lambda: [labels(image) for image in inputs.colour(CYCLE, side)])
+
+    count, side = bench.size(64, 1024)
+    rate = partial(ours, COLOUR["adaptive"], inputs.grey, count, side)
+    peer = partial(theirs, lambda image: image <= sauvola(image), inputs.grey, side)
+    yield Row(f"CPU: grey adaptive, {count} x {side}²", rate, "scikit-image Sauvola", peer, 10)
+    count, side = bench.size(64, 474)
+    for name, method in COLOUR.items():
+        rate, peer = partial(ours, method, inputs.colour, count, side), partial(sklearn, side)
+        yield Row(
+            f"CPU: colour {name}, {count} x {side}²", rate, f"scikit-learn, {GRID} x {GRID} tiles", peer, 20
+        )
+    rate, peer = (
+        partial(ours, subject, inputs.colour, count, side),
+        partial(theirs, grabcut, inputs.colour, side),
+    )
+    yield Row(f"CPU: subject, {count} x {side}²", rate, "OpenCV GrabCut", peer, 20)
+
+
+def gpu_rows(bench: Bench) -> Iterator[Row]:
+    """On resident data."""
+    import cupy
+
+    def ours(method: Callable[..., Any], make: Callable[..., np.ndarray], count: int, side: int) -> float:
+        images = cupy.asarray(make(count, side))
+        return bench.rate(count * side**2, lambda: method(images, "cuda"))
+
+    def cucim(count: int, side: int) -> float:
+        from cucim.skimage.filters import threshold_sauvola
+
+        images = cupy.asarray(inputs.grey(min(count, PEER_IMAGES), side))
+        return bench.rate(images.size, lambda: [image <= threshold_sauvola(image, 51) for image in images])
+
+    count, side = bench.size(512, 1024)
+    rate = partial(ours, COLOUR["adaptive"], inputs.grey, count, side)
+    yield Row(
+        f"GPU: grey adaptive, {count} x {side}²", rate, "cuCIM Sauvola", partial(cucim, count, side), 10
+    )
+    count, side = bench.size(1024, 474)
+    targets = [(f"colour {name}", method, 20_000) for name, method in COLOUR.items()]
+    for name, method, images in (*targets, ("subject", subject, 2_000)):
+        rate = cache(partial(ours, method, inputs.colour, count, side))
+
+        def note(rate: Callable[[], float] = rate, images: int = images) -> str:
+            return f"{rate() / side**2:,.0f} images/s (target {images:,})"
+
+        yield Row(f"GPU: {name}, {count} x {side}²", rate, target=images * side**2, note=note)
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    bench = Bench(__doc__, argv)
+    rows = list(cpu_rows(bench))
+    try:
+        choice.choose("cuda", 0, "grey")
+    except choice.DeviceError as error:
+        print(f"No GPU rows: {error}.\n")
+    else:
+        import cupy
+
+        bench.sync = lambda: cupy.cuda.runtime.deviceSynchronize()
+        rows += gpu_rows(bench)
+    bench.report(rows, ("scikit-image", "scikit-learn", "opencv-python-headless", "cucim-cu12", "cucim-cu13"))
+
+
+if __name__ == "__main__":
+    main()
