@@ -259,7 +259,6 @@ def _errors(
 
     def measure(xp: Any, original: Array, image: Array, valid: Array | None) -> list[Array]:
         def flat(samples: Array) -> Array:
-            samples = samples.astype(np.float64)
             if valid is not None:
                 xp.copyto(samples, np.float64(0), where=~valid[..., None])
             return samples.reshape(len(samples), -1)
@@ -267,10 +266,12 @@ def _errors(
         def squares(samples: Array) -> Array:
             return np.einsum("ij,ij->i", samples, samples) if xp is np else (samples * samples).sum(1)
 
-        signal, error = flat(original), flat(image)
-        error -= signal
+        # One wide array at a time: with two, most of the time goes on fetching fresh memory.
+        with np.errstate(invalid="ignore"):  # infinite pixels, which are not scored
+            error = squares(flat(xp.subtract(image, original, dtype=np.float64)))
+        signal = flat(original.astype(np.float64)) if normalized or ranged else None
         whole = squares(signal) if normalized else _scored(xp, original, valid) * float(first.channels)
-        return [squares(error), whole, abs(signal).max(1) if ranged else xp.zeros(len(signal))]
+        return [error, whole, xp.abs(signal, out=signal).max(1) if ranged else xp.zeros(len(error))]
 
     error, whole, largest = _measure(first, second, 3, measure, largest=1)
     with np.errstate(all="ignore"):
