@@ -23,6 +23,7 @@ METHODS = {
         ("tile", "grid", "independent", "resize", "color_space", "foreground", "max_iter"),
         _EXTRAS,
     ),
+    "subject": Method("subject", (), _EXTRAS),
     "threshold": Method("threshold", _OPTIONS, _EXTRAS),
     "kmeans": Method("kmeans", ("k", "color_space", *_OPTIONS), _EXTRAS),
     "fcm": Method("fcm", ("k", "m", "color_space", *_OPTIONS), (*_EXTRAS, "memberships")),
