@@ -65,8 +65,10 @@ def paint(
         tile = tile_at(across, grid)
         vote = f32(seen[tile] == INSIDE)
         if seen[tile] == INSIDE + OUTSIDE:
-            red, green = f32(primary(row, i, 0, black, zoom)), f32(primary(row, i, 1, black, zoom))
-            x, y, z = colour(red, green, f32(primary(row, i, 2, black, zoom)), stretch)
+            red = f32(primary(row, i, index(0), black, zoom))
+            green = f32(primary(row, i, index(1), black, zoom))
+            blue = f32(primary(row, i, index(2), black, zoom))
+            x, y, z = colour(red, green, blue, stretch)
             left, right = around(tile, grid)
             for tile_row in range(top, bottom):
                 for r in range(tile_row * grid + left, tile_row * grid + right):

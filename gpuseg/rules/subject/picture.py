@@ -62,9 +62,10 @@ def shrink(
                 if MASKED:  # noqa: SIM102  (decided at compile time)
                     if not valid[p, at(i)]:
                         continue
-                red += primary(row, i, 0, black, zoom)
-                green += primary(row, i, 1, black, zoom)
-                blue += primary(row, i, 2, black, zoom)
+                # Numba would compile `primary` anew for each bare literal.
+                red += primary(row, i, index(0), black, zoom)
+                green += primary(row, i, index(1), black, zoom)
+                blue += primary(row, i, index(2), black, zoom)
                 count += 1
         sums[p, y, x, 0] += red
         sums[p, y, x, 1] += green
@@ -72,8 +73,9 @@ def shrink(
         sums[p, y, x, 3] += count
 
 
-def mean(sums: Array, i: Number, c: Number) -> Number:
-    return f32(f64(sums[at(4 * i + c)]) / f64(sums[at(4 * i + 3)]))
+def means(sums: Array, i: Number) -> tuple[Number, Number, Number]:
+    count = f64(sums[4 * i + 3])
+    return f32(f64(sums[4 * i]) / count), f32(f64(sums[4 * i + 1]) / count), f32(f64(sums[4 * i + 2]) / count)
 
 
 @vectorize(lanes=256)
@@ -86,7 +88,7 @@ def develop(task: Task, sums: Array, stretches: Array, features: Array) -> None:
     low, high = f32(1e9), f32(-1e9)
     for i in range(lane, size, LANES):
         if row[at(4 * i + 3)] > 0:
-            red, green, blue = mean(row, i, 0), mean(row, i, 1), mean(row, i, 2)
+            red, green, blue = means(row, i)
             low = min(min(low, red), min(green, blue))
             high = max(max(high, red), max(green, blue))
     low, high = -f32(team_max(-low)), f32(team_max(high))
@@ -96,5 +98,6 @@ def develop(task: Task, sums: Array, stretches: Array, features: Array) -> None:
     sync()
     for i in range(lane, size, LANES):
         if row[at(4 * i + 3)] > 0:
-            x, y, z = colour(mean(row, i, 0), mean(row, i, 1), mean(row, i, 2), stretches[p])
+            red, green, blue = means(row, i)
+            x, y, z = colour(red, green, blue, stretches[p])
             out[at(i)] = pack(x + f32(0.5), y + f32(0.5), z + f32(0.5))

@@ -13,8 +13,8 @@ STRIDE = 2.5 * FINE  # one pixel apart counts as much as 2.5 units of Lab
 NOWHERE = 1e6  # the row of a region with no pixels
 
 
-def channel(word: Number, c: Number) -> Number:
-    return i32((word >> (10 * c)) & 1023)
+def unpack(word: Number) -> tuple[Number, Number, Number]:
+    return i32(word & 1023), i32((word >> 10) & 1023), i32((word >> 20) & 1023)
 
 
 def unlikeness(centres: Array, r: Number, x: Number, y: Number, z: Number) -> Number:
@@ -53,12 +53,13 @@ def recentre(task: Task, features: Array, owners: Array, grid: int, centres: Arr
                 for s in range(TILE):
                     i = (row * grid + tile) * TILE + s
                     word = words[at(i)] * index(owner[at(i)] == r)
-                    x += channel(word, 0)
-                    y += channel(word, 1)
-                    z += channel(word, 2)
-                    rows += row * channel(word, 3)
-                    columns += (tile * TILE + s) * channel(word, 3)
-                    area += channel(word, 3)
+                    u, v, w = unpack(word)
+                    x += u
+                    y += v
+                    z += w
+                    rows += row * (word >> 30)
+                    columns += (tile * TILE + s) * (word >> 30)
+                    area += word >> 30
         share = f32(1) / f32(max(area, 1))
         centre = centres[p, r]
         centre[0] = f32(x) * share
@@ -79,7 +80,8 @@ def assign(task: Task, features: Array, centres: Array, grid: int, owners: Array
     for column in range(lane, grid * TILE, LANES):
         i = row * grid * TILE + column
         word = words[at(i)]
-        x, y, z = f32(channel(word, 0)), f32(channel(word, 1)), f32(channel(word, 2))
+        u, v, w = unpack(word)
+        x, y, z = f32(u), f32(v), f32(w)
         left, right = around(column // TILE, grid)
         least, best = f32(1e30), index(0)
         for tile_row in range(top, bottom):
