@@ -2,11 +2,12 @@
 
 import os
 
-from .formats import FORMATS, SNIFF_BYTES, identify
+from .formats import FORMATS, SNIFF_BYTES, UNREAD, identify
 
 SUFFIXES = tuple(suffix for each in FORMATS for suffix in each.suffixes.split())
 TEMPORARY_SUFFIX = ".gpuseg-tmp"
 
+_PICTURES = (*SUFFIXES, *UNREAD)
 _LITTER = frozenset(
     {
         *(".ds_store", "__macosx", ".appledouble", ".spotlight-v100", ".fseventsd", ".trash", ".trashes"),
@@ -33,13 +34,14 @@ def is_candidate(path: str | os.PathLike[str]) -> bool:
     parts = os.path.normpath(path).lower().split(os.sep)
     if is_litter(parts[-1]) or not _LITTER.isdisjoint(parts):
         return False
-    if parts[-1].endswith(SUFFIXES):
+    if parts[-1].endswith(_PICTURES):
         return True
     if not os.path.isfile(path):  # opening a pipe would wait for ever
         return False
     try:
         with open(path, "rb", buffering=0) as file:
-            return identify(file.read(SNIFF_BYTES)) is not None
+            kind = identify(file.read(SNIFF_BYTES))
+        return kind is not None and kind.telling
     except OSError:
         return True  # it may be an image: let the read fail where the user sees it
 

@@ -11,7 +11,7 @@ from importlib import import_module
 import numpy as np
 
 from ..picture import Picture
-from .formats import FORMATS, SNIFF_BYTES, identify
+from .formats import CAMERA_RAW, FORMATS, SNIFF_BYTES, UNREAD, identify
 from .source import MAX_PIXELS, ReadError, Source
 
 # Without a handler, Python prints these libraries' remarks on harmless oddities to stderr.
@@ -26,7 +26,8 @@ def read(path: str | os.PathLike[str], *, max_pixels: int = MAX_PIXELS) -> Pictu
 
     Parameters
     ----------
-    path : a PNG, JPEG, TIFF, DICOM, Netpbm, BMP, GIF, WebP, JPEG 2000, AVIF, HEIC or .npy file.
+    path : a PNG, JPEG, TIFF, DICOM, Netpbm, BMP, GIF, WebP, JPEG 2000, JPEG XL, AVIF, HEIC, Photoshop,
+        TGA, PCX, QOI, Sun raster or .npy file.
     max_pixels : a file whose header claims more pixels, over all its frames, is refused undecoded.
 
     Raises
@@ -54,6 +55,12 @@ def _read(path: str | os.PathLike[str], max_pixels: int, indices: bool) -> Pictu
     with open(os.fspath(path), "rb", buffering=0) as file:
         source = Source(file, max_pixels, indices)
         kind = identify(source.head)
+        if source.head and (kind is None or not kind.telling or kind.name == "TIFF"):
+            name = os.fsdecode(path).lower()
+            unread = next((what for suffix, what in UNREAD.items() if name.endswith(suffix)), None)
+            # Many raw files are TIFFs whose first page is a preview.
+            if unread and (unread == CAMERA_RAW or kind is None or kind.name != "TIFF"):
+                raise ReadError(f"{unread} files are not read: export it as TIFF or PNG")
         if kind is None:
             raise ReadError(_what_it_is(source.head[:SNIFF_BYTES]))
         reader = _reader(kind.module)
@@ -83,5 +90,5 @@ def _what_it_is(head: bytes) -> str:
         return "not an image: it is an HTML page, perhaps the error page of a failed download"
     if head.startswith(b"version https://git-lfs"):
         return "not an image: it is a Git LFS pointer; fetch the image with `git lfs pull`"
-    names = ", ".join(each.name for each in FORMATS)
+    names = ", ".join(dict.fromkeys(each.name for each in FORMATS))
     return f"not an image in a known format ({names}): it starts with {head[:12]!r}"

@@ -13,6 +13,7 @@ class Format(NamedTuple):
     module: str
     suffixes: str
     signature: bytes  # a regular expression for the start of the file
+    telling: bool = True  # whether few files of other kinds start that way
 
 
 SNIFF_BYTES = 256
@@ -31,7 +32,40 @@ FORMATS = (
     Format("JPEG 2000", "jpeg2000", ".jp2 .j2k .j2c .jpx .jpf", rb"\0\0\0\x0cjP  |\xff\x4f\xff\x51"),
     Format("AVIF", "pillow", ".avif", rb".{4}ftyp(avi[fs]|m[is]f1.{4,20}avi[fs])"),
     Format("HEIC", "heif", ".heic .heif .hif", rb".{4}ftyp(hei[cxms]|hev[cxms]|m[is]f1)"),
+    Format("JPEG XL", "jpegxl", ".jxl", rb"\0\0\0\x0cJXL "),
+    Format("JPEG XL", "jpegxl", "", rb"\xff\x0a", telling=False),
+    Format("Photoshop", "psd", ".psd", rb"8BPS\0\x01"),
+    Format("QOI", "pillow", ".qoi", rb"qoif.{8}[\x03\x04]"),
+    Format("PCX", "pillow", ".pcx", rb"\x0a[\0\x02\x03\x05]\x01[\x01\x08]", telling=False),
+    Format("Sun raster", "pillow", ".ras", rb"\x59\xa6\x6a\x95"),
+    Format("TGA", "pillow", ".tga", rb".[\0\x01][\x01-\x03\x09-\x0b].{13}[\x01\x08\x10\x18\x20]", False),
 )
+
+# Pictures that are not read. A folder search still takes them, so that none is left out without a word.
+CAMERA_RAW = "camera raw"
+UNREAD = {
+    suffix: name
+    for name, suffixes in {
+        CAMERA_RAW: ".3fr .arw .cr2 .cr3 .crw .dng .erf .iiq .kdc .mrw .nef .nrw .orf .pef .raf .rw2 .rwl"
+        " .sr2 .srf .srw .x3f",
+        "headerless or camera raw": ".raw",
+        "large Photoshop": ".psb",
+        "GIMP": ".xcf",
+        "OpenEXR": ".exr",
+        "Radiance, ENVI or Analyze": ".hdr",
+        "JPEG XR": ".jxr .wdp",
+        "JPEG-LS": ".jls",
+        "DirectDraw": ".dds",
+        "SGI": ".sgi",
+        "FITS": ".fits .fts",
+        "NIfTI": ".nii .nii.gz",
+        "NRRD": ".nrrd",
+        "MetaImage": ".mha .mhd",
+        "MRC": ".mrc",
+        "proprietary microscope": ".czi .dm3 .dm4 .ims .lif .mrxs .nd2 .oib .oir .zvi",
+    }.items()
+    for suffix in suffixes.split()
+}
 
 _SIGNATURES = [(re.compile(each.signature, re.DOTALL).match, each) for each in FORMATS]
 

@@ -1,4 +1,4 @@
-"""GIF, WebP and AVIF, and the rarer forms of PNG and BMP, by Pillow. An animation is a stack."""
+"""GIF, WebP, AVIF, older formats, and rare forms of PNG and BMP, by Pillow. An animation is a stack."""
 
 import io
 from importlib import import_module
@@ -13,6 +13,7 @@ from . import identify
 
 # Pillow's plugin, and the most pixels that a byte holds. WebP and AVIF decoders notice missing data.
 _PLUGINS = {"GIF": ("Gif", 4096), "WebP": ("WebP", None), "AVIF": ("Avif", None)}
+_PLUGINS |= {"QOI": ("Qoi", 64), "PCX": ("Pcx", 256), "Sun raster": ("Sun", 1024), "TGA": ("Tga", 1024)}
 
 
 def read(source: Source) -> Picture:

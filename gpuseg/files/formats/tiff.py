@@ -48,7 +48,7 @@ def _read(source: Source) -> Picture:
         _check_chain(file)
         page = file.pages.first
         if file.is_dng or (page.is_reduced and page.subifds) or source.head[8:10] == b"CR":
-            raise ReadError("camera raw files are not read: export it as TIFF or JPEG")
+            raise ReadError("camera raw files are not read: export it as TIFF or PNG")
         if series := _described(file):
             return interpret(source, series[0].keyframe, _decode_series(source, series))
         pages = _full_size(list(file.pages))
