@@ -1,12 +1,15 @@
 """The `gpuseg` command. Commands import NumPy and the rest only when they run, which keeps `--help` quick."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from .. import __version__
 from ..runs.errors import RunError
 from . import compare, evaluate, info, samples, segment, terminal
+
+# Typer does not export it, and takes it from Click or from its own copy, by version.
+_UsageError: Any = typer.BadParameter.__base__
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -40,7 +43,14 @@ def _root(
 def main() -> None:
     terminal.set_up()
     try:
-        app(prog_name="gpuseg")
+        status = app(prog_name="gpuseg", standalone_mode=False)
     except RunError as error:
         terminal.say(f"Error: {error}")
-        raise SystemExit(2) from None
+        status = 2
+    except _UsageError as error:
+        if type(error).__name__ == "NoArgsIsHelpError":
+            print(error.format_message())  # the help, unless Rich has shown it
+        else:
+            terminal.say(f"Error: {' '.join(error.format_message().split())}")
+        status = 2
+    raise SystemExit(status or 0)

@@ -5,6 +5,7 @@ import logging
 import os
 import signal
 import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from threading import Event
@@ -26,6 +27,8 @@ def say(text: str) -> None:
 def set_up() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    if not sys.warnoptions:  # remarks on sloppy files that are read all the same; a real fault is a row
+        warnings.filterwarnings("ignore", module=r"(pydicom|PIL|tifffile|gpuseg\.files)\b")
     logger = logging.getLogger("gpuseg")
     logger.setLevel(logging.INFO)
     logger.addHandler(_Notices())

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-TINT = np.array([255, 0, 200], np.uint8)  # a magenta that few scenes contain
+TINTS = np.array([(255, 0, 200), (0, 255, 220)], np.uint16)  # magenta, and a cyan for objects that hide it
 FILL = 1e30  # values beyond it stand for no data, and would leave the rest without contrast
 
 
@@ -29,15 +29,19 @@ def to_rgb(pixels: np.ndarray, channel_axis: int | None, valid: np.ndarray | Non
 
 
 def overlay(rgb: np.ndarray, mask: np.ndarray) -> np.ndarray:
-    """`rgb` with the mask tinted and its edge drawn."""
+    """`rgb` with the mask tinted and its edge drawn, in a colour that stands out from each image's object."""
+    n = 1 + max(mask.shape[-2:]) // 1000  # the edge's width: a large picture is seen scaled down
     edge = np.zeros_like(mask)
-    across, down = mask[..., 1:] != mask[..., :-1], mask[..., 1:, :] != mask[..., :-1, :]
-    edge[..., 1:] |= across
-    edge[..., :-1] |= across
-    edge[..., 1:, :] |= down
-    edge[..., :-1, :] |= down
+    across, down = mask[..., n:] != mask[..., :-n], mask[..., n:, :] != mask[..., :-n, :]
+    edge[..., n:] |= across
+    edge[..., :-n] |= across
+    edge[..., n:, :] |= down
+    edge[..., :-n, :] |= down
     weight = mask * (1 + 3 * edge.astype(np.uint16))  # quarters of tint
+    some, inside = rgb[..., ::n, ::n, :], mask[..., ::n, ::n]
+    redness = (inside * (some[..., 0].astype(np.int16) - some[..., 1] - 20)).sum((-2, -1), keepdims=True)
+    tint = TINTS[(redness > 0).astype(int)]
     result = np.empty_like(rgb)
     for c in range(3):
-        result[..., c] = (rgb[..., c] * (4 - weight) + weight * TINT[c]) >> 2
+        result[..., c] = (rgb[..., c] * (4 - weight) + weight * tint[..., c]) >> 2
     return result

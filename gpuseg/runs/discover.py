@@ -25,6 +25,7 @@ class Source:
     stamp: bytes  # size and times, packed
     error: str = ""  # why it cannot be opened, if the search already showed that
     base: str = ""  # the name of its outputs, without folder or suffix
+    kept: dict[str, int] | None = None  # its outputs that stay while the missing ones are added
 
     @property
     def facts(self) -> list[float]:

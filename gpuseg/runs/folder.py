@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,14 @@ def refuse_inputs_among_outputs(inputs: Inputs, job: Job) -> None:
         real = os.path.realpath(source.key) if os.path.islink(source.key) else source.key
         if real.startswith(folders):
             raise RunError(f"the input {source.path} lies where the outputs go; choose another output folder")
+
+
+def with_earlier_extras(job: Job) -> Job:
+    """A folder goes on saving what it saved before, so `--save` only ever adds to it."""
+    saved = (read_manifest(job.out) or {}).get("settings", {}).get("save")
+    if not saved or "save" not in job.settings:
+        return job
+    return replace(job, settings=job.settings | {"save": sorted({*saved, *job.settings["save"]})})
 
 
 @contextmanager
@@ -59,7 +68,7 @@ def prepare(inputs: Inputs, journal: Journal, job: Job, manifest: dict[str, Any]
             )
         afresh = True
     else:
-        change = _change(earlier, manifest)
+        change = _change(earlier, manifest, adding=not overwrite)
         if change and not overwrite:
             raise RunError(
                 f"{out} holds a run with other settings ({change}); choose another folder, or add --overwrite"
@@ -70,7 +79,7 @@ def prepare(inputs: Inputs, journal: Journal, job: Job, manifest: dict[str, Any]
             inputs.root = root  # a part of the earlier inputs keeps its place in the tree
     manifest["input_root"] = inputs.root
 
-    plan = make_plan(inputs, journal, out, afresh=afresh)
+    plan = make_plan(inputs, journal, job, afresh=afresh)
     check_targets(plan, inputs, journal, job, overwrite=overwrite)
 
     remove_temporaries(out, everywhere=not (earlier and earlier.get("finished")))
@@ -99,12 +108,14 @@ def _walk_outputs(out: Path) -> Iterator[tuple[str, list[str], list[str]]]:
         yield from os.walk(out / folder, topdown=False)
 
 
-def _change(earlier: dict[str, Any], manifest: dict[str, Any]) -> str:
-    """Name what differs between two runs in a way that changes their outputs."""
+def _change(earlier: dict[str, Any], manifest: dict[str, Any], *, adding: bool) -> str:
+    """Name what differs between two runs in a way that changes their outputs. `adding` allows more."""
     for key in ("format_version", "command", "method"):
         if earlier.get(key) != manifest[key]:
             return f"{key} was {earlier.get(key)}, now {manifest[key]}"
     was, now = earlier.get("settings", {}), manifest["settings"]
+    if adding:
+        was = was | {"save": now.get("save")}
     return "; ".join(
         f"{key} was {was.get(key)}, now {now.get(key)}" for key in was | now if was.get(key) != now.get(key)
     )

@@ -26,6 +26,7 @@ class Task(NamedTuple):
     path: str
     base: str  # the name of its outputs, without folder or suffix
     shown: bool = False  # whether the report wants a thumbnail
+    kept: tuple[str, ...] = ()  # outputs that are there already, relative to OUT
 
 
 @dataclass
@@ -67,7 +68,7 @@ class Job(ABC):
 
     @abstractmethod
     def finish(self, result: Any, paths: dict[str, str], outcome: Outcome) -> None:
-        """Write a result to its path in every folder but `masks`, and add its figures to the outcome."""
+        """Write a result to each of `paths` but that of `masks`, and add its figures to the outcome."""
 
     def suffix(self, folder: str, picture: Picture) -> str:
         """Either ".png" or ".tif"."""
@@ -90,7 +91,7 @@ class Job(ABC):
             except files.NotAnImage:
                 outcomes[task] = Outcome("ignored")
             except Exception as error:
-                large = isinstance(error, MemoryError) or str(error).startswith("too large")
+                large = isinstance(error, MemoryError | files.TooLarge)
                 outcomes[task] = Outcome("large") if large and limit < self.max_pixels else _failure(error)
             if batch and (size >= _BATCH_BYTES or task is tasks[-1]):
                 outcomes |= self._do(batch)
@@ -112,7 +113,7 @@ class Job(ABC):
 
     def _write(self, task: Task, picture: Picture, result: Any) -> Outcome:
         names = {f: f"{f}/{task.base}{self.suffix(f, picture)}" for f in self.folders}
-        paths = {folder: f"{self.out}/{name}" for folder, name in names.items()}
+        paths = {folder: f"{self.out}/{name}" for folder, name in names.items() if name not in task.kept}
         written = []
         try:
             for path in paths.values():
@@ -126,7 +127,8 @@ class Job(ABC):
             outcome = Outcome("ok", row=row, thumbnail=thumbnail(picture, mask) if task.shown else "")
             written = list(paths.values())
             self.finish(result, paths, outcome)
-            files.write_mask(paths["masks"], mask)
+            if "masks" in paths:
+                files.write_mask(paths["masks"], mask)
             outcome.files = {names[folder]: os.stat(path).st_size for folder, path in paths.items()}
             return outcome
         except Exception as error:

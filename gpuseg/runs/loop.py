@@ -10,7 +10,7 @@ from .. import __version__, backends, files
 from ..backends import threads
 from .discover import Inputs, Source, discover, no_images
 from .errors import RunError, Stopped
-from .folder import locked, prepare, refuse_inputs_among_outputs, remove_temporaries
+from .folder import locked, prepare, refuse_inputs_among_outputs, remove_temporaries, with_earlier_extras
 from .job import Job, Outcome
 from .journal import Entry, Journal
 from .layout import FORMAT, STATE, write_manifest
@@ -82,6 +82,8 @@ def run(
 def _fill(
     job: Job, inputs: Inputs, journal: Journal, summary: Summary, overwrite: bool, watcher: Watcher
 ) -> None:
+    if not overwrite:
+        job = with_earlier_extras(job)
     manifest = {
         "format_version": FORMAT,
         "gpuseg_version": __version__,
@@ -123,6 +125,7 @@ def _record(finished: Finished, journal: Journal, summary: Summary) -> None:
         if outcome.status == "ignored":
             ignored.append(source.key)
             continue
+        outcome.files |= source.kept or {}
         entries.append(Entry(source.key, source.path, source.base, source.facts, **vars(outcome)))
         if outcome.status == "ok":
             summary.segmented += 1

@@ -1,6 +1,7 @@
 """Compare the inputs with the journal: what is done, what is stale, what is left to do."""
 
 import os
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -17,12 +18,14 @@ class Plan:
     todo: list[Source]
     stale: list[str] = field(default_factory=list)  # entries to drop, with their files
     moved: dict[str, Source] = field(default_factory=dict)  # finished entries whose input has a new path
+    partial: dict[str, Source] = field(default_factory=dict)  # entries that have a mask, but lack some output
     gone: list[str] = field(default_factory=list)  # entries whose input was removed; their files stay
     renamed: int = 0  # inputs that yielded their plain name to an input of an earlier call
 
 
-def make_plan(inputs: Inputs, journal: Journal, out: Path, *, afresh: bool) -> Plan:
+def make_plan(inputs: Inputs, journal: Journal, job: Job, *, afresh: bool) -> Plan:
     """Name the outputs of every source, and sort the work. Nothing is written."""
+    out = job.out
     names = [inputs.name(source.key) for source in inputs.sources]
     if afresh:
         _name(inputs, bases(names, set()))
@@ -38,7 +41,7 @@ def make_plan(inputs: Inputs, journal: Journal, out: Path, *, afresh: bool) -> P
         if entry.key in owners:
             continue
         deleted = entry.files and not any(os.path.exists(f"{out}/{name}") for name in entry.files)
-        if entry.status == "pending" or deleted:
+        if deleted or (entry.status == "pending" and not any(entry.files.values())):
             plan.stale.append(entry.key)
         elif entry.status == "gone" or entry.key.startswith(inputs.folders):
             if entry.files:
@@ -69,11 +72,14 @@ def make_plan(inputs: Inputs, journal: Journal, out: Path, *, afresh: bool) -> P
     for entry in journal:
         if (owner := owners.get(entry.key)) is None:
             continue
-        same = entry.status == "ok" and entry.facts == owner.facts and entry.base == owner.base
-        if same and _intact(entry, out):
+        intact = _intact(entry, out) if (entry.facts, entry.base) == (owner.facts, owner.base) else {}
+        filled = {name.partition("/")[0] for name in intact}
+        if entry.status == "ok" and filled.issuperset(job.folders):
             done.add(owner.key)
             if (entry.key, entry.path) != (owner.key, owner.path):
                 plan.moved[entry.key] = owner
+        elif "masks" in filled:  # it may have been retouched, so it is not written again
+            owner.kept, plan.partial[entry.key] = intact, owner
         else:
             plan.stale.append(entry.key)
     plan.todo = [source for source in inputs.sources if source.key not in done]
@@ -84,7 +90,7 @@ def check_targets(plan: Plan, inputs: Inputs, journal: Journal, job: Job, *, ove
     """Refuse to replace a file that gpuseg did not write: without `overwrite` any, and with it an input."""
     if not any((job.out / folder).exists() for folder in job.folders):
         return
-    ours = {fold(name) for key in plan.stale for name in journal[key].files}
+    ours = {fold(name) for key in (*plan.stale, *plan.partial) for name in journal[key].files}
     targets = (
         f"{job.out}/{name}" for s in plan.todo for name in job.targets(s.base) if fold(name) not in ours
     )
@@ -119,10 +125,12 @@ def claim(plan: Plan, journal: Journal, job: Job) -> None:
     journal.update(replace(journal[key], key=s.key, path=s.path) for key, s in plan.moved.items())
     journal.update(
         (
-            Entry(s.key, s.path, s.base, s.facts, files=dict.fromkeys(job.targets(s.base), 0))
+            Entry(
+                s.key, s.path, s.base, s.facts, files=dict.fromkeys(job.targets(s.base), 0) | (s.kept or {})
+            )
             for s in plan.todo
         ),
-        drop=[key for key, source in plan.moved.items() if key != source.key],
+        drop=[key for key, source in (plan.moved | plan.partial).items() if key != source.key],
     )
 
 
@@ -140,13 +148,14 @@ def _identity(path: str) -> tuple[int, int]:
     return status.st_dev, status.st_ino
 
 
-def _intact(entry: Entry, out: Path) -> bool:
-    """Whether its files are all there. One that was retouched counts; one that a power cut tore does not."""
+def _intact(entry: Entry, out: Path) -> dict[str, int]:
+    """Its files that are there. One that was retouched counts; one that a power cut tore does not."""
+    found = {}
     for name, size in entry.files.items():
-        path = f"{out}/{name}"
-        try:
-            if os.stat(path).st_size != size:
-                files.read(path)
-        except (OSError, files.ReadError):
-            return False
-    return True
+        if size:  # else it was only claimed
+            path = f"{out}/{name}"
+            with suppress(OSError, files.ReadError):
+                if os.stat(path).st_size != size:
+                    files.read(path)
+                found[name] = size
+    return found

@@ -46,7 +46,7 @@ def _round(
     crowded = min(len(sources), workers) >= threads.count()
 
     def work(group: list[Source]) -> Finished:
-        tasks = [Task(source.path, source.base, source.key in shown) for source in group]
+        tasks = [Task(s.path, s.base, s.key in shown, tuple(s.kept or ())) for s in group]
         with threads.alone() if crowded else nullcontext():
             return list(zip(group, job(tasks, room), strict=True))
 

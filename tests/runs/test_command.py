@@ -1,9 +1,12 @@
 """What `gpuseg segment` writes, and which calls it refuses."""
 
 import json
+import logging
 import os
+import signal
 import subprocess
 import sys
+import warnings
 from pathlib import Path
 
 import imagecodecs
@@ -14,7 +17,8 @@ from PIL import Image
 from typer.testing import CliRunner
 
 import gpuseg
-from gpuseg.cli import app
+from gpuseg.cli import app, main
+from gpuseg.methods.display import overlay
 from gpuseg.runs.errors import RunError
 
 
@@ -133,6 +137,77 @@ def test_a_wrong_call_is_refused_before_any_work(desk, method, args, named):
     desk.pictures(1)
     assert named in desk.refusal(*args, method=method)
     assert not Path("out").exists()
+
+
+@pytest.fixture
+def command(desk, monkeypatch, capsys):
+    """`main` in this process. Gives the exit status and the lines of stderr."""
+    monkeypatch.setattr(signal, "signal", lambda *_: None)
+    monkeypatch.setattr(logging.getLogger("gpuseg"), "addHandler", lambda _: None)
+    monkeypatch.setattr(logging.getLogger("gpuseg"), "setLevel", lambda _: None)
+    monkeypatch.setattr(sys, "warnoptions", [])
+
+    def call(line):
+        monkeypatch.setattr(sys, "argv", ["gpuseg", *line.split()])
+        with warnings.catch_warnings(record=True) as caught, pytest.raises(SystemExit) as ended:
+            warnings.simplefilter("always", UserWarning)
+            main()
+        return ended.value.code, capsys.readouterr().err.splitlines() + [str(w.message) for w in caught]
+
+    return call
+
+
+@pytest.mark.parametrize(
+    ("line", "named"),
+    [
+        ("segment in -o out --method kmean", "kmean"),
+        ("segment in -o out -k two", "-k"),
+        ("segment in -o out --metod fcm", "--metod"),
+        ("segment in", "-o"),
+        ("evaluate in", "TRUTH"),
+        ("segmnet", "segmnet"),
+    ],
+)
+def test_a_mistyped_call_is_one_line(command, line, named):
+    status, (message,) = command(line)
+    assert status == 2 and message.startswith("Error: ") and named in message
+
+
+def test_a_sloppy_dicom_file_is_read_without_remarks(desk, command):
+    from pydicom import Dataset
+
+    data = Dataset()
+    data.SpecificCharacterSet = "ISO_IR 100"
+    data.set_pixel_data(np.eye(8, dtype=np.uint8), "MONOCHROME2", 8)
+    data.SOPClassUID = "1.2.840.10008.5.1.4.1.1.7"
+    data.save_as("a.dcm", enforce_file_format=True)
+    Path("a.dcm").write_bytes(Path("a.dcm").read_bytes().replace(b"ISO_IR 100", b"ISO IR 100"))
+    with pytest.warns(UserWarning):
+        gpuseg.read("a.dcm")
+    assert command("segment a.dcm -o out --method threshold") == (0, [])
+    Path("b.png").touch()
+    assert command("segment b.png -o out --method threshold")[0] == 1
+
+
+def test_a_gpu_short_of_memory_still_finishes(desk, emulator, monkeypatch):
+    monkeypatch.setenv("GPUSEG_THREADS", "1")
+    for i in range(3):
+        desk.picture(f"in/{i}.png", (300, 301))
+    emulator.memory_limit = 60_000
+    assert desk.segment("--device", "cuda")["device"].startswith("cuda")
+    assert emulator.refusals
+    desk.check()
+
+
+@pytest.mark.parametrize(
+    "colour", [(255, 0, 200), (230, 30, 30), (255, 170, 200), (0, 255, 220), (40, 160, 40)]
+)
+def test_an_overlay_shows_on_any_colour(colour):
+    mask = np.zeros((9, 9), bool)
+    mask[2:7, 2:7] = True
+    rgb = np.full((9, 9, 3), colour, np.uint8)
+    change = abs(overlay(rgb, mask).astype(int) - rgb).max(-1)
+    assert change[2, 2] > 150 and change[4, 4] > 40 and not change[~mask].any()
 
 
 def test_k_alone_means_kmeans_and_init_sets_k(desk):

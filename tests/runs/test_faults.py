@@ -39,6 +39,19 @@ def test_a_killed_run_ends_as_a_clean_one(desk, moment):
     assert desk.files() == desk.files("clean")
 
 
+def test_a_kill_while_outputs_are_added_spares_the_masks(desk):
+    desk.pictures(3)
+    desk.segment("--save", "overlays", out="clean")
+    desk.segment()
+    desk.picture("out/masks/002.png", (30, 30))
+    masks = desk.files("out/masks")
+    kill = before_rename("overlays/001.png", "os.kill(os.getpid(), signal.SIGKILL)")
+    assert ending(desk.start("--save", "overlays", prelude=kill))[0] == -signal.SIGKILL
+    desk.segment(inputs=["in/000.png"])
+    desk.segment()
+    assert desk.files("out/masks") == masks and desk.files("out/overlays") == desk.files("clean/overlays")
+
+
 def test_ctrl_c_ends_in_one_line_and_keeps_the_work(desk):
     desk.pictures(300)
     process = desk.start(
@@ -64,11 +77,10 @@ def test_a_full_disk_ends_in_one_line(desk, shape):
     assert desk.files() == desk.files("clean")
 
 
-def test_an_unwritable_out_ends_in_one_line(desk):
+def test_an_unwritable_out_is_refused(desk):
     desk.pictures(1)
     Path("out").write_text("mine")
-    status, lines = ending(desk.start())
-    assert status == 2 and len(lines) == 1 and "cannot write to out" in lines[0]
+    assert "cannot write to out" in desk.refusal()
     assert Path("out").read_text() == "mine"
 
 

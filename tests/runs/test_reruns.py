@@ -39,6 +39,22 @@ def test_a_retouched_mask_is_kept(desk):
     assert desk.files("out/masks") == before
 
 
+def test_save_adds_what_is_missing_and_keeps_the_masks(desk):
+    desk.pictures(2)
+    desk.segment("--save", "overlays", "--save", "cutouts", out="clean")
+    desk.segment()
+    desk.picture("out/masks/000.png", (30, 30))
+    masks = desk.files("out/masks")
+    desk.segment("--save", "overlays")
+    desk.segment("--save", "cutouts")
+    os.unlink("out/overlays/000.png")
+    assert desk.segment()["segmented"] == 1
+    assert desk.files("out/masks") == masks and desk.rows() == desk.rows("clean")
+    assert all(desk.files(f"out/{name}") == desk.files(f"clean/{name}") for name in ("overlays", "cutouts"))
+    desk.segment("--overwrite")
+    assert desk.files("out/masks") == desk.files("clean/masks") and not desk.files("out/overlays")
+
+
 def test_an_input_that_breaks_loses_its_outdated_mask(desk):
     desk.pictures(2)
     desk.segment()
