@@ -51,6 +51,6 @@ def main() -> None:
         if type(error).__name__ == "NoArgsIsHelpError":
             print(error.format_message())  # the help, unless Rich has shown it
         else:
-            terminal.say(f"Error: {' '.join(error.format_message().split())}")
+            terminal.say("Error: " + " ".join(error.format_message().replace("Value error,", "").split()))
         status = 2
     raise SystemExit(status or 0)

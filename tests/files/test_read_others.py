@@ -77,3 +77,12 @@ def test_the_preview_of_a_raw_file_is_not_taken_for_it(tmp_path, rgb):
 def test_a_weak_signature_needs_its_extension(tmp_path):
     (tmp_path / "data.bin").write_bytes(b"\xff\x0a" + bytes(50))
     assert not is_candidate(tmp_path / "data.bin")
+
+
+def test_a_pcx_cut_within_its_palette(path, rgb):
+    image = Image.fromarray(rgb).quantize(16)
+    image.save(path, "PCX")
+    assert_array_equal(read(path).pixels, image.convert("RGB"))
+    path.write_bytes(path.read_bytes()[:-100])
+    with pytest.raises(ReadError, match="truncated"):
+        read(path)

@@ -29,6 +29,8 @@ def read(source: Source) -> Picture:
     source.admit(image.height, image.width, per_byte=per_byte)
     if name == "Gif" and data.rfind(b"\0;", -16) < 0 and not data.rstrip(b"\0").endswith(b"\0;"):
         raise truncated("the GIF has no end mark")  # Pillow would return the frames before the cut
+    if name == "Pcx" and image.mode in ("L", "P") and data[3] == 8 and data[-769:-768] != b"\x0c":
+        raise truncated("the PCX has no palette at its end")  # Pillow would show the indices as grey
     return frames(source, image, exif_orientation(image.info.get("exif")))
 
 
