@@ -7,23 +7,31 @@ __version__ = "0.1.0"
 
 # Names load on first use, so that `import gpuseg` and `gpuseg --help` never wait for NumPy or Numba.
 _HOMES = {
+    "Mammogram": "methods.mammogram.result",
     "Picture": "picture",
     "Segmentation": "methods.result",
     "adaptive_kmeans": "methods.adaptive",
+    "enhance": "methods.filtering",
     "fcm": "methods.clustering",
     "kmeans": "methods.clustering",
+    "mammogram": "methods.mammogram",
     "read": "files",
+    "smooth": "methods.filtering",
     "subject": "methods.subject",
     "threshold": "methods.clustering",
 }
 __all__ = [
+    "Mammogram",
     "Picture",
     "Segmentation",
     "adaptive_kmeans",
+    "enhance",
     "fcm",
     "kmeans",
+    "mammogram",
     "metrics",
     "read",
+    "smooth",
     "subject",
     "threshold",
 ]
@@ -33,6 +41,9 @@ if TYPE_CHECKING:
     from .files import read
     from .methods.adaptive import adaptive_kmeans
     from .methods.clustering import fcm, kmeans, threshold
+    from .methods.filtering import enhance, smooth
+    from .methods.mammogram import mammogram
+    from .methods.mammogram.result import Mammogram
     from .methods.result import Segmentation
     from .methods.subject import subject
     from .picture import Picture

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from ..runs.errors import RunError
-from ..runs.methods import DEFAULT_METHOD, METHODS, resolve
+from ..runs.methods import DEFAULT_METHOD, METHODS, filters, resolve
 
 EXAMPLES = """Examples:
 
@@ -63,6 +63,10 @@ def segment(
         str | None,
         _option("Method", "For colour images: lab, ab, rgb, gray or raw. Default: lab.", metavar="SPACE"),
     ] = None,
+    enhance: Annotated[bool, _option("Before the method", "Stretch the contrast.", "--enhance")] = False,
+    smooth: Annotated[
+        float | None, _option("Before the method", "Then blur by a Gaussian, in pixels.", metavar="SIGMA")
+    ] = None,
     tile: Annotated[
         str | None,
         _option(
@@ -113,6 +117,7 @@ def segment(
     from ..runs.segment import SegmentJob
     from .running import run_and_report
 
+    settings |= filters(enhance, smooth)
     settings["save"] = extras
     job = SegmentJob(
         out=out, method=name, settings=settings, device=device, max_pixels=max_pixels or MAX_PIXELS

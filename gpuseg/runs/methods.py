@@ -62,6 +62,16 @@ def resolve(method: str | None, options: dict[str, Any], extras: list[str]) -> t
     return method, {name: given.get(name, defaults[name].default) for name in METHODS[method].options}
 
 
+def filters(enhance: bool, smooth: float | None) -> dict[str, Any]:
+    """Check the filters that go before a method, and return the settings of those in use."""
+    if smooth is not None:
+        try:
+            gpuseg.smooth([], smooth, device="cpu")
+        except ValueError as error:
+            raise RunError(f"--smooth: {error}") from error
+    return {name: value for name, value in (("enhance", enhance), ("smooth", smooth)) if value}
+
+
 def _refuse_unless_taken(method: str, what: str, takers: list[str]) -> None:
     if method not in takers:
         raise RunError(f"{what} does not go with --method {method}; it needs --method {' or '.join(takers)}")

@@ -69,7 +69,8 @@ def write_report(journal: Journal, job: Job, manifest: dict[str, Any]) -> None:
 
     render(
         job.out / REPORT,
-        "report.jinja",
+        job.template,
+        entries=(entry for entry in journal if entry.status == "ok"),
         run=manifest,
         ok=len(keys),
         failed=failed,

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+import gpuseg
+
 from .. import files
 from ..picture import Picture
 from .job import Job, Outcome
@@ -16,7 +18,7 @@ from .methods import METHODS, function_of
 
 @dataclass(frozen=True, kw_only=True)
 class SegmentJob(Job):
-    """Its settings are the method's keywords, and under "save" the names of the extra outputs."""
+    """Its settings are the method's keywords, any filters, and under "save" the extra outputs."""
 
     command = "segment"
 
@@ -37,6 +39,10 @@ class SegmentJob(Job):
         return super().suffix(folder, picture)
 
     def fit(self, pictures: list[Picture]) -> Sequence[Any]:
+        if "enhance" in self.settings:
+            pictures = gpuseg.enhance(pictures, device=self.device)
+        if "smooth" in self.settings:
+            pictures = gpuseg.smooth(pictures, self.settings["smooth"], device=self.device)
         options = {name: self.settings[name] for name in METHODS[self.method].options}
         return function_of(self.method)(pictures, **options, device=self.device)
 

@@ -1,0 +1,59 @@
+"""`gpuseg mammogram`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..runs.errors import RunError
+from .evaluate import AsJson, MaxPixels
+
+EXAMPLES = """Examples:
+
+gpuseg mammogram dicoms -o out
+
+gpuseg mammogram scans -o out --pixel-size 0.2"""
+
+
+def mammogram(
+    inputs: Annotated[
+        list[str], typer.Argument(metavar="INPUT", help="Image files, and folders to search recursively.")
+    ],
+    out: Annotated[Path, typer.Option("-o", "--out", "--output", help="The folder to fill.", metavar="OUT")],
+    pixel_size: Annotated[
+        float | None,
+        typer.Option(help="In millimetres, for every film. Default: from each DICOM header.", metavar="MM"),
+    ] = None,
+    method: Annotated[str, typer.Option(help="For masks/: kmeans or threshold.", metavar="NAME")] = "kmeans",
+    k: Annotated[
+        int | None, typer.Option("-k", "--k", help="Clusters of kmeans. Default: 7.", metavar="N")
+    ] = None,
+    device: Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.", metavar="NAME")] = "auto",
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the run that OUT holds.")] = False,
+    as_json: AsJson = False,
+    quiet: Annotated[bool, typer.Option("-q", "--quiet", help="No progress bar and no summary.")] = False,
+    max_pixels: MaxPixels = None,
+) -> None:
+    """Outline breast and muscle, and mark places to look at. For research, not diagnosis.
+
+    Marks rank places that look like calcification clusters or masses.
+
+    A film with no marks is not thereby normal, and normal films get marks too.
+
+    Exit status: 0 all done, 1 some inputs failed and the rest are done, 2 a wrong call.
+    """
+    from ..files import MAX_PIXELS
+    from ..methods.mammogram import CLUSTERS
+    from ..methods.mammogram import mammogram as examine
+    from ..runs.mammogram import MammogramJob
+    from .running import run_and_report
+
+    try:
+        examine([], pixel_size, method=method, k=k)
+    except ValueError as error:
+        raise RunError(str(error)) from error
+    settings = {"pixel_size": pixel_size, "k": k or (CLUSTERS if method == "kmeans" else None)}
+    job = MammogramJob(
+        out=out, method=method, settings=settings, device=device, max_pixels=max_pixels or MAX_PIXELS
+    )
+    run_and_report(job, inputs, overwrite=overwrite, as_json=as_json, quiet=quiet)

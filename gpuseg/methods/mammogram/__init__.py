@@ -1,0 +1,161 @@
+"""Mammograms: the breast, the muscle, and ranked places to look at."""
+
+from collections import defaultdict
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ...backends import choice
+from ...backends.protocol import Backend
+from ...rules.team import Array
+from .. import arguments, chunks, filtering
+from ..batch import Batch
+from ..grey import to_grey
+from ..inputs import for_batches, is_list
+from ..result import scalar
+from . import breast, marks, pectoral
+from .grid import COARSE, FINE, Grid, clustered
+from .result import Mammogram
+
+METHODS = ("kmeans", "threshold")
+CLUSTERS = 7
+PIXEL_SIZES = 0.005, 5.0  # mm
+SMOOTHING = 0.4  # mm, before `mask` is clustered
+COST = 48  # bytes of working memory for a pixel
+
+
+def mammogram(
+    images: Any,
+    pixel_size: float | tuple[float, float] | None = None,
+    *,
+    method: str = "kmeans",
+    k: int | None = None,
+    channel_axis: Any = "auto",
+    device: str = "auto",
+) -> Any:
+    """Outline the breast and the pectoral muscle, and rank places that look like calcifications or masses.
+
+    For research, not diagnosis. A film with no marks is not thereby normal, and normal films get marks too.
+
+    Parameters
+    ----------
+    images : an array, a `Picture` or a list of them. Films are upright, and tissue is brighter than air.
+    pixel_size : in millimetres, one number or (height, width). By default each `Picture`'s own.
+    method, k : how `mask` is made: "kmeans" with `k` clusters (7 by default), or "threshold".
+
+    Returns
+    -------
+    A `Mammogram`, or a list of them for a list.
+    """
+    if arguments.one_of("method", method, METHODS) == "threshold" and k is not None:
+        raise ValueError(f"k goes with method='kmeans', not 'threshold'; got k={k!r}")
+    k = (
+        2
+        if method == "threshold"
+        else arguments.whole("k", CLUSTERS if k is None else k, 2, arguments.MOST_CLUSTERS)
+    )
+    given = None if pixel_size is None else _checked(pixel_size)
+
+    choice.check(device)
+
+    def size_of(film: Any) -> tuple[float, float]:
+        return given or _checked(getattr(film, "pixel_size", None))
+
+    def examine(films: Any, pixel: tuple[float, float]) -> Any:
+        return for_batches(films, channel_axis, None, partial(_examine, pixel, method, k, device))
+
+    if not is_list(images):
+        return examine(images, size_of(images))
+    groups = defaultdict(list)
+    for i, film in enumerate(images):
+        groups[size_of(film)].append(i)
+    results: dict[int, Mammogram] = {}
+    for pixel, group in groups.items():
+        results.update(zip(group, examine([images[i] for i in group], pixel), strict=True))
+    return [results[i] for i in range(len(images))]
+
+
+def _checked(pixel_size: Any) -> tuple[float, float]:
+    if pixel_size is None:
+        raise ValueError(
+            "the film does not state its pixel size: give pixel_size (--pixel-size) in millimetres"
+        )
+    limits = f"one or two numbers from {PIXEL_SIZES[0]} to {PIXEL_SIZES[1]:g} (millimetres)"
+    sizes = arguments.finite("pixel_size", pixel_size, limits)
+    if sizes.shape not in ((), (2,)) or sizes.min() < PIXEL_SIZES[0] or sizes.max() > PIXEL_SIZES[1]:
+        raise ValueError(f"pixel_size must be {limits}, got {pixel_size!r}")
+    return float(sizes.flat[0]), float(sizes.flat[-1])
+
+
+def _examine(
+    pixel: tuple[float, float], method: str, k: int, device: str, batches: list[Batch]
+) -> list[Mammogram]:
+    def job(batch: Batch, outputs: dict[str, Array], backend: Backend, some: slice, limit: int) -> None:
+        for name, values in _findings(backend, batch, some, pixel, method, k).items():
+            chunks.store(backend, outputs[name][some], values)
+
+    works, results = [], []
+    for batch in batches:
+        kinds: dict[str, Any] = dict.fromkeys(("mask", "breast", "pectoral"), (batch.shape[-2:], bool))
+        kinds |= dict.fromkeys(("calcifications", "masses"), ((marks.MARKS, 3), float))
+        kinds |= dict.fromkeys(("breast_area", "pectoral_area", "dense_share"), ((), float))
+        kinds |= dict.fromkeys(("wall_right", "blank"), ((), bool))
+        with batch.home.current():
+            empty = batch.home.xp.empty
+            outputs = {name: empty((batch.count, *shape), dtype) for name, (shape, dtype) in kinds.items()}
+        works.append(chunks.Work(batch, COST, partial(job, batch, outputs)))
+        results.append(outputs)
+    chunks.run(chunks.pick(device, batches, "colour"), works)
+    return [
+        Mammogram(
+            **{name: scalar(array.reshape(batch.lead + array.shape[1:])) for name, array in outputs.items()},
+            pixel_size=pixel,
+        )
+        for batch, outputs in zip(batches, results, strict=True)
+    ]
+
+
+def _findings(
+    backend: Backend, batch: Batch, some: slice, pixel: tuple[float, float], method: str, k: int
+) -> dict[str, Array]:
+    """The fields of a `Mammogram` for some films."""
+    shape = batch.shape[-2:]
+    film, valid, blank = _enhanced(backend, batch, some)
+    sigma = SMOOTHING / pixel[0], SMOOTHING / pixel[1]
+    smooth = filtering.blur_within(backend, backend.xp.clip(film, 0, 1), valid, sigma)
+    mask = clustered(backend, smooth, valid, method, k).mask
+    del smooth
+
+    fine, grid = Grid.over(backend, shape, pixel, FINE), Grid.over(backend, shape, pixel, COARSE)
+    sharp = fine.shrunk(film)
+    film = grid.shrunk(sharp)
+    whole = breast.outline(grid, film)
+    right = pectoral.wall_is_right(grid, film, whole)
+    muscle = pectoral.muscle(grid, film, whole, right)
+    tissue = whole & ~muscle
+    outline = grid.enlarged(whole, shape)
+    if valid is not None:
+        outline &= valid
+    return {
+        "mask": mask,
+        "breast": outline,
+        "pectoral": grid.enlarged(muscle, shape) & outline,
+        "calcifications": marks.ranked(grid, marks.calcifications(fine, grid, sharp, whole), shape),
+        "masses": marks.ranked(grid, marks.masses(grid, film, tissue), shape),
+        "breast_area": breast.area(grid, whole),
+        "pectoral_area": breast.area(grid, muscle),
+        "dense_share": breast.dense_share(grid, film, whole, tissue),
+        "wall_right": right,
+        "blank": blank,
+    }
+
+
+def _enhanced(backend: Backend, batch: Batch, some: slice) -> tuple[Array, Array | None, Array]:
+    """Grey float32 films from 0 to about 1, as dark as air where invalid; their validity; which are blank."""
+    xp, shape = backend.xp, (-1, *batch.shape[-2:])
+    piece = to_grey(backend, batch, batch.load(backend, some))
+    valid = None if piece.valid is None else piece.valid.reshape(shape)
+    film = backend.put(piece.pixels, filtering.exact_float(piece.pixels.dtype)).reshape(shape)
+    film, blank = filtering.stretch(xp, film, valid)
+    return backend.put(film if valid is None else xp.where(valid, film, 0), np.float32), valid, blank
