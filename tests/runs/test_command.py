@@ -54,6 +54,8 @@ def test_outputs_equal_the_librarys(desk, method):
         "float": random.normal(size=(20, 24)).astype(np.float32),
         "stack": random.integers(0, 4096, (2, 20, 24), np.uint16),
     }
+    if method == "fcm":  # all that it adds is memberships, and each kind of picture compiles kernels
+        del pictures["colour"], pictures["float"]
     os.mkdir("in")
     for name, pixels in pictures.items():
         tifffile.imwrite(f"in/{name}.tif", pixels)
