@@ -6,7 +6,6 @@ from .team import LANES, Array, Task, at, f32, index, magnitude, place, root, ve
 START, SLOPE, BEND = range(3)
 TOP, BOTTOM, WALL = range(3)  # the columns of `frames`
 SUPPORT, AGREEMENT = range(2)  # the first axis of `scores`
-UPPER = 0.75  # the share of a curve that is judged: the muscle's lower tip fades into the gland
 
 
 @vectorize(lanes=128)
@@ -58,11 +57,19 @@ def summits(task: Task, planes: Array, reach: int, cells: Array) -> None:
 
 @vectorize(lanes=128)
 def follow(
-    task: Task, fall_x: Array, fall_y: Array, weights: Array, frames: Array, curves: Array, scores: Array
+    task: Task,
+    fall_x: Array,
+    fall_y: Array,
+    weights: Array,
+    frames: Array,
+    curves: Array,
+    judged: float,
+    scores: Array,
 ) -> None:
     """Score (n, groups, curves, 3) curves by how squarely the film darkens across them, away from the wall.
 
-    `fall_x` and `fall_y` are the unit direction of darkening. Curves that miss the wall above BOTTOM score 0.
+    `fall_x` and `fall_y` are the unit direction of darkening. Only the upper `judged` share of a curve
+    counts. Curves that miss the wall above BOTTOM score 0.
     """
     p, group, lane = place(task)
     top, wall = index(frames[p, TOP]), f32(frames[p, WALL])
@@ -72,8 +79,8 @@ def follow(
         start, slope, bend = curve[START], curve[SLOPE], curve[BEND]
         square = slope * slope - f32(4) * start * bend
         length = f32(2) * start / max(root(max(square, f32(0))) - slope, f32(1e-6))
-        support, agreement, seen = f32(0), f32(0), f32(0)
-        rows = index(f32(UPPER) * length) if square >= f32(0) and length <= most else index(0)
+        support, agreement = f32(0), f32(0)
+        rows = index(f32(judged) * length) if square >= f32(0) and length <= most else index(0)
         for t in range(rows):
             lean = slope + f32(2) * bend * f32(t)
             x = wall + start + (slope + bend * f32(t)) * f32(t)
@@ -83,6 +90,5 @@ def follow(
             match = (square * square) * (square * square)  # the eighth power of the cosine
             support += match * weights[p, y, i]
             agreement += match
-            seen += f32(weights[p, y, i] > f32(0))
         scores[SUPPORT, p, group, c] = support / root(f32(max(rows, 1)))
-        scores[AGREEMENT, p, group, c] = agreement / max(seen, f32(1))
+        scores[AGREEMENT, p, group, c] = agreement / f32(max(rows, 1))

@@ -44,6 +44,7 @@ class Job(ABC):
     """What a command does to each input. It can be pickled, and called from many threads at once."""
 
     command: ClassVar[str]
+    work: ClassVar[str] = "grey"  # what grey input costs, as `backends.choose` knows it
     template: ClassVar[str] = "report.jinja"
     tables: ClassVar[dict[str, tuple[str, ...]]] = {}  # further CSV files, with their columns after `input`
 

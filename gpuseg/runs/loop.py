@@ -58,7 +58,7 @@ def run(
     inputs = discover(paths)
     refuse_inputs_among_outputs(inputs, job)
     try:
-        choice = choose_device(job.device, job.max_pixels, inputs.sources)
+        choice = choose_device(job.device, job.max_pixels, inputs.sources, job.work)
         summary = Summary(choice.device, choice.reason)
         with locked(job.out) as journal:
             _fill(
@@ -137,9 +137,9 @@ def _record(finished: Finished, journal: Journal, summary: Summary) -> None:
     journal.update(entries, drop=ignored)
 
 
-def choose_device(device: str, max_pixels: int, sources: list[Source]) -> backends.Choice:
+def choose_device(device: str, max_pixels: int, sources: list[Source], work: str = "grey") -> backends.Choice:
     """Judge the whole run by a file of middling size."""
-    pixels, work = int(sum(source.facts[0] for source in sources)), "grey"  # failing that, a pixel to a byte
+    pixels = int(sum(source.facts[0] for source in sources))  # failing that, a pixel to a byte
     if device == "auto":
         probes = sorted((s for s in spread(sources, 25) if not s.error), key=lambda s: s.facts[0])
         for source in probes[len(probes) // 2 :][:3]:
@@ -149,7 +149,7 @@ def choose_device(device: str, max_pixels: int, sources: list[Source]) -> backen
                 continue
             channels = 1 if picture.channel_axis is None else picture.pixels.shape[-1]
             pixels = int(pixels * picture.pixels.size / channels / source.facts[0])
-            work = "grey" if channels == 1 else "colour"
+            work = work if channels == 1 else "colour"
             break
     try:
         threads.count()  # checks GPUSEG_THREADS

@@ -31,6 +31,7 @@ class MammogramJob(Job):
     """Its settings are `pixel_size` and `k`."""
 
     command = "mammogram"
+    work = "colour"
     template = "mammogram.jinja"
     tables = {MARKS: ("kind", "x", "y", "score", "rank", "x_mm", "y_mm")}  # noqa: RUF012
 

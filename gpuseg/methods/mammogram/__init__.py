@@ -133,7 +133,8 @@ def _findings(
     whole = breast.outline(grid, film)
     right = pectoral.wall_is_right(grid, film, whole)
     muscle = pectoral.muscle(grid, film, whole, right)
-    tissue = whole & ~muscle
+    seen = whole if valid is None else whole & (grid.shrunk(valid.astype(np.float32)) > 0.999)
+    inside = grid.interior(seen, marks.MARGIN) & seen
     outline = grid.enlarged(whole, shape)
     if valid is not None:
         outline &= valid
@@ -141,11 +142,11 @@ def _findings(
         "mask": mask,
         "breast": outline,
         "pectoral": grid.enlarged(muscle, shape) & outline,
-        "calcifications": marks.ranked(grid, marks.calcifications(fine, grid, sharp, whole), shape),
-        "masses": marks.ranked(grid, marks.masses(grid, film, tissue), shape),
+        "calcifications": marks.ranked(grid, marks.calcifications(fine, sharp, grid, film, inside), shape),
+        "masses": marks.ranked(grid, marks.masses(grid, film, inside & ~muscle), shape),
         "breast_area": breast.area(grid, whole),
         "pectoral_area": breast.area(grid, muscle),
-        "dense_share": breast.dense_share(grid, film, whole, tissue),
+        "dense_share": breast.dense_share(grid, film, whole, seen & ~muscle),
         "wall_right": right,
         "blank": blank,
     }

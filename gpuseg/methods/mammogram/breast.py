@@ -7,7 +7,7 @@ from .grid import Grid, clustered
 
 SMOOTHING = 0.8  # mm
 CLUSTERS = 7
-CUT = 0.5
+CUT = 0.4  # of the way from air to the next cluster: the skin line is nearly as dark as air
 NECK = 4.0  # mm: tape, scratches and bridges to a label are less than twice as wide
 LEAST_AREA = 2500.0  # square mm: more than a label, less than any breast
 LEAST_CONTRAST = 0.25  # of the film's range; grain alone averages out to far less
@@ -41,7 +41,7 @@ def _components(grid: Grid, masks: Array) -> Array:
     """Numbers for the connected parts of all films at once."""
     within_a_film = np.zeros((3, 3, 3), bool)
     within_a_film[1, 1] = within_a_film[1, :, 1] = True
-    return grid.backend.ndimage.label(masks, within_a_film)[0]
+    return grid.backend.ndimage.label(masks, grid.backend.put(within_a_film))[0]
 
 
 def area(grid: Grid, masks: Array) -> Array:

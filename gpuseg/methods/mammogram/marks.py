@@ -10,31 +10,32 @@ MARKS = 10  # of each kind
 APART = 10.0  # mm
 
 # Lengths are in millimetres, and are the sigmas of Gaussians unless they are margins.
+MARGIN = 3.0  # the skin and the film's cut edge, which look like lesions to both filters
 SPECK = 0.2
 SPECK_APART = 0.4
-SPECK_MARGIN = 3.0
 GRAIN = 4.0  # over which the film's noise is measured
 SIGNIFICANT = 3.5  # times the noise. One more, and a speck counts in full: a cluster is many, not bright
 CLUSTER = 2.5
 
-MASSES = 2.5, 3.5, 5.0, 7.0  # match discs 7 to 20 mm across
-MASS_MARGIN = 5.0
+MASSES = 2.5, 3.5, 5.0, 7.0, 10.0  # match discs 7 to 28 mm across
+MASS_MARGIN = 2.0
 SURROUNDINGS = 12.0
 TEXTURE = 1.2, 3.2
 FAINTEST = 0.001  # of the film's range: the texture that even smooth fat is taken to have
 
 
-def calcifications(fine: Grid, grid: Grid, film: Array, breast: Array) -> Array:
-    """About the number of specks near each point of `grid`. `film` is on the `fine` grid."""
+def calcifications(fine: Grid, sharp: Array, grid: Grid, film: Array, inside: Array) -> Array:
+    """About the number of specks near each point of `grid`. `sharp` is the film on the `fine` grid."""
     xp = grid.backend.xp
-    peaked, rough = fine.curvature(fine.blur(film, SPECK))
-    inside = grid.interior(breast, SPECK_MARGIN)
+    peaked, rough = fine.curvature(fine.blur(sharp, SPECK))
     noise = grid.blur(grid.shrunk(rough), GRAIN, inside)
     # Where the film is saturated it has no grain, and any ripple would stand out.
     floor = xp.maximum(quantiles(xp, noise, inside, (0.5,))[0] / 2, 1e-4)
     z = grid.summits(peaked, max(1, round(SPECK_APART / fine.step))) / xp.maximum(noise, floor[:, None, None])
     # The second term only orders the places that have no significant speck.
     weights = (xp.clip(z - SIGNIFICANT, 0, 1) + 1e-3 * xp.minimum(z / SIGNIFICANT, 1) ** 2) * inside
+    # Dust and emulsion flaws show most where the film is dark, so specks there count for less.
+    weights *= xp.clip(film / xp.maximum(quantiles(xp, film, inside, (0.5,))[0], 1e-3)[:, None, None], 0, 1)
     return grid.blur(weights, CLUSTER) * (2 * np.pi * (CLUSTER / grid.step) ** 2) * inside
 
 
@@ -46,7 +47,9 @@ def masses(grid: Grid, film: Array, tissue: Array) -> Array:
     for sigma in MASSES:
         blobs = xp.maximum(blobs, grid.curvature(grid.blur(detail, sigma, tissue))[0] * sigma**2)
     texture = abs(grid.blur(film, TEXTURE[0], tissue) - grid.blur(film, TEXTURE[1], tissue))
-    return blobs / (FAINTEST + grid.blur(texture, SURROUNDINGS, tissue)) * grid.interior(tissue, MASS_MARGIN)
+    blobs /= FAINTEST + grid.blur(texture, SURROUNDINGS, tissue)
+    # Weighted by brightness: a mass is dense, which the shoulder of the breast's thin rim is not.
+    return blobs * xp.clip(grid.blur(film, MASSES[0]), 0, 1) * grid.interior(tissue, MASS_MARGIN)
 
 
 def ranked(grid: Grid, scores: Array, shape: tuple[int, ...]) -> Array:

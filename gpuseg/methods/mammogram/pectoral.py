@@ -9,13 +9,14 @@ from ...rules.mammogram import AGREEMENT, BEND, SLOPE, START, SUPPORT
 from ...rules.team import Array
 from .grid import Grid
 
-SMOOTHING = 1.6  # mm
+SMOOTHING = 1.2  # mm
 RIM = 4.0  # mm under the skin, whose own edge must not count
 WIDTHS = 8.0, 120.0, 1.6  # mm at the top of the breast: least, most, step
 ANGLES = np.radians(np.arange(8, 51, 2))  # from the vertical
 LENGTH = 0.9  # of the breast's height, at most
+UPPER = 0.75  # the share of a line that is judged: the muscle's tip curves away, or fades into the gland
 NUDGES = np.linspace(-1, 1, 9)
-NUDGE = 4.0, 4.0, 12.0  # mm by which the top, middle and tip of the best line may then move
+NUDGE = 6.0, 6.0, 20.0  # mm by which the top, middle and tip of the best line may then move
 LEAST_AGREEMENT = 0.6  # texture with no direction scores 0.14, and a clean edge 1
 
 
@@ -40,10 +41,16 @@ def muscle(grid: Grid, film: Array, breast: Array, right: Array) -> Array:
     frames = xp.stack([top, top + (bottom - top) * LENGTH, wall], 1).astype(np.int32)
     falls = _falls(grid, film, breast)
 
-    def best(curves: Array) -> tuple[Array, Array]:
+    def best(curves: Array, judged: float) -> tuple[Array, Array]:
         scores = xp.empty((2, *curves.shape[:3]), np.float32)
         backend.run(
-            mammogram.follow, curves.shape[:2], *falls, frames, backend.put(curves, np.float32), scores
+            mammogram.follow,
+            curves.shape[:2],
+            *falls,
+            frames,
+            backend.put(curves, np.float32),
+            judged,
+            scores,
         )
         scores = scores.reshape(2, n, -1)
         where = xp.arange(n), scores[SUPPORT].argmax(1)
@@ -51,8 +58,8 @@ def muscle(grid: Grid, film: Array, breast: Array, right: Array) -> Array:
 
     starts = np.arange(WIDTHS[0], WIDTHS[1], max(WIDTHS[2], grid.step)) / grid.step
     lines = np.array([[(start, -np.tan(angle), 0) for start in starts] for angle in ANGLES], np.float32)
-    line, agreement = best(xp.broadcast_to(backend.put(lines), (n, *lines.shape)))
-    curve = best(_bent(grid, line))[0][:, :, None, None]
+    line, agreement = best(xp.broadcast_to(backend.put(lines), (n, *lines.shape)), UPPER)
+    curve = best(_bent(grid, line), 1.0)[0][:, :, None, None]
 
     t, x = grid.y - top[:, None, None].astype(np.float32), grid.x - wall[:, None, None].astype(np.float32)
     edge = curve[:, START] + (curve[:, SLOPE] + curve[:, BEND] * t) * t
@@ -77,9 +84,10 @@ def _falls(grid: Grid, film: Array, breast: Array) -> tuple[Array, Array, Array]
 
 
 def _bent(grid: Grid, line: Array) -> Array:
-    """(n, groups, curves, 3) parabolas near each film's line."""
+    """(n, 1, curves, 3) parabolas near each film's line. A muscle bulges; skin folds and glands may not."""
     moves = np.array(list(product(NUDGES, repeat=3))) * NUDGE / grid.step
-    top, middle, tip = grid.backend.put(moves.T.reshape(3, len(NUDGES), -1), np.float32)
+    bulging = moves[2 * moves[:, 1] >= moves[:, 0] + moves[:, 2]]
+    top, middle, tip = grid.backend.put(bulging.T, np.float32)
     start, slope = line[:, START, None, None], line[:, SLOPE, None, None]
     length = -start / slope
     terms = (
