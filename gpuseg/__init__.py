@@ -8,6 +8,7 @@ __version__ = "0.1.0"
 # Names load on first use, so that `import gpuseg` and `gpuseg --help` never wait for NumPy or Numba.
 _HOMES = {
     "Mammogram": "methods.mammogram.result",
+    "Model": "methods.model",
     "Picture": "picture",
     "Segmentation": "methods.result",
     "adaptive_kmeans": "methods.adaptive",
@@ -20,23 +21,10 @@ _HOMES = {
     "subject": "methods.subject",
     "threshold": "methods.clustering",
 }
-__all__ = [
-    "Mammogram",
-    "Picture",
-    "Segmentation",
-    "adaptive_kmeans",
-    "enhance",
-    "fcm",
-    "kmeans",
-    "mammogram",
-    "metrics",
-    "read",
-    "smooth",
-    "subject",
-    "threshold",
-]
+__all__ = list(_HOMES)
 
 if TYPE_CHECKING:
+    # ruff: noqa: F401
     from . import metrics
     from .files import read
     from .methods.adaptive import adaptive_kmeans
@@ -44,6 +32,7 @@ if TYPE_CHECKING:
     from .methods.filtering import enhance, smooth
     from .methods.mammogram import mammogram
     from .methods.mammogram.result import Mammogram
+    from .methods.model import Model
     from .methods.result import Segmentation
     from .methods.subject import subject
     from .picture import Picture

@@ -17,6 +17,10 @@ class Picture:
     valid : bool ([N,] H, W), False where a pixel is transparent or no-data; None if all are valid.
     peak : the value of full brightness (255, 4095, ...), if the file says.
     pixel_size : the height and width of a pixel in millimetres, if the file says.
+    saved_as_rgb : the file holds three equal channels, which `pixels` has as one.
+
+    For an image beyond memory, `pixels` and `valid` may be any (H, W[, C]) objects with `shape` and `dtype`
+    that give an array for a slice of rows, such as Zarr arrays. Methods then return a `Banded` result.
     """
 
     pixels: np.ndarray
@@ -24,6 +28,7 @@ class Picture:
     valid: np.ndarray | None = None
     peak: float | None = None
     pixel_size: tuple[float, float] | None = None
+    saved_as_rgb: bool = False
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -38,14 +38,14 @@ def finish(
         opaque = samples[..., -1] != 0
         valid = opaque if valid is None else valid & opaque
         samples = samples[..., :-1]
-    if rgb and samples.shape[-1] == 3 and _is_grey(samples):
+    if saved_as_rgb := rgb and samples.shape[-1] == 3 and _is_grey(samples):
         samples = samples[..., :1]
     if valid is not None:
         valid = None if valid.all() else _tidy(upright(valid[..., None], orientation))
     if peak is None and samples.dtype == np.uint8:
         peak = 255  # wider types say nothing: 16 bits often hold 12
     channel_axis = -1 if samples.shape[-1] > 1 else None
-    return Picture(_tidy(upright(samples, orientation)), channel_axis, valid, peak, pixel_size)
+    return Picture(_tidy(upright(samples, orientation)), channel_axis, valid, peak, pixel_size, saved_as_rgb)
 
 
 def one_frame(image: np.ndarray) -> np.ndarray:

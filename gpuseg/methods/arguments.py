@@ -30,6 +30,7 @@ class Settings:
     tol: float | None
     color_space: str
     foreground: str | Colour
+    fixed: np.ndarray | None = None  # a model's centres, which take the place of a fit
 
 
 def whole(name: str, value: Any, least: int, most: float = math.inf) -> int:

@@ -11,6 +11,7 @@ import numpy as np
 from ..backends import backend_of
 from ..backends.protocol import Backend
 from ..rules.team import Array
+from .lazy import Lazy
 
 ALL = slice(None)
 
@@ -35,6 +36,8 @@ class Batch:
     peak: float | None
     places: tuple[int, ...] = ()  # where its images stood in the user's list,
     listed: int = 0  # which was this long
+    tones: tuple[float, float] | None = None  # a model's: see `features.tones`
+    span: tuple[float, float] | None = None  # a model's least and greatest centre
 
     @property
     def lead(self) -> tuple[int, ...]:
@@ -47,6 +50,10 @@ class Batch:
     @property
     def size(self) -> int:
         return self.shape[-2] * self.shape[-1]
+
+    @property
+    def lazy(self) -> bool:
+        return isinstance(self.pixels, Lazy)
 
     @cached_property
     def home(self) -> Backend:

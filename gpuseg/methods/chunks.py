@@ -1,8 +1,8 @@
 """Pick the device for a call, and take its batches through it in chunks that fit."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from ..backends import backend_named, backend_of, choice, choose, threads
 from ..backends.protocol import Backend
@@ -11,6 +11,7 @@ from .batch import Batch, home_of
 
 WHOLE = 1 << 24  # an image of up to so many pixels is never cut, unless memory runs out
 SMALLEST = 1 << 14
+T = TypeVar("T")
 
 
 class Work(NamedTuple):
@@ -29,6 +30,23 @@ def pick(device: str, batches: Sequence[Batch], kind: str) -> Backend:
     return backend_named(choose(device, sum(b.count * b.size for b in batches), kind).device)
 
 
+def whole(batch: Batch) -> int:
+    """The most pixels of one image that every device takes at once."""
+    pixels = WHOLE * 4 // max(4, batch.channels + batch.alpha)
+    return max(pixels, batch.shape[-1]) if batch.lazy else pixels  # bands are whole rows
+
+
+def made_on(backend: Backend, items: Iterable[T]) -> Iterator[T]:
+    """Each item is made with the device current, and the consumer runs without."""
+    remaining = iter(items)
+    while True:
+        with backend.current():
+            item = next(remaining, None)
+        if item is None:
+            return
+        yield item
+
+
 def run(backend: Backend, works: Sequence[Work]) -> None:
     resident = any(work.batch.home.name != "cpu" for work in works)
     chunks = []
@@ -36,7 +54,7 @@ def run(backend: Backend, works: Sequence[Work]) -> None:
         batch = work.batch
         stored = batch.channels + batch.alpha
         pixels = backend.chunk_pixels(work.cost, resident) // (stored if resident else 1)  # 32-bit positions
-        limit = max(pixels, WHOLE * 4 // max(4, stored))
+        limit = max(pixels, whole(batch))
         step = max(1, min(pixels // batch.size, -(-batch.count // (1 if resident else threads.available()))))
         if batch.count * batch.size <= WHOLE // 64:
             step = max(step, min(pixels // batch.size, batch.count))  # too little to share out

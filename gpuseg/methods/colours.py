@@ -105,6 +105,12 @@ class ColourFit:
             centres = self._iterate([sample], centres, rehearsal, tols, STEPS_ALLOWED)[0]
         self._finish(*self._iterate(self.pieces, centres, report, tols, self.max_iter))
 
+    def adopt(self, colours: np.ndarray) -> None:
+        """Take a model's centres for every image."""
+        n, places = self.pieces.n, np.minimum(np.arange(self.settings.k), len(colours) - 1)
+        self.colours = np.tile(colours[places], (n, 1, 1))
+        self._publish(self.encoding.to_centres(self.colours), np.tile([[len(colours)], [0], [CONVERGED]], n))
+
     def _sample(self) -> Piece:
         n, total = self.pieces.n, self.pieces.size
         if total <= seeding.SAMPLE:
@@ -175,7 +181,7 @@ class ColourFit:
 
     def _finish(self, centres: np.ndarray, report: np.ndarray) -> None:
         """Order the centres by lightness, and repeat the lightest in the places that are left."""
-        encoding, put, found = self.encoding, self.backend.put, report[FOUND]
+        encoding, found = self.encoding, report[FOUND]
         centres, places = np.rint(centres), np.arange(self.settings.k)
         if encoding.lab:
             lightness = centres[..., 0]
@@ -187,12 +193,16 @@ class ColourFit:
         rows = np.arange(len(found))[:, None]
         centres = centres[rows, order[rows, np.minimum(places, found[:, None] - 1)]]
         self.colours = encoding.to_colours(centres) * (found > 0)[:, None, None]
-        self._centres, self.centres = put(centres, np.int32), put(self.colours[..., encoding.first :])
-        self.found, self.steps, self.converged = (
-            put(found),
-            put(report[STEPS]),
-            put(report[STATE] == CONVERGED),
+        self._publish(centres, report)
+
+    def _publish(self, centres: np.ndarray, report: np.ndarray) -> None:
+        put = self.backend.put
+        self._centres, self.centres = (
+            put(np.rint(centres), np.int32),
+            put(self.colours[..., self.encoding.first :]),
         )
+        self.found, self.steps = put(report[FOUND]), put(report[STEPS])
+        self.converged = put(report[STATE] == CONVERGED)
 
     def label(self, piece: Piece, labels: Array) -> None:
         grid = self.pieces.n, parts_of(piece.size)

@@ -76,6 +76,8 @@ def white_of(batch: Batch, highest: np.ndarray) -> np.ndarray:
 
 def tones(backend: Backend, batch: Batch, pieces: Pieces) -> tuple[np.ndarray, np.ndarray]:
     """Each image's black, and how far above that white is. Black is 0 unless values are centred on 0."""
+    if batch.tones:
+        return np.full(pieces.n, batch.tones[0]), np.full(pieces.n, batch.tones[1])
     if batch.dtype.kind in "bu" and (batch.peak or batch.dtype.itemsize == 1):
         return np.zeros(pieces.n), white_of(batch, np.zeros(pieces.n))
     low, high = ranges(backend, batch, pieces)[1]
@@ -122,6 +124,8 @@ class Encoding:
             self.fills[full != rest] = full[full != rest]
             margin = np.where(full != rest, rest[1] / 2 - rest[0] / 2, 0) * (2 * MARGIN)
             origin, high = rest[0] - margin[0], rest[1] + margin[1]
+            if batch.span:
+                origin, high = np.minimum(origin, batch.span[0]), np.maximum(high, batch.span[1])
             self.ordinary = rest[0] - margin[0] / 2, rest[1] + margin[1] / 2
             zoom = np.ldexp(1.0, RANGE_BITS - 1 - np.frexp(high / 2 - origin / 2)[1].clip(-900))
         self.origin, self.zoom = np.full(pieces.n, origin, np.float64), np.full(pieces.n, zoom, np.float64)

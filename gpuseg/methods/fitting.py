@@ -1,30 +1,47 @@
 """Take batches through a grey or a colour fit: fit, choose the foreground, label."""
 
+from collections.abc import Callable, Iterator
 from itertools import groupby
 from typing import Any
 
 import numpy as np
 
 from ..backends.protocol import Backend
+from ..rules.team import Array
 from . import arguments, chunks, foreground
 from .arguments import Settings
-from .batch import Batch
+from .batch import Batch, Piece
 from .colours import ColourFit
 from .grey import GreyFit
 from .inputs import for_batches
-from .result import Segmentation
+from .lazy import Banded
+from .result import Segmentation, threshold_of
 
 
 def is_grey(batch: Batch, settings: Settings) -> bool:
     return batch.channels == 1 or settings.color_space == "gray"
 
 
-def segment(images: Any, settings: Settings, channel_axis: Any, roi: Any, device: str) -> Any:
-    def method(batches: list[Batch]) -> list[Segmentation]:
-        jobs = [Job(batch, settings) for batch in batches]
+def check_kind(batch: Batch, settings: Settings) -> None:
+    if settings.color_space == "ab" and batch.channels not in (1, 3):
+        raise ValueError(f"color_space='ab' needs 3 channels, got {batch.channels}")
+    foreground.check_colour(batch, settings.foreground)
+
+
+def segment(
+    images: Any,
+    settings: Settings,
+    channel_axis: Any,
+    roi: Any,
+    device: str,
+    adapt: Callable[[Batch], Batch] | None = None,
+) -> Any:
+    def method(batches: list[Batch]) -> list[Segmentation | Banded]:
+        jobs = [Job(adapt(batch) if adapt else batch, settings) for batch in batches]
         backend = chunks.pick(device, batches, "grey" if all(job.grey for job in jobs) else "colour")
-        chunks.run(backend, [chunks.Work(job.batch, job.kind.cost(job.batch, settings), job) for job in jobs])
-        return [job.result() for job in jobs]
+        held = [job for job in jobs if not job.batch.lazy]
+        chunks.run(backend, [chunks.Work(job.batch, job.kind.cost(job.batch, settings), job) for job in held])
+        return [job.banded(backend) if job.batch.lazy else job.result() for job in jobs]
 
     return for_batches(images, channel_axis, roi, method, alpha=settings.color_space != "raw")
 
@@ -35,54 +52,69 @@ class Job:
     def __init__(self, batch: Batch, settings: Settings) -> None:
         self.batch, self.settings, self.grey = batch, settings, is_grey(batch, settings)
         self.kind: Any = GreyFit if self.grey else ColourFit
-        if settings.color_space == "ab" and batch.channels != 3 and not self.grey:
-            raise ValueError(f"color_space='ab' needs 3 channels, got {batch.channels}")
-        foreground.check_colour(batch, settings.foreground)
+        check_kind(batch, settings)
         channels = () if self.grey else (batch.channels - (settings.color_space == "ab"),)
         self.starts = arguments.starts(settings, batch, channels)
-        n, xp = batch.count, batch.home.xp
+        n, size, xp = batch.count, 0 if batch.lazy else batch.size, batch.home.xp
         with batch.home.current():
-            self.labels = xp.empty((n, batch.size), np.uint8)
+            self.labels = xp.empty((n, size), np.uint8)
             # A bright foreground is the top label, so its mask can wait until it is asked for.
-            self.mask = None if settings.foreground == "bright" else xp.empty((n, batch.size), bool)
+            self.mask = None if settings.foreground == "bright" else xp.empty((n, size), bool)
             self.centres = xp.empty((n, settings.k, *channels))
             self.found, self.steps = xp.empty(n, np.int64), xp.empty(n, np.int64)
             self.converged = xp.empty(n, bool)
         self.colours = None if self.grey else np.empty((n, settings.k, batch.channels))
 
     def __call__(self, backend: Backend, images: slice, limit: int, **options: bool) -> None:
-        fit = self.kind(backend, self.batch, self.settings, images, limit, **options)
-        fit.fit(None if self.starts is None else self.starts[images])
-        self._paint(fit, images)
-        for name in ("centres", "found", "steps", "converged"):
-            chunks.store(backend, getattr(self, name)[images], getattr(fit, name))
-        if self.colours is None:
-            return
-        self.colours[images] = fit.colours
-        if fit.encoding.packed and fit.encoding.lab:
-            # Packing merges the nearest colours. Where that leaves too few, look again in full precision.
-            found, first = backend.get(fit.found), images.start
-            for short, run in groupby((found > 0) & (found < self.settings.k)):
-                last = first + len(list(run))
-                if short:
-                    self(backend, slice(first, last), limit, wide=True)
-                first = last
-
-    def _paint(self, fit: GreyFit | ColourFit, images: slice) -> None:
-        backend = fit.backend
-        if self.mask is not None:
-            chosen = foreground.choose(fit, self.batch, images)
+        fit = self._fit(backend, images, limit, **options)
+        chosen = None if self.mask is None else foreground.choose(fit, self.batch, images)
         for piece in fit.pieces:
             where = images, slice(piece.before, piece.before + piece.size)
-            with chunks.writing(backend, self.labels[where]) as labels:
-                fit.label(piece, labels)
-                if piece.valid is not None:
-                    labels *= piece.valid
-                if self.mask is not None:
-                    with chunks.writing(backend, self.mask[where]) as mask:
-                        foreground.paint(backend, labels, chosen, mask)
-                        if piece.valid is not None:
-                            mask &= piece.valid
+            _paint(fit, piece, chosen, self.labels[where], None if self.mask is None else self.mask[where])
+        first = images.start
+        for short, run in groupby(self._merged(fit)):
+            last = first + len(list(run))
+            if short:
+                self(backend, slice(first, last), limit, wide=True)
+            first = last
+
+    def _fit(self, backend: Backend, images: slice, limit: int, **options: bool) -> GreyFit | ColourFit:
+        fit = self.kind(backend, self.batch, self.settings, images, limit, **options)
+        if self.settings.fixed is None:
+            fit.fit(None if self.starts is None else self.starts[images])
+        else:
+            fit.adopt(self.settings.fixed)
+        for name in ("centres", "found", "steps", "converged"):
+            chunks.store(backend, getattr(self, name)[images], getattr(fit, name))
+        if self.colours is not None:
+            self.colours[images] = fit.colours
+        return fit
+
+    def _merged(self, fit: GreyFit | ColourFit) -> list[bool]:
+        """Packing merges the nearest colours. These images have too few left, and need full precision."""
+        if isinstance(fit, GreyFit) or not (fit.encoding.packed and fit.encoding.lab):
+            return []
+        found = fit.backend.get(fit.found)
+        return ((found > 0) & (found < self.settings.k) & (self.settings.fixed is None)).tolist()
+
+    def banded(self, backend: Backend) -> Banded:
+        only, limit, width = slice(0, 1), chunks.whole(self.batch), self.batch.shape[1]
+        with backend.current():
+            fit = self._fit(backend, only, limit)
+            if any(self._merged(fit)):
+                fit = self._fit(backend, only, limit, wide=True)
+            chosen = foreground.choose(fit, self.batch, only)
+
+        def bands() -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+            for piece in chunks.made_on(backend, fit.pieces):
+                labels, mask = np.empty((1, piece.size), np.uint8), np.empty((1, piece.size), bool)
+                with backend.current():
+                    _paint(fit, piece, chosen, labels, mask)
+                yield piece.before // width, labels.reshape(-1, width), mask.reshape(-1, width)
+
+        threshold = float(threshold_of(np, self.centres[0])) if self.grey else None
+        figures = int(self.found[0]), int(self.steps[0]), bool(self.converged[0])
+        return Banded(self.batch.shape, bands, self.centres[0], threshold, *figures)
 
     def result(self) -> Segmentation:
         batch, lead = self.batch, self.batch.lead
@@ -97,3 +129,17 @@ class Job:
             mask=None if self.mask is None else self.mask.reshape(batch.shape),
             colours=None if self.colours is None else self.colours.reshape(lead + self.colours.shape[1:]),
         )
+
+
+def _paint(
+    fit: GreyFit | ColourFit, piece: Piece, chosen: Any, to_labels: Array, to_mask: Array | None
+) -> None:
+    with chunks.writing(fit.backend, to_labels) as labels:
+        fit.label(piece, labels)
+        if piece.valid is not None:
+            labels *= piece.valid
+        if to_mask is not None:
+            with chunks.writing(fit.backend, to_mask) as mask:
+                foreground.paint(fit.backend, labels, chosen, mask)
+                if piece.valid is not None:
+                    mask &= piece.valid

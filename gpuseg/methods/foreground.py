@@ -68,8 +68,8 @@ def choose(fit: GreyFit | ColourFit, batch: Batch, images: slice) -> np.ndarray:
     wanted, found = fit.settings.foreground, fit.backend.get(fit.found)[:, None]
     places = np.arange(fit.settings.k)
     live = places < found
-    if wanted == "dark":
-        chosen = places == 0
+    if wanted in ("dark", "bright"):
+        chosen = places == (found - 1 if wanted == "bright" else 0)
     elif not isinstance(wanted, str):
         chosen = like(_colours(fit, batch, images), live, wanted)
     else:

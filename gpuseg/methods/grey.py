@@ -41,6 +41,31 @@ def fuzzy_constants(m: float) -> dict[str, object]:
     return {"real": np.float64, "SQUARE": m == 2, "TINY": 1e-250, "HUGE": 1e300}
 
 
+def solve(
+    backend: Backend, settings: Settings, table: tables.Table, start: np.ndarray | None, used: int = 0
+) -> tuple[Array, Array]:
+    """The centres, and the report of `rules.grey_kmeans`. `used` iterations have been spent already."""
+    xp, n = backend.xp, len(table.sizes)
+    if start is None:
+        mode = grey_kmeans.MEAN if settings.method == "threshold" else grey_kmeans.SPACED
+        centres = xp.empty((n, settings.k))
+    else:
+        mode, centres = grey_kmeans.GIVEN, backend.put(np.sort(start))
+    report = xp.empty((3, n), np.int64)
+    if settings.m is None:
+        steps = (settings.max_iter or HARD_STEPS) - used
+        backend.run(grey_kmeans.lloyd, (n, 1), *table, centres, report, mode, steps, settings.tol or 0.0)
+        return centres, report
+    # From given centres, or else from K-means.
+    backend.run(grey_kmeans.lloyd, (n, 1), *table, centres, report, mode, HARD_STEPS * (start is None), 0.0)
+    state = centres.reshape(n, -1, 1), xp.empty((n, 4, settings.k, 2)), report
+    limits = settings.max_iter or FUZZY_STEPS, -1.0 if settings.tol is None else settings.tol
+    backend.run(
+        grey_fcm.fuzzy_lloyd, (n, 1), *table, *state, settings.m, *limits, **fuzzy_constants(settings.m)
+    )
+    return centres, report
+
+
 class GreyFit:
     """`centres` is (n, k), ascending; `found`, `steps` and `converged` are (n,). All are on the device."""
 
@@ -62,41 +87,22 @@ class GreyFit:
 
     def fit(self, start: np.ndarray | None) -> None:
         if self.counted:
-            self.solve(tables.counted(self.backend, self.pieces), start)
+            self._solve(tables.counted(self.backend, self.pieces), start)
         elif self.pieces.count == 1:
-            self.solve(tables.by_sorting(self.backend, next(iter(self.pieces))), start)
+            self._solve(tables.by_sorting(self.backend, next(iter(self.pieces))), start)
         else:
             self._solve_thinned(start)
 
-    def solve(self, table: tables.Table, start: np.ndarray | None, used: int = 0) -> None:
-        """`used` iterations have been spent already."""
-        backend, settings, xp, n = self.backend, self.settings, self.backend.xp, len(table.sizes)
-        if start is None:
-            mode = grey_kmeans.MEAN if settings.method == "threshold" else grey_kmeans.SPACED
-            self.centres = xp.empty((n, settings.k))
-        else:
-            mode, self.centres = grey_kmeans.GIVEN, backend.put(np.sort(start))
-        report = xp.empty((3, n), np.int64)
-        if settings.m is None:
-            steps = (settings.max_iter or HARD_STEPS) - used
-            backend.run(
-                grey_kmeans.lloyd, (n, 1), *table, self.centres, report, mode, steps, settings.tol or 0.0
-            )
-        else:  # from given centres, or else from K-means
-            steps = HARD_STEPS if start is None else 0
-            backend.run(grey_kmeans.lloyd, (n, 1), *table, self.centres, report, mode, steps, 0.0)
-            backend.run(
-                grey_fcm.fuzzy_lloyd,
-                (n, 1),
-                *table,
-                self.centres.reshape(n, -1, 1),
-                xp.empty((n, 4, settings.k, 2)),
-                report,
-                settings.m,
-                settings.max_iter or FUZZY_STEPS,
-                -1.0 if settings.tol is None else settings.tol,
-                **fuzzy_constants(settings.m),
-            )
+    def adopt(self, centres: np.ndarray) -> None:
+        """Take a model's centres for every image."""
+        n, places = self.pieces.n, np.minimum(np.arange(self.settings.k), len(centres) - 1)
+        self.centres = self.backend.put(np.tile(centres[places], (n, 1)))
+        self.found, self.steps, self.converged = self.backend.put(
+            np.tile([[len(centres)], [0], [1]], n), np.int64
+        )
+
+    def _solve(self, table: tables.Table, start: np.ndarray | None, used: int = 0) -> None:
+        self.centres, report = solve(self.backend, self.settings, table, start, used)
         self.found, self.steps, self.converged = report[FOUND], report[STEPS], report[CONVERGED]
 
     def _solve_thinned(self, start: np.ndarray | None) -> None:
@@ -104,7 +110,7 @@ class GreyFit:
         cuts, used = np.empty(0), 0
         while True:
             table, kept = tables.thinned(self.backend, self.pieces, cuts)
-            self.solve(table, start, used)
+            self._solve(table, start, used)
             used += int(self.steps[0])
             start = self.backend.get(self.centres)
             cuts = start[0, :-1] / 2 + start[0, 1:] / 2

@@ -13,6 +13,7 @@ from ..backends import backend_of
 from ..picture import Picture
 from ..rules.team import Array
 from .batch import Batch
+from .lazy import Lazy
 
 MOST_CHANNELS = 256
 DLPACK_CUDA = (2, 13)  # device and managed memory
@@ -59,11 +60,20 @@ def _channels_last(pixels: Array, channel_axis: Any) -> Array:
 
 def as_batch(images: Any, channel_axis: Any, roi: Any, *, alpha: bool = True) -> Batch:
     """One array or `Picture`. With `alpha`, the last of an array's four channels is opacity."""
-    masks, peak = [], None
+    masks: list[Any] = []
+    peak, pixels = None, None
     if isinstance(images, Picture):
-        masks, peak = [] if images.valid is None else [images.valid], images.peak
-        images, channel_axis, alpha = images.pixels, images.channel_axis, False
-    pixels = _channels_last(as_array(images, "images"), channel_axis)
+        if images.valid is not None:
+            masks.append(images.valid if isinstance(images.valid, np.ndarray) else Lazy(images.valid))
+        if not hasattr(images.pixels, "__dlpack__"):
+            if images.is_stack:
+                raise ValueError(
+                    f"a picture that is read on demand must be one plane, got shape {images.shape}"
+                )
+            pixels = Lazy(images.pixels, add_channel=images.channel_axis is None)
+        images, channel_axis, alpha, peak = images.pixels, images.channel_axis, False, images.peak
+    if pixels is None:
+        pixels = _channels_last(as_array(images, "images"), channel_axis)
     if pixels.dtype.kind not in "buif":
         raise TypeError(f"images must be of a bool, integer or float type, got {pixels.dtype}")
     if 0 in pixels.shape[-3:-1]:
@@ -117,7 +127,7 @@ def for_batches(
     groups = defaultdict(list)
     for i, one in enumerate(singles):
         kind = (one.pixels.shape, one.dtype, one.alpha, one.peak, one.home, *map(type, one.masks))
-        groups[i if one.lead else kind].append(i)
+        groups[i if one.lead or one.lazy else kind].append(i)
     batches = [
         replace(_joined([singles[i] for i in group]), places=tuple(group), listed=len(singles))
         for group in groups.values()

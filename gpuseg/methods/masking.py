@@ -15,6 +15,7 @@ from .arguments import Settings
 from .batch import Batch
 from .features import to_lab, tones
 from .inputs import for_batches
+from .lazy import Banded
 from .result import Segmentation, scalar
 
 # Given a backend, a batch, some of its images and the most pixels to hold of each: fill their (n, H, W)
@@ -30,20 +31,30 @@ def find_masks(
     channel_axis: Any,
     roi: Any,
     device: str,
+    banded: Callable[[Backend, Batch], Banded] | None = None,
 ) -> Any:
-    """`cost` is `mark`'s working memory in bytes a pixel; `settings.max_iter` is reported as `n_iter`."""
+    """`cost` is `mark`'s working memory in bytes a pixel; `settings.max_iter` is reported as `n_iter`.
+
+    `banded` takes the place of `mark` for pictures that are read on demand.
+    """
 
     def job(batch: Batch, masks: Array, backend: Backend, some: slice, limit: int) -> None:
         mark(backend, batch, some, limit, masks[some])
 
-    def method(batches: list[Batch]) -> list[Outline]:
-        works, results = [], []
+    def method(batches: list[Batch]) -> list[Outline | Banded]:
+        backend, works = chunks.pick(device, batches, "colour"), []
+        results: list[Outline | Banded] = []
         for batch in batches:
+            if batch.lazy and not banded:
+                raise ValueError(f"{settings.method} needs the whole image in memory with these options")
+            if batch.lazy and banded:
+                results.append(banded(backend, batch))
+                continue
             with batch.home.current():
                 masks = batch.home.xp.empty((batch.count, *batch.shape[-2:]), bool)
             works.append(chunks.Work(batch, cost(batch), partial(job, batch, masks)))
             results.append(Outline(masks.reshape(batch.shape), batch, settings))
-        chunks.run(chunks.pick(device, batches, "colour"), works)
+        chunks.run(backend, works)
         return results
 
     return for_batches(images, channel_axis, roi, method)

@@ -61,11 +61,8 @@ class Segmentation:
     def threshold(self) -> Array | None:
         if self._colours is not None:
             return None
-        xp, top = self._batch.home.xp, self.centers[..., -1]
         with self._batch.home.current():
-            below = xp.where(self.centers < top[..., None], self.centers, self.centers[..., :1]).max(-1)
-            middle = below * 0.5 + top * 0.5
-            return scalar(xp.where(middle < top, middle, below))
+            return scalar(threshold_of(self._batch.home.xp, self.centers))
 
     def __len__(self) -> int:
         if not self._batch.lead:
@@ -114,6 +111,14 @@ class Segmentation:
         """uint8 RGBA (..., H, W, 4) on the host: the images, transparent outside the foreground."""
         opacity = self._batch.home.get(self.mask)[..., None] * np.uint8(255)
         return np.concatenate([derived.as_rgb(self._batch, stretch=False), opacity], -1)
+
+
+def threshold_of(xp: Any, centres: Array) -> Array:
+    """The cut below the highest centre, as `rules.labelling.between` places it."""
+    top = centres[..., -1]
+    below = xp.where(centres < top[..., None], centres, centres[..., :1]).max(-1)
+    middle = below * 0.5 + top * 0.5
+    return xp.where(middle < top, middle, below)
 
 
 def scalar(array: Any) -> Any:

@@ -4,7 +4,7 @@ from functools import partial
 from typing import Any
 
 from .. import arguments
-from ..masking import find_masks
+from ..masking import Marker, find_masks
 from ..resizing import resized
 from . import blended, separate
 
@@ -71,7 +71,7 @@ def adaptive_kmeans(
     if not independent:
         arguments.one_of("color_space", color_space, ("lab", "ab", "gray"))
     settings = arguments.settings("adaptive", 2, None, None, max_iter, None, color_space, foreground)
-    mark = partial(separate.mark if independent else blended.mark, settings, tile, grid)
-    return find_masks(
-        images, settings, resized(mark, resize) if resize else mark, blended.cost, channel_axis, roi, device
-    )
+    mark: Marker = partial(separate.mark if independent else blended.mark, settings, tile, grid)
+    banded = None if independent or resize else partial(blended.banded, settings, tile, grid)
+    mark = resized(mark, resize) if resize else mark
+    return find_masks(images, settings, mark, blended.cost, channel_axis, roi, device, banded)

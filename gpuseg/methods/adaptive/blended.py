@@ -1,6 +1,7 @@
 """Overlapping tiles whose cuts blend into one surface. All tiles of a chunk's images are one batch."""
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -12,11 +13,13 @@ from ...rules.team import Array, parts_of
 from .. import chunks
 from ..arguments import Settings
 from ..batch import Batch
+from ..lazy import Banded
 from . import plan
-from .pyramid import Pyramid
+from .pyramid import Band, Pyramid
 from .view import look
 
 Pair = tuple[int, int]
+CUTS = LOW  # the layer that ends up holding them
 
 
 def cost(batch: Batch) -> int:
@@ -37,18 +40,43 @@ def mark(
     limit: int,
     masks: Array,
 ) -> None:
+    tiles = _fitted(settings, tile, grid, backend, batch, images, limit)
+    for band in tiles.pyramid.bands():
+        tiles.mark(band, masks[:, band.first : band.last])
+
+
+def banded(
+    settings: Settings, tile: Pair | None, grid: Pair | None, backend: Backend, batch: Batch
+) -> Banded:
+    with backend.current():
+        tiles = _fitted(settings, tile, grid, backend, batch, slice(0, 1), chunks.whole(batch))
+
+    def bands() -> Iterator[tuple[int, None, np.ndarray]]:
+        for band in chunks.made_on(backend, tiles.pyramid.bands()):
+            mask = np.empty((1, band.last - band.first, batch.shape[1]), bool)
+            with backend.current():
+                tiles.mark(band, mask)
+            yield band.first, None, mask[0]
+
+    return Banded(batch.shape, bands, None, None, 2, settings.max_iter or 1, True)
+
+
+def _fitted(
+    settings: Settings,
+    tile: Pair | None,
+    grid: Pair | None,
+    backend: Backend,
+    batch: Batch,
+    images: slice,
+    limit: int,
+) -> "Tiles":
     view = look(backend, batch, images, settings)
     pyramid = Pyramid(view, images, limit)
     area = math.prod(tile) if tile else batch.size / math.prod(grid) if grid else 0
     tiles = Tiles(backend, pyramid, *plan.lay_out(view, pyramid.levels, pyramid.energies(), math.sqrt(area)))
     tiles.find_ground()
-    layer = tiles.find_cuts(settings.max_iter or 1)
-    for band in pyramid.bands():
-        with chunks.writing(backend, masks[:, band.first : band.last]) as out:
-            parts = parts_of(out.shape[1], cuts.LINES) * parts_of(out.shape[2], cells.STRIP)
-            backend.run(
-                cuts.mark, (len(out), parts), *band[:4], tiles.layouts, tiles.plans, tiles.grids, layer, out
-            )
+    tiles.find_cuts(settings.max_iter or 1)
+    return tiles
 
 
 class Tiles:
@@ -96,9 +124,8 @@ class Tiles:
         self._filter(AVERAGE, opened, GROUND)
         self._weigh(1)
 
-    def find_cuts(self, steps: int) -> int:
-        """Returns the layer that holds them."""
-        cut, means, shares, tile_shares = LOW, SPARE, SPARE + 1, SPARE + 3
+    def find_cuts(self, steps: int) -> None:
+        cut, means, shares, tile_shares = CUTS, SPARE, SPARE + 1, SPARE + 3
         self._by_rows(cuts.over_ground, self.layouts, self.grids)
         self._filter(MOST, HIGH, SPARE)
         self._filter(AVERAGE, SPARE, HIGH)
@@ -111,4 +138,10 @@ class Tiles:
             self._step(cuts.next_cuts, tile_shares, means, HIGH)
             self._filter(AVERAGE, HIGH, cut)
             self._by_rows(cuts.onto_ground, self.layouts, self.grids, cut)
-        return cut
+
+    def mark(self, band: Band, masks: Array) -> None:
+        with chunks.writing(self.backend, masks) as out:
+            parts = parts_of(out.shape[1], cuts.LINES) * parts_of(out.shape[2], cells.STRIP)
+            self.backend.run(
+                cuts.mark, (self.n, parts), *band[:4], self.layouts, self.plans, self.grids, CUTS, out
+            )
