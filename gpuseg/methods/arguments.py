@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from ..rules.spatial import MOST_RADIUS
+from . import auto_k
 from .batch import Batch
 
 MOST_CLUSTERS = 255
@@ -30,13 +32,16 @@ class Settings:
     tol: float | None
     color_space: str
     foreground: str | Colour
+    auto_k: bool = False  # then k is the most that an image may get
+    optimal: bool = False
+    spatial: int = 0
     fixed: np.ndarray | None = None  # a model's centres, which take the place of a fit
 
 
-def whole(name: str, value: Any, least: int, most: float = math.inf) -> int:
+def whole(name: str, value: Any, least: int, most: float = math.inf, other: str = "") -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
         limit = f"of at least {least}" if most == math.inf else f"from {least} to {most}"
-        raise _error(value, f"{name} must be a whole number {limit}, got {value!r}")
+        raise _error(value, f"{name} must be {other}a whole number {limit}, got {value!r}")
     return int(value)
 
 
@@ -60,6 +65,12 @@ def number(name: str, value: Any, least: float, *, inclusive: bool = True) -> fl
 
 def _error(value: Any, message: str) -> Exception:
     return (ValueError if isinstance(value, Real) else TypeError)(message)
+
+
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} must be True or False, got {value!r}")
+    return bool(value)
 
 
 def one_of(name: str, value: Any, allowed: Collection[str]) -> str:
@@ -96,13 +107,29 @@ def finite(name: str, value: Any, meaning: str) -> np.ndarray:
 
 
 def settings(
-    method: str, k: Any, m: Any, init: Any, max_iter: Any, tol: Any, color_space: Any, foreground: Any
+    method: str,
+    k: Any,
+    m: Any,
+    init: Any,
+    max_iter: Any,
+    tol: Any,
+    color_space: Any,
+    foreground: Any,
+    spatial: Any = None,
 ) -> Settings:
-    k = whole("k", k, 2, MOST_CLUSTERS)
+    automatic, optimal = (
+        isinstance(value, str) and value == word for value, word in ((k, "auto"), (init, "optimal"))
+    )
+    k = auto_k.MOST if automatic else whole("k", k, 2, MOST_CLUSTERS, "'auto' or ")
+    init = None if optimal else init
+    if automatic and init is not None:
+        raise ValueError(f"k='auto' does not go with given centres, got init={init!r}")
     if init is not None and method == "threshold":
-        init = finite("init", init, "a finite number, or one for each image")[..., None].repeat(2, -1)
+        init = finite("init", init, "'optimal', a finite number, or one for each image")[..., None].repeat(
+            2, -1
+        )
     elif init is not None:
-        init = finite("init", init, f"k = {k} finite centres")
+        init = finite("init", init, f"'optimal' or k = {k} finite centres")
         if k not in init.shape[-2:]:
             raise ValueError(f"init must hold k = {k} centres, got shape {init.shape}")
     return Settings(
@@ -114,6 +141,9 @@ def settings(
         tol=None if tol is None else number("tol", tol, 0),
         color_space=one_of("color_space", color_space, COLOUR_SPACES),
         foreground=side(foreground),
+        auto_k=automatic,
+        optimal=optimal,
+        spatial=0 if spatial is None else whole("spatial", spatial, 0, MOST_RADIUS),
     )
 
 

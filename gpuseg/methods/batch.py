@@ -36,12 +36,22 @@ class Batch:
     peak: float | None
     places: tuple[int, ...] = ()  # where its images stood in the user's list,
     listed: int = 0  # which was this long
+    depth: int = 0  # of a volume, the planes that lie one below the other in each image
     tones: tuple[float, float] | None = None  # a model's: see `features.tones`
     span: tuple[float, float] | None = None  # a model's least and greatest centre
 
     @property
     def lead(self) -> tuple[int, ...]:
         return self.shape[:-2]
+
+    @property
+    def own_shape(self) -> tuple[int, ...]:
+        """The shape that the user knows: a volume has its planes back."""
+        return (
+            (*self.lead, self.depth, self.shape[-2] // self.depth, self.shape[-1])
+            if self.depth
+            else self.shape
+        )
 
     @property
     def count(self) -> int:
@@ -76,6 +86,15 @@ class Batch:
         return replace(
             self, pixels=self.pixels[i], masks=tuple(m[i] for m in self.masks), shape=self.shape[1:]
         )
+
+    def as_volumes(self) -> "Batch":
+        """The last batch axis, run together with the rows."""
+        if not self.lead or not self.count:
+            return self
+        shape = (*self.shape[:-3], self.shape[-3] * self.shape[-2], self.shape[-1])
+        with self.home.current():
+            pixels, masks = self.pixels.reshape(*shape, -1), tuple(mask.reshape(shape) for mask in self.masks)
+        return replace(self, pixels=pixels, masks=masks, shape=shape, depth=self.shape[-3])
 
     def _take(self, array: Any, images: slice, rows: Any, columns: Any) -> Array:
         """Part of `pixels` or of a mask, with one leading axis. A view where strides allow."""

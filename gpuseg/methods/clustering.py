@@ -13,6 +13,7 @@ def threshold(
     max_iter: int | None = None,
     tol: float | None = None,
     foreground: str = "bright",
+    volume: bool = False,
     roi: Any = None,
     channel_axis: int | str | None = "auto",
     device: str = "auto",
@@ -26,12 +27,14 @@ def threshold(
     ----------
     images : array (..., H, W[, C]), `Picture`, or list of them
         Bool, integer or float; NumPy, or on a GPU. Every image gets its own fit.
-    init : number or array (...), optional
-        The first T.
+    init : number, array (...) or "optimal", optional
+        The first T. "optimal" gives the split with the least error, which is Otsu's.
     max_iter, tol : optional
         Stop after so many iterations, or once no class mean moves by more than `tol`.
     foreground : "bright", "dark", "center", "auto" or a colour
         "center" is the class at the image's centre; "auto" is what is not on most of the border.
+    volume : bool
+        Fit each (Z, H, W) stack as one, in place of each plane.
     roi : array (..., H, W), optional
         Only pixels where it is true are fitted, and only they can be foreground. Pixels that are NaN,
         infinite, masked or fully transparent are left out likewise.
@@ -50,18 +53,19 @@ def threshold(
     (106.0, [[False, False], [True, True]])
     """
     settings = arguments.settings("threshold", 2, None, init, max_iter, tol, "gray", foreground)
-    return segment(images, settings, channel_axis, roi, device)
+    return segment(images, settings, channel_axis, roi, device, volume=volume)
 
 
 def kmeans(
     images: Any,
-    k: int = 2,
+    k: int | str = 2,
     *,
     init: Any = None,
     max_iter: int | None = None,
     tol: float | None = None,
     color_space: str = "lab",
     foreground: str = "bright",
+    volume: bool = False,
     roi: Any = None,
     channel_axis: int | str | None = "auto",
     device: str = "auto",
@@ -74,16 +78,18 @@ def kmeans(
 
     Parameters
     ----------
-    k : int, 2 to 255
-    init : array ([...,] k) for grey or ([...,] k, C) for colour, optional
-        The first centres, in the units of `Segmentation.centers`.
+    k : int from 2 to 255, or "auto"
+        "auto" chooses from 2 to 8 for each image, and reports it as `Segmentation.k`.
+    init : array ([...,] k) for grey or ([...,] k, C) for colour, or "optimal", optional
+        The first centres, in the units of `Segmentation.centers`. "optimal", for grey, finds the clusters
+        with the least error of all, which are also those of multi-level Otsu.
     max_iter, tol : optional
         Stop after so many iterations (colour: 300), or once no centre moves by more than `tol` in any channel
         (0; for colour without `init`, 0.4% of the typical distance from a pixel to its centre).
     color_space : "lab", "ab", "rgb", "gray" or "raw"
         Where RGB is clustered. "ab" ignores lightness. "raw" takes the channels as they are, a fourth too,
         as is always done with channel counts other than 3 and 4.
-    images, foreground, roi, channel_axis, device
+    images, foreground, volume, roi, channel_axis, device
         As for `threshold`. A "bright" foreground is the lightest cluster.
 
     Examples
@@ -92,19 +98,21 @@ def kmeans(
     [1.0, 102.0, 250.0]
     """
     settings = arguments.settings("kmeans", k, None, init, max_iter, tol, color_space, foreground)
-    return segment(images, settings, channel_axis, roi, device)
+    return segment(images, settings, channel_axis, roi, device, volume=volume)
 
 
 def fcm(
     images: Any,
-    k: int = 2,
+    k: int | str = 2,
     m: float = 2.0,
     *,
+    spatial: int | None = None,
     init: Any = None,
     max_iter: int | None = None,
     tol: float | None = None,
     color_space: str = "lab",
     foreground: str = "bright",
+    volume: bool = False,
     roi: Any = None,
     channel_axis: int | str | None = "auto",
     device: str = "auto",
@@ -119,10 +127,12 @@ def fcm(
     ----------
     m : float, greater than 1
         The fuzziness. Near 1, this is K-means.
+    spatial : int from 0 to 64, optional
+        Against noise: weigh each membership by the square of its sum within so many pixels. 1 or 2 is usual.
     max_iter, tol : optional
         As for `kmeans`. By default grey stops at moves of about a millionth of the centres' span (or 10,000
         iterations), and colour at 0.1% of the typical distance from a pixel to its centre (or 300).
-    images, k, init, color_space, foreground, roi, channel_axis, device
+    images, k, init, color_space, foreground, volume, roi, channel_axis, device
         As for `kmeans`.
 
     Examples
@@ -130,5 +140,5 @@ def fcm(
     >>> fcm([[0, 0, 50, 100, 100]]).memberships().shape
     (2, 1, 5)
     """
-    settings = arguments.settings("fcm", k, m, init, max_iter, tol, color_space, foreground)
-    return segment(images, settings, channel_axis, roi, device)
+    settings = arguments.settings("fcm", k, m, init, max_iter, tol, color_space, foreground, spatial)
+    return segment(images, settings, channel_axis, roi, device, volume=volume)

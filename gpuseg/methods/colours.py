@@ -11,12 +11,13 @@ from ..rules import colour_fcm, colour_kmeans, features, seeding
 from ..rules.colour import BLUE, RED
 from ..rules.colour_kmeans import CONVERGED, FOUND, MOVING, SHORT, STATE, STEPS, STOPPED
 from ..rules.team import Array, parts_of
+from . import auto_k
 from .arguments import Settings
 from .batch import Batch, Piece, Pieces
 from .features import Encoding
 
 STEPS_ALLOWED = 300
-TRIES = 6
+TRIES, SURVEY_TRIES = 6, 2  # starts on the sample; for each k when k is being chosen
 HARD_TOL, FUZZY_TOL = 0.004, 0.001  # of the root mean square distance from pixel to centre
 
 
@@ -33,15 +34,15 @@ def fuzzy_constants(encoding: Encoding, m: float) -> dict[str, object]:
 
 
 def best_try(
-    encoding: Encoding, sample: Piece, k: int, tries: int
+    backend: Backend, constants: Mapping[str, int], sample: Array, k: int, tries: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each image's centres, their number and their error, from the best of several fits to its sample."""
-    backend, xp, n = encoding.backend, encoding.backend.xp, len(sample.pixels)
-    centres, outcome = xp.zeros((n, tries, k, encoding.channels), np.int32), xp.empty((n, tries, 2))
-    errors = xp.empty((n, tries, sample.pixels.shape[2]), np.float32)
-    sums = xp.empty((n, tries, k, encoding.channels + 1), np.int64)
-    args = sample.pixels, backend.put(_fixed_luck()[1]), errors, sums, centres, outcome
-    backend.run(seeding.try_start, (n, tries), *args, **encoding.constants)
+    """Each image's centres, their number and their error, from the best of several fits to its features."""
+    xp, n, channels = backend.xp, len(sample), constants["CHANNELS"]
+    centres, outcome = xp.zeros((n, tries, k, channels), np.int32), xp.empty((n, tries, 2))
+    errors = xp.empty((n, tries, sample.shape[2]), np.float32)
+    sums = xp.empty((n, tries, k, channels + 1), np.int64)
+    args = sample, backend.put(_fixed_luck()[1]), errors, sums, centres, outcome
+    backend.run(seeding.try_start, (n, tries), *args, **constants)
     outcome = backend.get(outcome)
     best = np.arange(n), outcome[..., 1].argmin(1)
     return backend.get(centres)[best], outcome[best][:, 0], outcome[best][:, 1]
@@ -70,6 +71,7 @@ class ColourFit:
         pieces = batch.pieces(backend, images, limit)
         self.encoding = Encoding(backend, batch, settings.color_space, pieces, wide)
         self.prepare = self.encoding.encode
+        self.wanted = np.full(pieces.n, settings.k)
         self.pieces: Pieces = pieces.map(self.prepare)
 
     def _run(self, kernel: Any, grid: tuple[int, int], *args: Any) -> None:
@@ -79,12 +81,17 @@ class ColourFit:
         settings, n = self.settings, self.pieces.n
         self.max_iter = settings.max_iter or STEPS_ALLOWED
         report, error = np.zeros((3, n), np.int64), np.zeros(n)
-        if start is None or settings.m is not None:
+        if settings.auto_k:
             sample = self._sample()
-            centres, report[FOUND], error = best_try(self.encoding, sample, settings.k, TRIES)
+            centres, report[FOUND], error = self._choose_k(sample)
+        elif start is None or settings.m is not None:
+            sample = self._sample()
+            centres, report[FOUND], error = best_try(
+                self.backend, self.encoding.constants, sample.pixels, settings.k, TRIES
+            )
         else:
             centres, report[FOUND] = self.encoding.to_centres(start), settings.k
-        report[STATE] = np.where(report[FOUND] < settings.k, SHORT, MOVING)
+        report[STATE] = np.where(report[FOUND] < self.wanted, SHORT, MOVING)
         self._refill(centres, report)
         if start is not None:  # fuzzy clusters never empty, so an image short of colours keeps those it has
             enough = report[FOUND, :, None, None] == settings.k
@@ -110,6 +117,22 @@ class ColourFit:
         n, places = self.pieces.n, np.minimum(np.arange(self.settings.k), len(colours) - 1)
         self.colours = np.tile(colours[places], (n, 1, 1))
         self._publish(self.encoding.to_centres(self.colours), np.tile([[len(colours)], [0], [CONVERGED]], n))
+
+    def move(self, colours: np.ndarray) -> None:
+        """Put the centres elsewhere."""
+        self._finish(self.encoding.to_centres(colours), self._report)
+
+    def _choose_k(self, sample: Piece) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """As `best_try`, at the number of clusters that suits each sample."""
+        n, encoding = self.pieces.n, self.encoding
+        centres = np.zeros((auto_k.TRIED, n, auto_k.TRIED, encoding.channels), np.int32)
+        found, errors = np.empty((2, auto_k.TRIED, n))
+        for i in range(auto_k.TRIED):
+            tried = best_try(encoding.backend, encoding.constants, sample.pixels, i + 1, SURVEY_TRIES)
+            centres[i, :, : i + 1], found[i], errors[i] = tried
+        self.wanted = auto_k.choose(errors.T**2)
+        best = self.wanted - 1, np.arange(n)
+        return centres[best][:, : auto_k.MOST].copy(), found[best], errors[best]
 
     def _sample(self) -> Piece:
         n, total = self.pieces.n, self.pieces.size
@@ -138,7 +161,7 @@ class ColourFit:
             centres[short[new], report[FOUND, short[new]]] = farthest[new, :-1]
             report[FOUND, short[new]] += 1
             self._refilled[short[new]] = True
-            done = short[~new | (report[FOUND, short] == self.settings.k)]
+            done = short[~new | (report[FOUND, short] == self.wanted[short])]
             report[STATE, done] = np.where(report[STEPS, done] < self.max_iter, MOVING, STOPPED)
             report[STATE, report[FOUND] == 0] = CONVERGED
 
@@ -196,7 +219,7 @@ class ColourFit:
         self._publish(centres, report)
 
     def _publish(self, centres: np.ndarray, report: np.ndarray) -> None:
-        put = self.backend.put
+        put, self._report = self.backend.put, report
         self._centres, self.centres = (
             put(np.rint(centres), np.int32),
             put(self.colours[..., self.encoding.first :]),

@@ -1,49 +1,40 @@
 """What a result computes only when asked."""
 
 import warnings
-from typing import Any
 
 import numpy as np
 
 from ..backends import backend_named
 from ..backends.protocol import Backend
-from ..rules import fuzzy
-from ..rules.team import Array, parts_of
-from . import chunks, colours, display, grey
+from ..rules.team import Array
+from . import chunks, display
 from .arguments import Settings
 from .batch import Batch
 from .features import Encoding, tones
+from .memberships import Memberships, cost
 
 
-def memberships(batch: Batch, settings: Settings, centres: Array, found: Array, is_grey: bool) -> Array:
-    home, k, m = batch.home, settings.k, settings.m or 2.0
+def memberships(batch: Batch, settings: Settings, centres: np.ndarray, found: Array, is_grey: bool) -> Array:
+    """`centres` is on the host, with all its channels."""
+    home, k = batch.home, settings.k
     with home.current():
         result = home.xp.empty((batch.count, k, batch.size), np.float32)
-        found = home.xp.asarray(found).reshape(-1)
-    on_host = home.get(centres).reshape(batch.count, k, 1 if is_grey else centres.shape[-1])
+        found = home.get(home.xp.asarray(found)).reshape(-1)
+    centres = centres.reshape(batch.count, k, 1 if is_grey else centres.shape[-1])
 
     def job(backend: Backend, images: slice, limit: int) -> None:
-        pieces = batch.pieces(backend, images, limit)
-        if is_grey:
-            points, constants = on_host[images], grey.fuzzy_constants(m)
-        else:
-            encoding = Encoding(backend, batch, settings.color_space, pieces)
-            points, constants = encoding.to_centres(on_host[images]), colours.fuzzy_constants(encoding, m)
-        for piece in pieces:
-            if is_grey:
-                planes = grey.to_grey(backend, batch, piece).pixels.reshape(pieces.n, 1, -1)
-            else:
-                planes = encoding.planes(encoding.encode(piece))
-            width: Any = constants.get("WIDTH", fuzzy.WIDTH)
-            with chunks.writing(backend, result[images, :, piece.before : piece.before + piece.size]) as out:
-                out[...] = 0
-                args = planes, backend.put(points), found[images], m, out
-                backend.run(fuzzy.memberships, (pieces.n, parts_of(piece.size, width)), *args, **constants)
-                if piece.valid is not None:
-                    backend.xp.copyto(out, np.float32(0), where=~piece.valid[:, None])
+        encoding = (
+            None
+            if is_grey
+            else Encoding(backend, batch, settings.color_space, batch.pieces(backend, images, limit))
+        )
+        for band in Memberships(backend, batch, images, settings, encoding, found[images]).bands(
+            centres[images]
+        ):
+            result[images, :, band.pixels] = band.shares
 
-    chunks.run(home, [chunks.Work(batch, 16 * batch.channels + 4 * k, job)])
-    return result.reshape(*batch.lead, k, *batch.shape[-2:])
+    chunks.run(home, [chunks.Work(batch, cost(batch, settings), job)])
+    return result.reshape(*batch.lead, k, *batch.own_shape[len(batch.lead) :])
 
 
 def quantized(
@@ -72,7 +63,7 @@ def quantized(
             for first in range(0, batch.size, chunks.WHOLE):  # `take` widens its indices to 8 bytes
                 part = i, slice(first, first + chunks.WHOLE)
                 result[part] = table[i].take(flat[part], axis=0)
-    return result.reshape(batch.shape + table.shape[2:])
+    return result.reshape(batch.own_shape + table.shape[2:])
 
 
 def as_rgb(batch: Batch, stretch: bool) -> np.ndarray:
@@ -90,4 +81,4 @@ def as_rgb(batch: Batch, stretch: bool) -> np.ndarray:
             (black,), (white,) = tones(cpu, batch, pieces)
             pixels = display.to_bytes(pixels, black, black + white)
         result[i] = display.to_rgb(pixels, -1, valid)
-    return result.reshape(*batch.shape, 3)
+    return result.reshape(*batch.own_shape, 3)

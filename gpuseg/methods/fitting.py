@@ -1,6 +1,7 @@
 """Take batches through a grey or a colour fit: fit, choose the foreground, label."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import groupby
 from typing import Any
 
@@ -8,14 +9,16 @@ import numpy as np
 
 from ..backends.protocol import Backend
 from ..rules.team import Array
-from . import arguments, chunks, foreground
+from . import arguments, chunks, foreground, memberships
 from .arguments import Settings
-from .batch import Batch, Piece
+from .batch import Batch
 from .colours import ColourFit
 from .grey import GreyFit
 from .inputs import for_batches
 from .lazy import Banded
 from .result import Segmentation, threshold_of
+
+Labeller = Callable[[Array], object]  # fills (n, size) labels
 
 
 def is_grey(batch: Batch, settings: Settings) -> bool:
@@ -25,6 +28,12 @@ def is_grey(batch: Batch, settings: Settings) -> bool:
 def check_kind(batch: Batch, settings: Settings) -> None:
     if settings.color_space == "ab" and batch.channels not in (1, 3):
         raise ValueError(f"color_space='ab' needs 3 channels, got {batch.channels}")
+    if settings.optimal and not is_grey(batch, settings):
+        raise ValueError(
+            f"init='optimal' needs grey images or color_space='gray', got {batch.channels} channels"
+        )
+    if settings.spatial and batch.lazy:
+        raise ValueError("spatial needs the whole image in memory")
     foreground.check_colour(batch, settings.foreground)
 
 
@@ -35,15 +44,19 @@ def segment(
     roi: Any,
     device: str,
     adapt: Callable[[Batch], Batch] | None = None,
+    volume: bool = False,
 ) -> Any:
+    if arguments.flag("volume", volume) and settings.spatial:
+        raise ValueError(f"volume does not go with spatial, got spatial={settings.spatial}")
+
     def method(batches: list[Batch]) -> list[Segmentation | Banded]:
         jobs = [Job(adapt(batch) if adapt else batch, settings) for batch in batches]
         backend = chunks.pick(device, batches, "grey" if all(job.grey for job in jobs) else "colour")
         held = [job for job in jobs if not job.batch.lazy]
-        chunks.run(backend, [chunks.Work(job.batch, job.kind.cost(job.batch, settings), job) for job in held])
+        chunks.run(backend, [chunks.Work(job.batch, job.cost, job) for job in held])
         return [job.banded(backend) if job.batch.lazy else job.result() for job in jobs]
 
-    return for_batches(images, channel_axis, roi, method, alpha=settings.color_space != "raw")
+    return for_batches(images, channel_axis, roi, method, alpha=settings.color_space != "raw", volume=volume)
 
 
 class Job:
@@ -65,12 +78,17 @@ class Job:
             self.converged = xp.empty(n, bool)
         self.colours = None if self.grey else np.empty((n, settings.k, batch.channels))
 
+    @property
+    def cost(self) -> int:
+        extra = memberships.cost(self.batch, self.settings) if self.settings.spatial else 0
+        return self.kind.cost(self.batch, self.settings) + extra
+
     def __call__(self, backend: Backend, images: slice, limit: int, **options: bool) -> None:
         fit = self._fit(backend, images, limit, **options)
         chosen = None if self.mask is None else foreground.choose(fit, self.batch, images)
-        for piece in fit.pieces:
-            where = images, slice(piece.before, piece.before + piece.size)
-            _paint(fit, piece, chosen, self.labels[where], None if self.mask is None else self.mask[where])
+        for pixels, valid, label in self._labellers(fit, images):
+            masks = None if self.mask is None else self.mask[images, pixels]
+            _paint(backend, label, valid, chosen, self.labels[images, pixels], masks)
         first = images.start
         for short, run in groupby(self._merged(fit)):
             last = first + len(list(run))
@@ -78,12 +96,29 @@ class Job:
                 self(backend, slice(first, last), limit, wide=True)
             first = last
 
+    def _labellers(self, fit: GreyFit | ColourFit, images: slice) -> Iterator[tuple[slice, Any, Labeller]]:
+        """For one stretch of pixels after another: which they are, which are valid, and what labels them."""
+        if self.settings.spatial:
+            for band in self._fuzzy(fit, images).bands(fit.colours):
+                yield band.pixels, band.valid, partial(fit.backend.store, array=band.labels)
+        else:
+            for piece in fit.pieces:
+                yield slice(piece.before, piece.before + piece.size), piece.valid, partial(fit.label, piece)
+
+    def _fuzzy(self, fit: GreyFit | ColourFit, images: slice) -> memberships.Memberships:
+        encoding, found = getattr(fit, "encoding", None), fit.backend.get(fit.found)
+        return memberships.Memberships(fit.backend, self.batch, images, self.settings, encoding, found)
+
     def _fit(self, backend: Backend, images: slice, limit: int, **options: bool) -> GreyFit | ColourFit:
         fit = self.kind(backend, self.batch, self.settings, images, limit, **options)
         if self.settings.fixed is None:
             fit.fit(None if self.starts is None else self.starts[images])
         else:
             fit.adopt(self.settings.fixed)
+        if self.settings.spatial:
+            colours, steps, converged = self._fuzzy(fit, images).settle(fit.colours)
+            fit.move(colours)
+            fit.steps, fit.converged = fit.steps + backend.put(steps), backend.put(converged)
         for name in ("centres", "found", "steps", "converged"):
             chunks.store(backend, getattr(self, name)[images], getattr(fit, name))
         if self.colours is not None:
@@ -95,7 +130,7 @@ class Job:
         if isinstance(fit, GreyFit) or not (fit.encoding.packed and fit.encoding.lab):
             return []
         found = fit.backend.get(fit.found)
-        return ((found > 0) & (found < self.settings.k) & (self.settings.fixed is None)).tolist()
+        return ((found > 0) & (found < fit.wanted) & (self.settings.fixed is None)).tolist()
 
     def banded(self, backend: Backend) -> Banded:
         only, limit, width = slice(0, 1), chunks.whole(self.batch), self.batch.shape[1]
@@ -109,7 +144,7 @@ class Job:
             for piece in chunks.made_on(backend, fit.pieces):
                 labels, mask = np.empty((1, piece.size), np.uint8), np.empty((1, piece.size), bool)
                 with backend.current():
-                    _paint(fit, piece, chosen, labels, mask)
+                    _paint(backend, partial(fit.label, piece), piece.valid, chosen, labels, mask)
                 yield piece.before // width, labels.reshape(-1, width), mask.reshape(-1, width)
 
         threshold = float(threshold_of(np, self.centres[0])) if self.grey else None
@@ -119,27 +154,27 @@ class Job:
     def result(self) -> Segmentation:
         batch, lead = self.batch, self.batch.lead
         return Segmentation(
-            labels=self.labels.reshape(batch.shape),
+            labels=self.labels.reshape(batch.own_shape),
             centers=self.centres.reshape(lead + self.centres.shape[1:]),
             k=self.found.reshape(lead),
             n_iter=self.steps.reshape(lead),
             converged=self.converged.reshape(lead),
             batch=batch,
             settings=self.settings,
-            mask=None if self.mask is None else self.mask.reshape(batch.shape),
+            mask=None if self.mask is None else self.mask.reshape(batch.own_shape),
             colours=None if self.colours is None else self.colours.reshape(lead + self.colours.shape[1:]),
         )
 
 
 def _paint(
-    fit: GreyFit | ColourFit, piece: Piece, chosen: Any, to_labels: Array, to_mask: Array | None
+    backend: Backend, label: Labeller, valid: Any, chosen: Any, to_labels: Array, to_mask: Array | None
 ) -> None:
-    with chunks.writing(fit.backend, to_labels) as labels:
-        fit.label(piece, labels)
-        if piece.valid is not None:
-            labels *= piece.valid
+    with chunks.writing(backend, to_labels) as labels:
+        label(labels)
+        if valid is not None:
+            labels *= valid
         if to_mask is not None:
-            with chunks.writing(fit.backend, to_mask) as mask:
-                foreground.paint(fit.backend, labels, chosen, mask)
-                if piece.valid is not None:
-                    mask &= piece.valid
+            with chunks.writing(backend, to_mask) as mask:
+                foreground.paint(backend, labels, chosen, mask)
+                if valid is not None:
+                    mask &= valid

@@ -20,7 +20,7 @@ SAME_HUE = np.cos(np.radians(30))
 
 
 @lru_cache(64)
-def probe_points(height: int, width: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def probe_points(height: int, width: int, planes: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Rows, columns and zones (0 everywhere, 1 border, 2 centre) of the pixels that are looked at."""
 
     def spaced(size: int, points: int, share: float = 1) -> np.ndarray:
@@ -28,11 +28,12 @@ def probe_points(height: int, width: int) -> tuple[np.ndarray, np.ndarray, np.nd
             np.rint(size // 2 + (np.linspace(0, size - 1, points) - size // 2) * share).astype(int)
         )
 
+    tall = height // planes
     grids = [
         (spaced(height, GRID), spaced(width, GRID), 0),
         (spaced(height, 2), spaced(width, EDGE), 1),
         (spaced(height, EDGE), spaced(width, 2), 1),
-        (spaced(height, 5, 0.04), spaced(width, 5, 0.04), 2),
+        (planes // 2 * tall + spaced(tall, 5, 0.04), spaced(width, 5, 0.04), 2),
     ]
     rows, columns, zones = np.concatenate([np.reshape(np.meshgrid(*grid), (3, -1)) for grid in grids], 1)
     return rows, columns, zones
@@ -91,7 +92,7 @@ def choose(fit: GreyFit | ColourFit, batch: Batch, images: slice) -> np.ndarray:
 def _probe(fit: GreyFit | ColourFit, batch: Batch, images: slice) -> tuple[Piece, np.ndarray, np.ndarray]:
     """The probed pixels, their labels (k where invalid) and their zones."""
     backend = fit.backend
-    rows, columns, zones = probe_points(*batch.shape[-2:])
+    rows, columns, zones = probe_points(*batch.shape[-2:], batch.depth or 1)
     piece = batch.load(backend, images, rows, columns)
     out = backend.xp.empty(piece.pixels.shape[:2], np.uint8)
     fit.label(fit.prepare(piece), out)

@@ -1,20 +1,23 @@
 """Threshold, K-means and FCM of grey levels, for one chunk of images."""
 
+from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from ..backends.protocol import Backend
-from ..rules import colour, grey_fcm, grey_kmeans
+from ..rules import colour, grey_fcm, grey_kmeans, grey_optimal
 from ..rules.grey_kmeans import CONVERGED, FOUND, STEPS
 from ..rules.team import Array, parts_of
-from . import tables
+from . import auto_k, tables
 from .arguments import Settings
 from .batch import Batch, Piece
 from .chunks import WHOLE
 
 HARD_STEPS = 100_000  # K-means on levels always settles; this only bounds a fault
 FUZZY_STEPS = 10_000
+COARSE = 512  # levels that are enough to choose k from
 
 
 def to_grey(backend: Backend, batch: Batch, piece: Piece) -> Piece:
@@ -41,17 +44,43 @@ def fuzzy_constants(m: float) -> dict[str, object]:
     return {"real": np.float64, "SQUARE": m == 2, "TINY": 1e-250, "HUGE": 1e300}
 
 
+def _best_start(backend: Backend, settings: Settings, table: tables.Table, report: Array) -> Array:
+    """Centres by dynamic programming. Their number goes in `report`."""
+    xp, n = backend.xp, len(table.sizes)
+
+    def partition(table: tables.Table, k: int) -> tuple[Array, Array]:
+        size = table.values.shape[1] if table.values.shape[1] <= COARSE else int(table.sizes.max())
+        starts, errors = xp.empty((n, k, size + 1), np.int32), xp.zeros((n, k))
+        backend.run(grey_optimal.partition, (n, 1), *table[1:], xp.empty((n, 4, size + 1)), starts, errors)
+        return starts, errors
+
+    report[FOUND] = settings.k
+    source = table
+    if settings.auto_k:
+        source = tables.empty(backend, n, COARSE, xp.empty(n, np.int64))
+        backend.run(grey_optimal.coarsen, (n, 1), *table, *source)
+        starts, errors = partition(source, auto_k.TRIED)
+        report[FOUND] = backend.put(auto_k.choose(backend.get(errors)), np.int64)
+    if settings.optimal:
+        source, starts = table, partition(table, settings.k)[0]
+    centres = xp.zeros((n, settings.k))
+    backend.run(grey_optimal.trace, (n, 1), *source, starts, report, centres)
+    return centres
+
+
 def solve(
     backend: Backend, settings: Settings, table: tables.Table, start: np.ndarray | None, used: int = 0
 ) -> tuple[Array, Array]:
     """The centres, and the report of `rules.grey_kmeans`. `used` iterations have been spent already."""
     xp, n = backend.xp, len(table.sizes)
-    if start is None:
+    report = xp.empty((3, n), np.int64)
+    if settings.auto_k or (settings.optimal and start is None):
+        mode, centres = grey_kmeans.SOME, _best_start(backend, settings, table, report)
+    elif start is None:
         mode = grey_kmeans.MEAN if settings.method == "threshold" else grey_kmeans.SPACED
         centres = xp.empty((n, settings.k))
     else:
         mode, centres = grey_kmeans.GIVEN, backend.put(np.sort(start))
-    report = xp.empty((3, n), np.int64)
     if settings.m is None:
         steps = (settings.max_iter or HARD_STEPS) - used
         backend.run(grey_kmeans.lloyd, (n, 1), *table, centres, report, mode, steps, settings.tol or 0.0)
@@ -71,10 +100,10 @@ class GreyFit:
 
     @staticmethod
     def cost(batch: Batch, settings: Settings) -> int:
-        size = batch.working_dtype.itemsize
+        size, search = batch.working_dtype.itemsize, (32 + 4 * settings.k) * settings.optimal
         if tables.is_counted(batch.working_dtype, batch.size):
-            return size * (batch.channels + batch.alpha) + 1 + 28 * 256**size // batch.size
-        return size * (batch.channels + batch.alpha + 3) + 32
+            return size * (batch.channels + batch.alpha) + 1 + (28 + search) * 256**size // batch.size
+        return size * (batch.channels + batch.alpha + 3) + 32 + search
 
     def __init__(self, backend: Backend, batch: Batch, settings: Settings, images: slice, limit: int) -> None:
         self.backend, self.batch, self.settings = backend, batch, settings
@@ -101,8 +130,30 @@ class GreyFit:
             np.tile([[len(centres)], [0], [1]], n), np.int64
         )
 
-    def _solve(self, table: tables.Table, start: np.ndarray | None, used: int = 0) -> None:
-        self.centres, report = solve(self.backend, self.settings, table, start, used)
+    @property
+    def colours(self) -> np.ndarray:
+        return self.backend.get(self.centres)[..., None]
+
+    def move(self, colours: np.ndarray) -> None:
+        """Put the centres elsewhere. They are as `colours` gives them."""
+        live = np.arange(self.settings.k) < self.backend.get(self.found)[:, None].clip(1)
+        ascending = np.sort(np.where(live, colours[..., 0], np.inf))
+        self.centres = self.backend.put(np.maximum.accumulate(np.where(live, ascending, -np.inf), 1))
+
+    def _solve(self, table: tables.Table, start: Any, used: int = 0) -> None:
+        settings = self.settings
+        if used and settings.auto_k:  # going on from an earlier solution, whose k stands
+            settings, start = (
+                replace(settings, auto_k=False, k=int(self.found[0])),
+                start[:, : int(self.found[0])],
+            )
+        self.centres, report = solve(self.backend, settings, table, start, used)
+        if settings.k < self.settings.k:
+            self.move(
+                self.backend.get(self.centres)[
+                    :, np.minimum(np.arange(self.settings.k), settings.k - 1), None
+                ]
+            )
         self.found, self.steps, self.converged = report[FOUND], report[STEPS], report[CONVERGED]
 
     def _solve_thinned(self, start: np.ndarray | None) -> None:

@@ -115,18 +115,29 @@ def _first_of_first(images: list[Any] | tuple[Any, ...]) -> Any:
 
 
 def for_batches(
-    images: Any, channel_axis: Any, roi: Any, method: Callable[[list[Batch]], list[R]], *, alpha: bool = True
+    images: Any,
+    channel_axis: Any,
+    roi: Any,
+    method: Callable[[list[Batch]], list[R]],
+    *,
+    alpha: bool = True,
+    volume: bool = False,
 ) -> R | list[R]:
     """Apply `method` to `images`. Equal images of a list share a batch, whose result is then indexed."""
+
+    def batch_of(images: Any, roi: Any) -> Batch:
+        batch = as_batch(images, channel_axis, roi, alpha=alpha)
+        return batch.as_volumes() if volume else batch
+
     if not is_list(images):
-        return method([as_batch(images, channel_axis, roi, alpha=alpha)])[0]
+        return method([batch_of(images, roi)])[0]
     rois = roi if is_list(roi) else [roi] * len(images)
     if len(rois) != len(images):
         raise ValueError(f"roi must be one mask or a list of {len(images)}, got a list of {len(rois)}")
-    singles = [as_batch(one, channel_axis, its, alpha=alpha) for one, its in zip(images, rois, strict=True)]
+    singles = [batch_of(one, its) for one, its in zip(images, rois, strict=True)]
     groups = defaultdict(list)
     for i, one in enumerate(singles):
-        kind = (one.pixels.shape, one.dtype, one.alpha, one.peak, one.home, *map(type, one.masks))
+        kind = (one.pixels.shape, one.dtype, one.alpha, one.peak, one.depth, one.home, *map(type, one.masks))
         groups[i if one.lead or one.lazy else kind].append(i)
     batches = [
         replace(_joined([singles[i] for i in group]), places=tuple(group), listed=len(singles))

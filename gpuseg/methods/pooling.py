@@ -28,7 +28,7 @@ class Pool:
     def __init__(
         self,
         method: str = "kmeans",
-        k: int = 2,
+        k: int | str = 2,
         m: float = 2.0,
         *,
         init: Any = None,

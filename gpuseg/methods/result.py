@@ -1,6 +1,7 @@
 """What every method returns."""
 
 import operator
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -42,6 +43,10 @@ class Segmentation:
         mask: Array | None,
         colours: np.ndarray | None,
     ) -> None:
+        if settings.auto_k:  # drop the places that no image uses
+            settings = replace(settings, k=max(int(k.max()) if k.size else 0, 2))
+            keep = (slice(None),) * len(batch.lead) + (slice(settings.k),)
+            centers, colours = centers[keep], None if colours is None else colours[keep]
         self.labels, self.centers = labels, centers
         self.k, self.n_iter, self.converged = scalar(k), scalar(n_iter), scalar(converged)
         self._batch, self._settings, self._colours = batch, settings, colours
@@ -55,7 +60,7 @@ class Segmentation:
         home = self._batch.home
         with home.current():
             top = home.xp.asarray(home.xp.maximum(self.k - 1, 1)).astype(np.uint8)
-            return self.labels == top[..., None, None]
+            return self.labels == top.reshape(top.shape + (1,) * (self.labels.ndim - top.ndim))
 
     @cached_property
     def threshold(self) -> Array | None:
@@ -90,14 +95,15 @@ class Segmentation:
         )
 
     def __repr__(self) -> str:
-        size = " x ".join(map(str, self._batch.shape))
+        size = " x ".join(map(str, self._batch.own_shape))
         return f"<Segmentation of {size} by {self._settings.method}, k={self._settings.k}>"
 
     def memberships(self) -> Array:
         """float32 (..., k, H, W): each pixel's share in each cluster of `fcm`; 0 at invalid pixels."""
         if self._settings.m is None:
             raise ValueError(f"memberships come from fcm, not from {self._settings.method}")
-        return derived.memberships(self._batch, self._settings, self.centers, self.k, self._colours is None)
+        centres = self._batch.home.get(self.centers) if self._colours is None else self._colours
+        return derived.memberships(self._batch, self._settings, centres, self.k, self._colours is None)
 
     def quantized(self) -> Array:
         """The images, in their own type, with each pixel replaced by its centre. Channels come last."""

@@ -42,15 +42,16 @@ def subject(images: Any, *, roi: Any = None, channel_axis: Any = "auto", device:
     pixel near the outline takes the side of the regions nearest to it in colour and place. Every device
     gives the same mask.
 
-    Args:
-        images: An image, a stack or a list, as for `kmeans`. Grey works, but has less to go on.
-        roi: Where to look. Its rim serves as the frame, so leave some background around the subject.
-            Pixels outside it, transparent pixels and NaN are ignored, and are never in the mask.
-        channel_axis: Where the channels are, as for `kmeans`.
-        device: "auto", "cpu", "cuda" or "cuda:N".
+    Parameters
+    ----------
+    images, channel_axis, device
+        As for `threshold`. Grey works, but has less to go on.
+    roi : array (..., H, W), optional
+        Where to look. Its rim serves as the frame, so leave some background around the subject.
 
-    Returns:
-        A `Segmentation`, whose `mask` is the subject. It is empty if nothing stands out.
+    Returns
+    -------
+    `Segmentation`, or a list of them. The mask is empty if nothing stands out.
     """
     settings = Settings("subject", 2, None, None, cut.ROUNDS, None, "lab", "auto")
     return find_masks(images, settings, _mark, _cost, channel_axis, roi, device)
@@ -109,25 +110,16 @@ def _split(backend: Backend, words: Array, grid: int) -> tuple[Array, Array]:
     return centres, sides
 
 
-class _Packed:
-    """What `best_try` asks of an `Encoding`, for the working picture."""
-
-    channels = 3
-
-    def __init__(self, backend: Backend) -> None:
-        self.backend, self.constants = backend, {"PACKED": True, "CHANNELS": 3, "FIRST": 0}
-
-
 def _shades(backend: Backend, words: Array, size: int) -> Array:
     """Each working pixel's cluster in its picture's palette."""
-    n, encoding = len(words), _Packed(backend)
+    n, constants = len(words), {"PACKED": True, "CHANNELS": 3, "FIRST": 0}
     chosen = words[..., : size : THINNING if size > features.TILE else 1]
     sample = _blank(backend, n, chosen.shape[2])
     sample[..., : chosen.shape[2]] = chosen
-    palette, found, _ = best_try(encoding, Piece(sample, None, 0, sample.shape[2]), cut.PALETTE, 1)  # type: ignore[arg-type]
+    palette, found, _ = best_try(backend, constants, sample, cut.PALETTE, 1)
     shades = backend.xp.empty((n, size), np.uint8)
     args = words, backend.put(palette), backend.put(found, np.int64), shades
-    backend.run(colour_kmeans.label, (n, parts_of(size)), *args, **encoding.constants)
+    backend.run(colour_kmeans.label, (n, parts_of(size)), *args, **constants)
     return shades
 
 

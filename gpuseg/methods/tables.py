@@ -26,9 +26,14 @@ def is_counted(dtype: np.dtype[Any], size: int) -> bool:
     return dtype.kind != "f" and (dtype.itemsize == 1 or (dtype.itemsize == 2 and size >= SORT_BELOW))
 
 
+def empty(backend: Backend, n: int, most: int, sizes: Array) -> Table:
+    xp = backend.xp
+    return Table(xp.empty((n, most)), xp.empty((n, most + 1), np.int64), xp.empty((n, most + 1)), sizes)
+
+
 def _tabulate(backend: Backend, source: Array, lowest: int, sizes: Array, is_sorted: bool) -> Table:
-    xp, (n, most) = backend.xp, source.shape
-    table = Table(xp.empty((n, most)), xp.empty((n, most + 1), np.int64), xp.empty((n, most + 1)), sizes)
+    n, most = source.shape
+    table = empty(backend, n, most, sizes)
     backend.run(tables.tabulate, (n, 1), source, lowest, *table, SORTED=is_sorted)
     return table
 

@@ -80,7 +80,7 @@ def fuzzy_lloyd(
     bias = sums[p, 2]
     last_move = sums[p, 3]
     size = index(sizes[p])
-    k = index(centres.shape[1])
+    k = index(report[FOUND, p])
     if size <= k:  # K-means has put a centre on every level
         return
 
@@ -140,8 +140,7 @@ def fuzzy_lloyd(
     if lane == 0:
         for j in range(k):
             insert(ascending, j, centre[j, 0])
-        for j in range(k):
-            centre[j, 0] = ascending[j]
-        report[FOUND, p] = k
+        for j in range(index(centres.shape[1])):
+            centre[j, 0] = ascending[min(j, k - 1)]
         report[STEPS, p] = steps
         report[CONVERGED, p] = index(not moving)

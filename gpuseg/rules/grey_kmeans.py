@@ -4,7 +4,7 @@ from .labelling import between
 from .tables import levels_up_to, mean_of
 from .team import LANES, Array, Number, Task, f64, index, magnitude, place, scratch, sync, team_max, vectorize
 
-SPACED, MEAN, GIVEN = 0, 1, 2  # starts
+SPACED, MEAN, GIVEN, SOME = 0, 1, 2, 3  # starts; SOME is given too, but only `report[FOUND]` centres
 FOUND, STEPS, CONVERGED = 0, 1, 2  # rows of a report
 
 
@@ -65,7 +65,7 @@ def lloyd(
     count = counts[p]
     total = totals[p]
     size = index(sizes[p])
-    k = index(centres.shape[1])
+    k = index(report[FOUND, p]) if start == SOME else index(centres.shape[1])
 
     for j in range(lane, k, LANES):
         if size <= k:  # every level is a cluster, and the last one repeats
@@ -105,8 +105,8 @@ def lloyd(
             moving = True
             sync()
 
-    for j in range(lane, k, LANES):
-        centres[p, j] = centre[j]
+    for j in range(lane, index(centres.shape[1]), LANES):
+        centres[p, j] = centre[min(j, k - 1)]
     if lane == 0:
         report[FOUND, p] = min(size, k)
         report[STEPS, p] = steps

@@ -66,9 +66,7 @@ def adaptive_kmeans(
     )
     if tile and grid:
         raise ValueError(f"tile and grid do not go together, got tile={tile} and grid={grid}")
-    if not isinstance(independent, bool):
-        raise TypeError(f"independent must be True or False, got {independent!r}")
-    if not independent:
+    if not arguments.flag("independent", independent):
         arguments.one_of("color_space", color_space, ("lab", "ab", "gray"))
     settings = arguments.settings("adaptive", 2, None, None, max_iter, None, color_space, foreground)
     mark: Marker = partial(separate.mark if independent else blended.mark, settings, tile, grid)

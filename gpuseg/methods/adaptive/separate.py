@@ -57,7 +57,7 @@ def mark(
                 batch, pixels=xp.ascontiguousarray(tiles), masks=tuple(valid), shape=tiles.shape[:-1]
             )
             job = Job(tiled, settings)
-            chunks.run(backend, [chunks.Work(tiled, job.kind.cost(tiled, settings), job)])
+            chunks.run(backend, [chunks.Work(tiled, job.cost, job)])
             result = job.result()
             found = result.mask
             if by_centre:

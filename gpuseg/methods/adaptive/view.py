@@ -122,7 +122,9 @@ def _try_hue(view: View, piece: Piece, settings: Settings) -> None:
     """Two-means in a, b. Where it finds two classes, pixels are projected on the line between them."""
     n, wanted = len(view.table), settings.foreground
     encoding = Encoding(view.backend, view.batch, "ab", Pieces(lambda: iter([piece]), n, piece.size, 1))
-    centres, found, error = best_try(encoding, encoding.encode(piece), 2, TRIES)
+    centres, found, error = best_try(
+        view.backend, encoding.constants, encoding.encode(piece).pixels, 2, TRIES
+    )
     colours = encoding.to_colours(centres)
     colours = np.where(colours[:, :1, :1] > colours[:, 1:, :1], colours[:, ::-1], colours)  # darker first
     step = colours[:, 1] - colours[:, 0]

@@ -1,0 +1,114 @@
+"""Fuzzy memberships, plain or spatial, a band of rows at a time."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..backends.protocol import Backend
+from ..rules import fuzzy, spatial
+from ..rules.team import Array, parts_of
+from . import colours, grey
+from .arguments import Settings
+from .batch import Batch
+from .features import Encoding
+
+BAND_PIXELS = 1 << 18  # of each image, on the CPU: its memberships stay in cache
+SPATIAL_STEPS = 20
+SPATIAL_TOL = 0.005  # of the centres' range
+
+
+class Band(NamedTuple):
+    pixels: slice  # which of each image's, in reading order
+    shares: Array  # (n, k, size)
+    valid: Array | None
+    labels: Array | None = None  # these two only if spatial
+    sums: Array | None = None
+
+
+def cost(batch: Batch, settings: Settings) -> int:
+    return (16 * batch.channels + 8 * settings.k) * min(batch.size, 4 * BAND_PIXELS) // batch.size + 2
+
+
+class Memberships:
+    """Of one chunk of images. `encoding` is None for grey, and `found` is on the host."""
+
+    def __init__(
+        self,
+        backend: Backend,
+        batch: Batch,
+        images: slice,
+        settings: Settings,
+        encoding: Encoding | None,
+        found: np.ndarray,
+    ) -> None:
+        self.backend, self.batch, self.images, self.settings = backend, batch, images, settings
+        self.encoding, self.found, self.m = encoding, found, settings.m or 2.0
+        self.constants: dict[str, Any] = (
+            colours.fuzzy_constants(encoding, self.m) if encoding else grey.fuzzy_constants(self.m)
+        )
+
+    def bands(self, centres: np.ndarray) -> Iterator[Band]:
+        """`centres` is (n, k, channels), in the units of a result."""
+        backend, xp, encoding, radius = self.backend, self.backend.xp, self.encoding, self.settings.spatial
+        (n, k, channels), (height, width) = centres.shape, self.batch.shape[-2:]
+        points = backend.put(encoding.to_centres(centres) if encoding else centres)
+        rows = max(1, BAND_PIXELS * backend.patience**2 // width, 8 * radius)
+        for first in range(0, height, rows):
+            last = min(first + rows, height)
+            top, bottom = max(first - radius, 0), min(last + radius, height)
+            piece = self.batch.load(backend, self.images, slice(top, bottom))
+            if encoding:
+                planes = encoding.planes(encoding.encode(piece))
+            else:
+                planes = grey.to_grey(backend, self.batch, piece).pixels.reshape(n, 1, -1)
+                if piece.valid is not None:  # NaN would spoil sums even at no weight
+                    planes = xp.where(piece.valid[:, None], planes, planes.dtype.type(0))
+            shares = (xp.empty if (self.found == k).all() else xp.zeros)((n, k, piece.size), np.float32)
+            grid = n, parts_of(piece.size, self.constants.get("WIDTH", fuzzy.WIDTH))
+            backend.run(
+                fuzzy.memberships,
+                grid,
+                planes,
+                points,
+                backend.put(self.found),
+                self.m,
+                shares,
+                **self.constants,
+            )
+            if radius:  # so that a first membership of 0 means invalid
+                xp.maximum(shares[:, 0], np.float32(1e-30), out=shares[:, 0])
+            if piece.valid is not None:
+                xp.copyto(shares, np.float32(0), where=~piece.valid[:, None])
+            own = slice((first - top) * width, (last - top) * width)
+            band = Band(
+                slice(first * width, last * width),
+                shares,
+                None if piece.valid is None else piece.valid[:, own],
+            )
+            if radius:
+                out, labels = (
+                    xp.empty((n, k, last - first, width), np.float32),
+                    xp.empty((n, last - first, width), np.uint8),
+                )
+                sums = xp.empty((n, (last - first) * parts_of(width, spatial.STRIP), k, channels + 1))
+                source = shares.reshape(n, k, -1, width), planes.reshape(n, channels, -1, width), first - top
+                args = *source, radius, self.m, points, out, labels, sums
+                backend.run(spatial.heed, sums.shape[:2], *args, CHANNELS=channels, SQUARE=self.m == 2)
+                band = band._replace(shares=out.reshape(n, k, -1), labels=labels.reshape(n, -1), sums=sums)
+            yield band
+
+    def settle(self, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Move centres to the means under spatial memberships. Also returns the steps, and who converged."""
+        settings, zoom = self.settings, self.encoding.zoom[:, None, None] if self.encoding else 1
+        tol = SPATIAL_TOL * np.ptp(centres, axis=1).max(1) if settings.tol is None else settings.tol
+        steps, moving = np.zeros(len(centres), np.int64), self.found > 1
+        live = np.arange(centres.shape[1])[:, None] < self.found[:, None, None]
+        while moving.any() and steps.max() < (settings.max_iter or SPATIAL_STEPS):
+            sums: Any = sum(self.backend.get(band.sums).sum(1) for band in self.bands(centres))
+            shifts = (
+                sums[..., :-1] / np.maximum(sums[..., -1:], 1e-300) / zoom * (moving[:, None, None] & live)
+            )
+            centres, steps = centres + shifts, steps + moving
+            moving = moving & (abs(shifts).max((1, 2)) > tol)
+        return centres, steps, ~moving

@@ -1,0 +1,103 @@
+"""Fuzzy memberships that heed their neighbours: v_j is proportional to (u_j + 1/2) * (window sum of u_j)^2.
+
+Without the half, a pixel whose noise lands it on a wrong centre could not be outvoted.
+"""
+
+from .fuzzy import CHANNELS, SQUARE
+from .team import (
+    LANES,
+    Array,
+    Task,
+    at,
+    f32,
+    f64,
+    index,
+    place,
+    power,
+    scratch,
+    sync,
+    team_sum,
+    u8,
+    vectorize,
+)
+
+MOST_RADIUS = 64
+STRIP = 1024
+PADDED = STRIP + 2 * MOST_RADIUS
+
+
+@vectorize(lanes=256, loose=True)
+def heed(
+    task: Task,
+    plain: Array,
+    planes: Array,
+    skip: int,
+    radius: int,
+    m: float,
+    centres: Array,
+    out: Array,
+    labels: Array,
+    sums: Array,
+) -> None:
+    """From (n, k, rows, width) `plain` memberships of `planes`, whose first `skip` rows are only neighbours.
+
+    Fills `out`, `labels` and, for each part, the sums of `fuzzy.add_tile`. Invalid pixels have no membership.
+    """
+    p, part, lane = place(task)
+    columns, window = scratch(f32, PADDED), scratch(f32, STRIP)
+    totals, best = scratch(f32, STRIP), scratch(f32, STRIP)
+    k, rows, width = index(plain.shape[1]), index(plain.shape[2]), index(plain.shape[3])
+    strips = (width + STRIP - 1) // STRIP
+    line, left = part // strips, part % strips * STRIP
+    y, count = line + skip, min(STRIP, width - left)
+    label = labels[p, line]
+    for s in range(lane, count, LANES):
+        totals[s] = f32(1e-30)
+        best[s] = f32(0)
+        label[at(left + s)] = u8(0)
+    for j in range(k):
+        for s in range(lane, count + 2 * radius, LANES):
+            columns[s] = f32(0)
+        sync()
+        for near in range(max(y - radius, 0), min(y + radius + 1, rows)):
+            row = plain[p, j, near]
+            for x in range(max(left - radius, 0) + lane, min(left + count + radius, width), LANES):
+                columns[x - left + radius] += row[at(x)]
+        sync()
+        for s in range(lane, count, LANES):
+            window[s] = columns[s]
+        for shift in range(1, 2 * radius + 1):
+            for s in range(lane, count, LANES):
+                window[s] += columns[s + shift]
+        own, result, first = plain[p, j, y], out[p, j, line], plain[p, 0, y]
+        for s in range(lane, count, LANES):
+            share = (
+                (own[at(left + s)] + f32(0.5)) * window[s] * window[s] if first[at(left + s)] > 0 else f32(0)
+            )
+            result[at(left + s)] = share
+            totals[s] += share
+            label[at(left + s)] = u8(j) if share > best[s] else label[at(left + s)]
+            best[s] = max(best[s], share)
+        sync()
+    for j in range(k):
+        result = out[p, j, line]
+        total = f32(0)
+        for s in range(lane, count, LANES):
+            share = result[at(left + s)] / totals[s]
+            result[at(left + s)] = share
+            if SQUARE:
+                window[s] = share * share
+            else:
+                window[s] = power(share, f32(m))
+            total += window[s]
+        weight = team_sum(total)
+        if lane == 0:
+            sums[p, part, j, CHANNELS] = f64(weight)
+        for c in range(CHANNELS):
+            values, centre = planes[p, c, y], centres[p, j, c]
+            moment = f64(0)
+            for s in range(lane, count, LANES):
+                moment += f64(window[s]) * (f64(values[at(left + s)]) - centre)
+            moment = team_sum(moment)
+            if lane == 0:
+                sums[p, part, j, c] = moment
