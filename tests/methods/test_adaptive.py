@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from scipy import ndimage
+from skimage import data
 from skimage.transform import resize
 
 import gpuseg
@@ -114,6 +115,13 @@ def test_resolution_hardly_matters(factor):
 def test_the_encoding_does_not_matter(recode):
     image = shoot(SCENES["scattered"], 80, 200, LIGHTS["ramp"])
     assert dice(gpuseg.adaptive_kmeans(recode(image)).mask, gpuseg.adaptive_kmeans(image).mask) > 0.999
+
+
+def test_textured_things_have_no_holes():
+    mask = gpuseg.adaptive_kmeans(data.coins()).mask
+    sizes = np.bincount(ndimage.label(mask)[0].ravel())[1:]
+    assert (sizes > 800).sum() == 24
+    assert mask.sum() > 0.97 * ndimage.binary_fill_holes(mask).sum()
 
 
 def test_hot_and_missing_pixels_do_no_harm():

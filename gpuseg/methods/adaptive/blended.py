@@ -120,7 +120,12 @@ class Tiles:
         self.backend.run(
             ground.climb, grid, self.layouts, self.plans, flat, self.columns + 2, opened, crest, heights
         )
-        self._step(ground.level, opened, heights)
+        self._step(ground.agree, heights)
+        self._filter(
+            LEAST, heights, SPARE
+        )  # an object is at least a tile wide; a lone line's walk is not one
+        self._filter(MOST, SPARE, heights)
+        self._step(ground.lower, opened, heights)
         self._filter(AVERAGE, opened, GROUND)
         self._weigh(1)
 

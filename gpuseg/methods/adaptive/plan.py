@@ -13,6 +13,8 @@ from .view import View
 
 COARSE = 0.8  # a level counts for 2^-COARSE of the one before, since light itself varies at the coarse ones
 FEW = 150  # a level of so many pixels counts for half
+RISING, TILT = 1.5, 0.25
+LIGHTLIKE = 2000  # pixels in a level
 CHANCE = 5.0
 SMOOTH = 20, 40  # energy that grows so many times in two levels comes from light: edges grow it fourfold
 ROUND = (
@@ -22,6 +24,7 @@ ROUND = (
 CELL = 0.8  # of the scale
 SMALLEST_CELL = 2
 BLANK = 2.5  # the scale given to an image with nothing in it
+FEWEST_CELLS = 20  # along a side, to follow the light; larger things are found by their edges
 CELLS_BY_HUE = 64  # along a side: hue needs no scale, so its tiles only follow the light
 
 # For strokes, for blobs, and for classes of hue. Ink is of one kind, so what is much fainter is a stain or
@@ -36,13 +39,26 @@ def read(energies: np.ndarray, sign: np.ndarray) -> tuple[np.ndarray, np.ndarray
     levels, count = np.arange(energies.shape[1]), energies[..., COUNT]
     energy = energies[..., SQUARES] / np.maximum(count, 1)
     growth = energy / (energy[:, np.maximum(levels - 2, 0)] + 1e-20)
-    trust = 2 ** (-COARSE * levels) * ((SMOOTH[1] - growth) / (SMOOTH[1] - SMOOTH[0])).clip(0, 1)
+    sharp = ((SMOOTH[1] - growth) / (SMOOTH[1] - SMOOTH[0])).clip(0, 1)
+    coarse = count < LIGHTLIKE  # a smooth rise that levels off only at the image's own size is still light
+    sharp = np.where(coarse, np.minimum.accumulate(np.where(coarse, sharp, 1), 1), sharp)
     bend = energies[..., PLAIN] / np.maximum(count, 1)  # what vignetting adds to every pixel
     signed = energies[..., SIGNED] - bend * (2 * energies[..., ABSOLUTE] - abs(bend) * count)
     chance = CHANCE * energy[:, :1] / 4.0**levels * np.sqrt(count)  # what the finest level's noise could give
-    votes = (signed - signed.clip(-chance, chance)) / (count + FEW) * trust
-    sign = np.where(sign != 0, sign, np.where(votes.sum(1) < 0, -1, 1))
-    weights = np.maximum(votes * sign[:, None], 0) ** 2
+    votes = (signed - signed.clip(-chance, chance)) / (count + FEW) * sharp
+    sign = np.where(sign != 0, sign, np.where((votes * 2 ** (-COARSE * levels)).sum(1) < 0, -1, 1))
+    # Things make the energy rise up to their size. Whatever lies beyond the first halt is their layout.
+    means = np.maximum(signed / np.maximum(count, 1) * sign[:, None], 0)
+    rise = (means[:, 1:] + 1e-20) / (np.maximum.accumulate(means, 1)[:, :-1] + 1e-20)
+    rising = np.cumprod(
+        np.where(
+            np.maximum.accumulate(votes[:, :-1] * sign[:, None], 1) > 0, (rise / RISING).clip(0.3, 1) ** 2, 1
+        ),
+        1,
+    )
+    weights = (
+        np.maximum(votes * sign[:, None], 0) * np.c_[np.ones(len(sign)), rising] * 2 ** (-TILT * levels)
+    ) ** 2
     scale = ((weights * levels).sum(1) + BLANK * 1e-200) / (weights.sum(1) + 1e-200)
 
     peaks = (
@@ -64,6 +80,8 @@ def lay_out(
         cell = np.full(n, tile / 3 / 2**levels.skipped)
     else:
         cell = np.where(paired, np.sqrt(levels.shapes[0, 1:].prod()) / CELLS_BY_HUE, CELL * 2**scale)
+    if not tile:
+        cell = cell.clip(max=max(levels.shapes[0, 1:].min() / FEWEST_CELLS, 16))
     cell = cell.clip(SMALLEST_CELL, max(levels.shapes[0, 1:].max(), SMALLEST_CELL))
     level = np.log2(cell / 3.5).astype(int).clip(0, len(levels.shapes) - 1)  # a cell is 4 to 7 pixels there
     side = np.rint(cell / 2**level).astype(int).clip(max=cells.STRIP)

@@ -28,6 +28,7 @@ from .cells import (
     LOW,
     NOISE,
     OFFSET,
+    QUANTUM,
     ROWS,
     SCALE,
     SIGN,
@@ -44,9 +45,10 @@ LOWER, UPPER = 0.08, 0.35  # two quantiles of the background about one standard 
 HALVINGS = 22
 LEAST_SMOOTHING, SMOOTHING_PER_NOISE = 0.3, 4.0
 STEP_GAPS, STEP_NOISES = 0.3, 3.0  # a large object's edge is a step of at least this
-TALL_GAPS = 0.6  # and the object stands at least this high
+TALL_GAPS = 0.4  # and the object stands at least this high
 SPOT_GAPS, SPOT_NOISES = 0.7, 6.0  # what stands this high on a plateau shows that it is ground after all
 ROOMY = 4  # cells along a side, below which there is no slope to speak of
+SPOT_HEIGHTS = 0.4  # provided that it is also this share of the plateau's height
 LINES = 32  # scanned by one part
 
 
@@ -172,7 +174,7 @@ def climb(
     rows, columns = index(layouts[p, ROWS]), index(layouts[p, COLUMNS])
     lines, length = (rows if way < 2 else columns), (columns if way < 2 else rows)
     stride = (1 if way < 2 else pitch) * (1 - 2 * (way & 1))
-    abrupt = max(f32(STEP_GAPS) * plan[GAP], f32(STEP_NOISES) * plan[NOISE])
+    abrupt = max(f32(STEP_GAPS) * plan[GAP], f32(STEP_NOISES) * max(plan[NOISE], plan[QUANTUM]))
     spot = max(f32(SPOT_GAPS) * plan[GAP], f32(SPOT_NOISES) * plan[NOISE]) + plan[OFFSET]
     for line in range((part >> 2) * LINES + lane, min((part >> 2) * LINES + LINES, lines), LANES):
         origin = pitch + 1 + line * (pitch if way < 2 else 1) - (way & 1) * (length - 1) * stride
@@ -190,10 +192,12 @@ def climb(
                         base, top, entered = ground[at(i - stride)], f32(0), x
                     height += step
                     top = max(top, height)
-                height = min(height, f32(2) * (ground[at(i)] - base))
+                height = min(height, top + f32(2) * (ground[at(i)] - base))
                 if not (height > f32(0.4) * top and step == step):
                     height = f32(0)
-                elif x - entered >= 4 and spots[at(i - 2 * stride)] - crests[at(i - 2 * stride)] > spot:
+                elif x - entered >= 4 and spots[at(i - 2 * stride)] - crests[at(i - 2 * stride)] > max(
+                    spot, f32(SPOT_HEIGHTS) * height
+                ):
                     height = f32(0)
                     for back in range(entered, x):
                         out[at(origin + back * stride)] = f32(0)
@@ -201,17 +205,26 @@ def climb(
 
 
 @vectorize(lanes=64)
-def level(task: Task, layouts: Array, plans: Array, grids: Array, opened: int, heights: int) -> None:
-    """Lower the ground where three walks of the four stood high: an object may be cut by one edge."""
+def agree(task: Task, layouts: Array, plans: Array, grids: Array, heights: int) -> None:
+    """Into the first walk's layer: the height that three of the four reached, as one edge may cut an object."""
     p, part, lane = place(task)
     tall = f32(TALL_GAPS) * plans[p, GAP]
-    keep = f32(1) - plans[p, FLAT_GROUND]
     first, last = band_of(layouts[p], part)
     for y in range(first, last):
-        out = grids[p, opened, y]
         a, b = grids[p, heights, y], grids[p, heights + 1, y]
         c, d = grids[p, heights + 2, y], grids[p, heights + 3, y]
         for x in range(lane + 1, index(layouts[p, COLUMNS]) + 1, LANES):
             lows = max(min(a[at(x)], b[at(x)]), min(c[at(x)], d[at(x)]))
             second = min(lows, min(max(a[at(x)], b[at(x)]), max(c[at(x)], d[at(x)])))
-            out[at(x)] = keep * (out[at(x)] - (second if second > tall else f32(0)))
+            a[at(x)] = second if second > tall else f32(0)
+
+
+@vectorize(lanes=64)
+def lower(task: Task, layouts: Array, plans: Array, grids: Array, opened: int, heights: int) -> None:
+    p, part, lane = place(task)
+    keep = f32(1) - plans[p, FLAT_GROUND]
+    first, last = band_of(layouts[p], part)
+    for y in range(first, last):
+        out, height = grids[p, opened, y], grids[p, heights, y]
+        for x in range(lane + 1, index(layouts[p, COLUMNS]) + 1, LANES):
+            out[at(x)] = keep * (out[at(x)] - height[at(x)])
