@@ -15,9 +15,9 @@ if TYPE_CHECKING:
 INSTALL = "install gpuseg with the extra [cuda12] or [cuda13], whichever CUDA version `nvidia-smi` shows"
 
 # Orders of magnitude, in pixels a second, for arrays that start and end on the host.
-CPU_THREAD_RATE = {"grey": 2e9, "colour": 2e8}
+CPU_THREAD_RATE = {"grey": 2e9, "colour": 2e8, "film": 4e7}
 CPU_MEMORY_RATE = 2e10
-GPU_RATE = {"grey": 1e10, "colour": 4e9}
+GPU_RATE = {"grey": 1e10, "colour": 4e9, "film": 1e9}
 GPU_START, GPU_CALL = 1.5, 1e-3  # seconds to load CuPy and wake the driver; for one call's round trips
 
 
@@ -71,7 +71,7 @@ def check(device: Any) -> None:
 
 
 def choose(device: str, pixels: float, work: str) -> Choice:
-    """Where to segment so many pixels that are on the host. `work` is "grey" or "colour"."""
+    """Where to segment so many pixels that are on the host. `work` is a key of `GPU_RATE`."""
     check(device)
     if device == "cpu":
         return Choice("cpu", "as asked")

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..rules.team import Array, Rule
-from . import cpu_histogram, threads
+from ..rules.team import Array, Rule, parts_of
+from . import cpu_histogram, cpu_layout, threads
 from .cpu_compiler import compiled
 from .protocol import Backend, T
 
@@ -59,8 +59,27 @@ class Cpu(Backend):
         return nullcontext()
 
     def put(self, array: Array, dtype: Any = None) -> Array:
+        if (
+            array.nbytes > WORTH_SHARING // 4
+            and array.ndim == 4
+            and array.shape[3] == 3
+            and array.dtype == dtype
+        ):
+            array = self._interleaved(array)
         array = np.ascontiguousarray(array, dtype or array.dtype.newbyteorder("="))
         return array if array.flags.aligned else array.copy()
+
+    def _interleaved(self, images: Array) -> Array:
+        n, planes, backwards = len(images), images.transpose(0, 3, 1, 2), images[..., ::-1]
+        if planes.flags.c_contiguous:
+            kernel, source = cpu_layout.from_planes, planes.reshape(n, 3, -1)
+        elif backwards.flags.c_contiguous:
+            kernel, source = cpu_layout.from_backwards, backwards.reshape(n, -1)
+        else:
+            return images
+        out = np.empty(images.shape, images.dtype)
+        self.run(kernel, (n, parts_of(images[0].size // 3)), source, out.reshape(n, -1))
+        return out
 
     def get(self, array: Array) -> np.ndarray:
         return array

@@ -99,8 +99,12 @@ class Batch:
     def _take(self, array: Any, images: slice, rows: Any, columns: Any) -> Array:
         """Part of `pixels` or of a mask, with one leading axis. A view where strides allow."""
         if isinstance(array, list):
-            parts = [one[rows, columns] for one in array[images]]
-            return parts[0][None] if len(parts) == 1 else backend_of(parts[0]).xp.stack(parts)
+            parts = array[images]
+            if len(parts) == 1:
+                return parts[0][rows, columns][None]
+            if not isinstance(rows, slice) or rows.indices(self.shape[-2])[:2] != (0, self.shape[-2]):
+                parts = [one[rows, columns] for one in parts]  # several images are never cut across
+            return backend_of(parts[0]).xp.concatenate(parts).reshape(-1, *parts[0].shape)
         if len(self.lead) == 1:
             return array[images, rows, columns]
         if images.stop - images.start == 1:

@@ -10,7 +10,7 @@ from ..backends.protocol import Backend
 from ..rules import colour, grey_fcm, grey_kmeans, grey_optimal
 from ..rules.grey_kmeans import CONVERGED, FOUND, STEPS
 from ..rules.team import Array, parts_of
-from . import auto_k, tables
+from . import auto_k, tables, two_means
 from .arguments import Settings
 from .batch import Batch, Piece
 from .chunks import WHOLE
@@ -103,6 +103,8 @@ class GreyFit:
         size, search = batch.working_dtype.itemsize, (32 + 4 * settings.k) * settings.optimal
         if tables.is_counted(batch.working_dtype, batch.size):
             return size * (batch.channels + batch.alpha) + 1 + (28 + search) * 256**size // batch.size
+        if two_means.suits(batch, settings):
+            return size * (batch.channels + batch.alpha) + 2
         return size * (batch.channels + batch.alpha + 3) + 32 + search
 
     def __init__(self, backend: Backend, batch: Batch, settings: Settings, images: slice, limit: int) -> None:
@@ -117,6 +119,8 @@ class GreyFit:
     def fit(self, start: np.ndarray | None) -> None:
         if self.counted:
             self._solve(tables.counted(self.backend, self.pieces), start)
+        elif two_means.suits(self.batch, self.settings) and self._solve_directly():
+            return
         elif self.pieces.count == 1:
             self._solve(tables.by_sorting(self.backend, next(iter(self.pieces))), start)
         else:
@@ -155,6 +159,20 @@ class GreyFit:
                 ]
             )
         self.found, self.steps, self.converged = report[FOUND], report[STEPS], report[CONVERGED]
+
+    def _solve_directly(self) -> bool:
+        pixels, backend = self.batch.pixels, self.backend
+        # Pieces that are mere views of the input cost nothing to keep from pass to pass.
+        views = (
+            backend.owns(pixels) and pixels.flags.c_contiguous and pixels.dtype == self.batch.working_dtype
+        )
+        keep = views and pixels.shape[-1] == 1 and not self.batch.masks
+        outcome = two_means.solve(
+            backend, self.settings, list(self.pieces) if keep else self.pieces, self.pieces.n
+        )
+        if outcome:
+            self.centres, (self.found, self.steps, self.converged) = map(backend.put, outcome)
+        return outcome is not None
 
     def _solve_thinned(self, start: np.ndarray | None) -> None:
         """Solve on a thinned table, and again with all levels near the cuts, until the cuts stay there."""

@@ -1,7 +1,7 @@
 """Whatever a user passes as `images`, as batches of equal images."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 from numbers import Integral, Number
 from os import PathLike
@@ -134,16 +134,30 @@ def for_batches(
     rois = roi if is_list(roi) else [roi] * len(images)
     if len(rois) != len(images):
         raise ValueError(f"roi must be one mask or a list of {len(images)}, got a list of {len(rois)}")
-    singles = [batch_of(one, its) for one, its in zip(images, rois, strict=True)]
-    groups = defaultdict(list)
-    for i, one in enumerate(singles):
-        kind = (one.pixels.shape, one.dtype, one.alpha, one.peak, one.depth, one.home, *map(type, one.masks))
-        groups[i if one.lead or one.lazy else kind].append(i)
+    groups, singles, usual = defaultdict(list), {}, channel_axis in ("auto", None) and not volume
+    for i, (image, its) in enumerate(zip(images, rois, strict=True)):
+        plain = usual and its is None and type(image) is np.ndarray
+        kind: Hashable = (image.shape, image.dtype) if plain else None
+        if kind not in groups:  # with thousands of thumbnails, a close look at each would cost the most
+            one = singles[i] = batch_of(image, its)
+            if one.lead or one.lazy:
+                kind = i
+            elif not plain:
+                kind = (
+                    one.pixels.shape,
+                    one.dtype,
+                    one.alpha,
+                    one.peak,
+                    one.depth,
+                    one.home,
+                    *map(type, one.masks),
+                )
+        groups[kind].append(i)
     batches = [
-        replace(_joined([singles[i] for i in group]), places=tuple(group), listed=len(singles))
+        replace(_joined(group, singles, images), places=tuple(group), listed=len(images))
         for group in groups.values()
     ]
-    results: list[Any] = [None] * len(singles)
+    results: list[Any] = [None] * len(images)
     outcomes: list[Any] = method(batches)
     for group, outcome in zip(groups.values(), outcomes, strict=True):
         for place, i in enumerate(group):
@@ -151,11 +165,12 @@ def for_batches(
     return results
 
 
-def _joined(singles: list[Batch]) -> Batch:
-    first = singles[0]
-    if len(singles) == 1:
+def _joined(group: list[int], singles: dict[int, Batch], images: Any) -> Batch:
+    """One batch of the images at these places. Those without a batch of their own are like the first."""
+    first = singles[group[0]]
+    if len(group) == 1:
         return first
-    masks = tuple(map(list, zip(*(one.masks for one in singles), strict=True)))
-    return replace(
-        first, pixels=[one.pixels for one in singles], masks=masks, shape=(len(singles), *first.shape)
-    )
+    shape = first.pixels.shape
+    pixels = [singles[i].pixels if i in singles else images[i].reshape(shape) for i in group]
+    masks = tuple([singles[i].masks[m] for i in group] for m in range(len(first.masks)))
+    return replace(first, pixels=pixels, masks=masks, shape=(len(group), *first.shape))

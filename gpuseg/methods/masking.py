@@ -67,9 +67,6 @@ class Outline(Segmentation):
         self.mask, self._batch = mask, batch
         self._settings = replace(settings, color_space="lab")
 
-    def _of(self, i: int) -> "Outline":
-        return Outline(self.mask[i], self._batch[i], self._settings)
-
     def _put(self, values: np.ndarray) -> Array:
         batch = self._batch
         with batch.home.current():

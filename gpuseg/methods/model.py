@@ -122,7 +122,7 @@ class Model:
         if missing := [field.name for field in fields(cls) if field.name not in values]:
             raise ValueError(f"it lacks {', '.join(missing)}")
         clusters = arguments.finite("clusters", values["clusters"], "finite numbers")
-        model = cls(**{field.name: values[field.name] for field in fields(cls)} | {"clusters": clusters})
+        model = replace(cls(*(values[field.name] for field in fields(cls))), clusters=clusters)
         arguments.one_of("method", model.method, METHODS)
         arguments.number("white", model.white, 0, inclusive=False)
         arguments.finite("black", model.black, "a finite number")

@@ -43,8 +43,8 @@ class Segmentation:
         mask: Array | None,
         colours: np.ndarray | None,
     ) -> None:
-        if settings.auto_k:  # drop the places that no image uses
-            settings = replace(settings, k=max(int(k.max()) if k.size else 0, 2))
+        if settings.auto_k:
+            settings = _trimmed(settings, k)
             keep = (slice(None),) * len(batch.lead) + (slice(settings.k),)
             centers, colours = centers[keep], None if colours is None else colours[keep]
         self.labels, self.centers = labels, centers
@@ -78,21 +78,7 @@ class Segmentation:
         return True
 
     def __getitem__(self, i: int) -> "Segmentation":
-        return self._of(range(len(self))[operator.index(i)])
-
-    def _of(self, i: int) -> "Segmentation":
-        mask = vars(self).get("mask")
-        return Segmentation(
-            labels=self.labels[i],
-            centers=self.centers[i],
-            k=self.k[i],
-            n_iter=self.n_iter[i],
-            converged=self.converged[i],
-            batch=self._batch[i],
-            settings=self._settings,
-            mask=None if mask is None else mask[i],
-            colours=None if self._colours is None else self._colours[i],
-        )
+        return Member(self, range(len(self))[operator.index(i)])
 
     def __repr__(self) -> str:
         size = " x ".join(map(str, self._batch.own_shape))
@@ -117,6 +103,43 @@ class Segmentation:
         """uint8 RGBA (..., H, W, 4) on the host: the images, transparent outside the foreground."""
         opacity = self._batch.home.get(self.mask)[..., None] * np.uint8(255)
         return np.concatenate([derived.as_rgb(self._batch, stretch=False), opacity], -1)
+
+
+class Member(Segmentation):
+    """The result of one image of a batch. It costs almost nothing until it is used."""
+
+    def __init__(self, whole: Segmentation, i: int) -> None:
+        self._whole, self._i = whole, i
+
+    @cached_property
+    def _settings(self) -> Settings:  # type: ignore[override]
+        return _trimmed(self._whole._settings, self.k)
+
+
+class _Part:
+    """An attribute of a `Member`: its part of the batch's, taken at first use."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def __get__(self, member: Member | None, owner: type) -> Any:
+        if member is None:
+            return self
+        whole = getattr(member._whole, self.name)
+        part = None if whole is None else whole[member._i]
+        if part is not None and self.name in ("centers", "_colours") and member._whole._settings.auto_k:
+            part = part[(slice(None),) * len(member._batch.lead) + (slice(member._settings.k),)]
+        vars(member)[self.name] = part
+        return part
+
+
+for _name in ("mask", "labels", "centers", "threshold", "k", "n_iter", "converged", "_colours", "_batch"):
+    setattr(Member, _name, _Part(_name))
+
+
+def _trimmed(settings: Settings, found: Array) -> Settings:
+    """Where k was chosen, without the places that no image uses."""
+    return replace(settings, k=max(int(found.max()) if found.size else 0, 2)) if settings.auto_k else settings
 
 
 def threshold_of(xp: Any, centres: Array) -> Array:

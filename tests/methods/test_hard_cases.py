@@ -148,3 +148,27 @@ def test_units_do_not_matter(device, method, scale):
 def test_a_faint_signal_on_a_large_offset(device):
     image = greys(dtype="f8")
     assert_array_equal(*(gpuseg.kmeans(x, 3, device=device).labels for x in (image + 1e9, image)))
+
+
+@pytest.mark.parametrize("method", [gpuseg.threshold, gpuseg.kmeans])
+def test_passes_over_floats_agree_with_sorting_them(device, method, monkeypatch):
+    images = np.random.default_rng(0).gamma(2, 1, (6, 12, 13))
+    images[0, :3], images[1], images[2], images[3, 0] = np.nan, 0.1, np.nan, -3.4e38
+    images[4] = np.where(images[4] > 2, 0.2, 0.7)
+    expected = method(images, device="cpu")
+    monkeypatch.setattr("gpuseg.methods.two_means.FROM_PIXELS", 1)
+    result = method(images, device=device)
+    assert result.centers == pytest.approx(expected.centers, rel=1e-13)
+    assert result.centers[4].tolist() == [0.2, 0.7]
+    assert result.n_iter[0] == expected.n_iter[0]
+    for name in ("labels", "k", "converged"):
+        assert (getattr(result, name) == getattr(expected, name)).all()
+    images[5, 0] = -1.7e308
+    assert method(images, device=device).labels[5].sum() == 11 * 13
+
+
+def test_large_planar_and_backwards_colour():
+    image = np.random.default_rng(0).integers(0, 256, (2, 210, 230, 3), dtype=np.uint8)
+    expected = gpuseg.threshold(image).mask
+    assert (gpuseg.threshold(image[..., ::-1].copy()[..., ::-1]).mask == expected).all()
+    assert (gpuseg.threshold(image.transpose(0, 3, 1, 2).copy(), channel_axis=1).mask == expected).all()

@@ -206,7 +206,7 @@ def climb(
 
 @vectorize(lanes=64)
 def agree(task: Task, layouts: Array, plans: Array, grids: Array, heights: int) -> None:
-    """Into the first walk's layer: the height that three of the four reached, as one edge may cut an object."""
+    """Into the first walk's layer: what three of the four reached, as one edge may cut an object."""
     p, part, lane = place(task)
     tall = f32(TALL_GAPS) * plans[p, GAP]
     first, last = band_of(layouts[p], part)
