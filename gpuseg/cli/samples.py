@@ -12,7 +12,7 @@ from .terminal import printable
 EXAMPLES = "Example: gpuseg samples pictures && gpuseg segment pictures -o out"
 
 # These are inside scikit-image's wheel. Its other pictures are downloaded on first use.
-_NAMES = ("astronaut.png", "camera.png", "cell.png", "coffee.png", "coins.png", "page.png", "retina.jpg")
+_NAMES = ("cell.png", "coins.png", "hubble_deep_field.jpg", "ihc.png", "page.png", "text.png")
 
 
 def samples(folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to put them.")]) -> None:

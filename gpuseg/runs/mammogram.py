@@ -31,7 +31,7 @@ class MammogramJob(Job):
     """Its settings are `pixel_size` and `k`."""
 
     command = "mammogram"
-    work = "colour"
+    work = "film"
     template = "mammogram.jinja"
     tables = {MARKS: ("kind", "x", "y", "score", "rank", "x_mm", "y_mm")}  # noqa: RUF012
 
