@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core import event
+from numba.core import caching, event
 
 from ..rules.team import Rule
 from . import cpu_team
@@ -24,6 +24,14 @@ kernel: Any = None  # what `drive` calls: set in each copy of it
 def drive(first: int, last: int, parts: int, *args: Any) -> None:
     for task in range(first, last):
         kernel((task // parts, task % parts), *args)
+
+
+class _QuickCache(caching.FunctionCache):
+    """Numba's own first imports all that it could compile, SciPy too, which loading does not need."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(sig, target_context)
 
 
 @cache
@@ -55,7 +63,7 @@ def compiled(rule: Rule, constants: tuple[tuple[str, Any], ...]) -> Any:
 
     dispatcher = njit(driver, **options)
     with suppress(RuntimeError):  # no folder is writable: compile in each process
-        dispatcher.enable_caching()
+        dispatcher._cache = _QuickCache(driver)
     return dispatcher
 
 

@@ -1,5 +1,6 @@
 """The `gpuseg` command. Commands import NumPy and the rest only when they run, which keeps `--help` quick."""
 
+import gc
 from typing import Annotated, Any
 
 import typer
@@ -42,6 +43,7 @@ def _root(
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # importing and compiling make many objects and little garbage
     terminal.set_up()
     try:
         status = app(prog_name="gpuseg", standalone_mode=False)
@@ -54,4 +56,5 @@ def main() -> None:
         else:
             terminal.say("Error: " + " ".join(error.format_message().replace("Value error,", "").split()))
         status = 2
+    gc.freeze()  # nor is it worth collecting on the way out
     raise SystemExit(status or 0)

@@ -6,12 +6,14 @@ import numpy as np
 
 from ..backends import backend_named
 from ..backends.protocol import Backend
-from ..rules.team import Array
+from ..rules.team import Array, parts_of
 from . import chunks, display
 from .arguments import Settings
 from .batch import Batch
 from .features import Encoding, tones
 from .memberships import Memberships, cost
+
+PREVIEWED, PREVIEW_WIDTH = 8, 1100
 
 
 def memberships(batch: Batch, settings: Settings, centres: np.ndarray, found: Array, is_grey: bool) -> Array:
@@ -82,3 +84,26 @@ def as_rgb(batch: Batch, stretch: bool) -> np.ndarray:
             pixels = display.to_bytes(pixels, black, black + white)
         result[i] = display.to_rgb(pixels, -1, valid)
     return result.reshape(*batch.own_shape, 3)
+
+
+def preview(batch: Batch, masks: Array) -> bytes:
+    """A PNG of the overlays of the first few images, side by side; of a volume, its middle plane."""
+    from imagecodecs import png_encode
+
+    shown, tall = min(batch.count, PREVIEWED), batch.shape[-2] // (batch.depth or 1)
+    across = min(shown, 4)
+    step = parts_of(max(tall, batch.shape[-1]) * across, PREVIEW_WIDTH)
+    top = batch.depth // 2 * tall
+    where = slice(top, top + tall, step), slice(None, None, step)
+    masks, pictures = masks.reshape(batch.count, *batch.shape[-2:]), []
+    for i in range(shown):
+        mask = batch.home.get(masks[(i, *where)])
+        piece = batch.load(backend_named("cpu"), slice(i, i + 1), *where)
+        pixels = piece.pixels.reshape(*mask.shape, -1)[..., : batch.channels]
+        valid = None if piece.valid is None else piece.valid.reshape(mask.shape)
+        rgb = display.to_rgb(pixels * np.uint8(255) if batch.dtype.kind == "b" else pixels, -1, valid)
+        pictures.append(np.pad(display.overlay(rgb, mask), ((1, 1), (1, 1), (0, 0)), constant_values=255))
+    pictures += [np.full_like(pictures[0], 255)] * (-shown % across)
+    return bytes(
+        png_encode(np.vstack([np.hstack(pictures[i : i + across]) for i in range(0, shown, across)]))
+    )

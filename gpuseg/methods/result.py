@@ -84,6 +84,10 @@ class Segmentation:
         size = " x ".join(map(str, self._batch.own_shape))
         return f"<Segmentation of {size} by {self._settings.method}, k={self._settings.k}>"
 
+    def _repr_png_(self) -> bytes | None:
+        """A notebook shows the overlays of the first few images."""
+        return derived.preview(self._batch, self.mask) if self._batch.count else None
+
     def memberships(self) -> Array:
         """float32 (..., k, H, W): each pixel's share in each cluster of `fcm`; 0 at invalid pixels."""
         if self._settings.m is None:

@@ -94,3 +94,14 @@ def test_what_a_result_cannot_give():
         result.memberships()
     with pytest.raises(TypeError, match="single image"):
         result[0]
+
+
+def test_a_notebook_shows_the_first_overlays():
+    from imagecodecs import png_decode
+
+    stack = np.random.default_rng(0).integers(0, 4096, (11, 20, 30), dtype=np.uint16)
+    result = gpuseg.kmeans(stack, 3)
+    sheet = png_decode(result._repr_png_())
+    assert sheet.shape == (2 * 22, 4 * 32, 3)
+    assert (sheet[1:21, 33:63] == result[1].overlay()).all()
+    assert png_decode(gpuseg.threshold(stack, volume=True)._repr_png_()).shape == (22, 32, 3)
