@@ -47,6 +47,9 @@ def segment(
         MethodName | None,
         _option("Method", f"One of {', '.join(METHODS)}. Default: {DEFAULT_METHOD}.", metavar="NAME"),
     ] = None,
+    model: Annotated[
+        Path | None, _option("Method", "Apply this model from `gpuseg fit` to every image.", metavar="FILE")
+    ] = None,
     k: Annotated[
         int | None, _option("Method", "Clusters, for kmeans and fcm. Default: 2.", "-k", "--k", metavar="N")
     ] = None,
@@ -111,7 +114,13 @@ def segment(
     options |= {"init": _parse_init(init), "max_iter": max_iter, "tol": tol}
     options |= {"tile": _parse_size("--tile", tile), "grid": _parse_size("--grid", grid)}
     options |= {"resize": _parse_size("--resize", resize), "independent": independent or None}
-    name, settings = resolve(method and str(method), options, extras)
+    if model is None:
+        name, settings = resolve(method and str(method), options, extras)
+    else:
+        from ..runs.model_job import ModelJob, resolve_model
+
+        options |= {"method": method, "enhance": enhance or None, "smooth": smooth}
+        name, settings = resolve_model(model, options, extras)
 
     from ..files import MAX_PIXELS
     from ..runs.segment import SegmentJob
@@ -119,7 +128,7 @@ def segment(
 
     settings |= filters(enhance, smooth)
     settings["save"] = extras
-    job = SegmentJob(
+    job = (SegmentJob if model is None else ModelJob)(
         out=out, method=name, settings=settings, device=device, max_pixels=max_pixels or MAX_PIXELS
     )
     run_and_report(job, inputs, overwrite=overwrite, as_json=as_json, quiet=quiet)

@@ -116,6 +116,8 @@ def _change(earlier: dict[str, Any], manifest: dict[str, Any], *, adding: bool) 
     was, now = earlier.get("settings", {}), manifest["settings"]
     if adding:
         was = was | {"save": now.get("save")}
+    if was.get("model") != now.get("model"):  # too long to print
+        return "its --model differs"
     return "; ".join(
         f"{key} was {was.get(key)}, now {now.get(key)}" for key in was | now if was.get(key) != now.get(key)
     )
