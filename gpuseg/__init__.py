@@ -14,10 +14,12 @@ _HOMES = {
     "adaptive_kmeans": "methods.adaptive",
     "enhance": "methods.filtering",
     "fcm": "methods.clustering",
+    "fit": "runs.fit",
     "kmeans": "methods.clustering",
     "mammogram": "methods.mammogram",
     "read": "files",
     "smooth": "methods.filtering",
+    "stream": "runs.iterator",
     "subject": "methods.subject",
     "threshold": "methods.clustering",
 }
@@ -36,6 +38,8 @@ if TYPE_CHECKING:
     from .methods.result import Segmentation
     from .methods.subject import subject
     from .picture import Picture
+    from .runs.fit import fit
+    from .runs.iterator import stream
 
 
 def __getattr__(name: str) -> Any:

@@ -7,7 +7,7 @@ import typer
 
 from .. import __version__
 from ..runs.errors import RunError
-from . import compare, evaluate, info, mammogram, samples, segment, terminal
+from . import compare, evaluate, fit, info, mammogram, samples, segment, terminal
 
 # Typer does not export it, and takes it from Click or from its own copy, by version.
 _UsageError: Any = typer.BadParameter.__base__
@@ -23,6 +23,7 @@ app.command(epilog=segment.EXAMPLES, no_args_is_help=True)(segment.segment)
 app.command(epilog=evaluate.EXAMPLES, no_args_is_help=True)(evaluate.evaluate)
 app.command(epilog=compare.EXAMPLES, no_args_is_help=True)(compare.compare)
 app.command(epilog=mammogram.EXAMPLES, no_args_is_help=True)(mammogram.mammogram)
+app.command(epilog=fit.EXAMPLES, no_args_is_help=True)(fit.fit)
 app.command(epilog=samples.EXAMPLES)(samples.samples)
 app.command(epilog=info.EXAMPLES)(info.info)
 

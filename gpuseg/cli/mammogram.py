@@ -7,6 +7,7 @@ import typer
 
 from ..runs.errors import RunError
 from .evaluate import AsJson, MaxPixels
+from .segment import Cluster
 
 EXAMPLES = """Examples:
 
@@ -33,6 +34,7 @@ def mammogram(
     as_json: AsJson = False,
     quiet: Annotated[bool, typer.Option("-q", "--quiet", help="No progress bar and no summary.")] = False,
     max_pixels: MaxPixels = None,
+    cluster: Cluster = None,
 ) -> None:
     """Outline breast and muscle, and mark places to look at. For research, not diagnosis.
 
@@ -56,4 +58,4 @@ def mammogram(
     job = MammogramJob(
         out=out, method=method, settings=settings, device=device, max_pixels=max_pixels or MAX_PIXELS
     )
-    run_and_report(job, inputs, overwrite=overwrite, as_json=as_json, quiet=quiet)
+    run_and_report(job, inputs, overwrite=overwrite, as_json=as_json, quiet=quiet, cluster=cluster)

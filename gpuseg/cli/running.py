@@ -15,10 +15,10 @@ from ..runs.loop import Summary, Watcher, run
 from . import terminal
 
 
-class _Progress(Watcher):
-    def __init__(self, quiet: bool) -> None:
+class Progress(Watcher):
+    def __init__(self, quiet: bool, doing: str = "Segmenting") -> None:
         super().__init__()
-        self._quiet = quiet
+        self._quiet, self._doing = quiet, doing
         self._stack = ExitStack()
         self._bar: tuple[Any, Any] | None = None
 
@@ -34,7 +34,7 @@ class _Progress(Watcher):
             "{task.description}", *columns, console=Console(stderr=True), transient=True, refresh_per_second=4
         )
         done = summary.already_done
-        self._bar = bar, bar.add_task(f"Segmenting on {summary.device}", total=done + todo, completed=done)
+        self._bar = bar, bar.add_task(f"{self._doing} on {summary.device}", total=done + todo, completed=done)
         self._stack.enter_context(bar)
 
     def advance(self, n: int) -> None:
@@ -46,9 +46,11 @@ class _Progress(Watcher):
         self._stack.close()
 
 
-def run_and_report(job: Job, inputs: list[str], *, overwrite: bool, as_json: bool, quiet: bool) -> None:
+def run_and_report(
+    job: Job, inputs: list[str], *, overwrite: bool, as_json: bool, quiet: bool, cluster: str | None = None
+) -> None:
     try:
-        summary = run(job, inputs, overwrite=overwrite, watcher=_Progress(quiet))
+        summary = run(job, inputs, overwrite=overwrite, watcher=Progress(quiet), cluster=cluster)
     except Stopped:
         terminal.exit_interrupted()
 

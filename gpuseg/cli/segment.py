@@ -31,6 +31,11 @@ def _option(panel: str, help: str, *names: str, **more: Any) -> Any:
     return typer.Option(*names, help=help, rich_help_panel=panel, show_default=False, **more)
 
 
+Cluster = Annotated[
+    str | None, _option("Machine", "Run on Dask: local, or a scheduler's address.", metavar="ADDRESS")
+]
+
+
 def segment(
     inputs: Annotated[
         list[str], typer.Argument(metavar="INPUT", help="Image files, and folders to search recursively.")
@@ -99,6 +104,7 @@ def segment(
         str,
         _option("Machine", "auto, cpu, cuda or cuda:N. Default: auto, whichever is quicker.", metavar="NAME"),
     ] = "auto",
+    cluster: Cluster = None,
     max_pixels: Annotated[
         int | None, _option("Machine", "Change the limit on the pixels of one file.", metavar="N", min=1)
     ] = None,
@@ -131,7 +137,7 @@ def segment(
     job = (SegmentJob if model is None else ModelJob)(
         out=out, method=name, settings=settings, device=device, max_pixels=max_pixels or MAX_PIXELS
     )
-    run_and_report(job, inputs, overwrite=overwrite, as_json=as_json, quiet=quiet)
+    run_and_report(job, inputs, overwrite=overwrite, as_json=as_json, quiet=quiet, cluster=cluster)
 
 
 def _parse_size(option: str, text: str | None) -> Any:

@@ -3,7 +3,8 @@
 import errno
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
@@ -13,6 +14,7 @@ import numpy as np
 from .. import files
 from ..backends import DeviceError
 from ..picture import Picture
+from .errors import Stopped
 from .journal import Row
 from .thumbnails import thumbnail
 
@@ -20,6 +22,8 @@ from .thumbnails import thumbnail
 _BATCH_BYTES = 8 << 20
 # A write that fails like this is the fault of one name. Any other failure would hit every file.
 _BAD_NAME = {errno.ENAMETOOLONG, errno.EINVAL, errno.EILSEQ, errno.EISDIR, errno.ENOTDIR, errno.EEXIST}
+# On a cluster, tells whether the run that sent the work has gone.
+abandoned: ContextVar[Callable[[], bool]] = ContextVar("abandoned", default=lambda: False)
 
 
 class Task(NamedTuple):
@@ -114,6 +118,8 @@ class Job(ABC):
         return {task: self._do({task: picture})[task] for task, picture in batch.items()}
 
     def _write(self, task: Task, picture: Picture, result: Any) -> Outcome:
+        if abandoned.get()():
+            raise Stopped
         names = {f: f"{f}/{task.base}{self.suffix(f, picture)}" for f in self.folders}
         paths = {folder: f"{self.out}/{name}" for folder, name in names.items() if name not in task.kept}
         written = []

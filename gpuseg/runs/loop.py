@@ -3,11 +3,14 @@
 import sqlite3
 import time
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from threading import Event
 
 from .. import __version__, backends, files
 from ..backends import threads
+from .crew import Crew
 from .discover import Inputs, Source, discover, no_images
 from .errors import RunError, Stopped
 from .folder import locked, prepare, refuse_inputs_among_outputs, remove_temporaries, with_earlier_extras
@@ -51,18 +54,29 @@ class Watcher:
 
 
 def run(
-    job: Job, paths: Sequence[str], *, overwrite: bool = False, watcher: Watcher | None = None
+    job: Job,
+    paths: Sequence[str],
+    *,
+    overwrite: bool = False,
+    watcher: Watcher | None = None,
+    cluster: str | None = None,
 ) -> Summary:
     """Do `job` for every image under `paths` that its output folder does not hold yet."""
     start = time.perf_counter()
     inputs = discover(paths)
     refuse_inputs_among_outputs(inputs, job)
     try:
-        choice = choose_device(job.device, job.max_pixels, inputs.sources, job.work)
+        crew, choice = hire(cluster, job.device, job.max_pixels, inputs.sources, job.work, job.out)
         summary = Summary(choice.device, choice.reason)
-        with locked(job.out) as journal:
+        with closing(crew), locked(job.out) as journal:
             _fill(
-                replace(job, device=choice.device), inputs, journal, summary, overwrite, watcher or Watcher()
+                replace(job, device=choice.device),
+                inputs,
+                journal,
+                summary,
+                crew,
+                overwrite,
+                watcher or Watcher(),
             )
     except backends.DeviceError as error:
         raise RunError(str(error)) from error
@@ -80,7 +94,13 @@ def run(
 
 
 def _fill(
-    job: Job, inputs: Inputs, journal: Journal, summary: Summary, overwrite: bool, watcher: Watcher
+    job: Job,
+    inputs: Inputs,
+    journal: Journal,
+    summary: Summary,
+    crew: Crew,
+    overwrite: bool,
+    watcher: Watcher,
 ) -> None:
     if not overwrite:
         job = with_earlier_extras(job)
@@ -106,9 +126,14 @@ def _fill(
 
     watcher.begin(summary, len(readable))
     try:
-        for finished in stream(job, readable, shown, watcher.stop):
-            _record(finished, journal, summary)
-            watcher.advance(len(finished))
+        # The workers end while the folder is still locked.
+        with closing(crew), closing(stream(job, readable, shown, watcher.stop, crew)) as groups:
+            for group in groups:
+                finished = [pair for pair in group if pair[1].status != "large"]
+                _record(finished, journal, summary)
+                watcher.advance(len(finished))
+        if crew.untidy:
+            remove_temporaries(job.out)
         write_tables(journal, job)
         write_report(journal, job, manifest)
         write_manifest(job.out, manifest | {"finished": True})
@@ -137,8 +162,32 @@ def _record(finished: Finished, journal: Journal, summary: Summary) -> None:
     journal.update(entries, drop=ignored)
 
 
+def hire(
+    cluster: str | None,
+    device: str,
+    max_pixels: int,
+    sources: list[Source],
+    work: str,
+    out: Path | None = None,
+) -> tuple[Crew, backends.Choice]:
+    """The crew for a run, which the caller must close, and the device that it will use."""
+    if cluster is None:
+        choice = choose_device(device, max_pixels, sources, work)
+        return Crew(), choice
+    from .cluster import Cluster, Order
+
+    landmarks = [source.key for source in sources if not source.error][:1]
+    landmarks += [str(out.absolute() / STATE)] if out else []
+    crew = Cluster(cluster, Order(device, *_size_up(device, max_pixels, sources, work), tuple(landmarks)))
+    return crew, crew.choice
+
+
 def choose_device(device: str, max_pixels: int, sources: list[Source], work: str = "grey") -> backends.Choice:
-    """Judge the whole run by a file of middling size."""
+    return backends.choose(device, *_size_up(device, max_pixels, sources, work))
+
+
+def _size_up(device: str, max_pixels: int, sources: list[Source], work: str) -> tuple[int, str]:
+    """Judge the pixels and the work of the whole run by a file of middling size."""
     pixels = int(sum(source.facts[0] for source in sources))  # failing that, a pixel to a byte
     if device == "auto":
         probes = sorted((s for s in spread(sources, 25) if not s.error), key=lambda s: s.facts[0])
@@ -153,6 +202,7 @@ def choose_device(device: str, max_pixels: int, sources: list[Source], work: str
             break
     try:
         threads.count()  # checks GPUSEG_THREADS
-        return backends.choose(device, pixels, work)
+        backends.choice.check(device)
     except ValueError as error:
         raise RunError(str(error)) from error
+    return pixels, work

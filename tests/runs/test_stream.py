@@ -9,6 +9,7 @@ from typing import ClassVar
 
 import pytest
 
+from gpuseg.backends import threads
 from gpuseg.runs import stream
 from gpuseg.runs.job import Task
 from gpuseg.runs.loop import run
@@ -23,7 +24,7 @@ def make(kind=SegmentJob):
 
 @pytest.fixture
 def four_threads(monkeypatch):
-    monkeypatch.setattr(stream.threads, "count", lambda: 4)
+    monkeypatch.setattr(threads, "count", lambda: 4)
 
 
 def test_a_job_can_be_sent_elsewhere(desk):

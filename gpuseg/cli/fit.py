@@ -1,0 +1,121 @@
+"""`gpuseg fit`"""
+
+import json
+import os
+import time
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..runs.errors import RunError, Stopped
+from ..runs.methods import resolve
+from . import terminal
+from .evaluate import AsJson, MaxPixels
+from .segment import Cluster, _parse_init
+
+EXAMPLES = """Examples:
+
+gpuseg fit scans -o model.json -k 3
+
+gpuseg segment scans -o out --model model.json"""
+
+_MODEL_BYTES = 1 << 24  # no model is larger, so a larger file need not be read
+
+
+def fit(
+    inputs: Annotated[
+        list[str], typer.Argument(metavar="INPUT", help="Image files, and folders to search recursively.")
+    ],
+    out: Annotated[Path, typer.Option("-o", "--out", "--output", help="The model's file.", metavar="FILE")],
+    method: Annotated[str, typer.Option(help="threshold, kmeans or fcm.", metavar="NAME")] = "kmeans",
+    k: Annotated[int | None, typer.Option("-k", "--k", help="Clusters. Default: 2.", metavar="N")] = None,
+    m: Annotated[
+        float | None, typer.Option("-m", "--m", help="Fuzziness of fcm. Default: 2.", metavar="X")
+    ] = None,
+    foreground: Annotated[
+        str | None, typer.Option(help="As for segment. Default: bright.", metavar="WHAT")
+    ] = None,
+    color_space: Annotated[
+        str | None, typer.Option(help="lab, ab, rgb, gray or raw. Default: lab.", metavar="SPACE")
+    ] = None,
+    init: Annotated[str | None, typer.Option(help="The start, as for segment.", metavar="START")] = None,
+    max_iter: Annotated[int | None, typer.Option(help="The most iterations.", metavar="N")] = None,
+    tol: Annotated[
+        float | None, typer.Option(help="Stop once the centres move this little.", metavar="X")
+    ] = None,
+    device: Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.", metavar="NAME")] = "auto",
+    cluster: Cluster = None,
+    max_pixels: MaxPixels = None,
+    as_json: AsJson = False,
+    quiet: Annotated[bool, typer.Option("-q", "--quiet", help="No progress bar and no summary.")] = False,
+) -> None:
+    """Fit one model to all the images, so that a label means the same in each.
+
+    Exit status: 0 all done, 1 some inputs failed and the model is of the rest, 2 a wrong call.
+    """
+    from .. import files
+    from ..backends import DeviceError
+    from ..methods.model import METHODS
+    from ..methods.pooling import Pool
+    from ..runs.fit import gather
+    from ..runs.loop import Summary
+    from .running import Progress
+
+    start = time.perf_counter()
+    if method not in METHODS:
+        raise RunError(f"--method must be one of {', '.join(METHODS)}, got {method!r}")
+    options = {"k": k, "m": m, "foreground": foreground, "color_space": color_space}
+    _, settings = resolve(method, options | {"init": _parse_init(init), "max_iter": max_iter, "tol": tol}, [])
+    _check_target(out)
+    summary, failures, progress = Summary("", ""), [], Progress(quiet, "Reading")
+    try:
+        pool = Pool(method, **settings)
+        for path, cause in gather(
+            pool, inputs, summary, device, max_pixels or files.MAX_PIXELS, cluster, progress
+        ):
+            terminal.say(f"Failed: {path}: {cause}")
+            failures.append({"input": path, "error": cause})
+        if not summary.segmented:
+            terminal.say("No model was written: every input failed.")
+            raise typer.Exit(1)
+        model = pool.fit()
+    except Stopped:
+        terminal.exit_interrupted()
+    except (ValueError, DeviceError) as error:
+        raise RunError(str(error)) from error
+    _check_target(out)
+    try:
+        out.parent.mkdir(parents=True, exist_ok=True)
+        with files.atomic(os.path.realpath(out)) as temporary:
+            model.save(temporary)
+    except OSError as error:
+        raise RunError(f"cannot write to {out}: {error.strerror}") from error
+
+    seconds = time.perf_counter() - start
+    if as_json:
+        facts = {"ok": summary.segmented, "failed": len(failures), "failures": failures, "seconds": seconds}
+        facts |= {"method": method, "centers": model.centers.tolist(), "threshold": model.threshold}
+        print(json.dumps(facts | {"device": summary.device, "model": str(out)}))
+    elif not quiet:
+        print(f"{summary.segmented:,} read, {len(failures):,} failed in {seconds:.1f} s")
+        print(f"Method:  {method}\nCentres: {model.centers.round(4).tolist()}")
+        print(terminal.printable(f"Model:   {out}"))
+    if failures:
+        raise typer.Exit(1)
+
+
+def _check_target(out: Path) -> None:
+    """Only a model is ever replaced. No model is an image, so that spares the inputs too."""
+    from ..methods.model import Model
+
+    if os.path.lexists(out):
+        try:
+            if not out.is_file() or out.stat().st_size > _MODEL_BYTES:
+                raise ValueError
+            Model.load(out)
+        except (ValueError, OSError):
+            raise RunError(f"{out} exists and is not a gpuseg model; give -o another file name") from None
+    folder = next(parent for parent in out.absolute().parents if os.path.lexists(parent))
+    if not (folder.is_dir() and os.access(folder, os.W_OK)):
+        raise RunError(f"cannot write to {out}: {folder} is not a writable folder")

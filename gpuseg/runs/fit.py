@@ -1,0 +1,163 @@
+"""One model for a data set, from arrays or from files."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
+from copy import deepcopy
+from dataclasses import dataclass
+from itertools import chain, islice
+from typing import Any
+
+from .. import files
+from ..backends import DeviceError
+from ..methods.model import Model
+from ..methods.pooling import Pool, fit_arrays
+from .discover import discover, no_images
+from .errors import RunError
+from .job import Outcome, Task, cause_of
+from .loop import Summary, Watcher, hire
+from .stream import stream
+
+
+def fit(
+    inputs: Any,
+    method: str = "kmeans",
+    k: int | str = 2,
+    m: float = 2.0,
+    *,
+    init: Any = None,
+    max_iter: int | None = None,
+    tol: float | None = None,
+    color_space: str = "lab",
+    foreground: str = "bright",
+    roi: Any = None,
+    channel_axis: int | str | None = "auto",
+    device: str = "auto",
+    max_pixels: int = files.MAX_PIXELS,
+    cluster: str | None = None,
+) -> Model:
+    """Fit one model to all the images together, so that a label means the same in each.
+
+    Memory does not grow with their number, and their order does not matter.
+
+    Parameters
+    ----------
+    inputs : what `kmeans` takes, or any iterable of that; or files and folders, which are searched.
+    method : "threshold", "kmeans" or "fcm". The keywords that follow are that function's.
+    roi, channel_axis : for arrays only.
+    max_pixels : for files only, as in `read`.
+    cluster : for files only: "local", or the address of a Dask scheduler.
+
+    Raises
+    ------
+    ValueError : a file cannot be read, or the images differ in type or in their number of channels.
+    """
+    options = {"init": init, "max_iter": max_iter, "tol": tol}
+    pool = Pool(method, k, m, **options, color_space=color_space, foreground=foreground)
+    inputs, are_paths = _peek(inputs)
+    if not are_paths:
+        if cluster is not None:
+            raise ValueError("cluster needs files or folders, got arrays")
+        return fit_arrays(pool, inputs, roi, channel_axis, device)
+    if roi is not None or channel_axis != "auto":
+        raise ValueError("roi and channel_axis need arrays, got paths")
+    try:
+        paths = [os.fsdecode(path) for path in inputs]
+        for path, cause in gather(pool, paths, Summary("", ""), device, max_pixels, cluster):
+            raise ValueError(f"{path}: {cause}")
+    except RunError as error:
+        raise ValueError(str(error)) from None
+    return pool.fit()
+
+
+def _peek(inputs: Any) -> tuple[Any, bool]:
+    if isinstance(inputs, str | os.PathLike):
+        return [inputs], True
+    if hasattr(inputs, "shape") or not isinstance(inputs, Iterable):
+        return inputs, False
+    rest = iter(inputs)
+    head = list(islice(rest, 1))
+    are_paths = bool(head) and isinstance(head[0], str | os.PathLike)
+    return inputs if isinstance(inputs, Sequence) else chain(head, rest), are_paths
+
+
+@dataclass
+class _Pooled(Outcome):
+    pool: Pool | None = None  # the last outcome of a group carries the summary of them all
+
+
+@dataclass
+class _Summarise:
+    """The work of a fit. It writes nothing, so a group that a lost worker had begun counts once."""
+
+    blank: Pool
+    device: str
+    max_pixels: int
+
+    def __call__(self, tasks: Sequence[Task], room: int | None = None) -> list[Outcome]:
+        pool, limit = deepcopy(self.blank), min(room or self.max_pixels, self.max_pixels)
+        outcomes = [self._add(pool, task.path, limit) for task in tasks]
+        outcomes[-1].pool = pool
+        return [*outcomes]
+
+    def _add(self, pool: Pool, path: str, limit: int) -> _Pooled:
+        try:
+            picture = files.read(path, max_pixels=limit)
+        except files.NotAnImage:
+            return _Pooled("ignored")
+        except Exception as error:
+            large = isinstance(error, MemoryError | files.TooLarge) and limit < self.max_pixels
+            return _Pooled("large") if large else _Pooled("failed", cause_of(error))
+        part = deepcopy(self.blank)  # a file that fails half way leaves nothing behind
+        part.cutoff = min(part.cutoff, pool.cutoff)
+        try:
+            part.add(picture, device=self.device, name=path)
+        except DeviceError:
+            raise
+        except Exception as error:
+            return _Pooled("failed", cause_of(error))
+        _merge(pool, part)
+        return _Pooled("ok")
+
+
+def _merge(pool: Pool, part: Pool) -> None:
+    try:
+        pool.merge(part)
+    except ValueError as error:  # images of two kinds
+        raise RunError(str(error)) from None
+
+
+def gather(
+    pool: Pool,
+    paths: Sequence[str],
+    summary: Summary,
+    device: str = "auto",
+    max_pixels: int = files.MAX_PIXELS,
+    cluster: str | None = None,
+    watcher: Watcher | None = None,
+) -> Iterator[tuple[str, str]]:
+    """Add every image under `paths` to an empty pool. Yield the path and the cause of each that fails."""
+    sources, watcher = discover(paths).sources, watcher or Watcher()
+    yield from ((source.path, source.error) for source in sources if source.error)
+    readable = [source for source in sources if not source.error]
+    # Colour is sampled on the host, so only counting grey levels could use a GPU.
+    crew, choice = hire(cluster, device, max_pixels, readable, "grey")
+    summary.device, summary.device_reason = choice
+    job = _Summarise(deepcopy(pool), choice.device, max_pixels)
+    with closing(crew), closing(stream(job, readable, set(), watcher.stop, crew)) as groups:
+        watcher.begin(summary, len(readable))
+        try:
+            for finished in groups:
+                for source, outcome in finished:
+                    if part := getattr(outcome, "pool", None):
+                        _merge(pool, part)
+                    summary.segmented += outcome.status == "ok"
+                    summary.ignored += outcome.status == "ignored"
+                    if outcome.status == "failed":
+                        yield source.path, outcome.error
+                job.blank.cutoff = pool.cutoff
+                watcher.advance(sum(outcome.status != "large" for _, outcome in finished))
+        finally:
+            watcher.end()
+    if summary.ignored == len(sources):
+        raise no_images(paths)
