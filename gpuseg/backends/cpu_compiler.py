@@ -8,14 +8,20 @@ from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core import caching, event
+from numba.core import caching, codegen, compiler, event
 
 from ..rules.team import Rule
 from . import cpu_team
 from .binding import bind
 
 # Rules allocate nothing, so there are no reference counts to get in the way of vectorising.
-OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+OPTIONS: dict[str, Any] = {
+    "nogil": True,
+    "error_model": "numpy",
+    "_nrt": False,
+    "no_cfunc_wrapper": True,
+    "no_rewrites": True,
+}
 LOOSE = {"reassoc", "contract", "arcp", "nsz", "nnan"}
 
 kernel: Any = None  # what `drive` calls: set in each copy of it
@@ -34,6 +40,18 @@ class _QuickCache(caching.FunctionCache):
             return self._load_overload(sig, target_context)
 
 
+class _Unoptimised(codegen.JITCodeLibrary):
+    def _optimize_final_module(self) -> None:
+        pass
+
+
+class _Callee(compiler.Compiler):
+    """A rule ends up inlined in `drive` and is optimised there. Doing so twice only slows a first run."""
+
+    def __init__(self, typing: Any, target: Any, _library: Any, *more: Any) -> None:
+        super().__init__(typing, target, _Unoptimised(target.codegen(), "rule"), *more)
+
+
 @cache
 def _source(path: str) -> bytes:
     return Path(path).read_bytes()
@@ -48,7 +66,7 @@ def compiled(rule: Rule, constants: tuple[tuple[str, Any], ...]) -> Any:
 
     def inline(function: Rule) -> Any:
         functions.append(function)
-        return njit(function, forceinline=True, no_cpython_wrapper=True, **options)
+        return njit(function, forceinline=True, no_cpython_wrapper=True, pipeline_class=_Callee, **options)
 
     driver = bind(drive, {"kernel": rule, **cpu_team.NAMES, **dict(constants)}, inline)
 

@@ -87,8 +87,9 @@ class Tiles:
         self.rows, self.columns = layouts[:, [cells.ROWS, cells.COLUMNS]].max(0).tolist()
         self.all_flat = bool(plans[:, cells.FLAT_GROUND].all())
         self.layouts, self.plans = backend.put(layouts), backend.put(plans)
-        self.grids = backend.xp.empty((self.n, cells.LAYERS, self.rows + 2, self.columns + 2), np.float32)
-        backend.run(cells.frame, (self.n, cells.LAYERS), self.layouts, self.grids)
+        self.grids = backend.xp.full(
+            (self.n, cells.LAYERS, self.rows + 2, self.columns + 2), np.nan, np.float32
+        )
         self._by_rows(cells.summarise, pyramid.values, self.layouts, self.plans, self.grids)
 
     def _by_rows(self, kernel: Any, *args: Any) -> None:
@@ -131,7 +132,8 @@ class Tiles:
 
     def find_cuts(self, steps: int) -> None:
         cut, means, shares, tile_shares = CUTS, SPARE, SPARE + 1, SPARE + 3
-        self._by_rows(cuts.over_ground, self.layouts, self.grids)
+        for layer in (HIGH, MEAN):  # from here on, heights over the ground
+            self.grids[:, layer] -= self.grids[:, GROUND]
         self._filter(MOST, HIGH, SPARE)
         self._filter(AVERAGE, SPARE, HIGH)
         self._step(cuts.first_cuts, HIGH, cut)
@@ -142,7 +144,7 @@ class Tiles:
             self._filter(AVERAGE, shares + 1, tile_shares + 1)
             self._step(cuts.next_cuts, tile_shares, means, HIGH)
             self._filter(AVERAGE, HIGH, cut)
-            self._by_rows(cuts.onto_ground, self.layouts, self.grids, cut)
+            self.grids[:, cut] += self.grids[:, GROUND]
 
     def mark(self, band: Band, masks: Array) -> None:
         with chunks.writing(self.backend, masks) as out:

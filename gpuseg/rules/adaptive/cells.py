@@ -1,7 +1,7 @@
 """Grids of cells. A tile is a cell with its eight neighbours, so tiles overlap and leave no seams.
 
-`grids` is (n, layers, rows, columns). Each image uses as much of it as its own cell size needs, from (1, 1),
-inside a frame of NaN. Values are multiplied by the image's sign, so that the object is the higher class.
+`grids` is (n, layers, rows, columns). Each image uses as much of it as its own cell size needs, from (1, 1);
+the rest is NaN. Values are multiplied by the image's sign, so that the object is the higher class.
 """
 
 import math
@@ -23,19 +23,6 @@ BAND = 8  # grid rows in one part
 STRIP = 1024  # pixel columns summarised at once
 NAN = math.nan
 INF = math.inf
-
-
-@vectorize(lanes=128)
-def frame(task: Task, layouts: Array, grids: Array) -> None:
-    p, layer, lane = place(task)
-    grid = grids[p, layer]
-    rows, columns = index(layouts[p, ROWS]), index(layouts[p, COLUMNS])
-    for x in range(lane, columns + 2, LANES):
-        grid[0, x] = f32(NAN)
-        grid[rows + 1, x] = f32(NAN)
-    for y in range(lane, rows, LANES):
-        grid[y + 1, 0] = f32(NAN)
-        grid[y + 1, columns + 1] = f32(NAN)
 
 
 def band_of(layout: Array, part: Number) -> tuple[Number, Number]:

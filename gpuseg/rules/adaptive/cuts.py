@@ -1,14 +1,12 @@
 """Two-means in every tile, on heights over the ground; and the mask that its cuts give."""
 
-from ..team import LANES, Array, Number, Task, at, f32, index, magnitude, place, scratch, sync, vectorize
+from ..team import LANES, Array, Number, Task, at, f32, i32, index, magnitude, place, scratch, sync, vectorize
 from .cells import (
     COLUMNS,
     FAINTEST,
     FIRST_SHARE,
     GAP,
     GROUND,
-    HIGH,
-    MEAN,
     NOISE,
     OFFSET,
     QUANTUM,
@@ -49,18 +47,6 @@ def floor_at(plan: Array, above: Array, here: Array, below: Array, x: Number) ->
 
 
 @vectorize(lanes=64)
-def over_ground(task: Task, layouts: Array, grids: Array) -> None:
-    """Make HIGH and MEAN heights over the ground."""
-    p, part, lane = place(task)
-    first, last = band_of(layouts[p], part)
-    for y in range(first, last):
-        ground, high, mean = grids[p, GROUND, y], grids[p, HIGH, y], grids[p, MEAN, y]
-        for x in range(lane + 1, index(layouts[p, COLUMNS]) + 1, LANES):
-            high[at(x)] -= ground[at(x)]
-            mean[at(x)] -= ground[at(x)]
-
-
-@vectorize(lanes=64)
 def first_cuts(task: Task, layouts: Array, plans: Array, grids: Array, peaks: int, cuts: int) -> None:
     """Start part of the way up to each tile's peak."""
     p, part, lane = place(task)
@@ -97,16 +83,6 @@ def next_cuts(
             out[at(x)] = (lower + plan[OFFSET]) * f32(0.5) + height
 
 
-@vectorize(lanes=64)
-def onto_ground(task: Task, layouts: Array, grids: Array, cuts: int) -> None:
-    p, part, lane = place(task)
-    first, last = band_of(layouts[p], part)
-    for y in range(first, last):
-        ground, out = grids[p, GROUND, y], grids[p, cuts, y]
-        for x in range(lane + 1, index(layouts[p, COLUMNS]) + 1, LANES):
-            out[at(x)] += ground[at(x)]
-
-
 @vectorize(lanes=256)
 def mark(
     task: Task,
@@ -134,6 +110,10 @@ def mark(
     strips = (width + STRIP - 1) // STRIP
     left = part % strips * STRIP
     count = min(STRIP, width - left)
+    nearer, shares = scratch(i32, STRIP), scratch(f32, STRIP)
+    for s in range(lane, count, LANES):
+        x, _, across = between_cells(left + s, scale, columns)
+        nearer[s], shares[s] = i32(x), across
     held = index(-1)
     for line in range(part // strips * LINES, min(part // strips * LINES + LINES, index(mask.shape[1]))):
         y, next_y, down = between_cells(first + line, scale, index(layout[ROWS]))
@@ -142,9 +122,9 @@ def mark(
             for fresh in range(1 if held > 0 else 0, 2):
                 cells = grid[y if fresh == 0 else next_y]
                 for s in range(lane, count, LANES):
-                    x, next_x, across = between_cells(left + s, scale, columns)
+                    cut = cells[at(nearer[s])]
                     uppers[s] = lowers[s]
-                    lowers[s] = blend(cells[at(x)], cells[at(next_x)], across)
+                    lowers[s] = blend(cut, cells[at(nearer[s] + i32(shares[s] > 0))], shares[s])
             held = y
             sync()
         out = mask[p, line]

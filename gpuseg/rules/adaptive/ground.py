@@ -39,6 +39,7 @@ from .cells import (
     greater,
     lesser,
 )
+from .plane import known
 
 SAMPLES = 4096
 LOWER, UPPER = 0.08, 0.35  # two quantiles of the background about one standard deviation apart
@@ -166,6 +167,7 @@ def climb(
     """Walk the opened grid in four directions, and note how high each walk stands on abrupt steps.
 
     Light changes gradually, and so adds nothing. `flat` is `grids` with rows of `pitch` cells run together.
+    Where a walk stands on nothing, its layer stays NaN.
     """
     p, part, lane = place(task)
     plan = plans[p]
@@ -178,7 +180,6 @@ def climb(
     spot = max(f32(SPOT_GAPS) * plan[GAP], f32(SPOT_NOISES) * plan[NOISE]) + plan[OFFSET]
     for line in range((part >> 2) * LINES + lane, min((part >> 2) * LINES + LINES, lines), LANES):
         origin = pitch + 1 + line * (pitch if way < 2 else 1) - (way & 1) * (length - 1) * stride
-        out[at(origin)] = f32(0)
         height, base, top = f32(0), f32(0), f32(0)
         entered = index(0)
         for x in range(1, length):
@@ -201,7 +202,7 @@ def climb(
                     height = f32(0)
                     for back in range(entered, x):
                         out[at(origin + back * stride)] = f32(0)
-            out[at(i)] = height
+                out[at(i)] = height
 
 
 @vectorize(lanes=64)
@@ -214,8 +215,8 @@ def agree(task: Task, layouts: Array, plans: Array, grids: Array, heights: int) 
         a, b = grids[p, heights, y], grids[p, heights + 1, y]
         c, d = grids[p, heights + 2, y], grids[p, heights + 3, y]
         for x in range(lane + 1, index(layouts[p, COLUMNS]) + 1, LANES):
-            lows = max(min(a[at(x)], b[at(x)]), min(c[at(x)], d[at(x)]))
-            second = min(lows, min(max(a[at(x)], b[at(x)]), max(c[at(x)], d[at(x)])))
+            east, west, south, north = known(a[at(x)]), known(b[at(x)]), known(c[at(x)]), known(d[at(x)])
+            second = min(max(min(east, west), min(south, north)), min(max(east, west), max(south, north)))
             a[at(x)] = second if second > tall else f32(0)
 
 
