@@ -22,9 +22,11 @@ _EXTRAS = list({name: None for method in METHODS.values() for name in method.ext
 if TYPE_CHECKING:
     MethodName = str
     Extra = str
+    Decoder = str
 else:
     MethodName = StrEnum("MethodName", list(METHODS))
     Extra = StrEnum("Extra", _EXTRAS)
+    Decoder = StrEnum("Decoder", ["cpu", "gpu"])
 
 
 def _option(panel: str, help: str, *names: str, **more: Any) -> Any:
@@ -105,6 +107,12 @@ def segment(
         _option("Machine", "auto, cpu, cuda or cuda:N. Default: auto, whichever is quicker.", metavar="NAME"),
     ] = "auto",
     cluster: Cluster = None,
+    decoder: Annotated[
+        Decoder | None,
+        _option(
+            "Machine", "For JPEG: cpu, or gpu, whose pixels differ a little. Default: cpu.", metavar="NAME"
+        ),
+    ] = None,
     max_pixels: Annotated[
         int | None, _option("Machine", "Change the limit on the pixels of one file.", metavar="N", min=1)
     ] = None,
@@ -137,6 +145,10 @@ def segment(
     job = (SegmentJob if model is None else ModelJob)(
         out=out, method=name, settings=settings, device=device, max_pixels=max_pixels or MAX_PIXELS
     )
+    if decoder == "gpu":
+        from ..runs.gpu_decoding import decoding_on_gpu
+
+        job = decoding_on_gpu(job)
     run_and_report(job, inputs, overwrite=overwrite, as_json=as_json, quiet=quiet, cluster=cluster)
 
 

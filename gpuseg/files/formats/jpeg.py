@@ -20,7 +20,8 @@ class _Header(JpegImagePlugin.JpegImageFile):
         return Image.Exif()
 
 
-def read(source: Source) -> Picture:
+def checked_header(source: Source) -> tuple[JpegImagePlugin.JpegImageFile, int]:
+    """The header of a file that may be decoded, and where its first scan starts."""
     data = source.data()
     stream = io.BytesIO(data)
     header = _Header(stream)
@@ -28,13 +29,24 @@ def read(source: Source) -> Picture:
     scan = stream.tell()  # past any thumbnail, which has an end mark of its own
     if data.rfind(_END, scan) < 0:
         raise truncated("the JPEG has no end mark")
+    return header, scan
+
+
+def lengthened(data: bytes, scan: int) -> bytes:
+    """The file with more bytes before its end mark."""
+    return data[: data.find(_END, scan)] + b"\x5a" * 64 + _END
+
+
+def read(source: Source) -> Picture:
+    header, scan = checked_header(source)
+    data = source.data()
     space = "CMYK" if header.mode == "CMYK" else None
     samples = one_frame(imagecodecs.jpeg8_decode(data, outcolorspace=space))
 
     # A scan that stops early is completed in mid-grey, without an error. If the last pixel is that grey,
     # offer the decoder more bytes: a whole scan has no use for them.
     if space or samples[0, -1, -1].tolist() in ([128], [128, 128, 128]):
-        longer = data[: data.find(_END, scan)] + b"\x5a" * 64 + _END
+        longer = lengthened(data, scan)
         if not np.array_equal(samples, one_frame(imagecodecs.jpeg8_decode(longer, outcolorspace=space))):
             raise truncated("the JPEG's data ends before its picture does")
     if space:

@@ -1,0 +1,66 @@
+"""From a folder of JPEG files to a folder of masks with `--decoder gpu`, beside an OpenCV script."""
+
+import tempfile
+from collections.abc import Iterator, Sequence
+from functools import cache, partial
+from pathlib import Path
+
+import cv2
+
+from gpuseg.runs.errors import RunError
+from gpuseg.runs.gpu_decoding import decoding_on_gpu
+from gpuseg.runs.loop import run
+from gpuseg.runs.methods import resolve
+from gpuseg.runs.segment import SegmentJob
+
+from . import inputs
+from .harness import Bench, Row
+
+
+def rows(bench: Bench, root: Path, count: int, side: int) -> Iterator[Row]:
+    @cache
+    def folder() -> Path:
+        made = Path(tempfile.mkdtemp(dir=root))
+        cycle = [cv2.imencode(".jpg", rgb[..., ::-1])[1] for rgb in inputs.colour(inputs.CYCLE, side)]
+        for i in range(count):
+            cycle[i % len(cycle)].tofile(made / f"{i}.jpg")
+        return made
+
+    def segment(on_gpu: bool) -> None:
+        method, settings = resolve("threshold", {}, [])
+        job = SegmentJob(
+            out=Path(tempfile.mkdtemp(dir=root)), method=method, settings=settings | {"save": []}
+        )
+        summary = run(decoding_on_gpu(job) if on_gpu else job, [str(folder())])
+        if summary.failed:
+            raise RunError(f"{summary.failed} inputs failed: {summary.first_failures[0]}")
+
+    def script() -> None:
+        cv2.setNumThreads(1)
+        out = tempfile.mkdtemp(dir=root)
+
+        def one(path: Path) -> None:
+            grey = cv2.imread(str(path), cv2.IMREAD_GRAYSCALE)
+            cv2.imwrite(f"{out}/{path.stem}.png", cv2.threshold(grey, 0, 255, cv2.THRESH_OTSU)[1])
+
+        bench.each(one, sorted(folder().iterdir()))
+
+    rate = partial(bench.rate, count * side**2)
+    name, ours = f"JPEG files to masks, {count} x {side}²", cache(partial(rate, partial(segment, True)))
+    yield Row(name, ours, f"OpenCV read, Otsu, write; {bench.threads} threads", partial(rate, script), 4)
+    yield Row(name, ours, "gpuseg --decoder cpu", partial(rate, partial(segment, False)))
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    bench = Bench(__doc__, argv)
+    sizes = bench.size(4096, 512), bench.size(512, 2048)
+    peers = "opencv-python-headless", "nvidia-nvimgcodec-cu12", "nvidia-nvimgcodec-cu13"
+    with tempfile.TemporaryDirectory() as root:
+        try:
+            bench.report([row for size in sizes for row in rows(bench, Path(root), *size)], peers)
+        except RunError as error:
+            raise SystemExit(str(error)) from None
+
+
+if __name__ == "__main__":
+    main()
