@@ -148,7 +148,7 @@ def segment(
     if decoder == "gpu":
         from ..runs.gpu_decoding import decoding_on_gpu
 
-        job = decoding_on_gpu(job)
+        job = decoding_on_gpu(job, here=cluster in (None, "local"))
     run_and_report(job, inputs, overwrite=overwrite, as_json=as_json, quiet=quiet, cluster=cluster)
 
 

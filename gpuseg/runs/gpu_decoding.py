@@ -40,18 +40,19 @@ class GpuDecodingModelJob(GpuDecodingJob, ModelJob):
     pass
 
 
-def decoding_on_gpu(job: SegmentJob) -> SegmentJob:
-    """The same job with the GPU's decoder, which is tried before anything is written."""
+def decoding_on_gpu(job: SegmentJob, *, here: bool = True) -> SegmentJob:
+    """The same job with the GPU's decoder. If it runs `here`, that is tried before anything is written."""
     if job.device == "cpu":
         raise RunError("--decoder gpu does not go with --device cpu")
     device = "cuda" if job.device == "auto" else job.device
     try:
-        with _reader(device):
-            pass
+        if here:
+            with _reader(device):
+                pass
     except (DeviceError, ValueError) as error:
         raise RunError(str(error)) from error
     kind = GpuDecodingModelJob if isinstance(job, ModelJob) else GpuDecodingJob
-    return kind(**vars(job) | {"device": device, "settings": job.settings | {"decoder": "gpu"}})
+    return replace(kind(**vars(job)), device=device, settings=job.settings | {"decoder": "gpu"})
 
 
 def _reader(device: str) -> AbstractContextManager[Any]:
