@@ -13,7 +13,7 @@ HEIGHT = 220
 results = [
     gpuseg.adaptive_kmeans(data.coins()).overlay(),
     gpuseg.adaptive_kmeans(data.page()[:, :240]).overlay(),
-    gpuseg.subject(data.coffee()).overlay(),
+    gpuseg.adaptive_kmeans(data.immunohistochemistry()).overlay(),
     gpuseg.kmeans(data.astronaut(), k=7).quantized(),
 ]
 tiles = [Image.fromarray(each).resize((each.shape[1] * HEIGHT // len(each), HEIGHT)) for each in results]
