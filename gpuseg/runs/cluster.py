@@ -37,6 +37,8 @@ class Order(NamedTuple):
 class Cluster(Crew):
     def __init__(self, address: str, order: Order) -> None:
         super().__init__()
+        if address != "local" and ":" not in address:  # Dask would take a slip of the pen for a host
+            raise RunError(f"--cluster takes local, or an address such as tcp://HOST:8786; got {address!r}")
         try:
             import distributed
         except ImportError:

@@ -17,10 +17,11 @@ from .discover import Source
 from .errors import Stopped
 from .job import Outcome, Task
 
-_WINDOW = 0.2  # seconds over which the threads are judged
+_WINDOW = 0.1  # seconds over which the threads are judged
 _BUSY = 0.8  # threads that keep this share of their cores busy are left to it
-_WORTH = 1.5  # seconds that must be left for processes to repay their start
+_WORTH = 1.0  # seconds that must be left for processes to repay their start
 _QUICK = 0.05  # CPU seconds; a file that takes longer spends them outside the GIL
+_TINY = 5e-4  # and files quicker than this cost more in passing the GIL round than threads gain
 _MOST_PROCESSES = 16  # about as many as one process can keep the books for
 
 
@@ -58,6 +59,7 @@ class Crew:
         self._idle: list[_Process] = []
         self._all: list[_Process] = []
         self._lock = threading.Lock()
+        self._turn, self._in_turn = threading.Lock(), False
         self._closed = False
         self._since: tuple[float, float, int] | None = None
 
@@ -73,15 +75,19 @@ class Crew:
 
     def note(self, job: Work, left: int) -> None:
         """Hear how many files are left, and decide whether processes would finish them sooner."""
-        if self._wanted or self.cores == 1 or job.device != "cpu":  # a GPU is best fed from one context
-            return
         now = time.perf_counter(), time.process_time(), left
         self._since = self._since or now
         wall, busy, done = now[0] - self._since[0], now[1] - self._since[1], self._since[2] - left
-        if wall >= _WINDOW and done >= self.cores:
-            self._since = now
-            if busy < _BUSY * wall * self.cores and busy < _QUICK * done and left * wall > _WORTH * done:
-                self._wanted = min(self.cores, _MOST_PROCESSES)
+        if wall < _WINDOW or done < self.cores or self.cores == 1:
+            return
+        self._since = now
+        # Under half a core is a wait for the disk, which threads share well.
+        held_back = wall / 2 < busy < _BUSY * wall * self.cores and busy < _QUICK * done
+        self._in_turn = held_back and busy < _TINY * done and busy < 2 * wall
+        # A GPU is best fed from one context.
+        if held_back and left * wall > _WORTH * done and job.device == "cpu":
+            # On a small machine, keeping the books leaves this process time for a share of the files.
+            self._wanted = min(self.cores - (self.cores <= 4), _MOST_PROCESSES)
 
     def call(self, job: Work, tasks: list[Task], room: int | None, crowded: bool) -> list[Outcome]:
         if crowded and (process := self._take()):
@@ -94,9 +100,10 @@ class Crew:
                 if isinstance(answer, Exception):
                     raise answer
                 return answer
-        if self._closed:
-            raise Stopped
-        return perform(job, tasks, room, crowded)
+        with self._turn if self._in_turn else nullcontext():
+            if self._closed:
+                raise Stopped
+            return perform(job, tasks, room, crowded)
 
     def _take(self) -> "_Process | None":
         with self._lock:

@@ -1,0 +1,128 @@
+"""Files to masks: the whole run beside its codecs alone, and beside an OpenCV script on as many threads.
+
+The row "memory" writes 100,000 files, and so runs only when a pattern is given that matches it.
+"""
+
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cache, partial
+from itertools import count
+from pathlib import Path
+
+import numpy as np
+
+from gpuseg import files
+from gpuseg.runs.loop import run
+from gpuseg.runs.methods import resolve
+from gpuseg.runs.segment import SegmentJob
+
+from . import inputs
+from .harness import Bench, Row
+
+KINDS = {
+    "grey PNG": (inputs.grey, ".png", 1024, 1024),
+    "colour JPEG": (inputs.colour, ".jpg", 1024, 1024),
+    "thumbnail PNG": (inputs.grey, ".png", 20_000, 64),
+}
+
+
+@cache
+def folder(root: Path, kind: str, number: int, side: int) -> list[Path]:
+    make, suffix = KINDS[kind][:2]
+    home = Path(tempfile.mkdtemp(dir=root))
+    paths = [home / f"{i:06}{suffix}" for i in range(number)]
+    for path, image in zip(paths, make(inputs.CYCLE, side), strict=False):
+        files.write_picture(path, image)
+    for i in range(inputs.CYCLE, number):
+        shutil.copyfile(paths[i % inputs.CYCLE], paths[i])
+    return paths
+
+
+def ours(bench: Bench, paths: list[Path], out: Path) -> None:
+    method, settings = resolve("threshold", {}, [])
+    job = SegmentJob(out=out, method=method, settings=settings | {"save": []})
+    assert run(job, [str(paths[0].parent)]).segmented == len(paths)
+
+
+@cache
+def known_mask(path: Path) -> np.ndarray:
+    import gpuseg
+
+    return gpuseg.threshold(files.read(path)).mask
+
+
+def codecs(bench: Bench, paths: list[Path], out: Path) -> None:
+    masks = [known_mask(path) for path in paths[: inputs.CYCLE]]
+
+    def one(i: int) -> None:
+        files.read(paths[i])
+        files.write_mask(f"{out}/{i}.png", masks[i % inputs.CYCLE])
+
+    bench.each(one, range(len(paths)))
+
+
+def opencv(bench: Bench, paths: list[Path], out: Path) -> None:
+    import cv2
+
+    def one(path: Path) -> None:
+        image = cv2.imread(str(path), cv2.IMREAD_GRAYSCALE)
+        cv2.imwrite(f"{out}/{path.stem}.png", cv2.threshold(image, 0, 255, cv2.THRESH_OTSU)[1])
+
+    cv2.setNumThreads(1)
+    bench.each(one, paths)
+
+
+def peak_memory(paths: list[Path], out: Path) -> str:
+    import psutil
+
+    call = ["segment", str(paths[0].parent), "-o", str(out), "--method", "threshold", "-q"]
+    process, own, total = (
+        psutil.Popen([sys.executable, "-m", "gpuseg", *call], stdout=subprocess.DEVNULL),
+        0,
+        0,
+    )
+    while process.poll() is None:
+        with suppress(psutil.Error):
+            sizes = [each.memory_info().rss for each in (process, *process.children())]
+            own, total = max(own, sizes[0]), max(total, sum(sizes))
+        time.sleep(0.02)
+    return f"{len(paths):,} files: {own / 1e6:.0f} MB, {total / 1e6:.0f} MB with worker processes"
+
+
+def rows(bench: Bench, root: Path) -> Iterator[Row]:
+    @cache
+    def rate(way: Callable[..., None], kind: str, number: int, side: int) -> float:
+        paths, turn = folder(root, kind, number, side), count()
+        with tempfile.TemporaryDirectory(dir=root) as scratch:
+
+            def call() -> None:
+                (out := Path(scratch, str(next(turn)))).mkdir()
+                way(bench, paths, out)
+
+            return bench.rate(number * side * side, call)
+
+    for kind, (_, _, *full) in KINDS.items():
+        number, side = bench.size(*full)
+        name = f"Threshold, {number:,} x {side}² {kind} files"
+        mine, floor, peer = (partial(rate, way, kind, number, side) for way in (ours, codecs, opencv))
+        yield Row(name, mine, "decoding and encoding alone", floor, 0.85)
+        yield Row(name, mine, "OpenCV read, Otsu, write", peer, 1.2)
+    if bench.options.rows.pattern:
+        few, many = bench.size(1000, 64), bench.size(100_000, 64)
+
+        def note() -> str:
+            folders = (folder(root, "thumbnail PNG", *size) for size in (few, many))
+            return "; ".join(peak_memory(paths, root / f"out{i}") for i, paths in enumerate(folders))
+
+        yield Row("Peak resident memory, thumbnails", partial(rate, ours, "thumbnail PNG", *many), note=note)
+
+
+if __name__ == "__main__":
+    bench = Bench(__doc__)
+    with tempfile.TemporaryDirectory() as root:
+        bench.report(rows(bench, Path(root)), ["opencv-python-headless", "imagecodecs"])
