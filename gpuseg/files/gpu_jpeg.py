@@ -133,7 +133,7 @@ def _open(path: str, max_pixels: int) -> _File | None:
     """A grey or YCbCr JPEG that passes the CPU reader's checks."""
     try:
         with open(os.fspath(path), "rb", buffering=0) as file:
-            source = Source(file, max_pixels, False)
+            source = Source(path, file, max_pixels, False)
             if (kind := identify(source.head)) is None or kind.module != "jpeg":
                 return None
             header, scan = jpeg.checked_header(source)

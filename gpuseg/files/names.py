@@ -4,7 +4,7 @@ import os
 
 from .formats import FORMATS, SNIFF_BYTES, UNREAD, identify
 
-SUFFIXES = tuple(suffix for each in FORMATS for suffix in each.suffixes.split())
+SUFFIXES = (*(suffix for each in FORMATS for suffix in each.suffixes.split()), ".zarr")
 TEMPORARY_SUFFIX = ".gpuseg-tmp"
 
 _PICTURES = (*SUFFIXES, *UNREAD)

@@ -8,7 +8,7 @@ import numpy as np
 from ..picture import Picture
 
 # For each EXIF orientation: whether to swap rows and columns, then the step along each.
-_TURNS = {
+TURNS = {
     2: (False, 1, -1),
     3: (False, -1, -1),
     4: (False, -1, 1),
@@ -55,9 +55,9 @@ def one_frame(image: np.ndarray) -> np.ndarray:
 
 def upright(samples: np.ndarray, orientation: int) -> np.ndarray:
     """A view of (N, H, W, C) turned as an EXIF orientation asks."""
-    if orientation not in _TURNS:
+    if orientation not in TURNS:
         return samples
-    swap, down, across = _TURNS[orientation]
+    swap, down, across = TURNS[orientation]
     return (samples.swapaxes(1, 2) if swap else samples)[:, ::down, ::across]
 
 

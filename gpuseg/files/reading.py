@@ -1,6 +1,5 @@
 """Open a file, hand it to its format's module, and turn whatever goes wrong into a one-line cause."""
 
-import errno
 import logging
 import os
 import re
@@ -11,15 +10,16 @@ from importlib import import_module
 import numpy as np
 
 from ..picture import Picture
+from .folders import is_zarr
 from .formats import CAMERA_RAW, FORMATS, SNIFF_BYTES, UNREAD, identify
-from .source import MAX_PIXELS, ReadError, Source
+from .source import MAX_PIXELS, Lazy, ReadError, Source, explained
 
 # Without a handler, Python prints these libraries' remarks on harmless oddities to stderr.
 for _library in ("imagecodecs", "tifffile"):
     logging.getLogger(_library).addHandler(logging.NullHandler())
 
 
-def read(path: str | os.PathLike[str], *, max_pixels: int = MAX_PIXELS) -> Picture:
+def read(path: str | os.PathLike[str], *, max_pixels: int = MAX_PIXELS, lazy: Lazy = False) -> Picture:
     """Read an image file as a viewer shows it: upright, and higher where it is brighter.
 
     The format is told from the content. Samples keep their depth; pages, frames, Z and T make a stack.
@@ -27,15 +27,18 @@ def read(path: str | os.PathLike[str], *, max_pixels: int = MAX_PIXELS) -> Pictu
     Parameters
     ----------
     path : a PNG, JPEG, TIFF, DICOM, Netpbm, BMP, GIF, WebP, JPEG 2000, JPEG XL, AVIF, HEIC, Photoshop,
-        TGA, PCX, QOI, Sun raster or .npy file.
+        TGA, PCX, QOI, Sun raster or .npy file, or a Zarr folder.
     max_pixels : a file whose header claims more pixels, over all its frames, is refused undecoded.
+    lazy : True leaves a TIFF, .npy or Zarr picture in its file, and "auto" does so once it is large. Methods
+        then read it a band at a time and return a `Banded`; `files.parts` takes a stack apart for them.
+        Unless `max_pixels` is lowered, it then limits a row of tiles, and the file may have 10**12 pixels.
 
     Raises
     ------
     ReadError : (a ValueError) the file is empty, truncated, damaged, too large or not an image.
     OSError : the system could not open or read it.
     """
-    return _read(path, max_pixels, indices=False)
+    return _read(path, max_pixels, indices=False, lazy=lazy)
 
 
 def read_indices(path: str | os.PathLike[str], *, max_pixels: int = MAX_PIXELS) -> np.ndarray:
@@ -49,11 +52,20 @@ def read_indices(path: str | os.PathLike[str], *, max_pixels: int = MAX_PIXELS) 
     return picture.pixels
 
 
-def _read(path: str | os.PathLike[str], max_pixels: int, indices: bool) -> Picture:
+def _read(path: str | os.PathLike[str], max_pixels: int, indices: bool, lazy: Lazy = False) -> Picture:
     if not max_pixels >= 1:
         raise ValueError(f"max_pixels must be at least 1, got {max_pixels}")
-    with open(os.fspath(path), "rb", buffering=0) as file:
-        source = Source(file, max_pixels, indices)
+    if lazy not in (False, True, "auto"):
+        raise ValueError(f"lazy must be False, True or 'auto', got {lazy!r}")
+    try:
+        file = open(os.fspath(path), "rb", buffering=0)  # noqa: SIM115
+    except (IsADirectoryError, PermissionError):  # the latter is what Windows says of a folder
+        if not is_zarr(path):
+            raise
+        with explained("Zarr"):
+            return _reader("zarr")(Source(path, None, max_pixels, indices, lazy))
+    with file:
+        source = Source(path, file, max_pixels, indices, lazy)
         kind = identify(source.head)
         if source.head and (kind is None or not kind.telling or kind.name == "TIFF"):
             name = os.fsdecode(path).lower()
@@ -64,16 +76,8 @@ def _read(path: str | os.PathLike[str], max_pixels: int, indices: bool) -> Pictu
         if kind is None:
             raise ReadError(_what_it_is(source.head[:SNIFF_BYTES]))
         reader = _reader(kind.module)
-        try:
+        with explained(kind.name):
             return reader(source)
-        except (ReadError, MemoryError):
-            raise
-        except Exception as error:  # decoders raise every type there is on bad bytes
-            # Pillow's own OSErrors have no errno, and EINVAL is a seek to a damaged offset.
-            if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
-                raise
-            detail = " ".join(str(error).split())[:200] or type(error).__name__
-            raise ReadError(f"truncated or damaged {kind.name} file: {detail}") from error
 
 
 @cache

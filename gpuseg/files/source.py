@@ -1,10 +1,16 @@
 """An open file on its way to a decoder, and the ways in which it can be refused."""
 
+import errno
 import io
 import os
-from typing import IO
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO, Any, Literal
+
+from .folders import size_of
 
 MAX_PIXELS = 1_000_000_000
+Lazy = bool | Literal["auto"]
 
 _HEAD_BYTES = 1 << 16  # a thumbnail arrives whole, in one system call
 _HARMLESS_PIXELS = 1 << 24  # a false claim of this size costs little to find out
@@ -26,18 +32,43 @@ def truncated(detail: str) -> ReadError:
     return ReadError(f"truncated file: {detail}")
 
 
+@contextmanager
+def explained(name: str) -> Iterator[None]:
+    """Turn whatever a decoder of the format `name` raises into a one-line cause."""
+    try:
+        yield
+    except (ReadError, MemoryError):
+        raise
+    except Exception as error:  # decoders raise every type there is on bad bytes
+        # Pillow's own OSErrors have no errno, and EINVAL is a seek to a damaged offset.
+        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
+            raise
+        detail = " ".join(str(error).split())[:200] or type(error).__name__
+        raise ReadError(f"truncated or damaged {name} file: {detail}") from error
+
+
 class Source:
     """A file, and what the caller asked of it.
 
     `indices` asks for stored values: palette indices rather than colours, and no inversion or rescaling.
+    A Zarr folder has no `file`.
     """
 
-    def __init__(self, file: io.FileIO, max_pixels: int, indices: bool) -> None:
-        self._file: IO[bytes] = file
+    def __init__(
+        self, name: Any, file: io.FileIO | None, max_pixels: int, indices: bool, lazy: Lazy = False
+    ) -> None:
+        self._file: Any = file
+        self._name = name
+        self.lazy = lazy
         self.max_pixels = max_pixels
         self.indices = indices
-        self.size = os.fstat(file.fileno()).st_size
-        self.head = file.read(_HEAD_BYTES)
+        self.size = os.fstat(file.fileno()).st_size if file else size_of(name)
+        self.head = file.read(_HEAD_BYTES) if file else b""
+
+    @property
+    def path(self) -> str:
+        """For reading on later, from any working directory."""
+        return os.path.realpath(os.fsdecode(self._name))
 
     def data(self) -> bytes:
         """The whole file, for codecs that decode from memory."""
@@ -56,7 +87,14 @@ class Source:
         return self._file
 
     def admit(
-        self, height: int, width: int, frames: int = 1, channels: int = 1, *, per_byte: float | None = None
+        self,
+        height: int,
+        width: int,
+        frames: int = 1,
+        channels: int = 1,
+        *,
+        per_byte: float | None = None,
+        limit: int | None = None,
     ) -> None:
         """Check what a header claims, before any memory is spent on it.
 
@@ -66,10 +104,10 @@ class Source:
         if min(height, width, frames, channels) < 1:
             raise ReadError(f"empty image: its header says {width} x {height} pixels")
         count = height * width * frames * ((channels + 3) // 4)
-        if count > self.max_pixels:
+        if count > (limit := limit or self.max_pixels):
             claim = " x ".join(map(str, [width, height, *(n for n in (frames, channels) if n > 1)]))
             raise TooLarge(
-                f"too large: {claim} is {count:,} pixels, over the limit of {self.max_pixels:,};"
+                f"too large: {claim} is {count:,} pixels, over the limit of {limit:,};"
                 " raise it with --max-pixels (max_pixels= in Python)"
             )
         if per_byte and height * width > max(_HARMLESS_PIXELS, self.size * per_byte):

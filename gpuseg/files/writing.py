@@ -3,6 +3,7 @@
 import io
 import itertools
 import os
+import shutil
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -12,6 +13,7 @@ from typing import Any
 import imagecodecs
 import numpy as np
 
+from .folders import is_zarr
 from .names import TEMPORARY_SUFFIX, is_temporary
 
 _JPEG_QUALITY = 90
@@ -45,11 +47,8 @@ def write_labels(path: str | os.PathLike[str], labels: np.ndarray, k: int) -> No
         wide = labels.astype(np.uint16, copy=False)
         return _write_bytes(path, _png(wide)) if wide.ndim == 2 else _write_tiff(path, wide, photometric=1)
     labels = np.ascontiguousarray(labels, np.uint8)
-    ramp = np.minimum(np.arange(256) * 255 // max(k - 1, 1), 255).astype(np.uint8)
     if labels.ndim > 2:
-        return _write_tiff(
-            path, labels, photometric="palette", colormap=np.tile(ramp * np.uint16(257), (3, 1))
-        )
+        return _write_tiff(path, labels, **label_tags(k))
     from PIL.PngImagePlugin import putchunk
 
     # An indexed PNG is a grey one with another colour type and a palette. Pillow's encoder takes 3x as long.
@@ -57,9 +56,30 @@ def write_labels(path: str | os.PathLike[str], labels: np.ndarray, k: int) -> No
     indexed = io.BytesIO()
     indexed.write(grey[:8])
     putchunk(indexed, b"IHDR", grey[16:25], b"\x03", grey[26:29])
-    putchunk(indexed, b"PLTE", ramp[:k].repeat(3).tobytes())
+    putchunk(indexed, b"PLTE", _ramp(k)[:k].repeat(3).tobytes())
     indexed.write(grey[33:])
     _write_bytes(path, indexed.getvalue())
+
+
+def label_tags(k: int) -> dict[str, Any]:
+    """The palette of a TIFF of labels."""
+    return {"photometric": "palette", "colormap": np.tile(_ramp(k) * np.uint16(257), (3, 1))}
+
+
+def _ramp(k: int) -> np.ndarray:
+    return np.minimum(np.arange(256) * 255 // max(k - 1, 1), 255).astype(np.uint8)
+
+
+def remove(path: str | os.PathLike[str]) -> None:
+    """Delete an output, if there is one: a file, or a Zarr folder. Any other folder stays."""
+    folder, name = os.path.split(path)
+    if os.path.isfile(path) or (os.path.islink(path) and is_zarr(path)):
+        os.unlink(path)
+    elif is_temporary(name):
+        shutil.rmtree(path, ignore_errors=True)
+    elif is_zarr(path):  # renamed first, so that a kill leaves no half of it under its own name
+        os.rename(path, aside := _temporary(folder, name))
+        shutil.rmtree(aside)
 
 
 def write_picture(path: str | os.PathLike[str], pixels: np.ndarray, channel_axis: int | None = None) -> None:
@@ -122,21 +142,27 @@ def _write_bytes(path: str | os.PathLike[str], data: bytes) -> None:
             rest = rest[file.write(rest) :]
 
 
+def _temporary(folder: str, name: str) -> str:
+    # Of the real name only the suffix is kept, since the name may be as long as the system allows.
+    suffix = os.path.splitext(name)[1][:8]
+    return os.path.join(folder, f".{_TOKEN}-{os.getpid()}-{next(_COUNT)}{suffix}{TEMPORARY_SUFFIX}")
+
+
 @contextmanager
 def _replacing(path: str) -> Iterator[str]:
     folder, name = os.path.split(path)
     if is_temporary(name):  # the caller's own `atomic` will rename it
         yield path
         return
-    # Of the real name only the suffix is kept, since the name may be as long as the system allows.
-    suffix = os.path.splitext(name)[1][:8]
-    temporary = os.path.join(folder, f".{_TOKEN}-{os.getpid()}-{next(_COUNT)}{suffix}{TEMPORARY_SUFFIX}")
+    temporary = _temporary(folder, name)
     try:
         yield temporary
+        if name.endswith(".zarr"):  # a rename does not replace a folder
+            remove(path)
         os.replace(temporary, path)
     except BaseException as error:
         with suppress(OSError):
-            os.unlink(temporary)
+            remove(temporary)
         if isinstance(error, OSError) and error.errno and error.filename in (None, temporary):
             error.filename = path  # the name that the user knows
         raise

@@ -43,7 +43,9 @@ def as_stored(picture: Any) -> Any:
     """A picture that was saved as RGB and read as grey, as RGB again."""
     if not (isinstance(picture, Picture) and picture.saved_as_rgb):
         return picture
-    pixels = np.broadcast_to(picture.pixels[..., None], (*picture.shape, 3))
+    grey: Any = picture.pixels
+    on_demand = hasattr(grey, "as_rgb")
+    pixels = grey.as_rgb() if on_demand else np.broadcast_to(grey[..., None], (*picture.shape, 3))
     return replace(picture, pixels=pixels, channel_axis=-1, saved_as_rgb=False)
 
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import PurePath
 
 from .. import files
+from ..files.folders import ZARR_MARKS, is_zarr, statuses
 from .errors import RunError
 from .layout import output_folders
 
@@ -52,12 +53,14 @@ def discover(paths: Sequence[str]) -> Inputs:
     for path in paths:
         if not os.path.lexists(path):
             raise RunError(f"{path}: no such file or folder")
-        if os.path.isdir(path):
+        if os.path.isdir(path) and not is_zarr(path):
             real = os.path.realpath(path)
             folders.append(os.path.join(real, ""))
             for source in _walk(path, real):
                 found.setdefault(source.key, source)
         else:
+            if os.path.isdir(path):  # "a.zarr/" and "." have no last name
+                path = os.path.abspath(path) if PurePath(path).name in ("", "..") else str(PurePath(path))
             real = os.path.realpath(os.path.dirname(path))
             source = _source(path, os.path.join(real, os.path.basename(path)))
             found.setdefault(source.key, source)
@@ -98,6 +101,9 @@ def _walk(root: str, real: str) -> Iterator[Source]:
         except OSError as error:
             yield Source(folder, key, _STAMP.pack(0, 0, 0), f"cannot list this folder: {error.strerror}")
             continue
+        if not ZARR_MARKS.isdisjoint(names):
+            yield _source(folder, key)
+            continue
         for name in names:
             path = os.path.join(folder, name)
             if files.is_candidate(path):
@@ -116,6 +122,12 @@ def _walk(root: str, real: str) -> Iterator[Source]:
 def _source(path: str, key: str) -> Source:
     try:
         status = os.stat(path)
+        if stat.S_ISDIR(status.st_mode):  # Zarr: a change to any chunk is a change to the input
+            size, modified, changed = 0, 0.0, 0.0
+            for each in statuses(path):
+                size += each.st_size
+                modified, changed = max(modified, each.st_mtime), max(changed, each.st_ctime)
+            return Source(path, key, _STAMP.pack(size, modified, changed))
     except OSError as error:
         return Source(path, key, _STAMP.pack(0, 0, 0), f"cannot open this file: {error.strerror}")
     # Opening a pipe would wait for ever.

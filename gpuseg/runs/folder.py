@@ -98,9 +98,10 @@ def prepare(inputs: Inputs, journal: Journal, job: Job, manifest: dict[str, Any]
 
 def remove_temporaries(out: Path, *, everywhere: bool = True) -> None:
     """Delete the files that a killed run was in the middle of."""
-    for folder, _, names in chain(islice(os.walk(out), 1), _walk_outputs(out) if everywhere else ()):
-        for name in filter(files.is_temporary, names):
-            Path(folder, name).unlink(missing_ok=True)
+    for folder, inner, names in chain(islice(os.walk(out), 1), _walk_outputs(out) if everywhere else ()):
+        for name in filter(files.is_temporary, names + inner):
+            with suppress(FileNotFoundError):
+                files.remove(Path(folder, name))
 
 
 def _walk_outputs(out: Path) -> Iterator[tuple[str, list[str], list[str]]]:

@@ -1,6 +1,7 @@
 """The part of a run that touches pixels: paths in, written files and rows out."""
 
 import errno
+import math
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -14,6 +15,7 @@ import numpy as np
 from .. import files
 from ..backends import DeviceError
 from ..picture import Picture
+from . import streamed
 from .errors import Stopped
 from .journal import Row
 from .thumbnails import thumbnail
@@ -80,9 +82,15 @@ class Job(ABC):
         """Either ".png" or ".tif"."""
         return ".tif" if picture.is_stack else ".png"
 
-    def targets(self, base: str) -> list[str]:
+    @property
+    def needs_whole(self) -> str:
+        """What keeps it from reading on demand. If nothing does, `finish` must take figures alone."""
+        return f"gpuseg {self.command}"
+
+    def targets(self, base: str, path: str = "") -> list[str]:
         """Every path, relative to OUT, that an input of this name may be written to."""
-        return [f"{folder}/{base}{suffix}" for folder in self.folders for suffix in (".png", ".tif")]
+        suffixes = (".png", ".tif", ".zarr") if _is_zarr(path) else (".png", ".tif")
+        return [f"{folder}/{base}{suffix}" for folder in self.folders for suffix in suffixes]
 
     def __call__(self, tasks: Sequence[Task], room: int | None = None) -> list[Outcome]:
         """Do the tasks, but none of over `room` pixels. Only trouble with OUT or the device raises."""
@@ -90,15 +98,21 @@ class Job(ABC):
         outcomes: dict[Task, Outcome] = {}
         batch: dict[Task, Picture] = {}
         size = 0
+        lazy: Any = False if self.needs_whole else "auto"
         for task in tasks:
             try:
-                batch[task] = files.read(task.path, max_pixels=limit)
+                batch[task] = files.read(task.path, max_pixels=limit, lazy=lazy)
                 size += batch[task].pixels.nbytes
             except files.NotAnImage:
                 outcomes[task] = Outcome("ignored")
             except Exception as error:
+                if isinstance(error, files.TooLarge) and self.needs_whole:
+                    error = files.TooLarge(f"{error}; {self.needs_whole} needs the whole image in memory")
                 large = isinstance(error, MemoryError | files.TooLarge)
                 outcomes[task] = Outcome("large") if large and limit < self.max_pixels else _failure(error)
+            if task in batch and files.is_on_demand(batch[task]):
+                size -= batch[task].pixels.nbytes
+                outcomes[task] = self._write(task, batch.pop(task), None)
             if batch and (size >= _BATCH_BYTES or task is tasks[-1]):
                 outcomes |= self._do(batch)
                 batch, size = {}, 0
@@ -118,33 +132,54 @@ class Job(ABC):
         return {task: self._do({task: picture})[task] for task, picture in batch.items()}
 
     def _write(self, task: Task, picture: Picture, result: Any) -> Outcome:
-        if abandoned.get()():
-            raise Stopped
-        names = {f: f"{f}/{task.base}{self.suffix(f, picture)}" for f in self.folders}
+        """A picture that is read on demand has no result yet: it is fitted as it is written."""
+        _check_wanted()
+        suffix = ".zarr" if _is_zarr(task.path) and not picture.is_stack else ".tif"
+        names = {
+            f: f"{f}/{task.base}{suffix if result is None else self.suffix(f, picture)}" for f in self.folders
+        }
+        names |= {name.partition("/")[0]: name for name in task.kept}  # perhaps made the other way
         paths = {folder: f"{self.out}/{name}" for folder, name in names.items() if name not in task.kept}
         written = []
         try:
             for path in paths.values():
                 if not os.path.isdir(parent := os.path.dirname(path)):
                     os.makedirs(parent, exist_ok=True)
-            mask = result.mask
-            height, width = mask.shape[-2:]
-            row = {"mask": names["masks"], "width": width, "height": height}
-            row["planes"] = mask.size // (width * height)
-            row["foreground_share"] = int(np.count_nonzero(mask)) / mask.size
-            outcome = Outcome("ok", row=row, thumbnail=thumbnail(picture, mask) if task.shown else "")
+            *planes, height, width = picture.shape
+            row = {"mask": names["masks"], "width": width, "height": height, "planes": math.prod(planes)}
+            outcome = Outcome("ok", row=row)
             written = list(paths.values())
-            self.finish(result, paths, outcome)
-            if "masks" in paths:
-                files.write_mask(paths["masks"], mask)
-            outcome.files = {names[folder]: os.stat(path).st_size for folder, path in paths.items()}
+            if result is None:
+                figures, row["foreground_share"], outcome.thumbnail = streamed.segment(
+                    picture, self.fit, paths, self.settings.get("k", 2), _check_wanted
+                )
+                self.finish(figures, {}, outcome)
+            else:
+                mask = result.mask
+                row["foreground_share"] = int(np.count_nonzero(mask)) / mask.size
+                outcome.thumbnail = thumbnail(picture, mask) if task.shown else ""
+                self.finish(result, paths, outcome)
+                if "masks" in paths:
+                    files.write_mask(paths["masks"], mask)
+            outcome.files = {names[folder]: files.size_of(path) for folder, path in paths.items()}
             return outcome
+        except (DeviceError, Stopped):
+            raise
         except Exception as error:
             if isinstance(error, OSError) and error.errno not in _BAD_NAME:
                 raise
-            for path in filter(os.path.isfile, written):
-                os.unlink(path)
+            for path in written:
+                files.remove(path)
             return _failure(error)
+
+
+def _check_wanted() -> None:
+    if abandoned.get()():
+        raise Stopped
+
+
+def _is_zarr(path: str) -> bool:
+    return path.lower().endswith(".zarr")
 
 
 def _failure(error: Exception) -> Outcome:

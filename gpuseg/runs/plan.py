@@ -92,7 +92,10 @@ def check_targets(plan: Plan, inputs: Inputs, journal: Journal, job: Job, *, ove
         return
     ours = {fold(name) for key in (*plan.stale, *plan.partial) for name in journal[key].files}
     targets = (
-        f"{job.out}/{name}" for s in plan.todo for name in job.targets(s.base) if fold(name) not in ours
+        f"{job.out}/{name}"
+        for s in plan.todo
+        for name in job.targets(s.base, s.path)
+        if fold(name) not in ours
     )
     foreign = [path for path in targets if os.path.lexists(path)]
     if foreign and not overwrite:
@@ -114,8 +117,7 @@ def remove_stale(plan: Plan, journal: Journal, out: Path) -> None:
     """Delete outdated files before their entries, so that a kill leaves no file without an owner."""
     for key in plan.stale:
         for name in journal[key].files:
-            if os.path.isfile(path := f"{out}/{name}"):
-                os.unlink(path)
+            files.remove(f"{out}/{name}")
     journal.update(drop=plan.stale)
 
 
@@ -126,7 +128,11 @@ def claim(plan: Plan, journal: Journal, job: Job) -> None:
     journal.update(
         (
             Entry(
-                s.key, s.path, s.base, s.facts, files=dict.fromkeys(job.targets(s.base), 0) | (s.kept or {})
+                s.key,
+                s.path,
+                s.base,
+                s.facts,
+                files=dict.fromkeys(job.targets(s.base, s.path), 0) | (s.kept or {}),
             )
             for s in plan.todo
         ),
@@ -155,7 +161,7 @@ def _intact(entry: Entry, out: Path) -> dict[str, int]:
         if size:  # else it was only claimed
             path = f"{out}/{name}"
             with suppress(OSError, files.ReadError):
-                if os.stat(path).st_size != size:
-                    files.read(path)
+                if files.size_of(path) != size:
+                    files.read(path, lazy="auto")
                 found[name] = size
     return found

@@ -15,6 +15,8 @@ from .job import Job, Outcome
 from .journal import Row
 from .methods import METHODS, function_of
 
+_WHOLE = ("enhance", "smooth", "independent", "resize", "spatial", "volume")  # options that take no bands
+
 
 @dataclass(frozen=True, kw_only=True)
 class SegmentJob(Job):
@@ -30,6 +32,12 @@ class SegmentJob(Job):
     @property
     def columns(self) -> tuple[str, ...]:
         return ("threshold", "k", "centers", "n_iter", "converged")
+
+    @property
+    def needs_whole(self) -> str:
+        causes = [f"--save {name}" for name in self.settings["save"]]
+        causes += [f"--{name}" for name in _WHOLE if self.settings.get(name)]
+        return "--method subject" if self.method == "subject" else next(iter(causes), "")
 
     def suffix(self, folder: str, picture: Picture) -> str:
         pixels = picture.pixels
@@ -65,15 +73,15 @@ def _figures(result: Any) -> Row:
     """The figures of a fit. Of a stack's fits, the mean of the levels and the worst of the rest."""
     k, centers, threshold = result.k, result.centers, result.threshold
     n_iter, converged = result.n_iter, result.converged
-    if result.mask.ndim > 2:
+    if np.ndim(k):
         full = k == k.max()  # a blank plane has fewer clusters, and says nothing about the others
-        centers = centers[full].mean(axis=0)
+        centers = None if centers is None else centers[full].mean(axis=0)
         threshold = None if threshold is None else threshold[full].mean()
         k, n_iter, converged = k.max(), n_iter.max(), converged.all()
     return {
         "threshold": None if threshold is None else float(threshold),
         "k": int(k),
-        "centers": json.dumps(centers[: int(k)].tolist()),
+        "centers": None if centers is None else json.dumps(centers[: int(k)].tolist()),
         "n_iter": int(n_iter),
         "converged": bool(converged),
     }

@@ -13,10 +13,10 @@ _SAMPLES = 2  # along each side of a thumbnail's pixel
 
 
 class Shrinker:
-    """Makes small copies of the arrays of one picture. Of a stack, the middle plane."""
+    """Makes small copies of the arrays of one picture. Of a stack, `plane` or the middle one."""
 
-    def __init__(self, shape: tuple[int, ...]) -> None:
-        self._plane = tuple(size // 2 for size in shape[:-2])
+    def __init__(self, shape: tuple[int, ...], plane: int | None = None) -> None:
+        self._plane = tuple(size // 2 if plane is None else plane for size in shape[:-2])
         scale = min(1, _SIDE / max(shape[-2:]))
         self.step = _SAMPLES if scale < 1 else 1
         self._rows, self._columns = (
@@ -38,16 +38,39 @@ class Shrinker:
         return self.averaged(to_rgb(self.sampled(pixels), channel_axis, sampled_valid))
 
 
+class Gatherer(Shrinker):
+    """Samples a picture in its file as the bands of its mask go by, while their rows are decoded."""
+
+    def __init__(self, picture: Picture) -> None:
+        super().__init__(picture.shape)
+        self._picture = picture
+        self._samples: list[list[np.ndarray]] = []
+
+    def add(self, top: int, mask: np.ndarray) -> None:
+        sources = [each for each in (self._picture.pixels, self._picture.valid) if each is not None]
+        for row in self._rows[(self._rows >= top) & (self._rows < top + len(mask))].tolist():
+            lines = [mask[row - top], *(each[row : row + 1][0] for each in sources)]
+            self._samples.append([line[self._columns] for line in lines])
+
+    def thumbnail(self) -> str:
+        mask, pixels, *valid = map(np.array, zip(*self._samples, strict=True))
+        return _beside(self.averaged(to_rgb(pixels, self._picture.channel_axis, *valid)), mask, self.step)
+
+
 def encoded(rgb: np.ndarray) -> str:
     """A JPEG in base 64."""
     return base64.b64encode(files.encode_jpeg(rgb)).decode()
 
 
-def thumbnail(picture: Picture, mask: np.ndarray) -> str:
+def thumbnail(picture: Picture, mask: np.ndarray, plane: int | None = None) -> str:
     """An overlay with its mask beside it, encoded."""
-    shrinker = Shrinker(mask.shape)
+    shrinker = Shrinker(mask.shape, plane)
     valid = None if picture.valid is None else shrinker.sampled(picture.valid)
     small = shrinker.rgb(picture.pixels, picture.channel_axis, valid)
-    inside = shrinker.sampled(mask)[:: shrinker.step, :: shrinker.step]
+    return _beside(small, shrinker.sampled(mask), shrinker.step)
+
+
+def _beside(small: np.ndarray, sampled_mask: np.ndarray, step: int) -> str:
+    inside = sampled_mask[::step, ::step]
     # The mask also stands alone, since any tint is lost on an object of its own colour.
     return encoded(np.hstack([overlay(small, inside), to_rgb(inside * np.uint8(255), None)]))

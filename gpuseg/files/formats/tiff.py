@@ -1,9 +1,7 @@
 """TIFF, by tifffile: which pages make the picture, and along which axes. See also `tiff_samples`."""
 
-import logging
 import math
 import struct
-from contextvars import ContextVar
 from typing import Any
 
 import imagecodecs
@@ -12,57 +10,52 @@ import tifffile
 from tifffile import COMPRESSION, PHOTOMETRIC
 
 from ...picture import Picture
+from .. import demand
+from ..arrays import arrange
 from ..pixels import upright
 from ..source import ReadError, Source, truncated
+from . import tiff_windows
 from .tiff_samples import interpret
+from .tiff_strict import strictly
 
 _JPEGS = (COMPRESSION.JPEG, COMPRESSION.OJPEG, COMPRESSION.ALT_JPEG, COMPRESSION.JPEG_LOSSY)
-_PIXELS_PER_BYTE = 1 << 16  # only blank pages come near this
-_READING = ContextVar("reading", default=False)
-
-
-def _refuse_filling(record: logging.LogRecord) -> bool:
-    """tifffile completes a short strip with zeros, and tells only its log. Other callers are left alone."""
-    if (
-        _READING.get()
-        and record.levelno >= logging.ERROR
-        and str(record.msg).endswith(("padded", "as empty"))
-    ):
-        raise truncated("the TIFF holds less data than its size needs")
-    return True
-
-
-logging.getLogger("tifffile").addFilter(_refuse_filling)
 
 
 def read(source: Source) -> Picture:
-    token = _READING.set(True)
-    try:
-        return _read(source)
-    finally:
-        _READING.reset(token)
-
-
-def _read(source: Source) -> Picture:
-    with tifffile.TiffFile(source.stream(), _multifile=False) as file:
+    with strictly(), tifffile.TiffFile(source.stream(), _multifile=False) as file:
         _check_chain(file)
         page = file.pages.first
         if file.is_dng or (page.is_reduced and page.subifds) or source.head[8:10] == b"CR":
             raise ReadError("camera raw files are not read: export it as TIFF or PNG")
         if series := _described(file):
-            return interpret(source, series[0].keyframe, _decode_series(source, series))
+            return _read_series(source, series)
         pages = _full_size(list(file.pages))
         page = pages[0]
         planes, depth, height, width, channels = page.shaped
         per_byte = max(
-            _PIXELS_PER_BYTE, 8 * width if page.bitspersample == 1 else 0
+            demand.PIXELS_PER_BYTE, 8 * width if page.bitspersample == 1 else 0
         )  # a fax row may be a bit
-        source.admit(height, width, len(pages) * depth, planes * channels, per_byte=per_byte)
+        lazy = _streams(page) and demand.wanted(source, len(pages), height, width, planes * channels)
+        if not lazy:
+            source.admit(height, width, len(pages) * depth, planes * channels, per_byte=per_byte)
         for each in pages:
             _check_data(source, each)
+        mask = _mask(file, (len(pages) * depth, height, width))
+        if lazy:
+            return tiff_windows.of_pages(source, pages, mask)
         frames = [_decode_page(source, each) for each in pages]
         samples = frames[0] if len(frames) == 1 else np.concatenate(frames)
-        return interpret(source, page, samples, _mask(file, samples.shape))
+        return interpret(
+            source, page, samples, None if mask is None else mask.asarray(maxworkers=1)[None] != 0
+        )
+
+
+def _needs_libtiff(page: Any) -> bool:
+    return page.photometric == PHOTOMETRIC.YCBCR and page.compression not in _JPEGS
+
+
+def _streams(page: Any) -> bool:
+    return page.imagedepth == 1 and page.dtype is not None and not _needs_libtiff(page)
 
 
 def _check_chain(file: Any) -> None:
@@ -137,42 +130,43 @@ def _look(page: Any) -> str:
 
 def _decode_page(source: Source, page: Any) -> np.ndarray:
     """One page as (N, H, W, C)."""
-    if page.photometric == PHOTOMETRIC.YCBCR and page.compression not in _JPEGS:
+    if _needs_libtiff(page):
         # libtiff knows the subsampling and the coefficients. It also does half of a turn, which is undone.
         rgba = imagecodecs.tiff_decode(source.data(), page.index, asrgb=True)
         return upright(rgba[None, ..., :3], (page.tags.valueof("Orientation", 1) - 1) % 4 + 1)
-    return _arrange(page.asarray(squeeze=False, maxworkers=1), "SZYXS")
+    return arrange(page.asarray(squeeze=False, maxworkers=1), "SZYXS")
 
 
-def _decode_series(source: Source, series: list[Any]) -> np.ndarray:
+def _read_series(source: Source, series: list[Any]) -> Picture:
     key = series[0].keyframe
     channels = math.prod(n for n, axis in zip(series[0].shape, series[0].axes, strict=True) if axis in "CS")
     frames = sum(each.size for each in series) // max(1, key.imagelength * key.imagewidth * channels)
-    source.admit(key.imagelength, key.imagewidth, frames, channels, per_byte=_PIXELS_PER_BYTE)
+    if _streams(key) and demand.wanted(source, frames, key.imagelength, key.imagewidth, channels):
+        _check_series(source, series)
+        if picture := tiff_windows.of_series(source, series):
+            return picture
+    source.admit(key.imagelength, key.imagewidth, frames, channels, per_byte=demand.PIXELS_PER_BYTE)
+    _check_series(source, series)
+    if _needs_libtiff(key):
+        parts = [_decode_page(source, page.aspage()) for each in series for page in each]
+    else:
+        parts = [arrange(each.asarray(maxworkers=1), each.axes) for each in series]
+    return interpret(source, key, parts[0] if len(parts) == 1 else np.concatenate(parts))
+
+
+def _check_series(source: Source, series: list[Any]) -> None:
     for each in series:
         if each.dataoffset is None:
             for page in each:
                 _check_data(source, page)
         elif each.dataoffset + each.nbytes > source.size:
             raise truncated("the TIFF's pixels run past its end")
-    if key.photometric == PHOTOMETRIC.YCBCR and key.compression not in _JPEGS:
-        return np.concatenate([_decode_page(source, page.aspage()) for each in series for page in each])
-    parts = [_arrange(each.asarray(maxworkers=1), each.axes) for each in series]
-    return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
-def _arrange(array: np.ndarray, axes: str) -> np.ndarray:
-    """As (N, H, W, C): channels and samples go last, and every other axis counts frames."""
-    order = sorted(range(len(axes)), key=lambda i: "YXCS".find(axes[i]))
-    frames = math.prod(n for n, axis in zip(array.shape, axes, strict=True) if axis not in "YXCS")
-    height, width = array.shape[axes.index("Y")], array.shape[axes.index("X")]
-    return array.transpose(order).reshape(frames, height, width, -1)
-
-
-def _mask(file: Any, shape: tuple[int, ...]) -> np.ndarray | None:
+def _mask(file: Any, shape: tuple[int, ...]) -> Any:
     """GDAL may keep the valid pixels in a page of their own."""
     if shape[0] == 1 and len(file.pages) > 1:
         for page in file.pages:
             if page.is_mask and page.shape == shape[1:3]:
-                return page.asarray(maxworkers=1)[None] != 0
+                return page
     return None

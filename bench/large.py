@@ -1,0 +1,58 @@
+"""Time and peak memory of `gpuseg segment` on tiled TIFFs beyond memory: python -m bench.large [--side N]"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+CALLS = {"threshold": [], "kmeans": ["-k", "4"], "fcm": ["-k", "3"], "adaptive": []}
+TILE = 512
+
+
+def make(path: str, side: int) -> None:
+    """Bright discs on a slope, with a little noise, written tile by tile."""
+    import imagecodecs
+    import numpy as np
+    import tifffile
+
+    y, x = np.indices((TILE, TILE)) % 128 - 64
+    discs = (y * y + x * x < 900) * 100 + (np.random.default_rng(0).random((TILE, TILE)) < 0.05) * 6
+    across = -(-side // TILE)
+    row = [
+        imagecodecs.deflate_encode((discs + 20 + 60 * i // across).astype(np.uint8)) for i in range(across)
+    ]
+    options = {"shape": (side, side), "dtype": "uint8", "tile": (TILE, TILE), "compression": "zlib"}
+    tifffile.imwrite(path, iter(row * across), bigtiff=True, **options)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--side", type=int, default=49152)
+    parser.add_argument("--files", type=int, default=1)
+    parser.add_argument("--methods", nargs="+", choices=CALLS, default=list(CALLS))
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "in").mkdir()
+        for i in range(args.files):
+            make(f"{folder}/in/{i}.tif", args.side)
+        print("| Method | Seconds | CPU seconds | Peak RSS, MB |\n|---|---|---|---|")
+        for method in args.methods:
+            command = [sys.executable, "-c", "from gpuseg.cli import main; main()", "segment", f"{folder}/in"]
+            command += ["-o", f"{folder}/{method}", "--quiet", "--device", "cpu", "--method", method]
+            start = time.perf_counter()
+            _, status, usage = os.wait4(subprocess.Popen(command + CALLS[method]).pid, 0)
+            if status:
+                sys.exit(f"{method} failed")
+            seconds, cpu = time.perf_counter() - start, usage.ru_utime + usage.ru_stime
+            peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
+            print(
+                f"| {' '.join([method, *CALLS[method]])} | {seconds:.0f} | {cpu:.0f} | {peak:.0f} |",
+                flush=True,
+            )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,101 @@
+"""Windows on arrays with named axes: Y and X, C and S for channels, and any other letter for frames."""
+
+import math
+import mmap
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..picture import Picture
+from . import demand
+from .pixels import finish
+from .source import NotAnImage, Source
+
+_MAPPED = 1 << 25  # bytes of a file at a time: mapped pages count as the process's memory
+
+
+def arrange(array: np.ndarray, axes: str) -> np.ndarray:
+    """As (N, H, W, C): channels and samples go last, and every other axis counts frames."""
+    order = sorted(range(len(axes)), key=lambda i: "YXCS".find(axes[i]))
+    return array.transpose(order).reshape(extent(array.shape, axes))
+
+
+def extent(shape: Sequence[int], axes: str) -> tuple[int, int, int, int]:
+    """The shape that `arrange` gives."""
+    frames = math.prod(n for n, axis in zip(shape, axes, strict=True) if axis not in "YXCS")
+    channels = math.prod(n for n, axis in zip(shape, axes, strict=True) if axis in "CS")
+    return frames, shape[axes.index("Y")], shape[axes.index("X")], channels
+
+
+def plain_axes(shape: Sequence[int], dtype: np.dtype[Any], what: str) -> str:
+    """With no word on the axes, a last one of 3 or 4 is RGB or RGBA, as for any array."""
+    if dtype.kind not in "buif" or len(shape) < 2:
+        raise NotAnImage(f"not an image: a {what} array of type {dtype} and shape {shape}")
+    return ("YXS" if len(shape) > 2 and shape[-1] in (1, 3, 4) else "YX").rjust(len(shape), "Q")
+
+
+def window(array: Any, axes: str, frames: slice, rows: slice, columns: slice) -> np.ndarray:
+    """(N, H, W, C) from any array that takes a slice for each axis."""
+    where = [{"Y": rows, "X": columns}.get(a, slice(0, n)) for n, a in zip(array.shape, axes, strict=True)]
+    lead = [i for i, axis in enumerate(axes) if axis not in "YXCS" and array.shape[i] > 1]
+    runs, first = [], frames.start
+    while first < frames.stop:  # frames that follow each other along the last of their axes come together
+        count = 1
+        if lead:
+            place = np.unravel_index(first, [array.shape[i] for i in lead])
+            count = min(frames.stop - first, array.shape[lead[-1]] - int(place[-1]))
+            for i, at in zip(lead, map(int, place), strict=True):
+                where[i] = slice(at, at + (count if i == lead[-1] else 1))
+        runs.append(arrange(array[tuple(where)], axes))
+        first += count
+    return runs[0] if len(runs) == 1 else np.concatenate(runs)
+
+
+def on_demand(source: Source, name: str, array: Any, axes: str, chunk: tuple[int, int, int]) -> Picture:
+    """A picture of an array that has no tags."""
+    shape = extent(array.shape, axes)
+
+    def read(*where: slice) -> Picture:
+        return finished(window(array, axes, *where), axes)
+
+    return demand.on_demand(source, demand.Stored(name, shape, chunk, read, "S" in axes and shape[3] == 4))
+
+
+def finished(samples: np.ndarray, axes: str) -> Picture:
+    """Channels that are named as such all stay, as in an OME-TIFF."""
+    return finish(samples, alpha="S" in axes and samples.shape[3] == 4, rgb="S" in axes)
+
+
+@dataclass(frozen=True)
+class Raw:
+    """An uncompressed array in a file."""
+
+    path: str
+    offset: int
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    fortran: bool = False
+
+    def __getitem__(self, where: tuple[slice, ...]) -> np.ndarray:
+        shape, where = (self.shape[::-1], where[::-1]) if self.fortran else (self.shape, where)
+        strides = [self.dtype.itemsize * math.prod(shape[i + 1 :]) for i in range(len(shape))]
+        out = np.empty([part.stop - part.start for part in where], self.dtype.newbyteorder("="))
+        with open(self.path, "rb") as file:
+            start = self.offset + sum(part.start * s for part, s in zip(where, strides, strict=True))
+            self._copy(file.fileno(), start, strides, out)
+        return out.T if self.fortran else out
+
+    def _copy(self, file: int, start: int, strides: list[int], out: np.ndarray) -> None:
+        spans = [(n - 1) * stride for n, stride in zip(out.shape, strides, strict=True)]
+        if sum(spans) > _MAPPED:
+            axis = spans.index(max(spans))
+            near, far = np.array_split(out, 2, axis)
+            self._copy(file, start, strides, near)
+            self._copy(file, start + near.shape[axis] * strides[axis], strides, far)
+            return
+        skip = start % mmap.ALLOCATIONGRANULARITY
+        length = skip + sum(spans) + out.itemsize
+        with mmap.mmap(file, length, access=mmap.ACCESS_READ, offset=start - skip) as mapped:
+            out[...] = np.ndarray(out.shape, self.dtype, mapped, skip, strides)
