@@ -68,14 +68,14 @@ def _zarr(path: str, shape: tuple[int, ...], k: int | None) -> Iterator[Any]:
 def _tiff(path: str, shape: tuple[int, ...], k: int | None) -> Iterator[Any]:
     import tifffile
 
-    tags = {"photometric": "minisblack"} if k is None else label_tags(k)
+    tags: Any = {"photometric": "minisblack"} if k is None else label_tags(k)
     tile = tuple(min(TILE, n + -n % 16) for n in shape[-2:])
     sizes: list[int] = []
 
     def sink(top: int, rows: np.ndarray) -> None:
         sizes.extend(map(spool.write, _deflated(rows, tile)))
         if top + len(rows) == shape[-2]:
-            options = {"shape": shape[-2:], "dtype": "uint8", "tile": tile, "compression": "zlib"}
+            options: Any = {"shape": shape[-2:], "dtype": "uint8", "tile": tile, "compression": "zlib"}
             file.write(_drained(spool, sizes), metadata=None, **options, **tags)
             spool.seek(0)
             sizes.clear()

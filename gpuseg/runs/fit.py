@@ -102,7 +102,7 @@ class _Summarise:
 
     def _add(self, pool: Pool, path: str, limit: int) -> _Pooled:
         try:
-            picture = files.read(path, max_pixels=limit)
+            picture = files.read(path, max_pixels=limit, lazy="auto")
         except files.NotAnImage:
             return _Pooled("ignored")
         except Exception as error:
@@ -111,7 +111,8 @@ class _Summarise:
         part = deepcopy(self.blank)  # a file that fails half way leaves nothing behind
         part.cutoff = min(part.cutoff, pool.cutoff)
         try:
-            part.add(picture, device=self.device, name=path)
+            for planes in files.parts(picture):
+                part.add(planes, device=self.device, name=path)
         except DeviceError:
             raise
         except Exception as error:

@@ -6,6 +6,7 @@ import json
 import numpy as np
 import pytest
 import tifffile
+from PIL import Image
 
 from gpuseg import files
 from gpuseg.files import ReadError, TooLarge, arrays, banded, demand, read
@@ -146,3 +147,10 @@ def test_bands_of_any_height_make_whole_pages_or_nothing(tmp_path, monkeypatch):
     ):
         writer.write(labels[0, :3] > 0)
     assert [path.name for path in tmp_path.iterdir()] == ["a.tif"]
+
+
+@pytest.mark.filterwarnings("error")
+def test_later_pages_are_decoded_after_the_file_was_closed(path):
+    first, *rest = (Image.fromarray(np.roll(RGBA[..., :3], n, 0)) for n in range(3))
+    first.save(path, "TIFF", save_all=True, append_images=rest, compression="jpeg")  # with shared tables
+    check(path)

@@ -109,3 +109,28 @@ def test_a_colour_model_takes_grey_that_was_saved_as_rgb(tmp_path):
     bands = model.predict(gpuseg.read(tmp_path / "a.npy", lazy=True)).bands()
     expected = model.predict(gpuseg.read(tmp_path / "a.npy")).labels
     assert (np.concatenate([labels for _, labels, _ in bands]) == expected).all()
+
+
+def test_fit_reads_on_demand(desk, shrink):
+    os.mkdir("in")
+    np.save("in/plane.npy", COINS)
+    np.save("in/stack.npy", np.stack([COINS[i : i + 40, :50] for i in range(7)]))
+    expected = gpuseg.fit("in", k=3).to_dict()
+    shrink()
+    assert gpuseg.fit("in", k=3).to_dict() == expected
+
+
+def test_a_run_killed_between_bands_resumes(desk):
+    desk.picture("in/a.tif", (6, 12, 16))
+    prelude = """if True:
+        import os
+        from gpuseg.files import banded, demand
+        demand.LONG_STACK = demand.BLOCK = 200
+        write = banded.Rows.write
+        banded.Rows.write = lambda rows, band: os._exit(9) if rows.missing < 30 else write(rows, band)
+    """
+    with desk.start(prelude=prelude) as process:
+        assert process.wait() == 9
+    assert [files.is_temporary(name) for name in os.listdir("out/masks")] == [True]
+    desk.segment()
+    assert desk.check() == {"in/a.tif": "masks/a.tif"} and os.listdir("out/masks") == ["a.tif"]

@@ -88,7 +88,7 @@ def _page(path: str, page: Any, rows: slice, columns: slice) -> np.ndarray:
     out = np.empty((planes, 1, rows.stop - rows.start, columns.stop - columns.start, samples), key.dtype)
     decode = partial(key.decode, jpegtables=page.jpegtables, jpegheader=key.jpegheader)
 
-    def fill(places: list[tuple[int, ...]]) -> None:
+    def fill(places: list[tuple[int, int, int]]) -> None:
         with open(path, "rb") as file, strictly():
             for plane, y, x in places:
                 index = (plane * down + y) * across + x
