@@ -5,6 +5,7 @@ import os
 import platform
 import re
 import statistics
+import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -19,7 +20,7 @@ from gpuseg.backends import choice, threads
 
 from .inputs import CYCLE
 
-ENOUGH = 3.0  # seconds of timed runs after which a slow call is not repeated
+ENOUGH = 2.0  # seconds of timed runs after which a slow call is not repeated
 FEW, MANY = 2, 18  # the iteration limits whose difference gives a rate per iteration
 
 
@@ -28,7 +29,7 @@ class Row(NamedTuple):
 
     name: str
     ours: Callable[[], float]
-    peer: str = ""
+    peer: str | Callable[[], str] = ""  # a function, if it is known only once the peers have been timed
     theirs: Callable[[], float] | None = None
     target: float | None = None  # the least ratio to the peer or, with no peer, the least rate
     unit: str = "px/s"
@@ -84,15 +85,20 @@ class Bench:
         with ThreadPoolExecutor(self.threads) as pool:
             return list(pool.map(lambda share: [job(image) for image in share], shares))
 
-    def report(self, rows: Iterable[Row], peers: Sequence[str]) -> None:
+    def report(self, rows: Iterable[Row], peers: Sequence[str], worst_first: bool = False) -> None:
         """Measure the chosen rows and print them as Markdown. `peers` are packages, for their versions."""
         print(f"{'; '.join(self.hardware(peers))}.\n")
         print(f"Median of up to {self.options.repeats} runs after a warm-up.\n")
         print("| Benchmark | gpuseg | Peer | Peer's rate | Ratio | Target | Note |\n" + "|---" * 7 + "|")
+        measured = []
         for row in rows:
             if self.options.rows.search(row.name):
                 with threadpool_limits(self.threads):
-                    print(f"| {' | '.join(cells(row))} |", flush=True)
+                    measured.append(cells(row))
+                print(f"| {' | '.join(measured[-1])} |", file=sys.stderr if worst_first else None, flush=True)
+        if worst_first:
+            for line in sorted(measured, key=lambda line: float(line[4].strip("x").replace(",", "") or 0)):
+                print(f"| {' | '.join(line)} |")
 
     def hardware(self, peers: Sequence[str]) -> Iterator[str]:
         with suppress(OSError):
@@ -130,9 +136,18 @@ def cells(row: Row) -> list[str]:
     except Exception as error:  # a peer that is absent or broken must not cost the other rows
         why = "not installed" if isinstance(error, ModuleNotFoundError) else "failed"
         target = "" if row.target is None else ratio(row.target)
-        return [row.name, rate(ours), row.peer, why, "", target, " ".join(repr(error).split())[:160]]
+        return [
+            row.name,
+            rate(ours),
+            row.peer if isinstance(row.peer, str) else "",
+            why,
+            "",
+            target,
+            " ".join(repr(error).split())[:160],
+        ]
     gain = ours / theirs
-    return [row.name, rate(ours), row.peer, rate(theirs), ratio(gain), verdict(gain, ratio), row.note()]
+    peer = row.peer if isinstance(row.peer, str) else row.peer()
+    return [row.name, rate(ours), peer, rate(theirs), ratio(gain), verdict(gain, ratio), row.note()]
 
 
 def figure(value: float) -> str:
