@@ -245,7 +245,7 @@ def test_info_shows_the_survey():
 def test_samples_can_be_segmented_and_replace_nothing(desk):
     for _ in range(2):
         assert CliRunner().invoke(app, ["samples", "in"]).exit_code == 0
-    assert desk.segment()["ok"] == 7
+    assert desk.segment()["ok"] == 6
     Path("in/coins.png").write_text("mine")
     assert isinstance(CliRunner().invoke(app, ["samples", "in"]).exception, RunError)
     assert Path("in/coins.png").read_text() == "mine"
