@@ -165,7 +165,9 @@ def _local(order: Order) -> Iterator[Any]:
     security = Security.temporary()
     shared = {"host": _LOOPBACK, "protocol": "tls://", "security": security}
     shared |= {"dashboard": False, "dashboard_address": f"{_LOOPBACK}:0"}
-    quiet = {"memory_limit": 0, "silence_logs": logging.CRITICAL + 1}
+    quiet: dict[str, Any] = {"memory_limit": 0, "silence_logs": logging.CRITICAL + 1}
+    # Ctrl-C reaches the workers too, but is for the run to handle.
+    quiet["preload"] = ["import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"]
     workers = {
         i: {"cls": Nanny, "options": shared | quiet | {"nthreads": count, "env": env}}
         for i, (count, env) in enumerate(local_workers(order))

@@ -77,7 +77,8 @@ def test_a_killed_worker_loses_nothing_and_repeats_nothing(desk, monkeypatch, wa
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])
 def test_workers_end_with_their_run_which_then_resumes(desk, monkeypatch, way, number):
     desk.pictures(200)
-    action = f"os.kill(run, {int(number)}); time.sleep(20); os.mkdir('outlived')"
+    both = f"os.kill(os.getpid(), {int(number)}); " * (way == "dask" and number == signal.SIGINT)  # as Ctrl-C
+    action = f"{both}os.kill(run, {int(number)}); time.sleep(20); os.mkdir('outlived')"
     status, _, errors = trapped(desk, monkeypatch, way, action)
     if number == signal.SIGINT:
         assert (status, len(errors)) == (130, 1), errors
