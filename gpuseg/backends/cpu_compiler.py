@@ -15,13 +15,7 @@ from . import cpu_team
 from .binding import bind
 
 # Rules allocate nothing, so there are no reference counts to get in the way of vectorising.
-OPTIONS: dict[str, Any] = {
-    "nogil": True,
-    "error_model": "numpy",
-    "_nrt": False,
-    "no_cfunc_wrapper": True,
-    "no_rewrites": True,
-}
+OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 LOOSE = {"reassoc", "contract", "arcp", "nsz", "nnan"}
 
 kernel: Any = None  # what `drive` calls: set in each copy of it
