@@ -23,8 +23,9 @@ class Cpu(Backend):
     def run(self, kernel: Rule, grid: tuple[int, int], *args: Any, **constants: Any) -> None:
         drive = compiled(kernel, tuple(constants.items()))
         tasks, parts = grid[0] * grid[1], grid[1]
-        shares = 1 if tasks == 1 else min(tasks, threads.available())
-        if shares <= 1 or max(getattr(arg, "nbytes", 0) for arg in args) < WORTH_SHARING:
+        large = tasks > 1 and max([getattr(arg, "nbytes", 0) for arg in args]) >= WORTH_SHARING
+        shares = min(tasks, threads.available()) if large else 1
+        if shares <= 1:
             drive(0, tasks, parts, *args)
             return
         shares = min(tasks, 4 * shares)  # more shares than threads, in case some are slow

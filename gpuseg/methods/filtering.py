@@ -42,18 +42,31 @@ def smooth(images: Any, sigma: float, *, channel_axis: Any = "auto", device: str
     """
     if arguments.number("sigma", sigma, 0) > MOST_SIGMA:
         raise ValueError(f"sigma must be at most {MOST_SIGMA} pixels, got {sigma!r}")
-    return _filtered(images, partial(_smoothed, float(sigma)), channel_axis, device)
+    return _filtered(images, partial(_smoothed, float(sigma)), channel_axis, device, float(sigma))
 
 
 def blur(backend: Backend, planes: Array, sigma: float | tuple[float, float]) -> Array:
     """(n, H, W) planes under a Gaussian, as float32. `sigma` is in pixels, and may differ down and across."""
-    xp, (n, height, width) = backend.xp, planes.shape
-    down, across = map(_weights, sigma if isinstance(sigma, tuple) else (sigma, sigma))
-    padded = xp.empty((n, height, width + 2 * len(across) - 2), np.float32)
-    out = xp.empty(planes.shape, np.float32)
-    args = backend.put(planes, np.float32), backend.put(down), backend.put(across), padded, out
-    backend.run(filters.convolve, (n, height), *args)
+    out = backend.xp.empty(planes.shape, np.float32)
+    _convolve(backend, backend.put(planes, np.float32), sigma, out, 1)
     return out
+
+
+def _convolve(
+    backend: Backend, rows: Array, sigma: float | tuple[float, float], out: Array, step: int
+) -> None:
+    down, across = map(_weights, sigma if isinstance(sigma, tuple) else (sigma, sigma))
+    across = across[: (filters.WIDE_ROOM - filters.STRETCH) // 2]  # `MOST_SIGMA` fits
+    room = filters.ROOM if filters.STRETCH + 2 * step * len(across) <= filters.ROOM else filters.WIDE_ROOM
+    constants = {
+        "STEP": step,
+        "ROOM": room,
+        "level": out.dtype.type,
+        "ROUNDING": 0.5 * (out.dtype.kind == "u"),
+    }
+    backend.run(
+        filters.convolve, rows.shape[:2], rows, backend.put(down), backend.put(across), out, **constants
+    )
 
 
 def blur_within(backend: Backend, planes: Array, inside: Array | None, sigma: Any) -> Array:
@@ -121,10 +134,17 @@ def _smoothed(sigma: float, backend: Backend, batch: Batch, planes: Array, valid
     return blur_within(backend, (planes - origin).reshape(each), inside, sigma).reshape(planes.shape) + origin
 
 
-def _filtered(images: Any, change: Filter, channel_axis: Any, device: str) -> Any:
+def _filtered(images: Any, change: Filter, channel_axis: Any, device: str, sigma: float = 0) -> Any:
+    """`sigma` says that `change` is that blur, which ordinary pixels can take as they are."""
+
     def job(batch: Batch, out: Array, backend: Backend, some: slice, limit: int) -> None:
         xp, dtype, shape = backend.xp, batch.working_dtype, out[some].shape
         piece = batch.load(backend, some)
+        ordinary = batch.dtype.kind == "u" and batch.narrow and piece.valid is None and shape[3] in (1, 3)
+        if ordinary and 0 < sigma * shape[3] <= MOST_SIGMA:
+            with chunks.writing(backend, out[some].reshape(*shape[:2], -1)) as rows:
+                _convolve(backend, piece.pixels.reshape(rows.shape), sigma, rows, shape[3])
+            return
         pixels = piece.pixels.reshape(shape)
         pixels = pixels * np.uint8(255) if batch.dtype.kind == "b" else pixels.copy()
         colours = pixels[..., : batch.channels].transpose(0, 3, 1, 2)

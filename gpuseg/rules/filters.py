@@ -1,53 +1,55 @@
-"""Filters of (n, rows, columns) float32 planes. A team makes one row; the edge pixels repeat outwards."""
+"""Filters of (n, rows, columns) planes. A team makes one row; the edge pixels repeat outwards."""
 
+from .colour import STEP
+from .labelling import level
+from .resample import ROUNDING
 from .team import LANES, Array, Task, at, f32, index, place, scratch, sync, vectorize
 
-STRETCH = 1024  # columns whose running sums a team holds
+STRETCH = 1152  # columns whose running sums a team holds
+ROOM, WIDE_ROOM = STRETCH + 512, STRETCH + 6016  # with those that the filter reaches on both sides
 
 
 @vectorize(lanes=128)
-def convolve(task: Task, planes: Array, down: Array, across: Array, padded: Array, target: Array) -> None:
+def convolve(task: Task, planes: Array, down: Array, across: Array, target: Array) -> None:
     """A separable, symmetric filter, given the weights from its middle outwards.
 
-    `padded` is room for the first pass: a plane, with `len(across) - 1` more columns on each side.
+    Rows hold STEP interleaved channels, of any type, and `target` is of type `level`.
     """
     p, y, lane = place(task)
+    line, sums = scratch(f32, ROOM), scratch(f32, STRETCH)
     height, width = index(planes.shape[1]), index(planes.shape[2])
-    reach = index(across.shape[0]) - 1
-    sums = scratch(f32, STRETCH)
+    reach = (index(across.shape[0]) - 1) * STEP
     middle = planes[p, y]
-    line = padded[p, y]
     out = target[p, y]
     for start in range(0, width, STRETCH):
         count = min(STRETCH, width - start)
+        origin = start - reach  # the column at the start of `line`
+        first, last = max(origin, 0), min(start + count + reach, width)
         weight = down[0]
-        for x in range(lane, count, LANES):
-            sums[at(x)] = weight * middle[at(start + x)]
+        for x in range(first + lane, last, LANES):
+            line[x - origin] = weight * f32(middle[at(x)])
         for tap in range(1, index(down.shape[0])):
             above = planes[p, max(y - tap, 0)]
             below = planes[p, min(y + tap, height - 1)]
             weight = down[tap]
-            for x in range(lane, count, LANES):
-                sums[at(x)] += weight * (above[at(start + x)] + below[at(start + x)])
-        for x in range(lane, count, LANES):
-            line[at(reach + start + x)] = sums[at(x)]
-    sync()
-    for x in range(lane, reach, LANES):
-        line[at(x)] = line[reach]
-        line[at(reach + width + x)] = line[reach + width - 1]
-    sync()
-    for start in range(0, width, STRETCH):
-        count = min(STRETCH, width - start)
+            for x in range(first + lane, last, LANES):
+                line[x - origin] += weight * (f32(above[at(x)]) + f32(below[at(x)]))
+        sync()
+        for x in range(origin + lane, 0, LANES):
+            line[x - origin] = line[(x + reach) % STEP - origin]
+        for x in range(width + lane, start + count + reach, LANES):
+            line[x - origin] = line[width - STEP + x % STEP - origin]
+        sync()
         weight = across[0]
         for x in range(lane, count, LANES):
-            sums[at(x)] = weight * line[at(reach + start + x)]
-        for tap in range(1, reach + 1):
+            sums[x] = weight * line[reach + x]
+        for tap in range(1, index(across.shape[0])):
             weight = across[tap]
-            left, right = reach + start - tap, reach + start + tap
             for x in range(lane, count, LANES):
-                sums[at(x)] += weight * (line[at(left + x)] + line[at(right + x)])
+                sums[x] += weight * (line[reach + x - tap * STEP] + line[reach + x + tap * STEP])
         for x in range(lane, count, LANES):
-            out[at(start + x)] = sums[at(x)]
+            out[at(start + x)] = level(sums[x] + f32(ROUNDING))
+        sync()
 
 
 @vectorize(lanes=128)
