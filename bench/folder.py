@@ -13,6 +13,7 @@ from contextlib import suppress
 from functools import cache, partial
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -24,8 +25,16 @@ from gpuseg.runs.segment import SegmentJob
 from . import inputs
 from .harness import Bench, Row
 
-KINDS = {
+
+def noisy(count: int, side: int) -> np.ndarray:
+    """Pictures whose masks are full of specks and pinholes."""
+    noise = np.random.default_rng(0).normal(0, 35, (count, side, side))
+    return (inputs.grey(count, side) + noise).clip(0, 255).astype(np.uint8)
+
+
+KINDS: dict[str, Any] = {
     "grey PNG": (inputs.grey, ".png", 1024, 1024),
+    "noisy PNG": (noisy, ".png", 256, 1024),
     "colour JPEG": (inputs.colour, ".jpg", 1024, 1024),
     "thumbnail PNG": (inputs.grey, ".png", 20_000, 64),
 }
@@ -43,10 +52,14 @@ def folder(root: Path, kind: str, number: int, side: int) -> list[Path]:
     return paths
 
 
-def ours(bench: Bench, paths: list[Path], out: Path) -> None:
+def ours(bench: Bench, paths: list[Path], out: Path, **more: Any) -> None:
     method, settings = resolve("threshold", {}, [])
-    job = SegmentJob(out=out, method=method, settings=settings | {"save": []})
+    job = SegmentJob(out=out, method=method, settings=settings | {"save": []} | more)
     assert run(job, [str(paths[0].parent)]).segmented == len(paths)
+
+
+def cleaned(bench: Bench, paths: list[Path], out: Path) -> None:
+    ours(bench, paths, out, fill_holes=True, min_size=20)
 
 
 @cache
@@ -112,6 +125,8 @@ def rows(bench: Bench, root: Path) -> Iterator[Row]:
         mine, floor, peer = (partial(rate, way, kind, number, side) for way in (ours, codecs, opencv))
         yield Row(name, mine, "decoding and encoding alone", floor, 0.85)
         yield Row(name, mine, "OpenCV read, Otsu, write", peer, 1.2)
+        tidy = partial(rate, cleaned, kind, number, side)
+        yield Row(f"{name}, holes filled and specks dropped", tidy, "the same without clean-up", mine, 0.5)
     if bench.options.rows.pattern:
         few, many = bench.size(1000, 64), bench.size(100_000, 64)
 

@@ -12,12 +12,14 @@ _HOMES = {
     "Picture": "picture",
     "Segmentation": "methods.result",
     "adaptive_kmeans": "methods.adaptive",
+    "clean": "methods.cleaning",
     "enhance": "methods.filtering",
     "fcm": "methods.clustering",
     "fit": "runs.fit",
     "kmeans": "methods.clustering",
     "mammogram": "methods.mammogram",
     "read": "files",
+    "regions": "methods.measuring",
     "smooth": "methods.filtering",
     "stream": "runs.iterator",
     "subject": "methods.subject",
@@ -30,10 +32,12 @@ if TYPE_CHECKING:
     from . import metrics
     from .files import read
     from .methods.adaptive import adaptive_kmeans
+    from .methods.cleaning import clean
     from .methods.clustering import fcm, kmeans, threshold
     from .methods.filtering import enhance, smooth
     from .methods.mammogram import mammogram
     from .methods.mammogram.result import Mammogram
+    from .methods.measuring import regions
     from .methods.model import Model
     from .methods.result import Segmentation
     from .methods.subject import subject

@@ -36,11 +36,13 @@ def _show_version(asked: bool) -> None:
 
 @app.callback()
 def _root(
+    context: typer.Context,
     version: Annotated[
         bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
     ] = False,
 ) -> None:
     """Masks from large collections of images, with no training and no labels."""
+    terminal.resumes = context.invoked_subcommand in ("segment", "mammogram")
 
 
 def main() -> None:

@@ -2,13 +2,21 @@
 
 import json
 import sys
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from . import terminal
-from .evaluate import AsJson, Ignore, MaxPixels, Object
+from .evaluate import Ignore, Object
+from .options import (
+    AsJson,
+    Device,
+    Inputs,
+    MaxPixels,
+    Out,
+    Quiet,
+    option,
+)
 
 EXAMPLES = """Examples:
 
@@ -22,16 +30,14 @@ _COLUMNS |= {"seconds": "Seconds", "psnr": "PSNR (dB)", "mse": "MSE"}
 
 
 def compare(
-    inputs: Annotated[
-        list[str], typer.Argument(metavar="INPUT", help="Image files, and folders to search recursively.")
-    ],
-    out: Annotated[Path, typer.Option("-o", "--out", "--output", help="The folder to fill.", metavar="OUT")],
-    truth: Annotated[str | None, typer.Option(help="True masks, to score against.", metavar="DIR")] = None,
+    inputs: Inputs,
+    out: Out,
+    truth: Annotated[str | None, option("Truth", "True masks, to score against.", metavar="DIR")] = None,
     ignore: Ignore = "auto",
     object_value: Object = None,
-    device: Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.", metavar="NAME")] = "auto",
+    device: Device = "auto",
     as_json: AsJson = False,
-    quiet: Annotated[bool, typer.Option("-q", "--quiet", help="No progress bar and no summary.")] = False,
+    quiet: Quiet = False,
     max_pixels: MaxPixels = None,
 ) -> None:
     """Run every method on the images, and write a page that shows them side by side.

@@ -7,6 +7,11 @@ from typing import Annotated, Any
 import typer
 
 from . import terminal
+from .options import (
+    AsJson,
+    MaxPixels,
+    option,
+)
 
 EXAMPLES = """Examples:
 
@@ -16,19 +21,16 @@ gpuseg evaluate out/masks truth --ignore 255 --csv scores.csv"""
 
 Ignore = Annotated[
     str,
-    typer.Option(
-        help="A value of the truth that is not scored, or none. "
-        "auto: 128 between 0 and 255, and 255 beside class numbers.",
+    option(
+        "Truth",
+        "A value of the truth that is not scored, or none. "
+        "Default: auto, which is 128 between 0 and 255, and 255 beside class numbers.",
         metavar="VALUE",
     ),
 ]
 Object = Annotated[
     float | None,
-    typer.Option("--object", help="The object's value in the truth. Default: all but 0.", metavar="VALUE"),
-]
-AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
-MaxPixels = Annotated[
-    int | None, typer.Option(help="Change the limit on the pixels of one file.", metavar="N", min=1)
+    option("Truth", "The object's value in the truth. Default: all but 0.", "--object", metavar="VALUE"),
 ]
 
 
@@ -37,10 +39,10 @@ def evaluate(
     truth: Annotated[str, typer.Argument(metavar="TRUTH", help="The true mask, or a folder of them.")],
     ignore: Ignore = "auto",
     object_value: Object = None,
-    csv: Annotated[Path | None, typer.Option(help="Also write the table here.", metavar="FILE")] = None,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Let --csv replace any table.")] = False,
+    csv: Annotated[Path | None, option("Output", "Also write the table here.", metavar="FILE")] = None,
+    overwrite: Annotated[bool, option("Output", "Let --csv replace any table.", "--overwrite")] = False,
     as_json: AsJson = False,
-    quiet: Annotated[bool, typer.Option("-q", "--quiet", help="No line for each image.")] = False,
+    quiet: Annotated[bool, option("Output", "No line for each image.", "-q", "--quiet")] = False,
     max_pixels: MaxPixels = None,
 ) -> None:
     """Score masks against truth: Dice (SI), Jaccard (TC), precision and recall.

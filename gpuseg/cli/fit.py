@@ -11,8 +11,25 @@ import typer
 from ..runs.errors import RunError, Stopped
 from ..runs.methods import resolve
 from . import terminal
-from .evaluate import AsJson, MaxPixels
-from .segment import Cluster, _parse_init
+from .options import (
+    AsJson,
+    Cluster,
+    ColorSpace,
+    Device,
+    Foreground,
+    Init,
+    Inputs,
+    K,
+    M,
+    MaxIter,
+    MaxPixels,
+    Quiet,
+    Roi,
+    Tol,
+    option,
+    parse_init,
+    parse_k,
+)
 
 EXAMPLES = """Examples:
 
@@ -24,31 +41,24 @@ _MODEL_BYTES = 1 << 24  # no model is larger, so a larger file need not be read
 
 
 def fit(
-    inputs: Annotated[
-        list[str], typer.Argument(metavar="INPUT", help="Image files, and folders to search recursively.")
-    ],
-    out: Annotated[Path, typer.Option("-o", "--out", "--output", help="The model's file.", metavar="FILE")],
-    method: Annotated[str, typer.Option(help="threshold, kmeans or fcm.", metavar="NAME")] = "kmeans",
-    k: Annotated[int | None, typer.Option("-k", "--k", help="Clusters. Default: 2.", metavar="N")] = None,
-    m: Annotated[
-        float | None, typer.Option("-m", "--m", help="Fuzziness of fcm. Default: 2.", metavar="X")
-    ] = None,
-    foreground: Annotated[
-        str | None, typer.Option(help="As for segment. Default: bright.", metavar="WHAT")
-    ] = None,
-    color_space: Annotated[
-        str | None, typer.Option(help="lab, ab, rgb, gray or raw. Default: lab.", metavar="SPACE")
-    ] = None,
-    init: Annotated[str | None, typer.Option(help="The start, as for segment.", metavar="START")] = None,
-    max_iter: Annotated[int | None, typer.Option(help="The most iterations.", metavar="N")] = None,
-    tol: Annotated[
-        float | None, typer.Option(help="Stop once the centres move this little.", metavar="X")
-    ] = None,
-    device: Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.", metavar="NAME")] = "auto",
+    inputs: Inputs,
+    out: Annotated[Path, option("Output", "The model's file.", "-o", "--out", "--output", metavar="FILE")],
+    method: Annotated[
+        str, option("Method", "threshold, kmeans or fcm. Default: kmeans.", metavar="NAME")
+    ] = "kmeans",
+    k: K = None,
+    m: M = None,
+    foreground: Foreground = None,
+    color_space: ColorSpace = None,
+    roi: Roi = None,
+    init: Init = None,
+    max_iter: MaxIter = None,
+    tol: Tol = None,
+    device: Device = "auto",
     cluster: Cluster = None,
     max_pixels: MaxPixels = None,
     as_json: AsJson = False,
-    quiet: Annotated[bool, typer.Option("-q", "--quiet", help="No progress bar and no summary.")] = False,
+    quiet: Quiet = False,
 ) -> None:
     """Fit one model to all the images, so that a label means the same in each.
 
@@ -65,14 +75,14 @@ def fit(
     start = time.perf_counter()
     if method not in METHODS:
         raise RunError(f"--method must be one of {', '.join(METHODS)}, got {method!r}")
-    options = {"k": k, "m": m, "foreground": foreground, "color_space": color_space}
-    _, settings = resolve(method, options | {"init": _parse_init(init), "max_iter": max_iter, "tol": tol}, [])
+    options = {"k": parse_k(k), "m": m, "foreground": foreground, "color_space": color_space}
+    _, settings = resolve(method, options | {"init": parse_init(init), "max_iter": max_iter, "tol": tol}, [])
     _check_target(out)
     summary, failures, progress = Summary("", ""), [], Progress(quiet, "Reading")
     try:
         pool = Pool(method, **settings)
         for path, cause in gather(
-            pool, inputs, summary, device, max_pixels or files.MAX_PIXELS, cluster, progress
+            pool, inputs, summary, device, max_pixels or files.MAX_PIXELS, cluster, progress, roi
         ):
             terminal.say(f"Failed: {path}: {cause}")
             failures.append({"input": path, "error": cause})

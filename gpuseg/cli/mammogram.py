@@ -1,13 +1,19 @@
 """`gpuseg mammogram`"""
 
-from pathlib import Path
 from typing import Annotated
 
-import typer
-
 from ..runs.errors import RunError
-from .evaluate import AsJson, MaxPixels
-from .segment import Cluster
+from .options import (
+    AsJson,
+    Cluster,
+    Device,
+    Inputs,
+    MaxPixels,
+    Out,
+    Overwrite,
+    Quiet,
+    option,
+)
 
 EXAMPLES = """Examples:
 
@@ -17,22 +23,22 @@ gpuseg mammogram scans -o out --pixel-size 0.2"""
 
 
 def mammogram(
-    inputs: Annotated[
-        list[str], typer.Argument(metavar="INPUT", help="Image files, and folders to search recursively.")
-    ],
-    out: Annotated[Path, typer.Option("-o", "--out", "--output", help="The folder to fill.", metavar="OUT")],
+    inputs: Inputs,
+    out: Out,
     pixel_size: Annotated[
         float | None,
-        typer.Option(help="In millimetres, for every film. Default: from each DICOM header.", metavar="MM"),
+        option("Method", "In millimetres, for every film. Default: from each DICOM header.", metavar="MM"),
     ] = None,
-    method: Annotated[str, typer.Option(help="For masks/: kmeans or threshold.", metavar="NAME")] = "kmeans",
+    method: Annotated[
+        str, option("Method", "For masks/: kmeans (the default) or threshold.", metavar="NAME")
+    ] = "kmeans",
     k: Annotated[
-        int | None, typer.Option("-k", "--k", help="Clusters of kmeans. Default: 7.", metavar="N")
+        int | None, option("Method", "Clusters of kmeans. Default: 7.", "-k", "--k", metavar="N")
     ] = None,
-    device: Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.", metavar="NAME")] = "auto",
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the run that OUT holds.")] = False,
+    device: Device = "auto",
+    overwrite: Overwrite = False,
     as_json: AsJson = False,
-    quiet: Annotated[bool, typer.Option("-q", "--quiet", help="No progress bar and no summary.")] = False,
+    quiet: Quiet = False,
     max_pixels: MaxPixels = None,
     cluster: Cluster = None,
 ) -> None:

@@ -1,14 +1,33 @@
 """`gpuseg segment`"""
 
-import re
+import os
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
-
-from ..runs.errors import RunError
-from ..runs.methods import DEFAULT_METHOD, METHODS, filters, resolve
+from ..runs.methods import DEFAULT_METHOD, METHODS, clean_up, filters, resolve
+from .options import (
+    AsJson,
+    Cluster,
+    ColorSpace,
+    Device,
+    Foreground,
+    Init,
+    Inputs,
+    K,
+    M,
+    MaxIter,
+    MaxPixels,
+    Out,
+    Overwrite,
+    Quiet,
+    Roi,
+    Tol,
+    option,
+    parse_init,
+    parse_k,
+    parse_size,
+)
 
 EXAMPLES = """Examples:
 
@@ -16,7 +35,9 @@ gpuseg segment photos -o out
 
 gpuseg segment scans -o out --method threshold --foreground dark
 
-gpuseg segment leaves -o out --method fcm -k 3 --foreground green --save overlays"""
+gpuseg segment leaves -o out --method fcm -k 3 --foreground green --save overlays
+
+gpuseg segment cells -o out --roi dish.png --fill-holes --min-size 20 --regions"""
 
 _EXTRAS = list({name: None for method in METHODS.values() for name in method.extras})
 if TYPE_CHECKING:
@@ -29,93 +50,73 @@ else:
     Decoder = StrEnum("Decoder", ["cpu", "gpu"])
 
 
-def _option(panel: str, help: str, *names: str, **more: Any) -> Any:
-    return typer.Option(*names, help=help, rich_help_panel=panel, show_default=False, **more)
-
-
-Cluster = Annotated[
-    str | None, _option("Machine", "Run on Dask: local, or a scheduler's address.", metavar="ADDRESS")
-]
-
-
 def segment(
-    inputs: Annotated[
-        list[str], typer.Argument(metavar="INPUT", help="Image files, and folders to search recursively.")
-    ],
-    out: Annotated[Path, _option("Output", "The folder to fill.", "-o", "--out", "--output", metavar="OUT")],
+    inputs: Inputs,
+    out: Out,
     save: Annotated[
         list[Extra] | None,
-        _option("Output", f"Also write these: {', '.join(_EXTRAS)}. Repeat for several.", metavar="KIND"),
+        option("Output", f"Also write these: {', '.join(_EXTRAS)}. Repeat for several.", metavar="KIND"),
     ] = None,
-    overwrite: Annotated[bool, _option("Output", "Replace the run that OUT holds.", "--overwrite")] = False,
-    as_json: Annotated[bool, _option("Output", "Print the summary as JSON.", "--json")] = False,
-    quiet: Annotated[bool, _option("Output", "No progress bar and no summary.", "-q", "--quiet")] = False,
+    regions: Annotated[bool, option("Output", "Measure every object, in regions.csv.", "--regions")] = False,
+    overwrite: Overwrite = False,
+    as_json: AsJson = False,
+    quiet: Quiet = False,
     method: Annotated[
         MethodName | None,
-        _option("Method", f"One of {', '.join(METHODS)}. Default: {DEFAULT_METHOD}.", metavar="NAME"),
+        option("Method", f"One of {', '.join(METHODS)}. Default: {DEFAULT_METHOD}.", metavar="NAME"),
     ] = None,
     model: Annotated[
-        Path | None, _option("Method", "Apply this model from `gpuseg fit` to every image.", metavar="FILE")
+        Path | None, option("Method", "Apply this model from `gpuseg fit` to every image.", metavar="FILE")
     ] = None,
-    k: Annotated[
-        int | None, _option("Method", "Clusters, for kmeans and fcm. Default: 2.", "-k", "--k", metavar="N")
+    k: K = None,
+    m: M = None,
+    foreground: Foreground = None,
+    color_space: ColorSpace = None,
+    spatial: Annotated[
+        int | None, option("Method", "Against noise, fcm heeds neighbours within R pixels.", metavar="R")
     ] = None,
-    m: Annotated[
-        float | None, _option("Method", "Fuzziness of fcm, above 1. Default: 2.", "-m", "--m", metavar="X")
-    ] = None,
-    foreground: Annotated[
-        str | None,
-        _option(
-            "Method", "bright, dark, center, auto, or a colour such as green or '#c03020'.", metavar="WHAT"
-        ),
-    ] = None,
-    color_space: Annotated[
-        str | None,
-        _option("Method", "For colour images: lab, ab, rgb, gray or raw. Default: lab.", metavar="SPACE"),
-    ] = None,
-    enhance: Annotated[bool, _option("Before the method", "Stretch the contrast.", "--enhance")] = False,
+    volume: Annotated[
+        bool, option("Method", "One fit for a whole stack, not one for each plane.", "--volume")
+    ] = False,
+    roi: Roi = None,
+    enhance: Annotated[bool, option("Before the method", "Stretch the contrast.", "--enhance")] = False,
     smooth: Annotated[
-        float | None, _option("Before the method", "Then blur by a Gaussian, in pixels.", metavar="SIGMA")
+        float | None, option("Before the method", "Then blur by a Gaussian, in pixels.", metavar="SIGMA")
     ] = None,
+    fill_holes: Annotated[
+        bool, option("After the method", "Fill the holes in objects.", "--fill-holes")
+    ] = False,
+    min_size: Annotated[
+        int | None, option("After the method", "Then drop objects of fewer pixels.", metavar="N", min=0)
+    ] = None,
+    keep_largest: Annotated[
+        bool, option("After the method", "Then keep only the largest object.", "--keep-largest")
+    ] = False,
     tile: Annotated[
         str | None,
-        _option(
+        option(
             "Tiles", "Their size in pixels, such as 64 or 64x96. Default: from the image.", metavar="SIZE"
         ),
     ] = None,
-    grid: Annotated[str | None, _option("Tiles", "Their number, such as 4 or 3x4.", metavar="SIZE")] = None,
+    grid: Annotated[str | None, option("Tiles", "Their number, such as 4 or 3x4.", metavar="SIZE")] = None,
     independent: Annotated[
-        bool, _option("Tiles", "Cluster each tile on its own, and paste.", "--independent")
+        bool, option("Tiles", "Cluster each tile on its own, and paste.", "--independent")
     ] = False,
     resize: Annotated[
-        str | None, _option("Tiles", "Fit at this size, such as 474. Masks keep the input's.", metavar="SIZE")
+        str | None, option("Tiles", "Fit at this size, such as 474. Masks keep the input's.", metavar="SIZE")
     ] = None,
-    init: Annotated[
-        str | None,
-        _option(
-            "Fit",
-            "The start: a threshold, grey centres (30,120,200) or colours ('20,0,0;70,-40,40').",
-            metavar="START",
-        ),
-    ] = None,
-    max_iter: Annotated[int | None, _option("Fit", "Stop after this many iterations.", metavar="N")] = None,
-    tol: Annotated[
-        float | None, _option("Fit", "Stop once the centres move this little.", metavar="X")
-    ] = None,
-    device: Annotated[
-        str,
-        _option("Machine", "auto, cpu, cuda or cuda:N. Default: auto, whichever is quicker.", metavar="NAME"),
-    ] = "auto",
+    init: Init = None,
+    max_iter: MaxIter = None,
+    tol: Tol = None,
+    device: Device = "auto",
     cluster: Cluster = None,
     decoder: Annotated[
         Decoder | None,
-        _option(
+        option(
             "Machine", "For JPEG: cpu, or gpu, whose pixels differ a little. Default: cpu.", metavar="NAME"
         ),
     ] = None,
-    max_pixels: Annotated[
-        int | None, _option("Machine", "Change the limit on the pixels of one file.", metavar="N", min=1)
-    ] = None,
+    max_pixels: MaxPixels = None,
 ) -> None:
     """Write a mask for every image, with a table and a report.
 
@@ -123,11 +124,12 @@ def segment(
 
     Exit status: 0 all done, 1 some inputs failed and the rest are done, 2 a wrong call.
     """
-    extras = sorted({str(name) for name in save or ()})
-    options = {"k": k, "m": m, "foreground": foreground, "color_space": color_space}
-    options |= {"init": _parse_init(init), "max_iter": max_iter, "tol": tol}
-    options |= {"tile": _parse_size("--tile", tile), "grid": _parse_size("--grid", grid)}
-    options |= {"resize": _parse_size("--resize", resize), "independent": independent or None}
+    extras = sorted({str(name) for name in save or ()} | ({"regions"} if regions else set()))
+    options: dict[str, Any] = {"k": parse_k(k), "m": m, "foreground": foreground, "color_space": color_space}
+    options |= {"init": parse_init(init), "max_iter": max_iter, "tol": tol}
+    options |= {"tile": parse_size("--tile", tile), "grid": parse_size("--grid", grid)}
+    options |= {"resize": parse_size("--resize", resize), "independent": independent or None}
+    options |= {"spatial": spatial, "volume": volume or None}
     if model is None:
         name, settings = resolve(method and str(method), options, extras)
     else:
@@ -140,7 +142,9 @@ def segment(
     from ..runs.segment import SegmentJob
     from .running import run_and_report
 
-    settings |= filters(enhance, smooth)
+    settings |= filters(enhance, smooth) | clean_up(fill_holes, min_size, keep_largest)
+    if roi is not None:
+        settings["roi"] = os.path.abspath(roi) if roi else roi
     settings["save"] = extras
     job = (SegmentJob if model is None else ModelJob)(
         out=out, method=name, settings=settings, device=device, max_pixels=max_pixels or MAX_PIXELS
@@ -150,26 +154,3 @@ def segment(
 
         job = decoding_on_gpu(job, here=cluster in (None, "local"))
     run_and_report(job, inputs, overwrite=overwrite, as_json=as_json, quiet=quiet, cluster=cluster)
-
-
-def _parse_size(option: str, text: str | None) -> Any:
-    if text is None:
-        return None
-    if not re.fullmatch(r"\d+([x,]\d+)?", text):
-        raise RunError(f"{option} takes a whole number, or rows x columns such as 3x4; got {text!r}")
-    sides = [int(side) for side in re.split("[x,]", text)]
-    return sides if len(sides) == 2 else sides[0]
-
-
-def _parse_init(text: str | None) -> Any:
-    if text is None:
-        return None
-    try:
-        rows = [[float(number) for number in row.split(",")] for row in text.split(";")]
-    except ValueError:
-        raise RunError(
-            f"--init takes numbers, such as 100 or 30,120,200 or '20,0,0;70,-40,40'; got {text!r}"
-        ) from None
-    if len(rows) > 1:
-        return rows
-    return rows[0] if len(rows[0]) > 1 else rows[0][0]

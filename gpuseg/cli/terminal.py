@@ -13,6 +13,7 @@ from typing import NoReturn
 
 _stop: Event | None = None  # while a run can stop in good order, the event that asks it to
 _signal = signal.SIGINT
+resumes = False  # whether the command can pick up where it was stopped
 
 
 def printable(text: str) -> str:
@@ -49,7 +50,8 @@ def stopping_by(event: Event) -> Iterator[None]:
 
 def exit_interrupted() -> NoReturn:
     # A run is safe to kill, so raise nothing that an import could swallow, and wait for no thread.
-    os.write(2, b"\x1b[?25h\n" * os.isatty(2) + b"Interrupted. The same command finishes what is missing.\n")
+    advice = b" The same command finishes what is missing." * resumes
+    os.write(2, b"\x1b[?25h\n" * os.isatty(2) + b"Interrupted." + advice + b"\n")
     os._exit(128 + _signal)
 
 

@@ -216,6 +216,6 @@ def _perform(order: Order, work: tuple[Work, list[Task]], room: int | None, crow
     try:
         return perform(_with(job, device=_device(order)), tasks, room, crowded)
     except Stopped:
-        raise RunError("the cluster gave up a task; the same command resumes") from None
+        raise RunError("the cluster gave up a task; run the same command again") from None
     finally:
         abandoned.reset(token)

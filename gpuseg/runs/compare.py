@@ -16,14 +16,14 @@ from ..picture import Picture
 from .compare_page import SAMPLE, Strip, write_page
 from .discover import Source, discover, no_images
 from .errors import RunError
-from .evaluate import counted, find_masks, inversion_hint, read_marking
+from .evaluate import counted, inversion_hint, read_marking
 from .folder import locked, remove_temporaries
 from .job import cause_of
 from .journal import Row
 from .layout import FORMAT, MANIFEST, REPORT, RESULTS, read_manifest, write_manifest
 from .loop import choose_device
 from .methods import METHODS, flag, function_of
-from .pairing import Pair, pair_up, separate
+from .pairing import Pair, find_masks, pair_up, separate
 from .report import spread
 from .tables import path_cell, text_cell, write_csv
 from .truth import SCORES, Marking, Reader, check_fit, score, summarise

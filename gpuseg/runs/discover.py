@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import PurePath
+from typing import NamedTuple
 
 from .. import files
 from ..files.folders import ZARR_MARKS, is_zarr, statuses
@@ -15,6 +16,14 @@ from .errors import RunError
 from .layout import output_folders
 
 _STAMP = struct.Struct("qdd")
+
+
+class Roi(NamedTuple):
+    """The mask to which an input is confined, or why it has none."""
+
+    path: str
+    stamp: bytes
+    error: str
 
 
 @dataclass(slots=True)
@@ -27,11 +36,15 @@ class Source:
     error: str = ""  # why it cannot be opened, if the search already showed that
     base: str = ""  # the name of its outputs, without folder or suffix
     kept: dict[str, int] | None = None  # its outputs that stay while the missing ones are added
+    roi: Roi | None = None
 
     @property
     def facts(self) -> list[float]:
-        """Size, modification time and status-change time. The last shows an edit that kept the others."""
-        return list(_STAMP.unpack(self.stamp))
+        """Size, modification time and status-change time. The last shows an edit that kept the others.
+
+        Those of its roi follow.
+        """
+        return [fact for each in _STAMP.iter_unpack(self.stamp) for fact in each]
 
 
 @dataclass

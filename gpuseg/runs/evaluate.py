@@ -8,12 +8,11 @@ from typing import Any, NamedTuple
 
 from ..backends import threads
 from ..methods.metrics import Overlap
-from .discover import Inputs, Source, discover
+from .discover import Source
 from .errors import RunError
 from .job import cause_of
 from .journal import Row
-from .layout import read_manifest
-from .pairing import Pair, pair_up
+from .pairing import Pair, find_masks, pair_up
 from .tables import path_cell, text_cell, write_csv
 from .truth import Marking, Reader, score
 
@@ -23,12 +22,6 @@ COLUMNS = ("mask", "truth", "status", "error", *Overlap._fields)
 class Evaluation(NamedTuple):
     rows: list[Row]
     notes: list[str]
-
-
-def find_masks(path: str) -> Inputs:
-    """The files of a folder or, if a run filled it, of its `masks`."""
-    masks = os.path.join(path, "masks")
-    return discover([masks if read_manifest(path) and os.path.isdir(masks) else path])
 
 
 def read_marking(reader: Reader, source: Source, role: str) -> Marking:

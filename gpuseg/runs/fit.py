@@ -12,10 +12,11 @@ from .. import files
 from ..backends import DeviceError
 from ..methods.model import Model
 from ..methods.pooling import Pool, fit_arrays
-from .discover import discover, no_images
+from .discover import no_images
 from .errors import RunError
 from .job import Outcome, Task, cause_of
 from .loop import Summary, Watcher, hire
+from .roi import discover_with, within
 from .stream import stream
 
 
@@ -96,23 +97,26 @@ class _Summarise:
 
     def __call__(self, tasks: Sequence[Task], room: int | None = None) -> list[Outcome]:
         pool, limit = deepcopy(self.blank), min(room or self.max_pixels, self.max_pixels)
-        outcomes = [self._add(pool, task.path, limit) for task in tasks]
+        outcomes = [self._add(pool, task, limit) for task in tasks]
         outcomes[-1].pool = pool
         return [*outcomes]
 
-    def _add(self, pool: Pool, path: str, limit: int) -> _Pooled:
+    def _add(self, pool: Pool, task: Task, limit: int) -> _Pooled:
         try:
-            picture = files.read(path, max_pixels=limit, lazy="auto")
+            picture = files.read(task.path, max_pixels=limit, lazy=False if task.roi else "auto")
+            picture = within(picture, task.roi, self.max_pixels)
         except files.NotAnImage:
             return _Pooled("ignored")
         except Exception as error:
+            if task.roi and isinstance(error, files.TooLarge):
+                error = files.TooLarge(f"{error}; --roi needs the whole image in memory")
             large = isinstance(error, MemoryError | files.TooLarge) and limit < self.max_pixels
             return _Pooled("large") if large else _Pooled("failed", cause_of(error))
         part = deepcopy(self.blank)  # a file that fails half way leaves nothing behind
         part.cutoff = min(part.cutoff, pool.cutoff)
         try:
             for planes in files.parts(picture):
-                part.add(planes, device=self.device, name=path)
+                part.add(planes, device=self.device, name=task.path)
         except DeviceError:
             raise
         except Exception as error:
@@ -136,9 +140,10 @@ def gather(
     max_pixels: int = files.MAX_PIXELS,
     cluster: str | None = None,
     watcher: Watcher | None = None,
+    roi: str | None = None,
 ) -> Iterator[tuple[str, str]]:
     """Add every image under `paths` to an empty pool. Yield the path and the cause of each that fails."""
-    sources, watcher = discover(paths).sources, watcher or Watcher()
+    sources, watcher = discover_with(paths, roi).sources, watcher or Watcher()
     yield from ((source.path, source.error) for source in sources if source.error)
     readable = [source for source in sources if not source.error]
     # Colour is sampled on the host, so only counting grey levels could use a GPU.

@@ -26,6 +26,10 @@ def refuse_inputs_among_outputs(inputs: Inputs, job: Job) -> None:
         real = os.path.realpath(source.key) if os.path.islink(source.key) else source.key
         if real.startswith(folders):
             raise RunError(f"the input {source.path} lies where the outputs go; choose another output folder")
+        if source.roi and source.roi.path.startswith(folders):
+            raise RunError(
+                f"the roi {source.roi.path} lies where the outputs go; choose another output folder"
+            )
 
 
 def with_earlier_extras(job: Job) -> Job:
@@ -73,6 +77,9 @@ def prepare(inputs: Inputs, journal: Journal, job: Job, manifest: dict[str, Any]
             raise RunError(
                 f"{out} holds a run with other settings ({change}); choose another folder, or add --overwrite"
             )
+        for name in job.tables.keys() - earlier.get("tables", ()):
+            if os.path.lexists(out / name) and not overwrite:
+                raise not_ours(out / name)
         # A command that has --overwrite in it and was killed still resumes.
         afresh = bool(change) or (overwrite and bool(earlier.get("finished")))
         if not afresh and inputs.root.startswith(root := earlier.get("input_root", inputs.root)):

@@ -1,7 +1,7 @@
 """The jobs of `gpuseg segment --decoder gpu`: a JPEG's pixels are made, and stay, on the GPU."""
 
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,6 +12,7 @@ from ..picture import Picture
 from .errors import RunError
 from .job import Outcome, Task
 from .model_job import ModelJob
+from .roi import within
 from .segment import SegmentJob
 
 
@@ -22,7 +23,11 @@ class GpuDecodingJob(SegmentJob):
         limit = min(room or self.max_pixels, self.max_pixels)
         with _reader(self.device) as reader:
             for pictures in filter(None, reader.read([task.path for task in tasks], limit)):
-                outcomes |= self._do({tasks[i]: picture for i, picture in pictures.items()})
+                batch = {}
+                for i, picture in pictures.items():
+                    with suppress(ValueError):  # the usual way then gives the failed row
+                        batch[tasks[i]] = within(picture, tasks[i].roi, self.max_pixels)
+                outcomes |= self._do(batch)
         rest = [task for task in tasks if task not in outcomes]
         outcomes |= zip(rest, super().__call__(rest, room), strict=True)
         return [outcomes[task] for task in tasks]

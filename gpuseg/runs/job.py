@@ -14,10 +14,13 @@ import numpy as np
 
 from .. import files
 from ..backends import DeviceError
+from ..methods import auto_k
 from ..picture import Picture
 from . import streamed
+from .discover import Roi
 from .errors import Stopped
 from .journal import Row
+from .roi import within
 from .thumbnails import thumbnail
 
 # Small pictures gather up to this size for one call of the library.
@@ -33,6 +36,7 @@ class Task(NamedTuple):
     base: str  # the name of its outputs, without folder or suffix
     shown: bool = False  # whether the report wants a thumbnail
     kept: tuple[str, ...] = ()  # outputs that are there already, relative to OUT
+    roi: Roi | None = None
 
 
 @dataclass
@@ -52,7 +56,6 @@ class Job(ABC):
     command: ClassVar[str]
     work: ClassVar[str] = "grey"  # what grey input costs, as `backends.choose` knows it
     template: ClassVar[str] = "report.jinja"
-    tables: ClassVar[dict[str, tuple[str, ...]]] = {}  # further CSV files, with their columns after `input`
 
     out: Path
     method: str
@@ -69,6 +72,24 @@ class Job(ABC):
     @abstractmethod
     def columns(self) -> tuple[str, ...]:
         """The columns of results.csv that follow `foreground_share`."""
+
+    @property
+    def tables(self) -> dict[str, tuple[str, ...]]:
+        """Further CSV files, with their columns after `input`."""
+        return {}
+
+    @property
+    def most_labels(self) -> int:
+        k = self.settings.get("k", 2)
+        return auto_k.MOST if k == "auto" else k
+
+    def fit_of_parts(self, picture: Picture) -> Callable[[list[Picture]], Sequence[Any]]:
+        """What stands for `fit` on the parts of a picture that is read on demand."""
+        return self.fit
+
+    def measure(self, picture: Picture, mask: np.ndarray) -> dict[str, list[Row]]:
+        """Rows of `tables` that come from the file's own pixels and the final mask."""
+        return {}
 
     @abstractmethod
     def fit(self, pictures: list[Picture]) -> Sequence[Any]:
@@ -101,7 +122,9 @@ class Job(ABC):
         lazy: Any = False if self.needs_whole else "auto"
         for task in tasks:
             try:
-                batch[task] = files.read(task.path, max_pixels=limit, lazy=lazy)
+                batch[task] = within(
+                    files.read(task.path, max_pixels=limit, lazy=lazy), task.roi, self.max_pixels
+                )
                 size += batch[task].pixels.nbytes
             except files.NotAnImage:
                 outcomes[task] = Outcome("ignored")
@@ -151,13 +174,14 @@ class Job(ABC):
             written = list(paths.values())
             if result is None:
                 figures, row["foreground_share"], outcome.thumbnail = streamed.segment(
-                    picture, self.fit, paths, self.settings.get("k", 2), _check_wanted
+                    picture, self.fit_of_parts(picture), paths, self.most_labels, _check_wanted
                 )
                 self.finish(figures, {}, outcome)
             else:
                 mask = result.mask
                 row["foreground_share"] = int(np.count_nonzero(mask)) / mask.size
                 outcome.thumbnail = thumbnail(picture, mask) if task.shown else ""
+                outcome.tables = self.measure(picture, mask)
                 self.finish(result, paths, outcome)
                 if "masks" in paths:
                     files.write_mask(paths["masks"], mask)

@@ -11,13 +11,14 @@ from threading import Event
 from .. import __version__, backends, files
 from ..backends import threads
 from .crew import Crew
-from .discover import Inputs, Source, discover, no_images
+from .discover import Inputs, Source, no_images
 from .errors import RunError, Stopped
 from .folder import locked, prepare, refuse_inputs_among_outputs, remove_temporaries, with_earlier_extras
 from .job import Job, Outcome
 from .journal import Entry, Journal
 from .layout import FORMAT, STATE, write_manifest
 from .report import SAMPLE, spread, write_report
+from .roi import discover_with
 from .stream import ROOM, Finished, stream
 from .tables import write_tables
 
@@ -63,7 +64,7 @@ def run(
 ) -> Summary:
     """Do `job` for every image under `paths` that its output folder does not hold yet."""
     start = time.perf_counter()
-    inputs = discover(paths)
+    inputs = discover_with(paths, job.settings.get("roi"))
     refuse_inputs_among_outputs(inputs, job)
     try:
         crew, choice = hire(cluster, job.device, job.max_pixels, inputs.sources, job.work, job.out)

@@ -33,7 +33,10 @@ class MammogramJob(Job):
     command = "mammogram"
     work = "film"
     template = "mammogram.jinja"
-    tables = {MARKS: ("kind", "x", "y", "score", "rank", "x_mm", "y_mm")}  # noqa: RUF012
+
+    @property
+    def tables(self) -> dict[str, tuple[str, ...]]:
+        return {MARKS: ("kind", "x", "y", "score", "rank", "x_mm", "y_mm")}
 
     @property
     def folders(self) -> tuple[str, ...]:

@@ -15,8 +15,9 @@ class Method(NamedTuple):
     extras: tuple[str, ...]  # what `--save` may ask for
 
 
-_OPTIONS = ("foreground", "init", "max_iter", "tol")
-_EXTRAS = ("overlays", "quantized", "cutouts")
+_OPTIONS = ("foreground", "init", "max_iter", "tol", "volume")
+_EXTRAS = ("overlays", "quantized", "cutouts", "regions")
+_IF_GIVEN = ("spatial", "volume")  # settings only of the runs that use them
 METHODS = {
     "adaptive": Method(
         "adaptive_kmeans",
@@ -26,9 +27,10 @@ METHODS = {
     "subject": Method("subject", (), _EXTRAS),
     "threshold": Method("threshold", _OPTIONS, _EXTRAS),
     "kmeans": Method("kmeans", ("k", "color_space", *_OPTIONS), _EXTRAS),
-    "fcm": Method("fcm", ("k", "m", "color_space", *_OPTIONS), (*_EXTRAS, "memberships")),
+    "fcm": Method("fcm", ("k", "m", "spatial", "color_space", *_OPTIONS), (*_EXTRAS, "memberships")),
 }
 DEFAULT_METHOD = "adaptive"
+CLEAN_UP = ("fill_holes", "min_size", "keep_largest")
 
 
 def function_of(method: str) -> Callable[..., Any]:
@@ -53,13 +55,23 @@ def resolve(method: str | None, options: dict[str, Any], extras: list[str]) -> t
     if "k" in METHODS[method].options and isinstance(given.get("init"), list):
         given.setdefault("k", len(given["init"]))
 
+    if given.get("volume") and given.get("spatial"):
+        raise RunError("--volume does not go with --spatial, which works within a plane")
+    if given.get("k") == "auto" and given.get("init", "optimal") != "optimal":
+        raise RunError("-k auto does not go with centres in --init, whose number is k")
+    if given.get("init") == "optimal" and given.get("color_space", "gray") != "gray":
+        raise RunError(
+            f"--init optimal is for grey, and does not go with --color-space {given['color_space']}"
+        )
+
     function = function_of(method)
     try:
         function([], **given, device="cpu")
     except (ValueError, TypeError) as error:
         raise RunError(str(error)) from error
     defaults = inspect.signature(function).parameters
-    return method, {name: given.get(name, defaults[name].default) for name in METHODS[method].options}
+    names = [name for name in METHODS[method].options if given.get(name) or name not in _IF_GIVEN]
+    return method, {name: given.get(name, defaults[name].default) for name in names}
 
 
 def filters(enhance: bool, smooth: float | None) -> dict[str, Any]:
@@ -70,6 +82,11 @@ def filters(enhance: bool, smooth: float | None) -> dict[str, Any]:
         except ValueError as error:
             raise RunError(f"--smooth: {error}") from error
     return {name: value for name, value in (("enhance", enhance), ("smooth", smooth)) if value}
+
+
+def clean_up(*values: bool | int | None) -> dict[str, Any]:
+    """The settings of those steps of `CLEAN_UP` that are in use."""
+    return {name: value for name, value in zip(CLEAN_UP, values, strict=True) if value}
 
 
 def _refuse_unless_taken(method: str, what: str, takers: list[str]) -> None:

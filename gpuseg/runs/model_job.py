@@ -22,7 +22,7 @@ class ModelJob(SegmentJob):
     def model(self) -> Model:
         return Model.from_dict(self.settings["model"])
 
-    def fit(self, pictures: list[Picture]) -> Sequence[Any]:
+    def segment(self, pictures: list[Picture]) -> Sequence[Any]:
         return self.model.predict(pictures, device=self.device)
 
 

@@ -9,11 +9,13 @@ from functools import partial
 from typing import NamedTuple
 
 from .. import files
-from .discover import Inputs, Source
+from .discover import Inputs, Source, discover
+from .layout import read_manifest
 from .naming import fold
 
 _TRUTH = (
     r"masks?|gts?|estgt|ground[-_ ]?truths?|truths?|labels?|seg|segmentations?|annotations?|manual1?|trimaps?"
+    r"|rois?"
 )
 _OTHER = r"images?|imgs?|pred|predictions?"
 _MARK = re.compile(rf"[-_. ]+({_TRUTH})$|^({_TRUTH})[-_. ]+")
@@ -26,6 +28,12 @@ class Pair(NamedTuple):
     source: Source | None
     truth: Source | None
     error: str = ""
+
+
+def find_masks(path: str) -> Inputs:
+    """The files of a folder or, if a run filled it, of its `masks`."""
+    masks = os.path.join(path, "masks")
+    return discover([masks if read_manifest(path) and os.path.isdir(masks) else path])
 
 
 def is_marked(name: str) -> bool:

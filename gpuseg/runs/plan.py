@@ -74,7 +74,11 @@ def make_plan(inputs: Inputs, journal: Journal, job: Job, *, afresh: bool) -> Pl
             continue
         intact = _intact(entry, out) if (entry.facts, entry.base) == (owner.facts, owner.base) else {}
         filled = {name.partition("/")[0] for name in intact}
-        if entry.status == "ok" and filled.issuperset(job.folders):
+        if (
+            entry.status == "ok"
+            and filled.issuperset(job.folders)
+            and entry.tables.keys() >= job.tables.keys()
+        ):
             done.add(owner.key)
             if (entry.key, entry.path) != (owner.key, owner.path):
                 plan.moved[entry.key] = owner

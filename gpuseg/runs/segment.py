@@ -1,7 +1,7 @@
 """The job of `gpuseg segment`."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,21 +13,37 @@ from .. import files
 from ..picture import Picture
 from .job import Job, Outcome
 from .journal import Row
-from .methods import METHODS, function_of
+from .methods import CLEAN_UP, METHODS, flag, function_of
 
-_WHOLE = ("enhance", "smooth", "independent", "resize", "spatial", "volume")  # options that take no bands
+# Options that take no bands.
+_WHOLE = ("enhance", "smooth", "independent", "resize", "spatial", "roi", *CLEAN_UP)
+REGIONS = "regions.csv"
+_MEASURES = (
+    *("plane", "label", "area", "centroid_x", "centroid_y", "box_x", "box_y", "box_width", "box_height"),
+    *("mean_intensity", "mean_red", "mean_green", "mean_blue"),
+    *("eccentricity", "perimeter", "circularity", "solidity"),
+)
 
 
 @dataclass(frozen=True, kw_only=True)
 class SegmentJob(Job):
-    """Its settings are the method's keywords, any filters, and under "save" the extra outputs."""
+    """Its settings are the method's keywords, any filters, roi and clean-up, and under "save" the extras."""
 
     command = "segment"
 
     @property
     def folders(self) -> tuple[str, ...]:
-        labels = ["labels"] if self.settings.get("k", 2) > 2 else []
-        return ("masks", *labels, *self.settings["save"])
+        labels = ["labels"] if self.most_labels > 2 else []
+        return ("masks", *labels, *(name for name in self.settings["save"] if name != "regions"))
+
+    @property
+    def tables(self) -> dict[str, tuple[str, ...]]:
+        return {REGIONS: _MEASURES} if "regions" in self.settings["save"] else {}
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The method's keywords."""
+        return {name: self.settings[name] for name in METHODS[self.method].options if name in self.settings}
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -36,7 +52,9 @@ class SegmentJob(Job):
     @property
     def needs_whole(self) -> str:
         causes = [f"--save {name}" for name in self.settings["save"]]
-        causes += [f"--{name}" for name in _WHOLE if self.settings.get(name)]
+        causes += [flag(name) for name in _WHOLE if self.settings.get(name)]
+        if self.settings.get("volume") and (side := self.settings["foreground"]) in ("auto", "center"):
+            causes.append(f"--volume with --foreground {side}")  # in parts, each plane would choose anew
         return "--method subject" if self.method == "subject" else next(iter(causes), "")
 
     def suffix(self, folder: str, picture: Picture) -> str:
@@ -47,12 +65,49 @@ class SegmentJob(Job):
         return super().suffix(folder, picture)
 
     def fit(self, pictures: list[Picture]) -> Sequence[Any]:
+        results = self.segment(pictures)
+        if steps := {name: self.settings[name] for name in CLEAN_UP if name in self.settings}:
+            return gpuseg.clean(results, **steps, volume="volume" in self.settings)
+        return results
+
+    def fit_of_parts(self, picture: Picture) -> Callable[[list[Picture]], Sequence[Any]]:
+        """A volume is read twice: once for its model, and once to label it."""
+        options = self.options
+        if not (options.pop("volume", False) and picture.is_stack):
+            return self.fit
+        from ..methods.pooling import Pool
+
+        pool = Pool(self.method, **options)
+        for part in files.parts(picture):
+            pool.add(part, device=self.device)
+        model = pool.fit()
+
+        def predict(parts: list[Picture]) -> Sequence[Any]:
+            results = model.predict(parts, device=self.device)
+            for result in results:  # the row tells how the volume's fit ended
+                for name in ("n_iter", "converged"):
+                    vars(result)[name] = np.full(np.shape(result.k), getattr(model, name))
+            return results
+
+        return predict
+
+    def measure(self, picture: Picture, mask: np.ndarray) -> dict[str, list[Row]]:
+        if not self.tables:
+            return {}
+        table = gpuseg.regions(mask, picture)
+        table["plane"] = table["image"]
+        columns = {name: table[name].tolist() for name in _MEASURES if name in table}
+        rows = (zip(columns, values, strict=True) for values in zip(*columns.values(), strict=True))
+        return {
+            REGIONS: [{name: value for name, value in row if value == value} for row in rows]
+        }  # NaN is blank
+
+    def segment(self, pictures: list[Picture]) -> Sequence[Any]:
         if "enhance" in self.settings:
             pictures = gpuseg.enhance(pictures, device=self.device)
         if "smooth" in self.settings:
             pictures = gpuseg.smooth(pictures, self.settings["smooth"], device=self.device)
-        options = {name: self.settings[name] for name in METHODS[self.method].options}
-        return function_of(self.method)(pictures, **options, device=self.device)
+        return function_of(self.method)(pictures, **self.options, device=self.device)
 
     def finish(self, result: Any, paths: dict[str, str], outcome: Outcome) -> None:
         if "labels" in paths:

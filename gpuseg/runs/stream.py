@@ -49,7 +49,7 @@ def _round(
     crowded = min(len(sources), workers) >= crew.cores
 
     def work(group: list[Source]) -> Finished:
-        tasks = [Task(crew.path(s), s.base, s.key in shown, tuple(s.kept or ())) for s in group]
+        tasks = [Task(crew.path(s), s.base, s.key in shown, tuple(s.kept or ()), s.roi) for s in group]
         return list(zip(group, crew.call(job, tasks, room, crowded), strict=True))
 
     groups, left = _groups(sources, crew.in_flight(workers)), len(sources)

@@ -1,0 +1,94 @@
+"""The options that commands share, and the text that they take."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from ..runs.errors import RunError
+
+
+def option(panel: str, help: str, *names: str, **more: Any) -> Any:
+    return typer.Option(*names, help=help, rich_help_panel=panel, show_default=False, **more)
+
+
+Inputs = Annotated[
+    list[str], typer.Argument(metavar="INPUT", help="Image files, and folders to search recursively.")
+]
+Out = Annotated[Path, option("Output", "The folder to fill.", "-o", "--out", "--output", metavar="OUT")]
+Overwrite = Annotated[bool, option("Output", "Replace the run that OUT holds.", "--overwrite")]
+AsJson = Annotated[bool, option("Output", "Print the result as JSON.", "--json")]
+Quiet = Annotated[bool, option("Output", "No progress bar and no summary.", "-q", "--quiet")]
+
+K = Annotated[
+    str | None, option("Method", "Clusters of kmeans or fcm, or auto. Default: 2.", "-k", "--k", metavar="N")
+]
+M = Annotated[
+    float | None, option("Method", "Fuzziness of fcm, above 1. Default: 2.", "-m", "--m", metavar="X")
+]
+Foreground = Annotated[
+    str | None,
+    option("Method", "bright, dark, center, auto, or a colour such as green or '#c03020'.", metavar="WHAT"),
+]
+ColorSpace = Annotated[
+    str | None,
+    option("Method", "For colour images: lab, ab, rgb, gray or raw. Default: lab.", metavar="SPACE"),
+]
+Roi = Annotated[
+    str | None,
+    option(
+        "Method", "Look only inside this mask, or a folder of masks named like the inputs.", metavar="PATH"
+    ),
+]
+
+Init = Annotated[
+    str | None,
+    option(
+        "Fit",
+        "The start: optimal (for grey), a threshold, greys (30,120,200) or colours ('20,0,0;70,-40,40').",
+        metavar="START",
+    ),
+]
+MaxIter = Annotated[int | None, option("Fit", "Stop after this many iterations.", metavar="N")]
+Tol = Annotated[float | None, option("Fit", "Stop once the centres move this little.", metavar="X")]
+
+Device = Annotated[
+    str, option("Machine", "auto, cpu, cuda or cuda:N. Default: auto, whichever is quicker.", metavar="NAME")
+]
+Cluster = Annotated[
+    str | None, option("Machine", "Run on Dask: local, or a scheduler's address.", metavar="ADDRESS")
+]
+MaxPixels = Annotated[
+    int | None, option("Machine", "Change the limit on the pixels of one file.", metavar="N", min=1)
+]
+
+
+def parse_k(text: str | None) -> int | str | None:
+    try:
+        return text if text is None or text == "auto" else int(text)
+    except ValueError:
+        raise RunError(f"-k takes a whole number or auto; got {text!r}") from None
+
+
+def parse_size(option: str, text: str | None) -> Any:
+    if text is None:
+        return None
+    if not re.fullmatch(r"\d+([x,]\d+)?", text):
+        raise RunError(f"{option} takes a whole number, or rows x columns such as 3x4; got {text!r}")
+    sides = [int(side) for side in re.split("[x,]", text)]
+    return sides if len(sides) == 2 else sides[0]
+
+
+def parse_init(text: str | None) -> Any:
+    if text is None or text == "optimal":
+        return text
+    try:
+        rows = [[float(number) for number in row.split(",")] for row in text.split(";")]
+    except ValueError:
+        raise RunError(
+            f"--init takes optimal, or numbers such as 100 or 30,120,200 or '20,0,0;70,-40,40'; got {text!r}"
+        ) from None
+    if len(rows) > 1:
+        return rows
+    return rows[0] if len(rows[0]) > 1 else rows[0][0]

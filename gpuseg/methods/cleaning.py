@@ -1,0 +1,187 @@
+"""`clean`: fill the holes of masks, and drop objects."""
+
+import math
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+
+from ..backends import backend_of, threads
+from ..backends.protocol import Backend
+from ..rules.team import Array
+from . import arguments
+from .inputs import as_array, is_list
+from .result import Segmentation
+
+_CHUNK = 1 << 19  # pixels for a thread at a time, unless one image has more
+_SMALL = 1 << 16  # masks of a list up to this size are stacked
+
+
+def clean(
+    masks: Any,
+    *,
+    fill_holes: bool = False,
+    min_size: int | None = None,
+    keep_largest: bool = False,
+    volume: bool = False,
+) -> Any:
+    """Fill holes, then drop small objects, then keep the largest; each mask on its own.
+
+    Pixels of an object meet at a side or a corner, and those of a hole at a side.
+
+    Parameters
+    ----------
+    masks : bool array (..., H, W), `Segmentation`, or list of them. In other types, all but 0 is foreground.
+    fill_holes : fill the background that does not reach the border. A result's invalid pixels stay out.
+    min_size : drop objects of fewer pixels.
+    keep_largest : keep one object; of equals, the first in reading order.
+    volume : objects and holes extend through each (Z, H, W) stack.
+
+    Returns
+    -------
+    The same kind, on the same device. Of a `Segmentation`, the mask and what shows it change; the fit stays.
+
+    Examples
+    --------
+    >>> clean([[1, 1, 0, 1]], min_size=2).tolist()
+    [[True, True, False, False]]
+    """
+    fill, largest = arguments.flag("fill_holes", fill_holes), arguments.flag("keep_largest", keep_largest)
+    least = 0 if min_size is None else arguments.whole("min_size", min_size, 0)
+    most_axes = 3 if arguments.flag("volume", volume) else 2
+    items = masks if is_list(masks) else [masks]
+    arrays = [as_mask(item) for item in items]
+    valids = [_validity(item) if fill else None for item in items]
+    groups = defaultdict(list)
+    for i, mask in enumerate(arrays):
+        shared = mask.size <= _SMALL and valids[i] is None
+        groups[(mask.shape, backend_of(mask)) if shared else i].append(i)
+
+    def do(group: list[int]) -> None:
+        first, valid = arrays[group[0]], valids[group[0]]
+        home, own = backend_of(first), first.shape[-most_axes:]
+        with home.current():
+            stack = first if len(group) == 1 else home.xp.stack([arrays[i] for i in group])
+            shape = (len(group) * math.prod(first.shape[:-most_axes]), *own)
+            stack, valid = stack.reshape(shape), None if valid is None else valid.reshape(shape)
+            if stack.size:
+                stack = (_by_runs if home.xp is np else _by_labels)(home, stack, valid, fill, least, largest)
+            for i, mask in zip(group, stack.reshape(len(group), *first.shape), strict=True):
+                arrays[i] = Cleaned(items[i], mask) if isinstance(items[i], Segmentation) else mask
+
+    # A GPU's work stays on this thread, whose stream the caller chose.
+    threads.spread(do, list(groups.values()), None if all(type(a) is np.ndarray for a in arrays) else 1)
+    return arrays if is_list(masks) else arrays[0]
+
+
+def as_mask(item: Any) -> Array:
+    if hasattr(item, "bands"):
+        raise ValueError("masks must be in memory, got the result of a picture that is read on demand")
+    if isinstance(item, np.ma.MaskedArray):
+        item = item.filled(0)
+    mask = item.mask if isinstance(item, Segmentation) else as_array(item, "masks")
+    if mask.dtype.kind not in "buif":
+        raise TypeError(f"masks must be of a bool, integer or float type, got {mask.dtype}")
+    if mask.ndim < 2:
+        raise ValueError(f"masks must have shape (..., H, W), got shape {mask.shape}")
+    if mask.dtype == bool:
+        return mask
+    with backend_of(mask).current():
+        return (mask != 0) & (mask == mask)  # NaN is background
+
+
+def _validity(item: Any) -> Array | None:
+    if not isinstance(item, Segmentation):
+        return None
+    batch = item._batch
+    if not (batch.count and (batch.masks or batch.alpha or batch.dtype.kind == "f")):
+        return None
+    with batch.home.current():
+        return batch.load(batch.home, slice(0, batch.count)).valid
+
+
+def _by_runs(home: Backend, masks: Array, valid: Any, fill: bool, least: int, largest: bool) -> Array:
+    from ..backends.cpu_objects import Runs
+
+    result, step = np.empty(masks.shape, bool), max(1, _CHUNK // masks[0].size)
+
+    def do(first: int) -> None:
+        some = slice(first, first + step)
+        runs = Runs(masks[some])
+        if fill:
+            runs.fill_holes()
+            if valid is not None:
+                runs.masks &= valid[some]
+                runs.scan()
+        if (least > 1 or largest) and len(runs.edges):
+            roots, starts = runs.objects(), runs.edges[::2]
+            sizes = np.bincount(roots, runs.edges[1::2] - starts)
+            keep = sizes >= max(least, 1)
+            if largest:
+                found = np.flatnonzero(keep)
+                keep[found] = _greatest(
+                    np, sizes[found], starts[found] // runs.framed[0].size, len(runs.masks)
+                )
+            runs.erase(~keep[roots])
+        result[some] = runs.masks
+
+    threads.spread(do, range(0, len(masks), step))
+    return result
+
+
+def _by_labels(home: Backend, masks: Array, valid: Any, fill: bool, least: int, largest: bool) -> Array:
+    """One labelling serves the batch, since nothing is joined along its first axis."""
+    xp, axes = home.xp, masks.ndim - 1
+    distance = abs(np.indices((3,) * axes) - 1).sum(0)
+
+    def label(these: Array, reach: int) -> tuple[Array, int]:
+        structure = np.zeros((3, *distance.shape), bool)
+        structure[1] = distance <= reach
+        labels, count = home.ndimage.label(these, structure.tolist())
+        return labels, int(count) + 1
+
+    result = masks.copy()
+    if fill:
+        labels, count = label(~masks, 1)
+        inner = xp.ones(count, bool)
+        for axis in range(1, masks.ndim):
+            for end in (0, -1):
+                inner[labels[(slice(None),) * axis + (end,)]] = False
+        result |= inner[labels] if valid is None else inner[labels] & valid
+    if least > 1 or largest:
+        labels, count = label(result, axes)
+        sizes = xp.bincount(labels.ravel(), minlength=count)
+        keep = sizes >= least
+        if largest:
+            owners = xp.zeros(count, np.int32)
+            owners[labels] = xp.arange(len(masks), dtype=np.int32).reshape(-1, *[1] * axes)
+            keep[1:] &= _greatest(xp, sizes[1:], owners[1:], len(masks))
+        result &= keep[labels]
+    return result
+
+
+def _greatest(xp: Any, sizes: Array, owners: Array, images: int) -> Array:
+    """Whether each object is the first of the largest in its image."""
+    ranks = sizes.astype(np.uint64) * len(sizes) + xp.arange(len(sizes), dtype=np.uint64)[::-1]
+    best = xp.zeros(images, np.uint64)
+    xp.maximum.at(best, owners, ranks)
+    return ranks == best[owners]
+
+
+class Cleaned(Segmentation):
+    """A fit with another mask."""
+
+    def __init__(self, fit: Segmentation, mask: Array) -> None:
+        self._fit, self.mask = fit, mask
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "_fit" or name.startswith("__"):
+            raise AttributeError(name)
+        return getattr(self._fit, name)
+
+    @property
+    def threshold(self) -> Array | None:  # type: ignore[override]
+        return self._fit.threshold
+
+    def quantized(self) -> Array:
+        return self._fit.quantized()

@@ -1,0 +1,59 @@
+"""`--roi`: find each input's region of interest, and make the pixels outside it invalid."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import lru_cache
+
+import numpy as np
+
+from ..picture import Picture
+from .discover import Inputs, Roi, discover
+from .errors import RunError
+from .pairing import Pair, find_masks, pair_up, separate
+from .truth import Reader
+
+
+def discover_with(paths: Sequence[str], roi: str | None) -> Inputs:
+    """The inputs, each with its roi. The roi files are not among them."""
+    inputs = discover(paths)
+    if roi is None:
+        return inputs
+    try:
+        rois = find_masks(roi)
+    except RunError as error:
+        raise RunError(f"--roi: {error}") from None
+    separate(inputs, rois)
+    if not inputs.sources or not rois.sources:
+        raise RunError(f"--roi {roi} names the same files as the inputs")
+    pairs = pair_up(inputs, rois) if rois.folders else (Pair(s, rois.sources[0]) for s in inputs.sources)
+    for source, found, trouble in pairs:
+        if source and found:
+            source.roi = Roi(found.key, found.stamp, found.error and f"cannot read the roi: {found.error}")
+            source.stamp += found.stamp  # so a changed roi is a changed input
+        elif source:
+            source.roi = Roi(
+                "", b"", trouble.replace("no truth", "no roi").replace("ambiguous", "ambiguous roi", 1)
+            )
+    return inputs
+
+
+def within(picture: Picture, roi: Roi | None, max_pixels: int) -> Picture:
+    """One plane of roi serves a whole stack."""
+    if roi is None:
+        return picture
+    if roi.error:
+        raise ValueError(roi.error)
+    try:
+        inside = _read(roi, max_pixels)
+    except (ValueError, OSError) as error:
+        raise ValueError(f"cannot read the roi {roi.path}: {getattr(error, 'strerror', error)}") from error
+    if inside.shape not in (picture.shape, picture.shape[-2:]):
+        ours, theirs = (" x ".join(map(str, each[::-1])) for each in (picture.shape, inside.shape))
+        raise ValueError(f"sizes differ: {ours}, but the roi {roi.path} is {theirs}")
+    inside = np.broadcast_to(inside, picture.shape)
+    return replace(picture, valid=inside.copy() if picture.valid is None else inside & picture.valid)
+
+
+@lru_cache(1)
+def _read(roi: Roi, max_pixels: int) -> np.ndarray:
+    return Reader(max_pixels=max_pixels).read(roi.path).inside
