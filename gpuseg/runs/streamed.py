@@ -60,8 +60,9 @@ def segment(
                 figures = {name: None if value is None else [value] for name, value in figures.items()}
             fits.append(figures)
             done += math.prod(part.shape[:-2])
-    widest = max(each["centers"][0].shape[0] for each in fits)
-    for each in fits:  # with k="auto", a part has only as many centres as it needs
-        each["centers"] = np.take(each["centers"], range(widest), 1, mode="clip")
+    if fits[0]["centers"] is not None:  # with k="auto", a part has only as many as it needs
+        widest = max(len(each["centers"][0]) for each in fits)
+        for each in fits:
+            each["centers"] = np.take(each["centers"], range(widest), 1, mode="clip")
     joined = {n: None if fits[0][n] is None else np.concatenate([f[n] for f in fits]) for n in _FIGURES}
     return SimpleNamespace(**joined), inside / math.prod(picture.shape), drawn

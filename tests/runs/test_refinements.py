@@ -148,3 +148,24 @@ def test_an_interrupted_fit_promises_nothing(desk):
     code += "f.gather = lambda *a: signal.raise_signal(signal.SIGINT)\ngpuseg.cli.main()"
     done = subprocess.run([sys.executable, "-c", code, "fit", "in", "-o", "m.json"], capture_output=True)
     assert (done.returncode, done.stderr.strip()) == (130, b"Interrupted.")
+
+
+@pytest.mark.parametrize("method", ["adaptive", "subject", "fcm"])
+def test_every_method_is_confined_cleaned_and_measured(desk, method):
+    image = np.full((64, 64, 3), 20)
+    image[16:44, 16:44] = 220, 120, 40
+    save("in/a.png", image)
+    save("roi.png", np.tile(np.arange(64) < 40, (64, 1)) * 255)
+    desk.segment("--roi", "roi.png", "--keep-largest", "--regions", "--save", "overlays", method=method)
+    [row] = objects()
+    assert not mask("a.png")[:, 40:].any() and int(row["area"]) == mask("a.png").sum()
+    assert float(row["mean_red"]) == pytest.approx(image[..., 0][mask("a.png")].mean())
+
+
+def test_clean_up_goes_through_a_volume(desk):
+    desk.picture("in/a.tif", (5, 12, 16))
+    desk.picture("in/b.png")
+    desk.segment("--volume", "--min-size", "6", "--regions")
+    expected = gpuseg.clean(desk.truth["in/a.tif"], min_size=6, volume=True)
+    assert (mask("a.tif") == expected).all()
+    assert {row["plane"] for row in objects()} == set("01234")
