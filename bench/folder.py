@@ -18,9 +18,9 @@ from typing import Any
 import numpy as np
 
 from gpuseg import files
+from gpuseg.runs.jobs.segment import SegmentJob
 from gpuseg.runs.loop import run
 from gpuseg.runs.methods import resolve
-from gpuseg.runs.segment import SegmentJob
 
 from . import inputs
 from .harness import Bench, Row

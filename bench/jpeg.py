@@ -8,10 +8,10 @@ from pathlib import Path
 import cv2
 
 from gpuseg.runs.errors import RunError
-from gpuseg.runs.gpu_decoding import decoding_on_gpu
+from gpuseg.runs.jobs.gpu_decoding import decoding_on_gpu
+from gpuseg.runs.jobs.segment import SegmentJob
 from gpuseg.runs.loop import run
 from gpuseg.runs.methods import resolve
-from gpuseg.runs.segment import SegmentJob
 
 from . import inputs
 from .harness import Bench, Row

@@ -16,10 +16,10 @@ from skimage import color, filters, util
 
 import gpuseg
 from gpuseg.runs.compare import PAPER_STEPS
-from gpuseg.runs.discover import discover
+from gpuseg.runs.inputs.discover import discover
+from gpuseg.runs.inputs.pairing import pair_up
+from gpuseg.runs.inputs.truth import GOOD, Marking, Reader, score
 from gpuseg.runs.methods import function_of
-from gpuseg.runs.pairing import pair_up
-from gpuseg.runs.truth import GOOD, Marking, Reader, score
 
 
 def grey(image: np.ndarray) -> np.ndarray:

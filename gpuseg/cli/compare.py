@@ -46,8 +46,8 @@ def compare(
     """
     from ..files import MAX_PIXELS
     from ..runs.compare import compare
-    from ..runs.layout import REPORT, RESULTS
-    from ..runs.truth import parse_ignore
+    from ..runs.inputs.truth import parse_ignore
+    from ..runs.outputs.layout import REPORT, RESULTS
 
     result = compare(
         inputs,

@@ -51,7 +51,7 @@ def evaluate(
     """
     from ..files import MAX_PIXELS
     from ..runs import evaluate as work
-    from ..runs.truth import GOOD, SCORES, parse_ignore, summarise
+    from ..runs.inputs.truth import GOOD, SCORES, parse_ignore, summarise
 
     if csv:
         work.check_table(csv, overwrite)

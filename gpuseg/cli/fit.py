@@ -69,7 +69,7 @@ def fit(
     from ..methods.model import METHODS
     from ..methods.pooling import Pool
     from ..runs.fit import gather
-    from ..runs.loop import Summary
+    from ..runs.progress import Summary
     from .running import Progress
 
     start = time.perf_counter()

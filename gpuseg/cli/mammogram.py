@@ -53,7 +53,7 @@ def mammogram(
     from ..files import MAX_PIXELS
     from ..methods.mammogram import CLUSTERS
     from ..methods.mammogram import mammogram as examine
-    from ..runs.mammogram import MammogramJob
+    from ..runs.jobs.mammogram import MammogramJob
     from .running import run_and_report
 
     try:

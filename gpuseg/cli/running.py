@@ -9,9 +9,10 @@ from typing import Any
 import typer
 
 from ..runs.errors import Stopped
-from ..runs.job import Job
-from ..runs.layout import REPORT, RESULTS
-from ..runs.loop import Summary, Watcher, run
+from ..runs.jobs.job import Job
+from ..runs.loop import run
+from ..runs.outputs.layout import REPORT, RESULTS
+from ..runs.progress import Summary, Watcher
 from . import terminal
 
 

@@ -133,13 +133,13 @@ def segment(
     if model is None:
         name, settings = resolve(method and str(method), options, extras)
     else:
-        from ..runs.model_job import ModelJob, resolve_model
+        from ..runs.jobs.model import ModelJob, resolve_model
 
         options |= {"method": method, "enhance": enhance or None, "smooth": smooth}
         name, settings = resolve_model(model, options, extras)
 
     from ..files import MAX_PIXELS
-    from ..runs.segment import SegmentJob
+    from ..runs.jobs.segment import SegmentJob
     from .running import run_and_report
 
     settings |= filters(enhance, smooth) | clean_up(fill_holes, min_size, keep_largest)
@@ -150,7 +150,7 @@ def segment(
         out=out, method=name, settings=settings, device=device, max_pixels=max_pixels or MAX_PIXELS
     )
     if decoder == "gpu":
-        from ..runs.gpu_decoding import decoding_on_gpu
+        from ..runs.jobs.gpu_decoding import decoding_on_gpu
 
         job = decoding_on_gpu(job, here=cluster in (None, "local"))
     run_and_report(job, inputs, overwrite=overwrite, as_json=as_json, quiet=quiet, cluster=cluster)

@@ -1,6 +1,6 @@
 """Folders in, folders out.
 
-A `job.Job` turns input paths into written files and rows, and knows nothing of the run around it.
-`loop.run` does the rest: it finds the inputs, skips what is done, streams the job over a thread pool,
-and writes the tables and the report. This file imports nothing, which keeps `gpuseg --help` quick.
+The entry points are here: `loop` fills an output folder, and `fit`, `iterator`, `compare` and `evaluate` do
+what their names say. `loop.run` finds the `inputs`, plans the `outputs`, has `workers` do one of the `jobs`,
+and writes the `pages`. No `__init__` imports anything, which keeps `gpuseg --help` quick.
 """

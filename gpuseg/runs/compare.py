@@ -13,20 +13,18 @@ from .. import __version__, files
 from ..backends import DeviceError
 from ..methods import metrics
 from ..picture import Picture
-from .compare_page import SAMPLE, Strip, write_page
-from .discover import Source, discover, no_images
-from .errors import RunError
+from .errors import RunError, cause_of
 from .evaluate import counted, inversion_hint, read_marking
-from .folder import locked, remove_temporaries
-from .job import cause_of
-from .journal import Row
-from .layout import FORMAT, MANIFEST, REPORT, RESULTS, read_manifest, write_manifest
-from .loop import choose_device
+from .inputs.discover import Source, discover, no_images, spread
+from .inputs.pairing import Pair, find_masks, pair_up, separate
+from .inputs.truth import SCORES, Marking, Reader, check_fit, score, summarise
 from .methods import METHODS, flag, function_of
-from .pairing import Pair, find_masks, pair_up, separate
-from .report import spread
-from .tables import path_cell, text_cell, write_csv
-from .truth import SCORES, Marking, Reader, check_fit, score, summarise
+from .outputs.folder import locked, remove_temporaries
+from .outputs.journal import Row
+from .outputs.layout import FORMAT, MANIFEST, REPORT, RESULTS, read_manifest, write_manifest
+from .outputs.tables import path_cell, text_cell, write_csv
+from .pages.compare_page import SAMPLE, Strip, write_page
+from .workers.hiring import choose_device
 
 PAPER_STEPS = {"independent": True, "grid": (2, 2), "foreground": "center", "resize": 474}
 PAPER_K = 7

@@ -1,4 +1,4 @@
-"""The ways in which a whole run ends early."""
+"""The ways in which a whole run ends early, and the wording of one file's failure."""
 
 
 class RunError(Exception):
@@ -7,3 +7,13 @@ class RunError(Exception):
 
 class Stopped(Exception):
     """The run was asked to stop. What it had finished is recorded."""
+
+
+def cause_of(error: Exception) -> str:
+    """One line that says why a file failed."""
+    text = " ".join(str(getattr(error, "strerror", None) or error).split())
+    if isinstance(error, MemoryError):
+        text = f"out of memory: {text}".removesuffix(": ")
+    elif not isinstance(error, ValueError | OSError):
+        text = f"{type(error).__name__}: {text}"
+    return text

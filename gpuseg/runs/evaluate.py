@@ -8,13 +8,12 @@ from typing import Any, NamedTuple
 
 from ..backends import threads
 from ..methods.metrics import Overlap
-from .discover import Source
-from .errors import RunError
-from .job import cause_of
-from .journal import Row
-from .pairing import Pair, find_masks, pair_up
-from .tables import path_cell, text_cell, write_csv
-from .truth import Marking, Reader, score
+from .errors import RunError, cause_of
+from .inputs.discover import Source
+from .inputs.pairing import Pair, find_masks, pair_up
+from .inputs.truth import Marking, Reader, score
+from .outputs.journal import Row
+from .outputs.tables import path_cell, text_cell, write_csv
 
 COLUMNS = ("mask", "truth", "status", "error", *Overlap._fields)
 

@@ -12,12 +12,13 @@ from .. import files
 from ..backends import DeviceError
 from ..methods.model import Model
 from ..methods.pooling import Pool, fit_arrays
-from .discover import no_images
-from .errors import RunError
-from .job import Outcome, Task, cause_of
-from .loop import Summary, Watcher, hire
-from .roi import discover_with, within
-from .stream import stream
+from .errors import RunError, cause_of
+from .inputs.discover import no_images
+from .inputs.roi import discover_with, within
+from .jobs.job import Outcome, Task
+from .progress import Summary, Watcher
+from .workers.hiring import hire
+from .workers.stream import stream
 
 
 def fit(

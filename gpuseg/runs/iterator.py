@@ -13,11 +13,11 @@ from .. import files
 from ..backends import DeviceError, threads
 from ..methods import arguments
 from ..picture import Picture
-from .crew import keep_freed_memory
-from .discover import discover
 from .errors import RunError
+from .inputs.discover import discover
 from .methods import DEFAULT_METHOD, METHODS, function_of
-from .stream import ROOM
+from .workers.crew import keep_freed_memory
+from .workers.stream import ROOM
 
 _GROUP_FILES = 32
 _GROUP_BYTES = 1 << 17

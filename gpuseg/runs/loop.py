@@ -4,54 +4,30 @@ import sqlite3
 import time
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass, field, replace
-from pathlib import Path
-from threading import Event
+from dataclasses import replace
 
-from .. import __version__, backends, files
-from ..backends import threads
-from .crew import Crew
-from .discover import Inputs, Source, no_images
+from .. import __version__, backends
 from .errors import RunError, Stopped
-from .folder import locked, prepare, refuse_inputs_among_outputs, remove_temporaries, with_earlier_extras
-from .job import Job, Outcome
-from .journal import Entry, Journal
-from .layout import FORMAT, STATE, write_manifest
-from .report import SAMPLE, spread, write_report
-from .roi import discover_with
-from .stream import ROOM, Finished, stream
-from .tables import write_tables
+from .inputs.discover import Inputs, no_images, spread
+from .inputs.roi import discover_with
+from .jobs.job import Job, Outcome
+from .outputs.folder import (
+    locked,
+    prepare,
+    refuse_inputs_among_outputs,
+    remove_temporaries,
+    with_earlier_extras,
+)
+from .outputs.journal import Entry, Journal
+from .outputs.layout import FORMAT, STATE, write_manifest
+from .outputs.tables import write_tables
+from .pages.report import SAMPLE, write_report
+from .progress import Summary, Watcher
+from .workers.crew import Crew
+from .workers.hiring import hire
+from .workers.stream import Finished, stream
 
 _FAILURES_KEPT = 5
-
-
-@dataclass
-class Summary:
-    """What became of the inputs of one call."""
-
-    device: str
-    device_reason: str
-    segmented: int = 0
-    already_done: int = 0
-    failed: int = 0
-    ignored: int = 0  # files that turned out not to be images
-    gone: int = 0  # earlier inputs that were removed; their masks stay
-    renamed: int = 0  # inputs whose plain mask name belongs to an input of an earlier call
-    seconds: float = 0
-    first_failures: list[dict[str, str]] = field(default_factory=list)
-
-
-class Watcher:
-    """Hears how a run is going, and may stop it. This one does nothing."""
-
-    def __init__(self) -> None:
-        self.stop = Event()  # heeded between `begin` and `end`
-
-    def begin(self, summary: Summary, todo: int) -> None: ...
-
-    def advance(self, n: int) -> None: ...
-
-    def end(self) -> None: ...
 
 
 def run(
@@ -161,49 +137,3 @@ def _record(finished: Finished, journal: Journal, summary: Summary) -> None:
                 summary.first_failures.append({"input": source.path, "error": outcome.error})
     summary.ignored += len(ignored)
     journal.update(entries, drop=ignored)
-
-
-def hire(
-    cluster: str | None,
-    device: str,
-    max_pixels: int,
-    sources: list[Source],
-    work: str,
-    out: Path | None = None,
-) -> tuple[Crew, backends.Choice]:
-    """The crew for a run, which the caller must close, and the device that it will use."""
-    if cluster is None:
-        choice = choose_device(device, max_pixels, sources, work)
-        return Crew(), choice
-    from .cluster import Cluster, Order
-
-    landmarks = [source.key for source in sources if not source.error][:1]
-    landmarks += [str(out.absolute() / STATE)] if out else []
-    crew = Cluster(cluster, Order(device, *_size_up(device, max_pixels, sources, work), tuple(landmarks)))
-    return crew, crew.choice
-
-
-def choose_device(device: str, max_pixels: int, sources: list[Source], work: str = "grey") -> backends.Choice:
-    return backends.choose(device, *_size_up(device, max_pixels, sources, work))
-
-
-def _size_up(device: str, max_pixels: int, sources: list[Source], work: str) -> tuple[int, str]:
-    """Judge the pixels and the work of the whole run by a file of middling size."""
-    pixels = int(sum(source.facts[0] for source in sources))  # failing that, a pixel to a byte
-    if device == "auto":
-        probes = sorted((s for s in spread(sources, 25) if not s.error), key=lambda s: s.facts[0])
-        for source in probes[len(probes) // 2 :][:3]:
-            try:
-                picture = files.read(source.path, max_pixels=min(ROOM, max_pixels))
-            except Exception:  # the run itself will report it
-                continue
-            channels = 1 if picture.channel_axis is None else picture.pixels.shape[-1]
-            pixels = int(pixels * picture.pixels.size / channels / source.facts[0])
-            work = work if channels == 1 else "colour"
-            break
-    try:
-        threads.count()  # checks GPUSEG_THREADS
-        backends.choice.check(device)
-    except ValueError as error:
-        raise RunError(str(error)) from error
-    return pixels, work

@@ -11,8 +11,9 @@ from typer.testing import CliRunner
 
 import gpuseg
 from gpuseg.cli import app
-from gpuseg.runs import iterator, stream
+from gpuseg.runs import iterator
 from gpuseg.runs.errors import RunError
+from gpuseg.runs.workers import stream
 
 
 def command(*args):

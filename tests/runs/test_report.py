@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from gpuseg.runs import report
+from gpuseg.runs.pages import report
 
 
 def sections():

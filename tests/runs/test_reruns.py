@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from gpuseg.runs.naming import bases, fold
+from gpuseg.runs.outputs.naming import bases, fold
 
 
 def test_a_rerun_does_only_what_changed_or_is_missing(desk):

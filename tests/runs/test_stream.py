@@ -10,11 +10,11 @@ from typing import ClassVar
 import pytest
 
 from gpuseg.backends import threads
-from gpuseg.runs import stream
-from gpuseg.runs.job import Task
+from gpuseg.runs.jobs.job import Task
+from gpuseg.runs.jobs.segment import SegmentJob
 from gpuseg.runs.loop import run
 from gpuseg.runs.methods import resolve
-from gpuseg.runs.segment import SegmentJob
+from gpuseg.runs.workers import stream
 
 
 def make(kind=SegmentJob):

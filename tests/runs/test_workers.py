@@ -15,15 +15,16 @@ import pytest
 
 import gpuseg
 from gpuseg.backends import choice
-from gpuseg.runs import cluster, crew
 from gpuseg.runs.errors import RunError
-from gpuseg.runs.job import Task
+from gpuseg.runs.jobs.job import Task
+from gpuseg.runs.jobs.segment import SegmentJob
 from gpuseg.runs.methods import resolve
-from gpuseg.runs.segment import SegmentJob
+from gpuseg.runs.workers import cluster, crew
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
 
-EAGER = "from gpuseg.runs import crew; crew.Crew.note = lambda self, job, left: setattr(self, '_wanted', 2)"
+EAGER = "from gpuseg.runs.workers import crew\n"
+EAGER += "crew.Crew.note = lambda self, job, left: setattr(self, '_wanted', 2)"
 # Every Python process logs the masks that it finishes, and the first worker to get to one does `action`.
 TRAP = """
 import os, signal, sys, time

@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image, ImageDraw
 
-from .. import files
-from ..methods.display import to_rgb
-from ..methods.mammogram import Mammogram, mammogram
-from ..picture import Picture
+from ... import files
+from ...methods.display import to_rgb
+from ...methods.mammogram import Mammogram, mammogram
+from ...picture import Picture
+from ..outputs.journal import Row
 from .job import Job, Outcome
-from .journal import Row
 
 MARKS = "marks.csv"
 _SIDE = 512  # of an overlay, in pixels

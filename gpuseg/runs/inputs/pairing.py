@@ -8,10 +8,10 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from .. import files
+from ... import files
+from ..outputs.layout import read_manifest
+from ..outputs.naming import fold
 from .discover import Inputs, Source, discover
-from .layout import read_manifest
-from .naming import fold
 
 _TRUTH = (
     r"masks?|gts?|estgt|ground[-_ ]?truths?|truths?|labels?|seg|segmentations?|annotations?|manual1?|trimaps?"

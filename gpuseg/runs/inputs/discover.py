@@ -8,14 +8,16 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import PurePath
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
-from .. import files
-from ..files.folders import ZARR_MARKS, is_zarr, statuses
-from .errors import RunError
-from .layout import output_folders
+from ... import files
+from ...files.folders import ZARR_MARKS, is_zarr, statuses
+from ..errors import RunError
+from ..outputs.layout import output_folders
 
 _STAMP = struct.Struct("qdd")
+
+T = TypeVar("T")
 
 
 class Roi(NamedTuple):
@@ -146,3 +148,9 @@ def _source(path: str, key: str) -> Source:
     # Opening a pipe would wait for ever.
     error_text = "" if stat.S_ISREG(status.st_mode) else "not a regular file"
     return Source(path, key, _STAMP.pack(status.st_size, status.st_mtime, status.st_ctime), error_text)
+
+
+def spread(items: list[T], n: int) -> list[T]:
+    """At most n of the items, evenly spaced."""
+    n = min(n, len(items))
+    return [items[i * len(items) // n] for i in range(n)]

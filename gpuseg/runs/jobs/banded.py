@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from .. import files
-from ..files.banded import write_bands
-from ..picture import Picture
-from .thumbnails import Gatherer, thumbnail
+from ... import files
+from ...files.banded import write_bands
+from ...picture import Picture
+from ..pages.thumbnails import Gatherer, thumbnail
 
 _FIGURES = ("k", "centers", "threshold", "n_iter", "converged")
 

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from .. import files
+from ... import files
 
 FORMAT = 1
 MANIFEST = "run.json"

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from ..picture import Picture
-from .journal import Row
-from .report import render
+from ...picture import Picture
+from ..inputs.truth import Marking
+from ..outputs.journal import Row
+from .render import render
 from .thumbnails import Shrinker, encoded
-from .truth import Marking
 
 SAMPLE = 24
 _FAILURES = 200

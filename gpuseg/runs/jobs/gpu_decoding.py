@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from ..backends import DeviceError, choose
-from ..picture import Picture
-from .errors import RunError
+from ...backends import DeviceError, choose
+from ...picture import Picture
+from ..errors import RunError
+from ..inputs.roi import within
 from .job import Outcome, Task
-from .model_job import ModelJob
-from .roi import within
+from .model import ModelJob
 from .segment import SegmentJob
 
 
@@ -65,7 +65,7 @@ def _reader(device: str) -> AbstractContextManager[Any]:
         number = int(choose(device, 0, "grey").device.removeprefix("cuda:"))
     except DeviceError as error:
         raise DeviceError(f"--decoder gpu needs a GPU: {error}") from error
-    from ..files.gpu_jpeg import reader_on  # it imports CuPy
+    from ...files.gpu_jpeg import reader_on  # it imports CuPy
 
     return reader_on(number)
 

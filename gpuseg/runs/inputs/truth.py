@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import files
-from ..methods import metrics
-from .errors import RunError
+from ... import files
+from ...methods import metrics
+from ..errors import RunError
 
 SCORES = ("dice", "jaccard", "precision", "recall")
 GOOD = 0.81  # the Dice above which the second paper calls a mask almost perfect

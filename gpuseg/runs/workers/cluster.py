@@ -11,12 +11,12 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from .. import __version__, backends
-from ..backends import choice, threads
+from ... import __version__, backends
+from ...backends import choice, threads
+from ..errors import RunError, Stopped, cause_of
+from ..inputs.discover import Source
+from ..jobs.job import Outcome, Task, abandoned
 from .crew import Crew, Work, keep_freed_memory, perform
-from .discover import Source
-from .errors import RunError, Stopped
-from .job import Outcome, Task, abandoned, cause_of
 
 _CONNECT = 3  # seconds
 _NO_WORKERS = 60  # seconds for which a cluster may be without any

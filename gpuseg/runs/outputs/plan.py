@@ -5,10 +5,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from .. import files
-from .discover import Inputs, Source
-from .errors import RunError
-from .job import Job
+from ... import files
+from ..errors import RunError
+from ..inputs.discover import Inputs, Source
+from ..jobs.job import Job
 from .journal import Entry, Journal
 from .naming import bases, fold
 

@@ -9,11 +9,11 @@ import numpy as np
 
 import gpuseg
 
-from .. import files
-from ..picture import Picture
+from ... import files
+from ...picture import Picture
+from ..methods import CLEAN_UP, METHODS, flag, function_of
+from ..outputs.journal import Row
 from .job import Job, Outcome
-from .journal import Row
-from .methods import CLEAN_UP, METHODS, flag, function_of
 
 # Options that take no bands.
 _WHOLE = ("enhance", "smooth", "independent", "resize", "spatial", "roi", *CLEAN_UP)
@@ -75,7 +75,7 @@ class SegmentJob(Job):
         options = self.options
         if not (options.pop("volume", False) and picture.is_stack):
             return self.fit
-        from ..methods.pooling import Pool
+        from ...methods.pooling import Pool
 
         pool = Pool(self.method, **options)
         for part in files.parts(picture):

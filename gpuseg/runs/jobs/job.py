@@ -12,16 +12,16 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from .. import files
-from ..backends import DeviceError
-from ..methods import auto_k
-from ..picture import Picture
-from . import streamed
-from .discover import Roi
-from .errors import Stopped
-from .journal import Row
-from .roi import within
-from .thumbnails import thumbnail
+from ... import files
+from ...backends import DeviceError
+from ...methods import auto_k
+from ...picture import Picture
+from ..errors import Stopped, cause_of
+from ..inputs.discover import Roi
+from ..inputs.roi import within
+from ..outputs.journal import Row
+from ..pages.thumbnails import thumbnail
+from . import banded
 
 # Small pictures gather up to this size for one call of the library.
 _BATCH_BYTES = 8 << 20
@@ -173,7 +173,7 @@ class Job(ABC):
             outcome = Outcome("ok", row=row)
             written = list(paths.values())
             if result is None:
-                figures, row["foreground_share"], outcome.thumbnail = streamed.segment(
+                figures, row["foreground_share"], outcome.thumbnail = banded.segment(
                     picture, self.fit_of_parts(picture), paths, self.most_labels, _check_wanted
                 )
                 self.finish(figures, {}, outcome)
@@ -208,13 +208,3 @@ def _is_zarr(path: str) -> bool:
 
 def _failure(error: Exception) -> Outcome:
     return Outcome("failed", cause_of(error))
-
-
-def cause_of(error: Exception) -> str:
-    """One line that says why a file failed."""
-    text = " ".join(str(getattr(error, "strerror", None) or error).split())
-    if isinstance(error, MemoryError):
-        text = f"out of memory: {text}".removesuffix(": ")
-    elif not isinstance(error, ValueError | OSError):
-        text = f"{type(error).__name__}: {text}"
-    return text

@@ -12,10 +12,10 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from ..backends import threads
-from .discover import Source
-from .errors import Stopped
-from .job import Outcome, Task
+from ...backends import threads
+from ..errors import Stopped
+from ..inputs.discover import Source
+from ..jobs.job import Outcome, Task
 
 _WINDOW = 0.1  # seconds over which the threads are judged
 _BUSY = 0.8  # threads that keep this share of their cores busy are left to it
@@ -135,7 +135,7 @@ class _Process(subprocess.Popen[bytes]):
 
     def __init__(self) -> None:
         super().__init__(
-            [sys.executable, "-P", "-m", f"{__package__}.worker"],
+            [sys.executable, "-P", "-m", f"{__package__}.process"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"},

@@ -6,9 +6,9 @@ from functools import lru_cache
 
 import numpy as np
 
-from ..picture import Picture
+from ...picture import Picture
+from ..errors import RunError
 from .discover import Inputs, Roi, discover
-from .errors import RunError
 from .pairing import Pair, find_masks, pair_up, separate
 from .truth import Reader
 

@@ -10,10 +10,10 @@ from typing import Any
 
 import filelock
 
-from .. import files
-from .discover import Inputs
-from .errors import RunError
-from .job import Job
+from ... import files
+from ..errors import RunError
+from ..inputs.discover import Inputs
+from ..jobs.job import Job
 from .journal import Journal
 from .layout import MANIFEST, REPORT, RESULTS, STATE, output_folders, read_manifest, write_manifest
 from .plan import Plan, check_targets, claim, make_plan, not_ours, remove_stale

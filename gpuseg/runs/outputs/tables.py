@@ -5,8 +5,8 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from .. import files
-from .job import Job
+from ... import files
+from ..jobs.job import Job
 from .journal import Entry, Journal, Row
 from .layout import RESULTS
 

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import count
 
-from .. import files
+from ... import files
 
 _LONGEST = 240  # bytes; file systems allow 255, and a number and a suffix may follow
 

@@ -1,37 +1,27 @@
 """Write report.html: one small page that shows whether a run went well."""
 
 import math
-import os
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from pathlib import Path
-from typing import Any, TypeVar
-from urllib.parse import quote
+from typing import Any
 
-import jinja2
 import numpy as np
 
-from .. import files
-from ..backends import threads
-from .job import Job
-from .journal import Entry, Journal
-from .layout import REPORT
-from .stream import ROOM
-from .tables import listed
+from ... import files
+from ...backends import threads
+from ..inputs.discover import spread
+from ..jobs.job import Job
+from ..outputs.journal import Entry, Journal
+from ..outputs.layout import REPORT
+from ..outputs.tables import listed
+from ..workers.stream import ROOM
+from .render import render
 from .thumbnails import thumbnail
 
 SAMPLE = 24
 _OUTLIERS = 6  # shown of each kind
 _FAILURES = 200
 _BINS = 40
-
-T = TypeVar("T")
-
-
-def spread(items: list[T], n: int) -> list[T]:
-    """At most n of the items, evenly spaced."""
-    n = min(n, len(items))
-    return [items[i * len(items) // n] for i in range(n)]
 
 
 def write_report(journal: Journal, job: Job, manifest: dict[str, Any]) -> None:
@@ -85,22 +75,6 @@ def write_report(journal: Journal, job: Job, manifest: dict[str, Any]) -> None:
             if kind
         ],
     )
-
-
-def render(path: Path, template: str, **values: Any) -> None:
-    """Write a page from one of this package's templates. All values are escaped."""
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__, ""),
-        autoescape=True,
-        trim_blocks=True,
-        undefined=jinja2.StrictUndefined,
-    )
-    environment.filters["link"] = lambda name: quote(os.fsencode(name))
-    environment.filters["count"] = "{:,}".format
-    environment.filters["percent"] = lambda value: f"{100 * value:.3g}%"
-    page = environment.get_template(template).render(values)
-    with files.atomic(path) as temporary:
-        temporary.write_bytes(page.encode(errors="replace"))
 
 
 def _unusual(share: np.ndarray) -> np.ndarray:

@@ -4,9 +4,9 @@ import base64
 
 import numpy as np
 
-from .. import files
-from ..methods.display import overlay, to_rgb
-from ..picture import Picture
+from ... import files
+from ...methods.display import overlay, to_rgb
+from ...picture import Picture
 
 _SIDE = 224
 _SAMPLES = 2  # along each side of a thumbnail's pixel

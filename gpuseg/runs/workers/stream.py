@@ -10,10 +10,10 @@ from contextlib import closing
 from itertools import islice
 from threading import Event
 
+from ..errors import Stopped
+from ..inputs.discover import Source
+from ..jobs.job import Outcome, Task
 from .crew import Crew, Work
-from .discover import Source
-from .errors import Stopped
-from .job import Outcome, Task
 
 ROOM = 1 << 25  # pixels that one thread may hold; a larger image takes the place of several threads
 _GROUP_FILES = 128

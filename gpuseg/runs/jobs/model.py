@@ -6,11 +6,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from ..methods.model import Model
-from ..picture import Picture
-from .errors import RunError
-from .job import cause_of
-from .methods import METHODS, flag
+from ...methods.model import Model
+from ...picture import Picture
+from ..errors import RunError, cause_of
+from ..methods import METHODS, flag
 from .segment import SegmentJob
 
 

@@ -1,0 +1,57 @@
+"""Pick the crew and the device for a run."""
+
+from pathlib import Path
+
+from ... import backends, files
+from ...backends import threads
+from ..errors import RunError
+from ..inputs.discover import Source, spread
+from ..outputs.layout import STATE
+from .crew import Crew
+from .stream import ROOM
+
+
+def hire(
+    cluster: str | None,
+    device: str,
+    max_pixels: int,
+    sources: list[Source],
+    work: str,
+    out: Path | None = None,
+) -> tuple[Crew, backends.Choice]:
+    """The crew for a run, which the caller must close, and the device that it will use."""
+    if cluster is None:
+        choice = choose_device(device, max_pixels, sources, work)
+        return Crew(), choice
+    from .cluster import Cluster, Order
+
+    landmarks = [source.key for source in sources if not source.error][:1]
+    landmarks += [str(out.absolute() / STATE)] if out else []
+    crew = Cluster(cluster, Order(device, *_size_up(device, max_pixels, sources, work), tuple(landmarks)))
+    return crew, crew.choice
+
+
+def choose_device(device: str, max_pixels: int, sources: list[Source], work: str = "grey") -> backends.Choice:
+    return backends.choose(device, *_size_up(device, max_pixels, sources, work))
+
+
+def _size_up(device: str, max_pixels: int, sources: list[Source], work: str) -> tuple[int, str]:
+    """Judge the pixels and the work of the whole run by a file of middling size."""
+    pixels = int(sum(source.facts[0] for source in sources))  # failing that, a pixel to a byte
+    if device == "auto":
+        probes = sorted((s for s in spread(sources, 25) if not s.error), key=lambda s: s.facts[0])
+        for source in probes[len(probes) // 2 :][:3]:
+            try:
+                picture = files.read(source.path, max_pixels=min(ROOM, max_pixels))
+            except Exception:  # the run itself will report it
+                continue
+            channels = 1 if picture.channel_axis is None else picture.pixels.shape[-1]
+            pixels = int(pixels * picture.pixels.size / channels / source.facts[0])
+            work = work if channels == 1 else "colour"
+            break
+    try:
+        threads.count()  # checks GPUSEG_THREADS
+        backends.choice.check(device)
+    except ValueError as error:
+        raise RunError(str(error)) from error
+    return pixels, work
