@@ -139,6 +139,7 @@ def given(case: Case, images: Any) -> Any:
 class Sweep:
     def __init__(self, bench: Bench) -> None:
         self.bench = bench
+        self._peer_rates: dict[tuple[str, str], float] = {}
 
     def size(self, data: Data) -> tuple[int, int]:
         count, side = SIZES[data.size]
@@ -162,8 +163,18 @@ class Sweep:
         return self.bench.rate(pixels(images), call)
 
     def peer_rate(self, peer: Peer, case: Case) -> float:
+        shrunk = (
+            peer.side <= 1024 and self.size(case.data)[1] >= peer.side
+        )  # then all large sizes give the peer the same images
+        case = replace(case, data=replace(case.data, size="stack")) if shrunk else case
+        key = peer.name, str(case)
+        if key not in self._peer_rates:
+            self._peer_rates[key] = self._time_peer(peer, case)
+        return self._peer_rates[key]
+
+    def _time_peer(self, peer: Peer, case: Case) -> float:
         count, side = self.size(case.data)
-        count = count if peer.side > 1024 else min(count, 32 if side <= 64 else inputs.CYCLE)
+        count = count if peer.side > 1024 else min(count, 8 if side <= 64 else inputs.CYCLE)
         images = given(case, make(case.data, count, min(side, peer.side)))
         if count < self.bench.threads:  # one image: the peer may use its own threads
             cv2.setNumThreads(self.bench.threads)

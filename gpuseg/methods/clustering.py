@@ -85,7 +85,7 @@ def kmeans(
         with the least error of all, which are also those of multi-level Otsu.
     max_iter, tol : optional
         Stop after so many iterations (colour: 300), or once no centre moves by more than `tol` in any channel
-        (0; for colour without `init`, 0.4% of the typical distance from a pixel to its centre).
+        (0; for colour without `init`, 0.3% of the typical distance to a centre, times the root of k).
     color_space : "lab", "ab", "rgb", "gray" or "raw"
         Where RGB is clustered. "ab" ignores lightness. "raw" takes the channels as they are, a fourth too,
         as is always done with channel counts other than 3 and 4.

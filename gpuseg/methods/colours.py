@@ -1,7 +1,7 @@
 """K-means and FCM of colours, for one chunk of images."""
 
 from collections.abc import Iterable, Mapping
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -17,8 +17,11 @@ from .batch import Batch, Piece, Pieces
 from .features import Encoding
 
 STEPS_ALLOWED = 300
+THINNING, MOST_THINNED = 11, 1 << 21  # a rehearsal takes one pixel in so many, and at most about so many
+SLOW_PASSES = 1 << 22  # pixels from which even a fit of few passes gains by one
 TRIES, SURVEY_TRIES = 6, 2  # starts on the sample; for each k when k is being chosen
-HARD_TOL, FUZZY_TOL = 0.004, 0.001  # of the root mean square distance from pixel to centre
+# Of the root mean square distance from pixel to centre. For K-means, times the root of k, which shrinks it.
+HARD_TOL, FUZZY_TOL = 0.003, 0.001
 
 
 @cache
@@ -68,7 +71,9 @@ class ColourFit:
         wide: bool = False,
     ) -> None:
         self.backend, self.settings = backend, settings
-        pieces = batch.pieces(backend, images, limit)
+        # An image that has to be cut is encoded anew in each pass, and small bands reuse their memory.
+        band = limit if batch.size <= limit else min(limit, SLOW_PASSES * backend.patience**2)
+        self._pixels = pieces = batch.pieces(backend, images, max(band, min(limit, batch.shape[-1])))
         self.encoding = Encoding(backend, batch, settings.color_space, pieces, wide)
         self.prepare = self.encoding.encode
         self.wanted = np.full(pieces.n, settings.k)
@@ -100,17 +105,47 @@ class ColourFit:
         if settings.tol is not None:
             tols = settings.tol * self.encoding.zoom
         elif settings.m is None:
-            tols = error * HARD_TOL  # from given centres, 0
+            tols = error * HARD_TOL * np.sqrt(self.wanted)  # from given centres, 0
         else:
             tols = np.maximum(
                 error * FUZZY_TOL, 1e-3 if self.encoding.packed else 1.0
             )  # above float32's noise
-        if settings.m is not None and start is None and self.pieces.size > seeding.SAMPLE:
-            # The sample lacks the colours that `_refill` found, and would pull those centres away.
-            rehearsal = report.copy()
-            rehearsal[STATE] = np.where(self._refilled, STOPPED, MOVING)
-            centres = self._iterate([sample], centres, rehearsal, tols, STEPS_ALLOWED)[0]
+        if start is None and settings.m is not None and self.pieces.size > seeding.SAMPLE:
+            centres = self._rehearse(sample, centres, report, tols)
+        many = settings.k > 3 or settings.m is not None or self.pieces.size > SLOW_PASSES
+        if start is None and many and self.pieces.size > 2 * THINNING * seeding.SAMPLE:
+            centres = self._rehearse(self._thinned, centres, report, tols / 2)
         self._finish(*self._iterate(self.pieces, centres, report, tols, self.max_iter))
+
+    def _rehearse(
+        self, sample: Piece, centres: np.ndarray, report: np.ndarray, tols: np.ndarray
+    ) -> np.ndarray:
+        """Centres that have settled on a sample, where passes are cheap. Few passes over all then remain."""
+        report = report.copy()
+        # A sample may lack the colours that `_refill` found, and would pull those centres away.
+        report[STATE] = np.where(self._refilled | (report[FOUND] < 2), STOPPED, MOVING)
+        moved, report = self._iterate([sample], centres.copy(), report, tols, STEPS_ALLOWED, refill=False)
+        return np.where(report[STATE, :, None, None] == SHORT, centres, moved)
+
+    @cached_property
+    def _thinned(self) -> Piece:
+        """Every so-manieth pixel, however the image was cut."""
+        step = max(THINNING, self.pieces.size // MOST_THINNED | 1)
+        size = parts_of(self.pieces.size, step)
+        sample = self.encoding.blank(self.pieces.n, size)
+        for piece in self.pieces if self.pieces.count == 1 else self._pixels:
+            chosen, first = slice(-piece.before % step, piece.size, step), -(-piece.before // step)
+            if self.pieces.count == 1:
+                part = piece.pixels[..., chosen]
+            elif count := len(range(piece.size)[chosen]):  # thin first, and encode only what is left
+                valid = None if piece.valid is None else piece.valid[:, chosen]
+                part = self.prepare(Piece(self.backend.put(piece.pixels[:, chosen]), valid, 0, count)).pixels[
+                    ..., :count
+                ]
+            else:
+                continue
+            sample[..., first : first + part.shape[2]] = part
+        return Piece(sample, None, 0, size)
 
     def adopt(self, colours: np.ndarray) -> None:
         """Take a model's centres for every image."""
@@ -139,7 +174,10 @@ class ColourFit:
         if total <= seeding.SAMPLE:
             return next(iter(self.pieces))
         sample, jitter = self.encoding.blank(n, seeding.SAMPLE), self.backend.put(_fixed_luck()[0])
-        for piece in self.pieces:
+        pieces: Iterable[Piece] = self.pieces
+        if total > SLOW_PASSES:
+            pieces, total = [self._thinned], self._thinned.size
+        for piece in pieces:
             where = np.int64(piece.before), piece.size, np.int64(total)
             self._run(features.draw_sample, (n, 1), piece.pixels, *where, jitter, sample)
         return Piece(sample, None, 0, seeding.SAMPLE)
@@ -172,6 +210,7 @@ class ColourFit:
         report: np.ndarray,
         tols: np.ndarray,
         max_iter: int,
+        refill: bool = True,
     ) -> tuple[np.ndarray, np.ndarray]:
         """Alternate summing and moving centres. Images that have settled are skipped by the kernels."""
         backend, xp, m = self.backend, self.backend.xp, self.settings.m
@@ -196,7 +235,7 @@ class ColourFit:
                 sums = parts[0] if len(parts) == 1 else xp.concatenate(parts, 1)
                 self._run(update, (n, 1), sums, moving, state, limits, max_iter)
             report = backend.get(state)
-            if m is None and (report[STATE] == SHORT).any():
+            if refill and (report[STATE] == SHORT).any():
                 centres = backend.get(moving)
                 self._refill(centres, report)
                 moving, state = backend.put(centres), backend.put(report)
