@@ -18,8 +18,9 @@ import gpuseg
 from gpuseg.runs.compare import PAPER_STEPS
 from gpuseg.runs.inputs.discover import discover
 from gpuseg.runs.inputs.pairing import pair_up
-from gpuseg.runs.inputs.truth import GOOD, Marking, Reader, score
+from gpuseg.runs.inputs.truth import Marking, Reader
 from gpuseg.runs.methods import function_of
+from gpuseg.runs.scoring import GOOD, score
 
 
 def grey(image: np.ndarray) -> np.ndarray:

@@ -59,10 +59,7 @@ def compare(
         max_pixels=max_pixels or MAX_PIXELS,
         track=iter if quiet or not sys.stderr.isatty() else _track,
     )
-    for failure in result.failures[:_FAILURES]:
-        terminal.say("Failed: {input}: {error}".format_map(failure))
-    if more := len(result.failures[_FAILURES:]):
-        terminal.say(f"Failed: {more:,} more, listed in {out / RESULTS}")
+    terminal.list_failures(result.failures[:_FAILURES], len(result.failures), out / RESULTS)
     failed, methods = len({failure["input"] for failure in result.failures}), result.methods
     if as_json:
         facts = {"images": result.images, "ok": result.images - failed, "failed": failed, "methods": methods}

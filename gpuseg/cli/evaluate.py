@@ -51,7 +51,8 @@ def evaluate(
     """
     from ..files import MAX_PIXELS
     from ..runs import evaluate as work
-    from ..runs.inputs.truth import GOOD, SCORES, parse_ignore, summarise
+    from ..runs.inputs.truth import parse_ignore
+    from ..runs.scoring import GOOD, SCORES, summarise
 
     if csv:
         work.check_table(csv, overwrite)

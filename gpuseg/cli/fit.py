@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from ..runs.errors import RunError, Stopped
+from ..runs.errors import RunError, Stopped, writing_to
 from ..runs.methods import resolve
 from . import terminal
 from .options import (
@@ -95,12 +95,10 @@ def fit(
     except (ValueError, DeviceError) as error:
         raise RunError(str(error)) from error
     _check_target(out)
-    try:
+    with writing_to(out):
         out.parent.mkdir(parents=True, exist_ok=True)
         with files.atomic(os.path.realpath(out)) as temporary:
             model.save(temporary)
-    except OSError as error:
-        raise RunError(f"cannot write to {out}: {error.strerror}") from error
 
     seconds = time.perf_counter() - start
     if as_json:

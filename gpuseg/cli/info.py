@@ -1,7 +1,7 @@
 """`gpuseg info`"""
 
 from .. import __version__
-from ..runs.errors import RunError
+from ..runs.errors import refusing
 
 EXAMPLES = "Example: gpuseg info"
 
@@ -10,10 +10,8 @@ def info() -> None:
     """Show the devices that gpuseg found, and what to install to use a GPU."""
     from ..backends import survey
 
-    try:
+    with refusing(ValueError):
         findings = {"gpuseg": __version__, **survey()}
-    except ValueError as error:  # a bad GPUSEG_THREADS
-        raise RunError(str(error)) from error
     width = max(map(len, findings))
     for label, finding in findings.items():
         print(f"{label:<{width}}  {finding}")

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from ..runs.errors import RunError
+from ..runs.errors import refusing
 from .options import (
     AsJson,
     Cluster,
@@ -56,10 +56,8 @@ def mammogram(
     from ..runs.jobs.mammogram import MammogramJob
     from .running import run_and_report
 
-    try:
+    with refusing(ValueError):
         examine([], pixel_size, method=method, k=k)
-    except ValueError as error:
-        raise RunError(str(error)) from error
     settings = {"pixel_size": pixel_size, "k": k or (CLUSTERS if method == "kmeans" else None)}
     job = MammogramJob(
         out=out, method=method, settings=settings, device=device, max_pixels=max_pixels or MAX_PIXELS

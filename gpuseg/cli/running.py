@@ -55,10 +55,7 @@ def run_and_report(
     except Stopped:
         terminal.exit_interrupted()
 
-    for failure in summary.first_failures:
-        terminal.say("Failed: {input}: {error}".format_map(failure))
-    if more := summary.failed - len(summary.first_failures):
-        terminal.say(f"Failed: {more:,} more, listed in {job.out / RESULTS}")
+    terminal.list_failures(summary.first_failures, summary.failed, job.out / RESULTS)
     facts = {
         "images": summary.segmented + summary.already_done + summary.failed,
         "ok": summary.segmented + summary.already_done,

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from ..runs.errors import RunError
+from ..runs.errors import RunError, writing_to
 from .terminal import printable
 
 EXAMPLES = "Example: gpuseg samples pictures && gpuseg segment pictures -o out"
@@ -20,7 +20,7 @@ def samples(folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to
     from ..files import atomic
 
     pictures = {folder / name: (resources.files("skimage") / "data" / name).read_bytes() for name in _NAMES}
-    try:
+    with writing_to(folder):
         for path, content in pictures.items():
             if path.exists() and path.read_bytes() != content:
                 raise RunError(f"{path} exists and is another picture; choose another folder")
@@ -29,6 +29,4 @@ def samples(folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to
             if not path.exists():
                 with atomic(path) as temporary:
                     Path(temporary).write_bytes(content)
-    except OSError as error:
-        raise RunError(f"cannot write to {folder}: {error.strerror}") from error
     print(printable(f"{len(pictures)} pictures are in {folder}"))

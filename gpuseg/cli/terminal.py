@@ -25,6 +25,13 @@ def say(text: str) -> None:
     print(printable(text), file=sys.stderr, flush=True)
 
 
+def list_failures(first: list[dict[str, str]], total: int, table: object) -> None:
+    for failure in first:
+        say("Failed: {input}: {error}".format_map(failure))
+    if more := total - len(first):
+        say(f"Failed: {more:,} more, listed in {table}")
+
+
 def set_up() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -9,21 +9,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import __version__, files
+from .. import files
 from ..backends import DeviceError
 from ..methods import metrics
 from ..picture import Picture
-from .errors import RunError, cause_of
-from .evaluate import counted, inversion_hint, read_marking
+from .errors import RunError, cause_of, refusing, writing_to
 from .inputs.discover import Source, discover, no_images, spread
-from .inputs.pairing import Pair, find_masks, pair_up, separate
-from .inputs.truth import SCORES, Marking, Reader, check_fit, score, summarise
+from .inputs.pairing import Pair, masks_for, pair_up
+from .inputs.truth import Marking, Reader, read_marking
 from .methods import METHODS, flag, function_of
 from .outputs.folder import locked, remove_temporaries
 from .outputs.journal import Row
-from .outputs.layout import FORMAT, MANIFEST, REPORT, RESULTS, read_manifest, write_manifest
-from .outputs.tables import path_cell, text_cell, write_csv
-from .pages.compare_page import SAMPLE, Strip, write_page
+from .outputs.layout import MANIFEST, REPORT, RESULTS, new_manifest, read_manifest, write_manifest
+from .outputs.tables import as_text, write_csv
+from .pages.compare_page import Strip, write_page
+from .pages.render import SAMPLE
+from .scoring import SCORES, check_fit, counted, inversion_hint, score, summarise
 from .workers.hiring import choose_device
 
 PAPER_STEPS = {"independent": True, "grid": (2, 2), "foreground": "center", "resize": 474}
@@ -107,26 +108,19 @@ def compare(
     inputs = discover(paths)
     pairs, reader, spare = [Pair(source, None) for source in inputs.sources], Reader(), 0
     if truth is not None:
-        truths = find_masks(truth)
-        separate(inputs, truths)
-        if not inputs.sources or not truths.sources:
-            raise RunError(f"--truth {truth} names the same files as the inputs")
+        truths = masks_for(inputs, truth, "--truth")
         pairs = [pair for pair in pair_up(inputs, truths) if pair.source]
         spare = len(truths.sources) - sum(bool(pair.truth) for pair in pairs)
         reader = Reader(
             [each.path for each in truths.sources if not each.error], ignore, object_value, max_pixels
         )
     _refuse_foreign(out)
-    try:
+    with refusing(DeviceError), writing_to(out):
         result = Comparison(*choose_device(device, max_pixels, inputs.sources))
-        manifest = {
-            "format_version": FORMAT,
-            "gpuseg_version": __version__,
-            "command": "compare",
-            "settings": {entrant.name: entrant.options for entrant in result.entrants},
-            "device": result.device,
-            "device_reason": result.device_reason,
-        }
+        settings = {entrant.name: entrant.options for entrant in result.entrants}
+        manifest = new_manifest(
+            "compare", settings=settings, device=result.device, device_reason=result.device_reason
+        )
         with locked(out):
             _refuse_foreign(out)  # again, now that no other run can start
             trial = _Trial(result, reader, max_pixels)
@@ -140,12 +134,8 @@ def compare(
                 result.notes.append(f"truth files that go with no input: {spare:,}")
             remove_temporaries(out, everywhere=False)
             write_manifest(out, manifest)  # first, since it says whose the other two are
-            write_csv(out / RESULTS, COLUMNS, map(_cells, result.rows))
+            write_csv(out / RESULTS, COLUMNS, (as_text(row, "input", "truth") for row in result.rows))
             write_page(out / REPORT, result, trial.strips, manifest)
-    except DeviceError as error:
-        raise RunError(str(error)) from error
-    except OSError as error:
-        raise RunError(f"cannot write to {out}: {error.strerror}") from error
     return result
 
 
@@ -154,11 +144,6 @@ def _refuse_foreign(out: Path) -> None:
         for name in (MANIFEST, RESULTS, REPORT):
             if os.path.lexists(out / name):
                 raise RunError(f"{out / name} exists and is not from gpuseg compare; choose another folder")
-
-
-def _cells(row: Row) -> Row:
-    paths = {name: path_cell(row[name]) for name in ("input", "truth") if row.get(name)}
-    return row | paths | {"error": text_cell(row["error"])}
 
 
 class _Trial:

@@ -1,5 +1,8 @@
 """The ways in which a whole run ends early, and the wording of one file's failure."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class RunError(Exception):
     """The run cannot start or go on. The message is one line, and says what to do."""
@@ -17,3 +20,20 @@ def cause_of(error: Exception) -> str:
     elif not isinstance(error, ValueError | OSError):
         text = f"{type(error).__name__}: {text}"
     return text
+
+
+@contextmanager
+def refusing(*kinds: type[Exception], about: str = "") -> Iterator[None]:
+    """Let these errors of the library end the run, in their own words."""
+    try:
+        yield
+    except kinds as error:
+        raise RunError(f"{about}: {error}" if about else str(error)) from error
+
+
+@contextmanager
+def writing_to(path: object) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise RunError(f"cannot write to {path}: {cause_of(error)}") from error

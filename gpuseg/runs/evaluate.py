@@ -1,19 +1,17 @@
 """The work of `gpuseg evaluate`."""
 
 import os
-from collections import Counter
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..backends import threads
 from ..methods.metrics import Overlap
-from .errors import RunError, cause_of
-from .inputs.discover import Source
+from .errors import RunError, cause_of, refusing, writing_to
 from .inputs.pairing import Pair, find_masks, pair_up
-from .inputs.truth import Marking, Reader, score
+from .inputs.truth import Reader, read_marking
 from .outputs.journal import Row
-from .outputs.tables import path_cell, text_cell, write_csv
+from .outputs.tables import as_text, write_csv
+from .scoring import counted, inversion_hint, score
 
 COLUMNS = ("mask", "truth", "status", "error", *Overlap._fields)
 
@@ -21,22 +19,6 @@ COLUMNS = ("mask", "truth", "status", "error", *Overlap._fields)
 class Evaluation(NamedTuple):
     rows: list[Row]
     notes: list[str]
-
-
-def read_marking(reader: Reader, source: Source, role: str) -> Marking:
-    try:
-        if source.error:
-            raise ValueError(source.error)
-        return reader.read(source.path)
-    except Exception as error:
-        raise ValueError(f"cannot read the {role}: {cause_of(error)}") from error
-
-
-def counted(notes: Iterable[tuple[str, str]]) -> list[str]:
-    """One line for each kind of (role, note)."""
-    return [
-        f"in {n:,} {role} file{'s' * (n > 1)}, {note}" for (role, note), n in Counter(notes).most_common()
-    ]
 
 
 def evaluate(
@@ -74,21 +56,10 @@ def evaluate(
         except (ValueError, MemoryError) as error:
             rows[i] |= {"status": "failed", "error": cause_of(error)}
 
-    try:
+    with refusing(ValueError):
         threads.count()  # checks GPUSEG_THREADS
-    except ValueError as error:
-        raise RunError(str(error)) from error
     threads.spread(fill, range(len(pairs)))
     return Evaluation(rows, counted(sorted(notes)) + inversion_hint(rows))
-
-
-def inversion_hint(rows: list[Row]) -> list[str]:
-    """Truth of documents often has its ink in black. That is for the user to say, but it shows."""
-    rows = [row for row in rows if "dice" in row]
-    wrong = sum(row["false_positives"] + row["false_negatives"] for row in rows)
-    right = sum(row["true_positives"] + row["true_negatives"] for row in rows)
-    hint = "masks and truth are nearly opposite; if the truth's object is black, add --object 0"
-    return [hint] if wrong > 4 * right else []
 
 
 def check_table(path: Path, overwrite: bool) -> None:
@@ -107,12 +78,6 @@ def check_table(path: Path, overwrite: bool) -> None:
 
 
 def write_table(path: Path, rows: list[Row]) -> None:
-    def cells(row: Row) -> Row:
-        paths = {name: row[name] and path_cell(row[name]) for name in ("mask", "truth")}
-        return row | paths | {"error": text_cell(row["error"])}
-
-    try:
+    with writing_to(path):
         path.parent.mkdir(parents=True, exist_ok=True)
-        write_csv(path, COLUMNS, map(cells, rows))
-    except OSError as error:
-        raise RunError(f"cannot write to {path}: {error.strerror}") from error
+        write_csv(path, COLUMNS, (as_text(row, "mask", "truth") for row in rows))

@@ -12,10 +12,10 @@ from .. import files
 from ..backends import DeviceError
 from ..methods.model import Model
 from ..methods.pooling import Pool, fit_arrays
-from .errors import RunError, cause_of
+from .errors import RunError, refusing
 from .inputs.discover import no_images
-from .inputs.roi import discover_with, within
-from .jobs.job import Outcome, Task
+from .inputs.roi import discover_with
+from .jobs.task import Outcome, Task, failure, load
 from .progress import Summary, Watcher
 from .workers.hiring import hire
 from .workers.stream import stream
@@ -97,22 +97,14 @@ class _Summarise:
     max_pixels: int
 
     def __call__(self, tasks: Sequence[Task], room: int | None = None) -> list[Outcome]:
-        pool, limit = deepcopy(self.blank), min(room or self.max_pixels, self.max_pixels)
-        outcomes = [self._add(pool, task, limit) for task in tasks]
-        outcomes[-1].pool = pool
-        return [*outcomes]
+        pool = deepcopy(self.blank)
+        outcomes = [self._add(pool, task, room) for task in tasks]
+        return [*outcomes[:-1], _Pooled(**vars(outcomes[-1]), pool=pool)]
 
-    def _add(self, pool: Pool, task: Task, limit: int) -> _Pooled:
-        try:
-            picture = files.read(task.path, max_pixels=limit, lazy=False if task.roi else "auto")
-            picture = within(picture, task.roi, self.max_pixels)
-        except files.NotAnImage:
-            return _Pooled("ignored")
-        except Exception as error:
-            if task.roi and isinstance(error, files.TooLarge):
-                error = files.TooLarge(f"{error}; --roi needs the whole image in memory")
-            large = isinstance(error, MemoryError | files.TooLarge) and limit < self.max_pixels
-            return _Pooled("large") if large else _Pooled("failed", cause_of(error))
+    def _add(self, pool: Pool, task: Task, room: int | None) -> Outcome:
+        picture = load(task, room, self.max_pixels, "--roi" if task.roi else "")
+        if isinstance(picture, Outcome):
+            return picture
         part = deepcopy(self.blank)  # a file that fails half way leaves nothing behind
         part.cutoff = min(part.cutoff, pool.cutoff)
         try:
@@ -121,16 +113,14 @@ class _Summarise:
         except DeviceError:
             raise
         except Exception as error:
-            return _Pooled("failed", cause_of(error))
+            return failure(error)
         _merge(pool, part)
-        return _Pooled("ok")
+        return Outcome("ok")
 
 
 def _merge(pool: Pool, part: Pool) -> None:
-    try:
+    with refusing(ValueError):  # images of two kinds
         pool.merge(part)
-    except ValueError as error:  # images of two kinds
-        raise RunError(str(error)) from None
 
 
 def gather(

@@ -15,7 +15,7 @@ from ..methods import arguments
 from ..picture import Picture
 from .errors import RunError
 from .inputs.discover import discover
-from .methods import DEFAULT_METHOD, METHODS, function_of
+from .methods import METHODS, default_method, function_of
 from .workers.crew import keep_freed_memory
 from .workers.stream import ROOM
 
@@ -51,7 +51,7 @@ def stream(
     if hasattr(method, "predict"):
         function = method.predict
     else:
-        name = method or ("kmeans" if "k" in options else DEFAULT_METHOD)
+        name = method or default_method(options)
         function = function_of(arguments.one_of("method", name, tuple(METHODS)))
     function([], **options)  # a wrong call is refused now, and not once for each file
     if not max_pixels >= 1:

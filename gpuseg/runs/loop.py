@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
 
-from .. import __version__, backends
+from .. import backends
 from .errors import RunError, Stopped
 from .inputs.discover import Inputs, no_images, spread
 from .inputs.roi import discover_with
-from .jobs.job import Job, Outcome
+from .jobs.job import Job
+from .jobs.task import Outcome
 from .outputs.folder import (
     locked,
     prepare,
@@ -19,9 +20,10 @@ from .outputs.folder import (
     with_earlier_extras,
 )
 from .outputs.journal import Entry, Journal
-from .outputs.layout import FORMAT, STATE, write_manifest
+from .outputs.layout import STATE, new_manifest, write_manifest
 from .outputs.tables import write_tables
-from .pages.report import SAMPLE, write_report
+from .pages.render import SAMPLE
+from .pages.report import write_report
 from .progress import Summary, Watcher
 from .workers.crew import Crew
 from .workers.hiring import hire
@@ -81,19 +83,17 @@ def _fill(
 ) -> None:
     if not overwrite:
         job = with_earlier_extras(job)
-    manifest = {
-        "format_version": FORMAT,
-        "gpuseg_version": __version__,
-        "command": job.command,
-        "method": job.method,
-        "settings": job.settings,
-        "device": summary.device,
-        "device_reason": summary.device_reason,
-        "max_pixels": job.max_pixels,
-        "folders": job.folders,
-        "tables": list(job.tables),
-        "finished": False,
-    }
+    manifest = new_manifest(
+        job.command,
+        method=job.method,
+        settings=job.settings,
+        device=summary.device,
+        device_reason=summary.device_reason,
+        max_pixels=job.max_pixels,
+        folders=job.folders,
+        tables=list(job.tables),
+        finished=False,
+    )
     plan = prepare(inputs, journal, job, manifest, overwrite=overwrite)
     summary.already_done = len(inputs.sources) - len(plan.todo)
     summary.gone, summary.renamed = len(plan.gone), plan.renamed

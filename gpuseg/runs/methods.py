@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import gpuseg
 
-from .errors import RunError
+from .errors import RunError, refusing
 
 
 class Method(NamedTuple):
@@ -33,6 +33,10 @@ DEFAULT_METHOD = "adaptive"
 CLEAN_UP = ("fill_holes", "min_size", "keep_largest")
 
 
+def default_method(options: dict[str, Any]) -> str:
+    return "kmeans" if "k" in options else DEFAULT_METHOD
+
+
 def function_of(method: str) -> Callable[..., Any]:
     return getattr(gpuseg, METHODS[method].function)
 
@@ -45,7 +49,7 @@ def flag(option: str) -> str:
 def resolve(method: str | None, options: dict[str, Any], extras: list[str]) -> tuple[str, dict[str, Any]]:
     """Check a call, and return its method with a value for every option. None stands for "not given"."""
     given = {name: value for name, value in options.items() if value is not None}
-    method = method or ("kmeans" if "k" in given else DEFAULT_METHOD)
+    method = method or default_method(given)
     for name in given:
         _refuse_unless_taken(method, flag(name), [key for key, m in METHODS.items() if name in m.options])
     for name in extras:
@@ -65,10 +69,8 @@ def resolve(method: str | None, options: dict[str, Any], extras: list[str]) -> t
         )
 
     function = function_of(method)
-    try:
+    with refusing(ValueError, TypeError):
         function([], **given, device="cpu")
-    except (ValueError, TypeError) as error:
-        raise RunError(str(error)) from error
     defaults = inspect.signature(function).parameters
     names = [name for name in METHODS[method].options if given.get(name) or name not in _IF_GIVEN]
     return method, {name: given.get(name, defaults[name].default) for name in names}
@@ -77,10 +79,8 @@ def resolve(method: str | None, options: dict[str, Any], extras: list[str]) -> t
 def filters(enhance: bool, smooth: float | None) -> dict[str, Any]:
     """Check the filters that go before a method, and return the settings of those in use."""
     if smooth is not None:
-        try:
+        with refusing(ValueError, about="--smooth"):
             gpuseg.smooth([], smooth, device="cpu")
-        except ValueError as error:
-            raise RunError(f"--smooth: {error}") from error
     return {name: value for name, value in (("enhance", enhance), ("smooth", smooth)) if value}
 
 

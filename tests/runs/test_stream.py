@@ -10,8 +10,8 @@ from typing import ClassVar
 import pytest
 
 from gpuseg.backends import threads
-from gpuseg.runs.jobs.job import Task
 from gpuseg.runs.jobs.segment import SegmentJob
+from gpuseg.runs.jobs.task import Task
 from gpuseg.runs.loop import run
 from gpuseg.runs.methods import resolve
 from gpuseg.runs.workers import stream

@@ -16,8 +16,8 @@ import pytest
 import gpuseg
 from gpuseg.backends import choice
 from gpuseg.runs.errors import RunError
-from gpuseg.runs.jobs.job import Task
 from gpuseg.runs.jobs.segment import SegmentJob
+from gpuseg.runs.jobs.task import Task
 from gpuseg.runs.methods import resolve
 from gpuseg.runs.workers import cluster, crew
 

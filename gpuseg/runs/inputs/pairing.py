@@ -9,6 +9,7 @@ from functools import partial
 from typing import NamedTuple
 
 from ... import files
+from ..errors import RunError, refusing
 from ..outputs.layout import read_manifest
 from ..outputs.naming import fold
 from .discover import Inputs, Source, discover
@@ -34,6 +35,16 @@ def find_masks(path: str) -> Inputs:
     """The files of a folder or, if a run filled it, of its `masks`."""
     masks = os.path.join(path, "masks")
     return discover([masks if read_manifest(path) and os.path.isdir(masks) else path])
+
+
+def masks_for(inputs: Inputs, path: str, option: str) -> Inputs:
+    """The masks that `option` names. Any that were found among the inputs are taken out of those."""
+    with refusing(RunError, about=option):
+        masks = find_masks(path)
+    _separate(inputs, masks)
+    if not inputs.sources or not masks.sources:
+        raise RunError(f"{option} {path} names the same files as the inputs")
+    return masks
 
 
 def is_marked(name: str) -> bool:
@@ -125,7 +136,7 @@ def _some(names: Sequence[str], which: list[int]) -> str:
     return " or ".join(names[i] for i in which[:3]) + (" or others" if len(which) > 3 else "")
 
 
-def separate(sources: Inputs, truths: Inputs) -> None:
+def _separate(sources: Inputs, truths: Inputs) -> None:
     """Where the two searches overlap, leave each file on one side: the nearer folder's, or by its name."""
     both = {each.key for each in sources.sources} & {each.key for each in truths.sources}
 

@@ -7,10 +7,10 @@ from functools import lru_cache
 import numpy as np
 
 from ...picture import Picture
-from ..errors import RunError
+from ..errors import cause_of
 from .discover import Inputs, Roi, discover
-from .pairing import Pair, find_masks, pair_up, separate
-from .truth import Reader
+from .pairing import Pair, masks_for, pair_up
+from .truth import Reader, size_text
 
 
 def discover_with(paths: Sequence[str], roi: str | None) -> Inputs:
@@ -18,13 +18,7 @@ def discover_with(paths: Sequence[str], roi: str | None) -> Inputs:
     inputs = discover(paths)
     if roi is None:
         return inputs
-    try:
-        rois = find_masks(roi)
-    except RunError as error:
-        raise RunError(f"--roi: {error}") from None
-    separate(inputs, rois)
-    if not inputs.sources or not rois.sources:
-        raise RunError(f"--roi {roi} names the same files as the inputs")
+    rois = masks_for(inputs, roi, "--roi")
     pairs = pair_up(inputs, rois) if rois.folders else (Pair(s, rois.sources[0]) for s in inputs.sources)
     for source, found, trouble in pairs:
         if source and found:
@@ -46,9 +40,9 @@ def within(picture: Picture, roi: Roi | None, max_pixels: int) -> Picture:
     try:
         inside = _read(roi, max_pixels)
     except (ValueError, OSError) as error:
-        raise ValueError(f"cannot read the roi {roi.path}: {getattr(error, 'strerror', error)}") from error
+        raise ValueError(f"cannot read the roi {roi.path}: {cause_of(error)}") from error
     if inside.shape not in (picture.shape, picture.shape[-2:]):
-        ours, theirs = (" x ".join(map(str, each[::-1])) for each in (picture.shape, inside.shape))
+        ours, theirs = size_text(picture.shape), size_text(inside.shape)
         raise ValueError(f"sizes differ: {ours}, but the roi {roi.path} is {theirs}")
     inside = np.broadcast_to(inside, picture.shape)
     return replace(picture, valid=inside.copy() if picture.valid is None else inside & picture.valid)

@@ -9,11 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ... import files
-from ...methods import metrics
-from ..errors import RunError
+from ..errors import RunError, cause_of
+from .discover import Source
 
-SCORES = ("dice", "jaccard", "precision", "recall")
-GOOD = 0.81  # the Dice above which the second paper calls a mask almost perfect
 _GREYS = {127, 128}
 _CLASSES = 64  # class numbers lie below this
 _PROBES = 32
@@ -174,28 +172,15 @@ def parse_ignore(text: str) -> Any:
         raise RunError(f"--ignore takes a number, auto or none; got {text!r}") from None
 
 
-def check_fit(shape: tuple[int, ...], truth: Marking) -> None:
-    """Refuse truth against which a mask of this shape cannot be scored."""
-    if shape != truth.inside.shape:
-        ours, theirs = (" x ".join(map(str, each[::-1])) for each in (shape, truth.inside.shape))
-        raise ValueError(f"sizes differ: {ours}, but the truth is {theirs}")
-    if truth.scored is not None and not truth.scored.any():
-        raise ValueError("every pixel of the truth is marked as not scored")
+def read_marking(reader: Reader, source: Source, role: str) -> Marking:
+    try:
+        if source.error:
+            raise ValueError(source.error)
+        return reader.read(source.path)
+    except Exception as error:
+        raise ValueError(f"cannot read the {role}: {cause_of(error)}") from error
 
 
-def score(mask: np.ndarray, truth: Marking) -> dict[str, Any]:
-    """The fields of `metrics.Overlap`. A stack is scored as one volume."""
-    check_fit(mask.shape, truth)
-    ours, theirs, roi = (
-        None if each is None else each.reshape(-1, mask.shape[-1])
-        for each in (mask, truth.inside, truth.scored)
-    )
-    return {name: value.item() for name, value in metrics.overlap(ours, theirs, roi=roi)._asdict().items()}
-
-
-def summarise(rows: Sequence[dict[str, Any]]) -> dict[str, float | None]:
-    """The means of the rows that have scores, and the share of them that are good."""
-    rows = [row for row in rows if "dice" in row]
-    columns = {name: [row[name] for row in rows] for name in SCORES}
-    columns["share_above_0.81"] = [dice > GOOD for dice in columns["dice"]]
-    return {name: float(np.mean(values)) if rows else None for name, values in columns.items()}
+def size_text(shape: tuple[int, ...]) -> str:
+    """Width first, as people say it."""
+    return " x ".join(map(str, shape[::-1]))

@@ -9,11 +9,11 @@ import numpy as np
 
 from ...backends import DeviceError, choose
 from ...picture import Picture
-from ..errors import RunError
+from ..errors import RunError, refusing
 from ..inputs.roi import within
-from .job import Outcome, Task
 from .model import ModelJob
 from .segment import SegmentJob
+from .task import Outcome, Task
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,12 +50,10 @@ def decoding_on_gpu(job: SegmentJob, *, here: bool = True) -> SegmentJob:
     if job.device == "cpu":
         raise RunError("--decoder gpu does not go with --device cpu")
     device = "cuda" if job.device == "auto" else job.device
-    try:
+    with refusing(DeviceError, ValueError):
         if here:
             with _reader(device):
                 pass
-    except (DeviceError, ValueError) as error:
-        raise RunError(str(error)) from error
     kind = GpuDecodingModelJob if isinstance(job, ModelJob) else GpuDecodingJob
     return replace(kind(**vars(job)), device=device, settings=job.settings | {"decoder": "gpu"})
 

@@ -6,9 +6,9 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -16,12 +16,11 @@ from ... import files
 from ...backends import DeviceError
 from ...methods import auto_k
 from ...picture import Picture
-from ..errors import Stopped, cause_of
-from ..inputs.discover import Roi
-from ..inputs.roi import within
+from ..errors import Stopped
 from ..outputs.journal import Row
 from ..pages.thumbnails import thumbnail
 from . import banded
+from .task import Outcome, Task, failure, load
 
 # Small pictures gather up to this size for one call of the library.
 _BATCH_BYTES = 8 << 20
@@ -29,24 +28,6 @@ _BATCH_BYTES = 8 << 20
 _BAD_NAME = {errno.ENAMETOOLONG, errno.EINVAL, errno.EILSEQ, errno.EISDIR, errno.ENOTDIR, errno.EEXIST}
 # On a cluster, tells whether the run that sent the work has gone.
 abandoned: ContextVar[Callable[[], bool]] = ContextVar("abandoned", default=lambda: False)
-
-
-class Task(NamedTuple):
-    path: str
-    base: str  # the name of its outputs, without folder or suffix
-    shown: bool = False  # whether the report wants a thumbnail
-    kept: tuple[str, ...] = ()  # outputs that are there already, relative to OUT
-    roi: Roi | None = None
-
-
-@dataclass
-class Outcome:
-    status: str  # "ok", "failed", "ignored" (no image) or "large" (try again with more room)
-    error: str = ""
-    files: dict[str, int] = field(default_factory=dict)  # paths relative to OUT, with their sizes
-    row: Row = field(default_factory=dict)
-    tables: dict[str, list[Row]] = field(default_factory=dict)
-    thumbnail: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -115,27 +96,19 @@ class Job(ABC):
 
     def __call__(self, tasks: Sequence[Task], room: int | None = None) -> list[Outcome]:
         """Do the tasks, but none of over `room` pixels. Only trouble with OUT or the device raises."""
-        limit = min(room or self.max_pixels, self.max_pixels)
         outcomes: dict[Task, Outcome] = {}
         batch: dict[Task, Picture] = {}
-        size = 0
-        lazy: Any = False if self.needs_whole else "auto"
+        size, needs_whole = 0, self.needs_whole
         for task in tasks:
-            try:
-                batch[task] = within(
-                    files.read(task.path, max_pixels=limit, lazy=lazy), task.roi, self.max_pixels
-                )
-                size += batch[task].pixels.nbytes
-            except files.NotAnImage:
-                outcomes[task] = Outcome("ignored")
-            except Exception as error:
-                if isinstance(error, files.TooLarge) and self.needs_whole:
-                    error = files.TooLarge(f"{error}; {self.needs_whole} needs the whole image in memory")
-                large = isinstance(error, MemoryError | files.TooLarge)
-                outcomes[task] = Outcome("large") if large and limit < self.max_pixels else _failure(error)
-            if task in batch and files.is_on_demand(batch[task]):
-                size -= batch[task].pixels.nbytes
-                outcomes[task] = self._write(task, batch.pop(task), None)
+            loaded = load(task, room, self.max_pixels, needs_whole)
+            if isinstance(loaded, Outcome):
+                outcomes[task] = loaded
+            elif files.is_on_demand(loaded):
+                outcomes[task] = self._write(task, loaded, None)
+            else:
+                batch[task] = loaded
+                size += loaded.pixels.nbytes
+            del loaded  # or it would outlive its batch, while the next is read
             if batch and (size >= _BATCH_BYTES or task is tasks[-1]):
                 outcomes |= self._do(batch)
                 batch, size = {}, 0
@@ -148,7 +121,7 @@ class Job(ABC):
             raise
         except Exception as error:
             if len(batch) == 1:
-                return {task: _failure(error) for task in batch}
+                return {task: failure(error) for task in batch}
         else:
             return {task: self._write(task, batch[task], r) for task, r in zip(batch, results, strict=True)}
         # One picture that the method refuses, or too little memory for all at once, must not fail the others.
@@ -194,7 +167,7 @@ class Job(ABC):
                 raise
             for path in written:
                 files.remove(path)
-            return _failure(error)
+            return failure(error)
 
 
 def _check_wanted() -> None:
@@ -204,7 +177,3 @@ def _check_wanted() -> None:
 
 def _is_zarr(path: str) -> bool:
     return path.lower().endswith(".zarr")
-
-
-def _failure(error: Exception) -> Outcome:
-    return Outcome("failed", cause_of(error))

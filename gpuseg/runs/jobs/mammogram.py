@@ -12,7 +12,8 @@ from ...methods.display import to_rgb
 from ...methods.mammogram import Mammogram, mammogram
 from ...picture import Picture
 from ..outputs.journal import Row
-from .job import Job, Outcome
+from .job import Job
+from .task import Outcome
 
 MARKS = "marks.csv"
 _SIDE = 512  # of an overlay, in pixels

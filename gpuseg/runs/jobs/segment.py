@@ -13,7 +13,8 @@ from ... import files
 from ...picture import Picture
 from ..methods import CLEAN_UP, METHODS, flag, function_of
 from ..outputs.journal import Row
-from .job import Job, Outcome
+from .job import Job
+from .task import Outcome
 
 # Options that take no bands.
 _WHOLE = ("enhance", "smooth", "independent", "resize", "spatial", "roi", *CLEAN_UP)
@@ -98,9 +99,8 @@ class SegmentJob(Job):
         table["plane"] = table["image"]
         columns = {name: table[name].tolist() for name in _MEASURES if name in table}
         rows = (zip(columns, values, strict=True) for values in zip(*columns.values(), strict=True))
-        return {
-            REGIONS: [{name: value for name, value in row if value == value} for row in rows]
-        }  # NaN is blank
+        # NaN, which is unequal to itself, is left blank.
+        return {REGIONS: [{name: value for name, value in row if value == value} for row in rows]}
 
     def segment(self, pictures: list[Picture]) -> Sequence[Any]:
         if "enhance" in self.settings:

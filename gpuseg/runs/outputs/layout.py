@@ -5,13 +5,17 @@ import os
 from pathlib import Path
 from typing import Any
 
-from ... import files
+from ... import __version__, files
 
 FORMAT = 1
 MANIFEST = "run.json"
 RESULTS = "results.csv"
 REPORT = "report.html"
 STATE = ".gpuseg"  # the lock and the journal
+
+
+def new_manifest(command: str, **facts: Any) -> dict[str, Any]:
+    return {"format_version": FORMAT, "gpuseg_version": __version__, "command": command, **facts}
 
 
 def read_manifest(out: str | Path) -> dict[str, Any] | None:

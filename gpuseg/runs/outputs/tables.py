@@ -49,3 +49,12 @@ def path_cell(path: str) -> str:
 
 def text_cell(text: str) -> str:
     return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text
+
+
+def as_text(row: Row, *paths: str) -> Row:
+    """The row with its error, and its columns that hold `paths`, made safe for a spreadsheet."""
+    return (
+        row
+        | {name: path_cell(row[name]) for name in paths if row.get(name)}
+        | {"error": text_cell(row["error"])}
+    )

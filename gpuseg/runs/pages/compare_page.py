@@ -8,11 +8,9 @@ import numpy as np
 from ...picture import Picture
 from ..inputs.truth import Marking
 from ..outputs.journal import Row
-from .render import render
+from .render import FAILURES, render
 from .thumbnails import Shrinker, encoded
 
-SAMPLE = 24
-_FAILURES = 200
 # By mask + 2 * truth: neither, the mask alone, the truth alone, both; then not scored.
 _COLOURS = np.array([(0, 0, 0), (255, 120, 30), (40, 130, 255), (255, 255, 255), (110, 110, 110)], np.uint8)
 
@@ -55,6 +53,6 @@ def write_page(path: Path, result: Any, strips: list[Strip], manifest: dict[str,
         scored=any(method["dice"] is not None for method in methods),
         levelled=[entrant.name for entrant in result.entrants if not entrant.is_mask],
         strips=strips,
-        failures=result.failures[:_FAILURES],
+        failures=result.failures[:FAILURES],
         infinity=np.inf,
     )

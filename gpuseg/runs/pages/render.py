@@ -9,6 +9,9 @@ import jinja2
 
 from ... import files
 
+SAMPLE = 24  # images shown on a page
+FAILURES = 200  # and failures listed
+
 
 def render(path: Path, template: str, **values: Any) -> None:
     """Write a page from one of this package's templates. All values are escaped."""

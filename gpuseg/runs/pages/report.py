@@ -15,12 +15,10 @@ from ..outputs.journal import Entry, Journal
 from ..outputs.layout import REPORT
 from ..outputs.tables import listed
 from ..workers.stream import ROOM
-from .render import render
+from .render import FAILURES, SAMPLE, render
 from .thumbnails import thumbnail
 
-SAMPLE = 24
 _OUTLIERS = 6  # shown of each kind
-_FAILURES = 200
 _BINS = 40
 
 
@@ -31,7 +29,7 @@ def write_report(journal: Journal, job: Job, manifest: dict[str, Any]) -> None:
     for entry in listed(journal):
         if entry.status == "failed":
             failed += 1
-            if failed <= _FAILURES:
+            if failed <= FAILURES:
                 failures.append(entry)
             continue
         keys.append(entry.key)

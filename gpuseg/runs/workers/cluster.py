@@ -15,7 +15,8 @@ from ... import __version__, backends
 from ...backends import choice, threads
 from ..errors import RunError, Stopped, cause_of
 from ..inputs.discover import Source
-from ..jobs.job import Outcome, Task, abandoned
+from ..jobs.job import abandoned
+from ..jobs.task import Outcome, Task
 from .crew import Crew, Work, keep_freed_memory, perform
 
 _CONNECT = 3  # seconds

@@ -15,7 +15,7 @@ import numpy as np
 from ...backends import threads
 from ..errors import Stopped
 from ..inputs.discover import Source
-from ..jobs.job import Outcome, Task
+from ..jobs.task import Outcome, Task
 
 _WINDOW = 0.1  # seconds over which the threads are judged
 _BUSY = 0.8  # threads that keep this share of their cores busy are left to it

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from ... import backends, files
 from ...backends import threads
-from ..errors import RunError
+from ..errors import refusing
 from ..inputs.discover import Source, spread
 from ..outputs.layout import STATE
 from .crew import Crew
@@ -49,9 +49,7 @@ def _size_up(device: str, max_pixels: int, sources: list[Source], work: str) -> 
             pixels = int(pixels * picture.pixels.size / channels / source.facts[0])
             work = work if channels == 1 else "colour"
             break
-    try:
+    with refusing(ValueError):
         threads.count()  # checks GPUSEG_THREADS
         backends.choice.check(device)
-    except ValueError as error:
-        raise RunError(str(error)) from error
     return pixels, work

@@ -12,7 +12,7 @@ from threading import Event
 
 from ..errors import Stopped
 from ..inputs.discover import Source
-from ..jobs.job import Outcome, Task
+from ..jobs.task import Outcome, Task
 from .crew import Crew, Work
 
 ROOM = 1 << 25  # pixels that one thread may hold; a larger image takes the place of several threads
