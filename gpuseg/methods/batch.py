@@ -82,6 +82,14 @@ class Batch:
         """Whether pixels are integers of up to 16 bits."""
         return self.dtype.kind != "f" and self.dtype.itemsize <= 2
 
+    @property
+    def all_valid(self) -> bool:
+        """Whether every pixel is known to be valid, without a look at them."""
+        return not (self.masks or self.alpha or self.dtype.kind == "f")
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "home"}  # it holds streams
+
     def __getitem__(self, i: int) -> "Batch":
         return replace(
             self, pixels=self.pixels[i], masks=tuple(m[i] for m in self.masks), shape=self.shape[1:]
@@ -102,9 +110,12 @@ class Batch:
             parts = array[images]
             if len(parts) == 1:
                 return parts[0][rows, columns][None]
+            xp = backend_of(parts[0]).xp
+            if xp is not np and not isinstance(rows, slice):  # one launch for all, not several for each
+                return xp.concatenate(parts).reshape(-1, *parts[0].shape)[:, rows, columns]
             if not isinstance(rows, slice) or rows.indices(self.shape[-2])[:2] != (0, self.shape[-2]):
                 parts = [one[rows, columns] for one in parts]  # several images are never cut across
-            return backend_of(parts[0]).xp.concatenate(parts).reshape(-1, *parts[0].shape)
+            return xp.concatenate(parts).reshape(-1, *parts[0].shape)
         if len(self.lead) == 1:
             return array[images, rows, columns]
         if images.stop - images.start == 1:

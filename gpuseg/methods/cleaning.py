@@ -14,6 +14,7 @@ from .inputs import as_array, is_list
 from .result import Segmentation
 
 _CHUNK = 1 << 19  # pixels for a thread at a time, unless one image has more
+_GPU_CHUNK = 1 << 27  # likewise for a GPU, whose labels are 32-bit and take about 20 bytes a pixel to use
 _SMALL = 1 << 16  # masks of a list up to this size are stacked
 
 
@@ -48,6 +49,7 @@ def clean(
     """
     fill, largest = arguments.flag("fill_holes", fill_holes), arguments.flag("keep_largest", keep_largest)
     least = 0 if min_size is None else arguments.whole("min_size", min_size, 0)
+    options = fill, least, largest
     most_axes = 3 if arguments.flag("volume", volume) else 2
     items = masks if is_list(masks) else [masks]
     arrays = [as_mask(item) for item in items]
@@ -64,14 +66,25 @@ def clean(
             stack = first if len(group) == 1 else home.xp.stack([arrays[i] for i in group])
             shape = (len(group) * math.prod(first.shape[:-most_axes]), *own)
             stack, valid = stack.reshape(shape), None if valid is None else valid.reshape(shape)
-            if stack.size:
-                stack = (_by_runs if home.xp is np else _by_labels)(home, stack, valid, fill, least, largest)
-            for i, mask in zip(group, stack.reshape(len(group), *first.shape), strict=True):
+            result = home.xp.empty(shape, bool)
+            tidy, chunk = (_by_runs, _CHUNK) if home.xp is np else (_by_labels, _GPU_CHUNK)
+            step = max(1, chunk // max(1, math.prod(own)))
+
+            def part(start: int) -> None:
+                some = slice(start, start + step)
+                result[some] = tidy(home, stack[some], valid if valid is None else valid[some], *options)
+
+            threads.spread(part, range(0, len(stack) if stack.size else 0, step), _threads([first]))
+            for i, mask in zip(group, result.reshape(len(group), *first.shape), strict=True):
                 arrays[i] = Cleaned(items[i], mask) if isinstance(items[i], Segmentation) else mask
 
-    # A GPU's work stays on this thread, whose stream the caller chose.
-    threads.spread(do, list(groups.values()), None if all(type(a) is np.ndarray for a in arrays) else 1)
+    threads.spread(do, list(groups.values()), _threads(arrays))
     return arrays if is_list(masks) else arrays[0]
+
+
+def _threads(arrays: list[Array]) -> int | None:
+    """A GPU's work stays on this thread, whose stream the caller chose."""
+    return None if all(type(array) is np.ndarray for array in arrays) else 1
 
 
 def as_mask(item: Any) -> Array:
@@ -94,7 +107,7 @@ def _validity(item: Any) -> Array | None:
     if not isinstance(item, Segmentation):
         return None
     batch = item._batch
-    if not (batch.count and (batch.masks or batch.alpha or batch.dtype.kind == "f")):
+    if batch.all_valid or not batch.count:
         return None
     with batch.home.current():
         return batch.load(batch.home, slice(0, batch.count)).valid
@@ -103,30 +116,21 @@ def _validity(item: Any) -> Array | None:
 def _by_runs(home: Backend, masks: Array, valid: Any, fill: bool, least: int, largest: bool) -> Array:
     from ..backends.cpu_objects import Runs
 
-    result, step = np.empty(masks.shape, bool), max(1, _CHUNK // masks[0].size)
-
-    def do(first: int) -> None:
-        some = slice(first, first + step)
-        runs = Runs(masks[some])
-        if fill:
-            runs.fill_holes()
-            if valid is not None:
-                runs.masks &= valid[some]
-                runs.scan()
-        if (least > 1 or largest) and len(runs.edges):
-            roots, starts = runs.objects(), runs.edges[::2]
-            sizes = np.bincount(roots, runs.edges[1::2] - starts)
-            keep = sizes >= max(least, 1)
-            if largest:
-                found = np.flatnonzero(keep)
-                keep[found] = _greatest(
-                    np, sizes[found], starts[found] // runs.framed[0].size, len(runs.masks)
-                )
-            runs.erase(~keep[roots])
-        result[some] = runs.masks
-
-    threads.spread(do, range(0, len(masks), step))
-    return result
+    runs = Runs(masks)
+    if fill:
+        runs.fill_holes()
+        if valid is not None:
+            runs.masks &= valid
+            runs.scan()
+    if (least > 1 or largest) and len(runs.edges):
+        roots, starts = runs.objects(), runs.edges[::2]
+        sizes = np.bincount(roots, runs.edges[1::2] - starts)
+        keep = sizes >= max(least, 1)
+        if largest:
+            found = np.flatnonzero(keep)
+            keep[found] = _greatest(np, sizes[found], starts[found] // runs.framed[0].size, len(masks))
+        runs.erase(~keep[roots])
+    return runs.masks
 
 
 def _by_labels(home: Backend, masks: Array, valid: Any, fill: bool, least: int, largest: bool) -> Array:
@@ -150,7 +154,8 @@ def _by_labels(home: Backend, masks: Array, valid: Any, fill: bool, least: int, 
         result |= inner[labels] if valid is None else inner[labels] & valid
     if least > 1 or largest:
         labels, count = label(result, axes)
-        sizes = xp.bincount(labels.ravel(), minlength=count)
+        sizes = xp.zeros(count, np.int32)  # `bincount` would give each of its teams a copy of all the bins
+        xp.add.at(sizes, labels[result], np.int32(1))
         keep = sizes >= least
         if largest:
             owners = xp.zeros(count, np.int32)

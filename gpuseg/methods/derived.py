@@ -11,6 +11,7 @@ from . import chunks, display
 from .arguments import Settings
 from .batch import Batch
 from .features import Encoding, tones
+from .filtering import to_integers
 from .memberships import Memberships, cost
 
 PREVIEWED, PREVIEW_WIDTH = 8, 1100
@@ -46,26 +47,34 @@ def quantized(
     home, n = batch.home, batch.count
     palette = home.get(centres) if lab is None else lab
     palette = palette.reshape(n, *palette.shape[len(batch.lead) :])
+    in_lab = lab is not None and batch.channels == 3 and settings.color_space in ("lab", "ab")
+    dtype, k = batch.dtype.newbyteorder("="), palette.shape[1]
     with home.current():
-        if lab is not None and batch.channels == 3 and settings.color_space in ("lab", "ab"):
-            from skimage.color import lab2rgb
-
-            each = [tones(home, batch, batch.pieces(home, slice(i, i + 1), chunks.WHOLE)) for i in range(n)]
-            black, white = np.reshape(each, (n, 2, 1, 1)).swapaxes(0, 1)
-            with warnings.catch_warnings(action="ignore"):  # a mean may lie just outside the gamut
-                palette = black + lab2rgb(palette) * white
-        if batch.dtype.kind != "f":  # 64-bit limits round up as floats, and would wrap
-            limits = np.iinfo(batch.working_dtype)
-            top = limits.max if limits.bits < 64 else np.nextafter(float(limits.max), 0)
-            palette = np.rint(palette).clip(limits.min, top)
-        table = home.put(palette, batch.dtype.newbyteorder("="))
-        result = home.xp.empty((n, batch.size, *table.shape[2:]), table.dtype)
+        result = home.xp.empty((n, batch.size, *palette.shape[2:]), dtype)
         flat = labels.reshape(n, batch.size)
-        for i in range(n):
-            for first in range(0, batch.size, chunks.WHOLE):  # `take` widens its indices to 8 bytes
-                part = i, slice(first, first + chunks.WHOLE)
-                result[part] = table[i].take(flat[part], axis=0)
-    return result.reshape(batch.own_shape + table.shape[2:])
+
+    def job(backend: Backend, images: slice, limit: int) -> None:
+        colours = palette[images]
+        if in_lab:
+            black, white = np.array(tones(backend, batch, batch.pieces(backend, images, limit)))[
+                ..., None, None
+            ]
+            colours = black + colours * white
+        if dtype.kind != "f":
+            colours = to_integers(np, colours, batch.working_dtype)
+        table = backend.put(colours.reshape(-1, *colours.shape[2:]), dtype)
+        firsts = backend.put(np.arange(0, len(table), k)[:, None])
+        for first in range(0, batch.size, limit):
+            part = images, slice(first, first + limit)
+            result[part] = table.take(flat[part] + firsts, axis=0)
+
+    if in_lab:
+        from skimage.color import lab2rgb
+
+        with warnings.catch_warnings(action="ignore"):  # a mean may lie just outside the gamut
+            palette = lab2rgb(palette)
+    chunks.run(home, [chunks.Work(batch, 8 + 2 * dtype.itemsize * batch.channels, job)])
+    return result.reshape(batch.own_shape + palette.shape[2:])
 
 
 def as_rgb(batch: Batch, stretch: bool) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Turn colour pixels into the integer features of `rules.features`, and centres back into colours."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ from ..backends import backend_named
 from ..backends.protocol import Backend
 from ..rules import features
 from ..rules.colour import HEADROOM
-from ..rules.team import Array, parts_of
+from ..rules.team import SPAN, Array, parts_of
 from .batch import Batch, Piece, Pieces
 
 RANGE_BITS = 22  # of wide features: sums of 256 squared differences stay exact in float64
@@ -16,23 +17,40 @@ VAST = 1e9  # a least or greatest value beyond this may be a fill value, such as
 MARGIN = 16  # a fill value is encoded at least so many times the others' range away from them
 
 
+def extremes(xp: Any, values: Array, keep: Array | None) -> list[Array]:
+    """The (n,) least and greatest of (n, ...) values where `keep`; inf and -inf if there are none."""
+    ends = []
+    for end, fill in ((xp.min, np.inf), (xp.max, -np.inf)):
+        flat = (values if keep is None else xp.where(keep, values, fill)).reshape(len(values), -1)
+        if flat.shape[1] > 8 * SPAN:  # a GPU gives each result one team, however many values it has
+            whole = flat.shape[1] // SPAN * SPAN
+            flat = xp.concatenate([end(flat[:, :whole].reshape(len(flat), -1, SPAN), 2), flat[:, whole:]], 1)
+        ends.append(end(flat, 1))
+    return ends
+
+
+def overall_extremes(backend: Backend, parts: Iterable[tuple[Array, Array | None]]) -> np.ndarray:
+    """(2, n) on the host: `extremes` of images that come in parts."""
+    ends = np.array([[*map(backend.get, extremes(backend.xp, *part))] for part in parts], np.float64)
+    return np.stack([ends[:, 0].min(0), ends[:, 1].max(0)])
+
+
 def value_range(
     backend: Backend, batch: Batch, pieces: Pieces, between: np.ndarray | None = None
 ) -> np.ndarray:
     """(2, n): each image's least and greatest valid value, strictly `between` two; zeros if it has none."""
-    low, high = np.full(pieces.n, np.inf), np.full(pieces.n, -np.inf)
-    for piece in pieces:
-        least = most = piece.pixels[..., : batch.channels]
+
+    def kept(piece: Piece) -> tuple[Array, Array | None]:
+        values = piece.pixels[..., : batch.channels]
         keep = None if piece.valid is None else piece.valid[..., None]
         if between is not None:
             above, below = backend.put(between[..., None, None])
-            inside = (least > above) & (least < below)
+            inside = (values > above) & (values < below)
             keep = inside if keep is None else keep & inside
-        if keep is not None:
-            least, most = (backend.xp.where(keep, least, fill) for fill in (np.inf, -np.inf))
-        low = np.minimum(low, backend.get(least.min(axis=(1, 2))))
-        high = np.maximum(high, backend.get(most.max(axis=(1, 2))))
-    return np.where(low <= high, [low, high], 0)
+        return values, keep
+
+    ends = overall_extremes(backend, map(kept, pieces))
+    return np.where(ends[0] <= ends[1], ends, 0)
 
 
 def ranges(backend: Backend, batch: Batch, pieces: Pieces) -> tuple[np.ndarray, np.ndarray]:

@@ -14,6 +14,7 @@ from ..rules import filters
 from ..rules.team import Array
 from . import arguments, chunks
 from .batch import Batch
+from .features import extremes
 from .inputs import as_array, for_batches, is_list
 
 MOST_SIGMA = 1000
@@ -93,19 +94,12 @@ def quantiles(xp: Any, planes: Array, valid: Array | None, shares: tuple[float, 
     return [xp.where(last >= 0, values, 0) for values in found]
 
 
-def extremes(xp: Any, planes: Array, valid: Array | None) -> tuple[Array, Array]:
-    """The (n,) least and greatest valid values; 0 if there are none."""
-    flat = len(planes), -1
-    low = (planes if valid is None else xp.where(valid, planes, np.inf)).reshape(flat).min(1)
-    high = (planes if valid is None else xp.where(valid, planes, -np.inf)).reshape(flat).max(1)
-    return xp.where(low <= high, low, 0), xp.where(low <= high, high, 0)
-
-
 def stretch(xp: Any, planes: Array, valid: Array | None) -> tuple[Array, Array]:
     """(n, ..., H, W) floats with the range of `enhance` at 0 to 1, not clipped; and which images are flat."""
     low, high = quantiles(xp, planes, valid, (CLIPPED, 1 - CLIPPED))
     least, most = extremes(xp, planes, valid)
-    low, high = xp.where(low < high, low, least), xp.where(low < high, high, most)
+    sampled = (low < high) | (least > most)
+    low, high = xp.where(sampled, low, least), xp.where(sampled, high, most)
     each = (-1,) + (1,) * (planes.ndim - 1)
     out = planes - low.reshape(each)
     out /= xp.where(low < high, high - low, 1).reshape(each)
@@ -115,6 +109,13 @@ def stretch(xp: Any, planes: Array, valid: Array | None) -> tuple[Array, Array]:
 def exact_float(dtype: np.dtype[Any]) -> Any:
     """The narrower float that holds every value of a type."""
     return np.result_type(dtype, np.float32)
+
+
+def to_integers(xp: Any, values: Array, dtype: np.dtype[Any]) -> Array:
+    """Floats, rounded to values of an integer type."""
+    ends = np.iinfo(dtype)
+    top = float(ends.max) if dtype.itemsize < 8 else math.nextafter(ends.max, 0)  # it rounds up as a float
+    return xp.clip(xp.rint(values), float(ends.min), top)
 
 
 def _enhanced(backend: Backend, batch: Batch, planes: Array, valid: Array | None) -> Array:
@@ -152,9 +153,7 @@ def _filtered(images: Any, change: Filter, channel_axis: Any, device: str, sigma
         planes = backend.put(colours if valid is None else xp.where(valid, colours, 0), exact_float(dtype))
         planes = change(backend, batch, planes, valid)
         if dtype.kind != "f":
-            ends = np.iinfo(dtype)
-            top = float(ends.max) if dtype.itemsize < 8 else math.nextafter(ends.max, 0)
-            planes = xp.clip(xp.rint(planes), float(ends.min), top)
+            planes = to_integers(xp, planes, dtype)
         planes = planes.astype(dtype, copy=False)
         colours[...] = planes if valid is None else xp.where(valid, planes, colours)
         chunks.store(backend, out[some], pixels)

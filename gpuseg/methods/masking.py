@@ -144,5 +144,5 @@ def clear_invalid(batch: Batch, masks: Array) -> None:
             if piece.valid is not None:
                 masks[images, piece.before : piece.before + piece.size] &= piece.valid
 
-    if batch.masks or batch.alpha or batch.dtype.kind == "f":
+    if not batch.all_valid:
         chunks.run(batch.home, [chunks.Work(batch, 2 * batch.dtype.itemsize * batch.channels + 2, job)])

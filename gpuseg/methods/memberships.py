@@ -14,6 +14,7 @@ from .batch import Batch
 from .features import Encoding
 
 BAND_PIXELS = 1 << 18  # of each image, on the CPU: its memberships stay in cache
+GPU_BAND_PIXELS = 1 << 22
 SPATIAL_STEPS = 20
 SPATIAL_TOL = 0.005  # of the centres' range
 
@@ -27,7 +28,7 @@ class Band(NamedTuple):
 
 
 def cost(batch: Batch, settings: Settings) -> int:
-    return (16 * batch.channels + 8 * settings.k) * min(batch.size, 4 * BAND_PIXELS) // batch.size + 2
+    return (16 * batch.channels + 8 * settings.k) * min(batch.size, GPU_BAND_PIXELS) // batch.size + 2
 
 
 class Memberships:
@@ -53,7 +54,7 @@ class Memberships:
         backend, xp, encoding, radius = self.backend, self.backend.xp, self.encoding, self.settings.spatial
         (n, k, channels), (height, width) = centres.shape, self.batch.shape[-2:]
         points = backend.put(encoding.to_centres(centres) if encoding else centres)
-        rows = max(1, BAND_PIXELS * backend.patience**2 // width, 8 * radius)
+        rows = max(1, (BAND_PIXELS if xp is np else GPU_BAND_PIXELS) // width, 8 * radius)
         for first in range(0, height, rows):
             last = min(first + rows, height)
             top, bottom = max(first - radius, 0), min(last + radius, height)

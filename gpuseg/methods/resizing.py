@@ -1,5 +1,6 @@
 """Find masks at another size than the images have."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -25,6 +26,12 @@ def nearest(backend: Backend, masks: Array, shape: tuple[int, ...]) -> Array:
     out = backend.xp.empty((len(masks), *shape), masks.dtype)
     backend.run(resample.nearest, out.shape[:2], masks, out)
     return out
+
+
+def resized_cost(cost: Callable[[Batch], int], shape: tuple[int, int], batch: Batch) -> int:
+    """Bytes for a pixel of the input, which may be far smaller than `shape`."""
+    other = replace(batch, shape=shape)
+    return cost(batch) + cost(other) * other.size // batch.size
 
 
 def resized(mark: Marker, shape: tuple[int, int]) -> Marker:

@@ -136,7 +136,7 @@ def _extent(batch: Batch, piece: Piece) -> tuple[int, int, int, int]:
 
 def _boxes(backend: Backend, batch: Batch, pieces: Pieces) -> np.ndarray:
     """(n, 4): the top, left, height and width of the box around each image's valid pixels."""
-    if not (batch.masks or batch.alpha or batch.dtype.kind == "f"):
+    if batch.all_valid:
         return np.tile([0, 0, *batch.shape[-2:]], (pieces.n, 1))
     rows, columns = (np.zeros((pieces.n, length), bool) for length in batch.shape[-2:])
     for piece in pieces:

@@ -2,9 +2,11 @@
 
 import math
 import zlib
+from dataclasses import replace
 
 import numpy as np
 
+from ..backends import backend_named
 from ..backends.protocol import Backend
 from .batch import Batch
 from .grey import to_grey
@@ -80,7 +82,13 @@ class Sample:
 
     @classmethod
     def of(cls, backend: Backend, batch: Batch, images: slice, cutoff: float) -> "Sample":
-        size, (height, width) = batch.size, batch.shape[-2:]
+        size, (height, width), n = batch.size, batch.shape[-2:], images.stop - images.start
+        if backend.name != "cpu" and size <= SAMPLED:  # one copy costs less than several waits for each image
+            backend, shape = backend_named("cpu"), (n, height, width)
+            piece = batch.load(backend, images)
+            masks = () if piece.valid is None else (piece.valid.reshape(shape),)
+            batch = replace(batch, pixels=piece.pixels.reshape(*shape, -1), masks=masks, shape=shape)
+            images = slice(0, n)
         sample = cls(min(cutoff, SAMPLED / size))
         # Steps of the golden ratio visit every pixel once, and spread evenly however few are taken.
         step = round(size * 0.6180339887498949)

@@ -9,7 +9,7 @@ from ..rules import two_means
 from ..rules.team import parts_of
 from .arguments import Settings
 from .batch import Batch, Piece
-from .filtering import extremes
+from .features import overall_extremes
 
 FROM_PIXELS = 1 << 16
 MOST_PASSES = 10_000
@@ -35,12 +35,7 @@ def solve(
             total += backend.get(sums).sum(1)
         return total
 
-    low, high = np.full(n, np.inf), np.full(n, -np.inf)
-    for piece in pieces:
-        least, most = extremes(backend.xp, piece.pixels, piece.valid)
-        present = True if piece.valid is None else backend.get(piece.valid.any(1))
-        np.minimum(low, backend.get(least), out=low, where=present)
-        np.maximum(high, backend.get(most), out=high, where=present)
+    low, high = overall_extremes(backend, ((piece.pixels, piece.valid) for piece in pieces))
     if (low < -1e200).any() or (high > 1e200).any():
         return None
     found = (low <= high).astype(np.int64) + (low < high)

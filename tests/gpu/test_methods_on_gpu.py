@@ -1,13 +1,14 @@
 """Whole methods on the GPU: the CPU's results, wherever the arrays lie and however little memory is left."""
 
 import gc
+import pickle
 
 import numpy as np
 import pytest
 
 import gpuseg
 from gpuseg.backends import cuda as cuda_backend
-from gpuseg.methods import chunks, grey
+from gpuseg.methods import chunks, cleaning, features, grey
 
 FIELDS = "labels", "mask", "centers", "k", "n_iter", "converged"
 GREY, RGB = (2, 19, 23), (2, 19, 23, 3)
@@ -175,3 +176,31 @@ def test_kernels_also_take_views_of_arrays_beyond_2_gb(emulator):
     emulator.wide_indices = True
     check(gpuseg.kmeans, scene(GREY), 3)
     check(gpuseg.kmeans, scene(RGB), 3)
+
+
+def test_a_resident_result_can_be_pickled(cuda):
+    result = gpuseg.kmeans(cuda.asarray(scene(GREY)), 3)
+    copy = pickle.loads(pickle.dumps(result))
+    assert_same(copy, gpuseg.kmeans(scene(GREY), 3, device="cpu"))
+    np.testing.assert_array_equal(copy.quantized().get(), result.quantized().get())
+
+
+def test_a_resident_batch_is_cleaned_in_chunks(cuda, monkeypatch):
+    monkeypatch.setattr(cleaning, "_GPU_CHUNK", 1000)
+    masks, options = scene((5, 19, 23)) > 160, {"fill_holes": True, "min_size": 3, "keep_largest": True}
+    cleaned = gpuseg.clean(cuda.asarray(masks), **options)
+    np.testing.assert_array_equal(cleaned.get(), gpuseg.clean(masks, **options))
+
+
+def test_resident_images_give_the_same_model(cuda):
+    images, roi = scene(RGB), np.tri(19, 23)
+    expected = gpuseg.fit(images, k=3, roi=roi, device="cpu")
+    assert gpuseg.fit(cuda.asarray(images), k=3, roi=roi).to_dict() == expected.to_dict()
+
+
+def test_the_range_of_long_rows_is_found_in_parts(cuda):
+    values = np.zeros((2, 300_001), np.float32)
+    values[0, [5, -1]], values[1, [-1, 99_999, 7]] = (-1, 2), (-3, 4, 9)
+    for xp in (np, cuda):
+        ends = features.extremes(xp, xp.asarray(values), xp.asarray(values != 9))
+        assert [end.tolist() for end in ends] == [[-1, -3], [2, 4]]

@@ -1,11 +1,13 @@
 """`adaptive_kmeans`: two-means tile by tile, for scattered things under uneven light."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from .. import arguments
+from ..batch import Batch
 from ..masking import Marker, find_masks
-from ..resizing import resized
+from ..resizing import resized, resized_cost
 from . import blended, separate
 
 
@@ -71,5 +73,7 @@ def adaptive_kmeans(
     settings = arguments.settings("adaptive", 2, None, None, max_iter, None, color_space, foreground)
     mark: Marker = partial(separate.mark if independent else blended.mark, settings, tile, grid)
     banded = None if independent or resize else partial(blended.banded, settings, tile, grid)
-    mark = resized(mark, resize) if resize else mark
-    return find_masks(images, settings, mark, blended.cost, channel_axis, roi, device, banded)
+    cost: Callable[[Batch], int] = blended.cost
+    if resize:
+        mark, cost = resized(mark, resize), partial(resized_cost, cost, resize)
+    return find_masks(images, settings, mark, cost, channel_axis, roi, device, banded)

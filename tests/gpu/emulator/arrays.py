@@ -48,6 +48,9 @@ class ndarray:
     def __repr__(self):
         return f"emulated {self._host!r}"
 
+    def __reduce__(self):
+        return array, (self.get(),)
+
     def __len__(self):
         return len(self._host)
 
