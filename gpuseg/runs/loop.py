@@ -20,7 +20,7 @@ from .outputs.folder import (
     with_earlier_extras,
 )
 from .outputs.journal import Entry, Journal
-from .outputs.layout import STATE, new_manifest, write_manifest
+from .outputs.layout import STATE, new_manifest, read_manifest, write_manifest
 from .outputs.tables import write_tables
 from .pages.render import SAMPLE
 from .pages.report import write_report
@@ -42,7 +42,8 @@ def run(
 ) -> Summary:
     """Do `job` for every image under `paths` that its output folder does not hold yet."""
     start = time.perf_counter()
-    inputs = discover_with(paths, job.settings.get("roi"))
+    earlier = {} if overwrite else read_manifest(job.out) or {}
+    inputs = discover_with(paths, job.settings.get("roi"), earlier.get("input_root"))
     refuse_inputs_among_outputs(inputs, job)
     try:
         crew, choice = hire(cluster, job.device, job.max_pixels, inputs.sources, job.work, job.out)

@@ -55,6 +55,10 @@ class Inputs:
     folders: tuple[str, ...]  # those searched, absolute and ending in a separator
     root: str  # the folder that the outputs mirror, likewise; empty for inputs on several drives
 
+    def root_after(self, earlier: str | None) -> str:
+        """A part of an earlier run's inputs keeps its place in that run's tree."""
+        return earlier if earlier is not None and self.root.startswith(earlier) else self.root
+
     def name(self, key: str) -> str:
         """The place of an input in the tree that the outputs mirror."""
         name = key.removeprefix(self.root)

@@ -13,13 +13,17 @@ from .pairing import Pair, masks_for, pair_up
 from .truth import Reader, size_text
 
 
-def discover_with(paths: Sequence[str], roi: str | None) -> Inputs:
-    """The inputs, each with its roi. The roi files are not among them."""
+def discover_with(paths: Sequence[str], roi: str | None, earlier_root: str | None = None) -> Inputs:
+    """The inputs, each with its roi. The roi files are not among them.
+
+    Inputs below `earlier_root` are paired by their names from there, as they were in the earlier run.
+    """
     inputs = discover(paths)
     if roi is None:
         return inputs
     rois = masks_for(inputs, roi, "--roi")
-    pairs = pair_up(inputs, rois) if rois.folders else (Pair(s, rois.sources[0]) for s in inputs.sources)
+    named = replace(inputs, root=inputs.root_after(earlier_root))
+    pairs = pair_up(named, rois) if rois.folders else (Pair(s, rois.sources[0]) for s in inputs.sources)
     for source, found, trouble in pairs:
         if source and found:
             source.roi = Roi(found.key, found.stamp, found.error and f"cannot read the roi: {found.error}")

@@ -82,8 +82,8 @@ def prepare(inputs: Inputs, journal: Journal, job: Job, manifest: dict[str, Any]
                 raise not_ours(out / name)
         # A command that has --overwrite in it and was killed still resumes.
         afresh = bool(change) or (overwrite and bool(earlier.get("finished")))
-        if not afresh and inputs.root.startswith(root := earlier.get("input_root", inputs.root)):
-            inputs.root = root  # a part of the earlier inputs keeps its place in the tree
+        if not afresh:
+            inputs.root = inputs.root_after(earlier.get("input_root"))
     manifest["input_root"] = inputs.root
 
     plan = make_plan(inputs, journal, job, afresh=afresh)
