@@ -13,6 +13,7 @@ import pytest
 from PIL import Image
 
 import gpuseg
+from gpuseg import files
 from gpuseg.methods.pooling import Pool
 
 
@@ -180,3 +181,18 @@ def test_the_real_decoder_agrees_with_the_cpu_reader(desk, cuda, shape):
         if row["status"] == "ok":
             ours, plain = (gpuseg.read(f"{out}/{row['mask']}").pixels for out in ("out", "plain"))
             assert (ours == plain).mean() > 0.999, name
+
+
+def test_roi_clean_up_and_extras_are_those_of_the_cpu(desk, codec, monkeypatch):
+    monkeypatch.setattr("gpuseg.runs.loop.SAMPLE", 0)  # a picture that the report shows is fetched anyway
+    grey = np.full((16, 24), 20, np.uint8)
+    grey[3:9, 4:20] = 200
+    Path("in").mkdir()
+    files.write_picture("in/a.jpg", grey)
+    files.write_mask("roi.png", np.tile(np.arange(24) < 12, (16, 1)))
+    words = "--roi", "roi.png", "--smooth", "1", "--fill-holes", "--regions", "--save", "cutouts"
+    desk.segment(*words, "--device", "cpu", out="cpu")
+    desk.segment(*words, "--decoder", "gpu")
+    ours, theirs = desk.files(), desk.files("cpu")
+    assert codec.batches[1:], "nothing was decoded after the trial picture"
+    assert all(ours[name] == theirs[name] for name in ("masks/a.png", "cutouts/a.png", "regions.csv"))

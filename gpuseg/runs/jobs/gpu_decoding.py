@@ -55,7 +55,13 @@ def decoding_on_gpu(job: SegmentJob, *, here: bool = True) -> SegmentJob:
             with _reader(device):
                 pass
     kind = GpuDecodingModelJob if isinstance(job, ModelJob) else GpuDecodingJob
-    return replace(kind(**vars(job)), device=device, settings=job.settings | {"decoder": "gpu"})
+    return kind(
+        out=job.out,
+        method=job.method,
+        settings=job.settings | {"decoder": "gpu"},
+        device=device,
+        max_pixels=job.max_pixels,
+    )
 
 
 def _reader(device: str) -> AbstractContextManager[Any]:

@@ -130,16 +130,17 @@ class Job(ABC):
     def _write(self, task: Task, picture: Picture, result: Any) -> Outcome:
         """A picture that is read on demand has no result yet: it is fitted as it is written."""
         _check_wanted()
-        suffix = ".zarr" if _is_zarr(task.path) and not picture.is_stack else ".tif"
-        names = {
-            f: f"{f}/{task.base}{suffix if result is None else self.suffix(f, picture)}" for f in self.folders
-        }
+        if result is None:
+            suffix = ".zarr" if _is_zarr(task.path) and not picture.is_stack else ".tif"
+            names = {folder: f"{folder}/{task.base}{suffix}" for folder in self.folders}
+        else:
+            names = {folder: f"{folder}/{task.base}{self.suffix(folder, picture)}" for folder in self.folders}
         names |= {name.partition("/")[0]: name for name in task.kept}  # perhaps made the other way
         paths = {folder: f"{self.out}/{name}" for folder, name in names.items() if name not in task.kept}
         written = []
         try:
             for path in paths.values():
-                if not os.path.isdir(parent := os.path.dirname(path)):
+                if not os.path.isdir(parent := path.rpartition("/")[0]):
                     os.makedirs(parent, exist_ok=True)
             *planes, height, width = picture.shape
             row = {"mask": names["masks"], "width": width, "height": height, "planes": math.prod(planes)}

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -32,12 +33,12 @@ class SegmentJob(Job):
 
     command = "segment"
 
-    @property
+    @cached_property
     def folders(self) -> tuple[str, ...]:
         labels = ["labels"] if self.most_labels > 2 else []
         return ("masks", *labels, *(name for name in self.settings["save"] if name != "regions"))
 
-    @property
+    @cached_property
     def tables(self) -> dict[str, tuple[str, ...]]:
         return {REGIONS: _MEASURES} if "regions" in self.settings["save"] else {}
 
@@ -59,9 +60,7 @@ class SegmentJob(Job):
         return "--method subject" if self.method == "subject" else next(iter(causes), "")
 
     def suffix(self, folder: str, picture: Picture) -> str:
-        pixels = picture.pixels
-        fits_png = pixels.dtype in (bool, np.uint8, np.uint16) and pixels.shape[2:] in ((), (3,))
-        if folder == "memberships" or (folder == "quantized" and not fits_png):
+        if folder == "memberships" or (folder == "quantized" and not _fits_png(picture.pixels)):
             return ".tif"
         return super().suffix(folder, picture)
 
@@ -122,6 +121,10 @@ class SegmentJob(Job):
         if "memberships" in paths:
             files.write_picture(paths["memberships"], result.memberships())
         outcome.row |= _figures(result)
+
+
+def _fits_png(pixels: np.ndarray) -> bool:
+    return pixels.dtype in (bool, np.uint8, np.uint16) and pixels.shape[2:] in ((), (3,))
 
 
 def _figures(result: Any) -> Row:
