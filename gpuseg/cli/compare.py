@@ -8,15 +8,7 @@ import typer
 
 from . import terminal
 from .evaluate import Ignore, Object
-from .options import (
-    AsJson,
-    Device,
-    Inputs,
-    MaxPixels,
-    Out,
-    Quiet,
-    option,
-)
+from .options import AsJson, Device, Inputs, MaxPixels, Out, Quiet, option
 
 EXAMPLES = """Examples:
 

@@ -7,11 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from . import terminal
-from .options import (
-    AsJson,
-    MaxPixels,
-    option,
-)
+from .options import AsJson, MaxPixels, option
 
 EXAMPLES = """Examples:
 

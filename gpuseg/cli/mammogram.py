@@ -3,17 +3,7 @@
 from typing import Annotated
 
 from ..runs.errors import refusing
-from .options import (
-    AsJson,
-    Cluster,
-    Device,
-    Inputs,
-    MaxPixels,
-    Out,
-    Overwrite,
-    Quiet,
-    option,
-)
+from .options import AsJson, Cluster, Device, Inputs, MaxPixels, Out, Overwrite, Quiet, option
 
 EXAMPLES = """Examples:
 

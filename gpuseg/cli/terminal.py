@@ -5,11 +5,12 @@ import logging
 import os
 import signal
 import sys
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from threading import Event
 from typing import NoReturn
+
+from ..runs.errors import hush_decoders
 
 _stop: Event | None = None  # while a run can stop in good order, the event that asks it to
 _signal = signal.SIGINT
@@ -35,8 +36,8 @@ def list_failures(first: list[dict[str, str]], total: int, table: object) -> Non
 def set_up() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    if not sys.warnoptions:  # remarks on sloppy files that are read all the same; a real fault is a row
-        warnings.filterwarnings("ignore", module=r"(pydicom|PIL|tifffile|gpuseg\.files)\b")
+    if not sys.warnoptions:
+        hush_decoders()
     logger = logging.getLogger("gpuseg")
     logger.setLevel(logging.INFO)
     logger.addHandler(_Notices())

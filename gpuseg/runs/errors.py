@@ -1,5 +1,6 @@
 """The ways in which a whole run ends early, and the wording of one file's failure."""
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -37,3 +38,8 @@ def writing_to(path: object) -> Iterator[None]:
         yield
     except OSError as error:
         raise RunError(f"cannot write to {path}: {cause_of(error)}") from error
+
+
+def hush_decoders() -> None:
+    """Drop remarks on sloppy files that are read all the same. A real fault is a row."""
+    warnings.filterwarnings("ignore", module=r"(pydicom|PIL|tifffile|gpuseg\.files)\b")

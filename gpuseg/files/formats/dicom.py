@@ -84,9 +84,8 @@ def _decode(data: Any, stream: IO[bytes], shape: tuple[int, ...]) -> tuple[np.nd
 def _decompress(data: Any, syntax: str, shape: tuple[int, ...], colours: str) -> tuple[np.ndarray, str]:
     size = max(1, data.BitsAllocated // 8)
     stored = np.empty(shape, f"{'i' if data.get('PixelRepresentation') else 'u'}{size}")
-    room: Any = np.empty(
-        stored[0].size * 4, np.uint8
-    ).data  # a frame that claims more than this fails undecoded
+    # A frame that claims more than this fails undecoded.
+    room: Any = np.empty(stored[0].size * 4, np.uint8).data
     lossy = syntax in (uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit)
     count = 0
     for out, frame in zip(stored, generate_frames(data.PixelData, number_of_frames=shape[0]), strict=False):

@@ -32,9 +32,8 @@ def read(source: Source) -> Picture:
         pages = _full_size(list(file.pages))
         page = pages[0]
         planes, depth, height, width, channels = page.shaped
-        per_byte = max(
-            demand.PIXELS_PER_BYTE, 8 * width if page.bitspersample == 1 else 0
-        )  # a fax row may be a bit
+        # A fax row may be a single bit.
+        per_byte = max(demand.PIXELS_PER_BYTE, 8 * width if page.bitspersample == 1 else 0)
         lazy = _streams(page) and demand.wanted(source, len(pages), height, width, planes * channels)
         if not lazy:
             source.admit(height, width, len(pages) * depth, planes * channels, per_byte=per_byte)

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from ... import __version__, backends
 from ...backends import choice, threads
-from ..errors import RunError, Stopped, cause_of
+from ..errors import RunError, Stopped, cause_of, hush_decoders
 from ..inputs.discover import Source
 from ..jobs.job import abandoned
 from ..jobs.task import Outcome, Task
@@ -202,7 +202,7 @@ def _device(order: Order) -> str:
         if not os.path.lexists(path):
             raise RunError(f"a worker cannot see {path}; all need inputs and outputs under the same paths")
     keep_freed_memory()
-    warnings.filterwarnings("ignore", module=r"(pydicom|PIL|tifffile|gpuseg\.files)\b")
+    hush_decoders()
     return backends.choose(order.device, order.pixels, order.work).device
 
 
