@@ -213,3 +213,10 @@ def test_resizing_averages_areas():
 def test_bad_arguments(options, message):
     with pytest.raises(ValueError, match=message):
         gpuseg.adaptive_kmeans([], **options)
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_image_with_no_valid_pixel_is_quietly_empty():
+    image = shoot(TINY, 80, 200)
+    masks = gpuseg.adaptive_kmeans(np.stack([image, image]), roi=np.arange(2)[:, None, None] + 0 * TINY).mask
+    assert not masks[0].any() and (masks[1] == gpuseg.adaptive_kmeans(image).mask).all()

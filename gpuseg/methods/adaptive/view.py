@@ -96,7 +96,7 @@ def look(backend: Backend, batch: Batch, images: slice, settings: Settings) -> V
     view.flatten(piece, values)
     backend.run(plane.survey, (n, 1), values, backend.put(zones), outcome)
     low, high, inner_low, inner_high, border, centre = backend.get(outcome).T
-    known = inner_low < inner_high
+    known = (inner_low < inner_high) & (low <= high)
     low, high = np.where(known, [inner_low, inner_high], np.where(low <= high, [low, high], 0))
     if not batch.narrow:  # float32 has to hold the squares of differences
         spread = np.where(low < high, high - low, np.where(low != 0, abs(low), 1))
