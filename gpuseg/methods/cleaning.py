@@ -154,8 +154,8 @@ def _by_labels(home: Backend, masks: Array, valid: Any, fill: bool, least: int, 
         result |= inner[labels] if valid is None else inner[labels] & valid
     if least > 1 or largest:
         labels, count = label(result, axes)
-        sizes = xp.zeros(count, np.int32)  # `bincount` would give each of its teams a copy of all the bins
-        xp.add.at(sizes, labels[result], np.int32(1))
+        sizes = xp.zeros(count, np.uint64)  # `bincount` gives each of its teams a copy of all the bins
+        xp.add.at(sizes, labels[result], np.uint64(1))
         keep = sizes >= least
         if largest:
             owners = xp.zeros(count, np.int32)
