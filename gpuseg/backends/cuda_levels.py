@@ -7,6 +7,7 @@ flat bytes and as flat words, and a few lanes see to the bytes before and after 
 from cupyx import jit
 
 from ..rules.labelling import between
+from ..rules.switches import MASKED
 from ..rules.team import (
     LANES,
     WARP,
@@ -26,7 +27,6 @@ from ..rules.team import (
 
 COLUMNS = 256 * WARP  # a column of bins for each lane of a warp: no two share a bank, whatever the image
 WINDOW = 8192  # bins of a wide histogram that a team keeps in shared memory
-MASKED = False
 
 
 def whole_words(p: Number, size: Number) -> tuple[Number, Number]:

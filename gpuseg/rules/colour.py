@@ -4,13 +4,11 @@ The two curves are a polynomial and a ratio of polynomials, good to 0.05 Lab uni
 SIMD, and unlike `pow` they give the same bits on every device.
 """
 
-from .labelling import level
+from .switches import NARROW, STEP, level
 from .team import LANES, SPAN, Array, Number, Task, at, f32, f64, i32, index, place, vectorize
 
 RED, BLUE = 0.2125, 0.0721  # their shares of luminance (Rec. 709, as in scikit-image); green has the rest
 HEADROOM = 1.25  # floats may overshoot white by this much before they are clipped
-STEP = 3  # values from one pixel to the next: 4 skips an alpha channel
-NARROW = True  # pixels are integers of up to 16 bits
 
 
 def linear(v: Number) -> Number:

@@ -2,7 +2,8 @@
 
 from .colour_kmeans import FOUND, MOVING, STATE, gather, record_step
 from .features import feature, is_valid
-from .fuzzy import CHANNELS, POINTS, WIDTH, add_tile
+from .fuzzy import POINTS, WIDTH, add_tile
+from .switches import CHANNELS
 from .team import (
     LANES,
     SPAN,

@@ -1,7 +1,8 @@
 """K-means on features. Centres and sums are integers, so every device and batch size gives the same bits."""
 
 from .features import EIGHTHS, PACKED, TILE, feature, is_valid
-from .fuzzy import CHANNELS, FIRST
+from .fuzzy import FIRST
+from .switches import CHANNELS
 from .team import (
     LANES,
     SPAN,

@@ -9,8 +9,8 @@ Features are int32 (n, planes, size), padded with invalid pixels to whole tiles,
 Either way a centre is `(colour - origin) * zoom`, in the units that `feature` returns.
 """
 
-from .colour import STEP, lab
-from .fuzzy import CHANNELS
+from .colour import lab
+from .switches import CHANNELS, STEP
 from .team import LANES, SPAN, Array, Number, Task, at, f32, f64, i32, i64, index, place, vectorize
 
 TILE = 256

@@ -1,8 +1,6 @@
 """Filters of (n, rows, columns) planes. A team makes one row; the edge pixels repeat outwards."""
 
-from .colour import STEP
-from .labelling import level
-from .resample import ROUNDING
+from .switches import ROUNDING, STEP, level
 from .team import LANES, Array, Task, at, f32, index, place, scratch, sync, vectorize
 
 STRETCH = 1152  # columns whose running sums a team holds

@@ -1,11 +1,8 @@
 """Fuzzy c-means on a tile of points: u_j is proportional to d_j^(-2 / (m - 1)), and a point weighs u_j^m."""
 
-from typing import Any
-
+from .switches import CHANNELS, real
 from .team import LANES, Array, Number, Task, at, f32, f64, index, place, power, scratch, team_sum, vectorize
 
-real: Any = f32  # the type of points and distances
-CHANNELS = 1
 WIDTH = 256  # points in a tile
 POINTS = 256  # CHANNELS * WIDTH
 SQUARE = True  # m is 2, which needs no powers

@@ -3,9 +3,9 @@
 import math
 from typing import Any
 
+from .switches import level
 from .team import LANES, SPAN, Array, Number, Task, at, f64, i32, index, place, scratch, sync, u8, vectorize
 
-level: Any = f64  # the type that pixels are compared in: their own, if they are integers of up to 16 bits
 TOP: Any = math.inf  # a level that no pixel exceeds
 FLOAT_TOP = math.inf
 CUTS = 256 + 8

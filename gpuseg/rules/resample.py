@@ -1,10 +1,7 @@
 """Images at another size."""
 
-from .colour import STEP
-from .labelling import level
+from .switches import ROUNDING, STEP, level
 from .team import LANES, Array, Task, at, f64, i64, index, place, vectorize
-
-ROUNDING = 0.0  # 0.5 for unsigned integers
 
 
 @vectorize(lanes=128)

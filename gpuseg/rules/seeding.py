@@ -2,7 +2,8 @@
 
 from .colour_kmeans import add_pixels, drop_empty, recentre
 from .features import PACKED, feature, is_valid
-from .fuzzy import CHANNELS, FIRST
+from .fuzzy import FIRST
+from .switches import CHANNELS
 from .team import (
     LANES,
     Array,

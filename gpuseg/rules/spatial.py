@@ -3,7 +3,8 @@
 Without the half, a pixel whose noise lands it on a wrong centre could not be outvoted.
 """
 
-from .fuzzy import CHANNELS, SQUARE
+from .fuzzy import SQUARE
+from .switches import CHANNELS
 from .team import (
     LANES,
     Array,

@@ -1,7 +1,6 @@
 """Sums of pixels on each side of a mask."""
 
-from .colour import STEP
-from .fuzzy import CHANNELS
+from .switches import CHANNELS, STEP
 from .team import LANES, SPAN, Array, Task, at, f64, index, place, team_sum, vectorize
 
 

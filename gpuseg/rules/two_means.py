@@ -1,8 +1,8 @@
 """Two-means straight on float pixels. It settles in so few passes that sorting them would cost more."""
 
+from .switches import MASKED
 from .team import LANES, SPAN, Array, Task, at, f64, index, place, team_sum, vectorize
 
-MASKED = False
 FAR = 1e300  # a cut beyond this skips its image
 
 

@@ -1,7 +1,7 @@
 """One float32 plane for each image, NaN where invalid; its pyramid; and what each level of that holds."""
 
-from ..colour import BLUE, RED, STEP, lab
-from ..fuzzy import CHANNELS, real
+from ..colour import BLUE, RED, lab
+from ..switches import CHANNELS, STEP, real
 from ..team import (
     LANES,
     SPAN,

@@ -1,8 +1,9 @@
 """From regions to a mask at full size. Along the outline, nearby regions vote on each pixel."""
 
+from ..switches import MASKED
 from ..team import LANES, Array, Number, Task, at, f32, i32, index, place, scratch, sync, vectorize
 from .cut import GRID
-from .picture import FINE, HEIGHT, LEFT, MASKED, TOP, WIDTH, colour, primary
+from .picture import FINE, HEIGHT, LEFT, TOP, WIDTH, colour, primary
 from .regions import TILE, around, remoteness, unlikeness
 
 OUTSIDE, INSIDE = 1, 2  # bits: the sides of the regions that can reach a tile

@@ -1,11 +1,10 @@
 """The square working picture: the box around an image's valid pixels, averaged, stretched and in Lab."""
 
-from ..colour import HEADROOM, NARROW, STEP, lab
+from ..colour import HEADROOM, lab
 from ..features import pack
-from ..fuzzy import CHANNELS
+from ..switches import CHANNELS, MASKED, NARROW, STEP
 from ..team import LANES, Array, Number, Task, at, f32, f64, i64, index, place, sync, team_max, vectorize
 
-MASKED = False
 TOP, LEFT, HEIGHT, WIDTH = range(4)  # of a box or a piece
 WHITE = 1 << 18  # the level of white, for pixels that are not narrow integers
 LIGHT_WEIGHT = 0.5  # shade changes lightness far more than colour
