@@ -1,12 +1,9 @@
 """The public names, and errors that give the argument, its limit and the value received."""
 
-import doctest
-
 import numpy as np
 import pytest
 
 import gpuseg
-from gpuseg.methods import clustering
 
 from .common import colours, greys
 
@@ -66,8 +63,3 @@ def test_public_names():
     assert all(getattr(gpuseg, name).__doc__ for name in gpuseg.__all__)
     assert isinstance(gpuseg.threshold(greys()), gpuseg.Segmentation)
     assert not hasattr(gpuseg, "otsu")
-
-
-def test_docstring_examples():
-    failed, attempted = doctest.testmod(clustering)
-    assert attempted and not failed

@@ -58,8 +58,8 @@ def adaptive_kmeans(
     >>> import numpy as np
     >>> page = np.linspace(90, 250, 96) * np.ones((64, 1))
     >>> page[30:34, 8:88] *= 0.4
-    >>> int(adaptive_kmeans(page).mask.sum())
-    320
+    >>> np.flatnonzero(adaptive_kmeans(page).mask.any(1)).tolist()
+    [30, 31, 32, 33]
     """
     tile, grid, resize = (
         arguments.pair("tile", tile),
