@@ -25,13 +25,13 @@ CELL = 0.8  # of the scale
 SMALLEST_CELL = 2
 BLANK = 2.5  # the scale given to an image with nothing in it
 FEWEST_CELLS = 20  # along a side, to follow the light; larger things are found by their edges
-CELLS_BY_HUE = 64  # along a side: hue needs no scale, so its tiles only follow the light
+CELLS_BY_HUE = 96  # along a side: hue needs no scale, so its tiles only follow the light
 
 # For strokes, for blobs, and for classes of hue. Ink is of one kind, so what is much fainter is a stain or
 # shows through from the back. Cells differ widely in brightness and fade out towards their edges.
-FAINTEST = 0.55, 0.12, 0.385  # of the usual gap between the classes
-FIRST_SHARE = 0.5, 0.25, 0.45  # of the way to a tile's peak
-SHARE = 0.48, 0.4, 0.5  # of the way between a tile's centres
+FAINTEST = 0.55, 0.12, 0.365  # of the usual gap between the classes
+FIRST_SHARE = 0.5, 0.25, 0.35  # of the way to a tile's peak
+SHARE = 0.48, 0.4, 0.52  # of the way between a tile's centres
 
 
 def read(energies: np.ndarray, sign: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

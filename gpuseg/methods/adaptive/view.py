@@ -22,7 +22,7 @@ TRIES = 3
 # their gap in lightness; and if neither is so dark that it has no hue.
 HUE_GAP, HUE_SPREADS, HUE_SHARE, DARKEST = 12.0, 3.0, 0.7, 15.0
 # Light changes lightness most, and its own colour runs from blue to yellow.
-TRUST = np.array([0.25, 1.0, 0.6])
+TRUST = np.array([0.15, 1.0, 0.6])
 VISIBLE = 0.01  # of an image's range
 REACH = (
     4.0  # values are clipped this many ranges beyond the sample's, so that hot pixels cannot set the scale
