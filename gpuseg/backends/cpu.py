@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..rules.team import Array, Rule, parts_of
-from . import cpu_histogram, cpu_layout, threads
+from . import cpu_histogram, cpu_layout, cpu_two_means, threads
 from .cpu_compiler import compiled
 from .protocol import Backend, T
 
@@ -44,6 +44,14 @@ class Cpu(Backend):
         else:
             self.run(cpu_histogram.count_shorts, (n, parts), pixels, counts)
         return counts[:, 0] if parts == 1 else counts.sum(1, dtype=np.uint32)
+
+    def two_means(self, pixels: Array, from_mean: bool) -> tuple[Array, Array] | None:
+        n, size = pixels.shape
+        if pixels.dtype != np.uint8 or size > cpu_two_means.MOST_PIXELS:
+            return None
+        centres, report = np.empty((n, 2)), np.empty((3, n), np.int64)
+        self.run(cpu_two_means.settle, (n, 1), pixels, from_mean, centres, report)
+        return centres, report
 
     def chunk_pixels(self, cost: int, resident: bool) -> int:
         return CHUNK_BYTES // cost

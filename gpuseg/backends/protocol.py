@@ -61,6 +61,10 @@ class Backend(ABC):
     def owns(self, array: Array) -> bool:
         return isinstance(array, self.xp.ndarray)
 
+    def two_means(self, pixels: Array, from_mean: bool) -> tuple[Array, Array] | None:
+        """The centres and report of two-means on (n, size) pixels, if the device needs no table for it."""
+        return None
+
     def label_levels(self, pixels: Array, centres: Array, found: Array, labels: Array) -> None:
         """Write the number of the nearest of the `found` ascending centres for (n, size) grey pixels."""
         narrow = pixels.dtype.itemsize <= 2

@@ -117,6 +117,8 @@ class GreyFit:
         )
 
     def fit(self, start: np.ndarray | None) -> None:
+        if self.counted and self._solve_without_table():
+            return
         if self.counted:
             self._solve(tables.counted(self.backend, self.pieces), start)
         elif two_means.suits(self.batch, self.settings) and self._solve_directly():
@@ -159,6 +161,20 @@ class GreyFit:
                 ]
             )
         self.found, self.steps, self.converged = report[FOUND], report[STEPS], report[CONVERGED]
+
+    def _solve_without_table(self) -> bool:
+        settings, outcome = self.settings, None
+        if (
+            two_means.is_plain(settings)
+            and not (settings.max_iter or settings.tol)
+            and self.pieces.count == 1
+        ):
+            (piece,) = self.pieces
+            if piece.valid is None:
+                outcome = self.backend.two_means(piece.pixels, settings.method == "threshold")
+        if outcome:
+            self.centres, (self.found, self.steps, self.converged) = outcome
+        return outcome is not None
 
     def _solve_directly(self) -> bool:
         pixels, backend = self.batch.pixels, self.backend

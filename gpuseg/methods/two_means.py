@@ -16,9 +16,13 @@ MOST_PASSES = 10_000
 ROUNDING = 1e-12
 
 
+def is_plain(settings: Settings) -> bool:
+    """Two hard clusters, from the usual start."""
+    return settings.k == 2 and settings.m is None and settings.init is None and not settings.optimal
+
+
 def suits(batch: Batch, settings: Settings) -> bool:
-    plain = settings.k == 2 and settings.m is None and settings.init is None and not settings.optimal
-    return plain and batch.dtype.kind == "f" and batch.size >= FROM_PIXELS
+    return is_plain(settings) and batch.dtype.kind == "f" and batch.size >= FROM_PIXELS
 
 
 def solve(

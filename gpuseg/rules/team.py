@@ -28,6 +28,7 @@ Task: TypeAlias = Any  # the first argument of a kernel, which only `place` unde
 Rule: TypeAlias = Callable[..., Any]
 
 u8: Any = np.uint8
+u16: Any = np.uint16
 i32: Any = np.int32
 u32: Any = np.uint32
 i64: Any = np.int64

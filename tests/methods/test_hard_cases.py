@@ -172,3 +172,15 @@ def test_large_planar_and_backwards_colour():
     expected = gpuseg.threshold(image).mask
     assert (gpuseg.threshold(image[..., ::-1].copy()[..., ::-1]).mask == expected).all()
     assert (gpuseg.threshold(image.transpose(0, 3, 1, 2).copy(), channel_axis=1).mask == expected).all()
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (1, 5), (13, 11), (190, 181)])
+@pytest.mark.parametrize("method", [gpuseg.threshold, gpuseg.kmeans])
+def test_passes_over_bytes_agree_with_counting_them(method, shape):
+    rng = np.random.default_rng(0)
+    palettes = [rng.integers(0, 256, rng.integers(1, 9)) for _ in range(150)]
+    palettes += [[0], [255], [0, 255], [254, 255], [0, 1, 2], [0, 2, 6, 8], range(256)]
+    images = np.stack([rng.choice(levels, shape) for levels in palettes]).astype(np.uint8)
+    result, expected = (method(images, max_iter=n, channel_axis=None, device="cpu") for n in (None, 999))
+    for name in ("centers", "labels", "k", "n_iter", "converged"):
+        assert (getattr(result, name) == getattr(expected, name)).all()
