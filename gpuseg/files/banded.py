@@ -94,7 +94,7 @@ def _deflated(rows: np.ndarray, tile: tuple[int, ...]) -> list[Any]:
     def deflate(i: int) -> None:
         part, whole = rows[:, i * tile[1] : (i + 1) * tile[1]], np.zeros(tile, np.uint8)
         whole[: len(part), : part.shape[1]] = part
-        tiles[i] = imagecodecs.deflate_encode(whole, 1)
+        tiles[i] = imagecodecs.deflate_encode(whole, 1)  # type: ignore[arg-type]
 
     threads.spread(deflate, range(len(tiles)))
     return tiles
