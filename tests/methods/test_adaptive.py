@@ -124,6 +124,21 @@ def test_textured_things_have_no_holes():
     assert mask.sum() > 0.97 * ndimage.binary_fill_holes(mask).sum()
 
 
+@pytest.mark.parametrize("exposure", [1, 0.35])
+def test_a_few_seedlings_on_varied_soil(exposure):
+    truth = discs((60, 70, 9), (200, 300, 11), (150, 120, 8))
+    clods = ndimage.gaussian_filter(np.random.default_rng(1).normal(size=(H, W, 2)), (3, 3, 0))
+    soil = (1 + 2 * clods[..., :1]) * [130, 100, 80] + clods[..., 1:] * [60, 0, -90]
+    image = shoot(truth, soil, (70, 140, 50), np.full((H, W), exposure), noise=2)
+    assert dice(gpuseg.adaptive_kmeans(image).mask, truth) > 0.95
+
+
+def test_one_dye_is_no_difference_of_hue():
+    grey = shoot(SCENES["scattered"], 120, 240, LIGHTS["ramp"])
+    dyed = (grey[..., None] * [0.1, 0.2, 1]).astype(np.uint8)
+    assert dice(gpuseg.adaptive_kmeans(dyed).mask, SCENES["scattered"]) > 0.95
+
+
 def test_hot_and_missing_pixels_do_no_harm():
     truth = SCENES["scattered"].copy()
     image = shoot(truth, 80, 200, LIGHTS["ramp"]) * 1.0

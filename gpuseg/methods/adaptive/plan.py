@@ -21,7 +21,7 @@ ROUND = (
     0.62,
     0.73,
 )  # determinant over squared Laplacian, from where things are strokes to where they are blobs
-CELL = 0.8  # of the scale
+CELL = 0.8, 1.3  # of the scale, for strokes and for blobs, whose inner texture makes them seem smaller
 SMALLEST_CELL = 2
 BLANK = 2.5  # the scale given to an image with nothing in it
 FEWEST_CELLS = 20  # along a side, to follow the light; larger things are found by their edges
@@ -31,7 +31,7 @@ CELLS_BY_HUE = 96  # along a side: hue needs no scale, so its tiles only follow 
 # shows through from the back. Cells differ widely in brightness and fade out towards their edges.
 FAINTEST = 0.55, 0.12, 0.365  # of the usual gap between the classes
 FIRST_SHARE = 0.5, 0.25, 0.35  # of the way to a tile's peak
-SHARE = 0.48, 0.4, 0.52  # of the way between a tile's centres
+SHARE = 0.48, 0.42, 0.52  # of the way between a tile's centres
 
 
 def read(energies: np.ndarray, sign: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -79,7 +79,11 @@ def lay_out(
     if tile:
         cell = np.full(n, tile / 3 / 2**levels.skipped)
     else:
-        cell = np.where(paired, np.sqrt(levels.shapes[0, 1:].prod()) / CELLS_BY_HUE, CELL * 2**scale)
+        cell = np.where(
+            paired,
+            np.sqrt(levels.shapes[0, 1:].prod()) / CELLS_BY_HUE,
+            (CELL[0] + roundness * (CELL[1] - CELL[0])) * 2**scale,
+        )
     if not tile:
         cell = cell.clip(max=max(levels.shapes[0, 1:].min() / FEWEST_CELLS, 16))
     cell = cell.clip(SMALLEST_CELL, max(levels.shapes[0, 1:].max(), SMALLEST_CELL))

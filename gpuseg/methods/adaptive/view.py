@@ -12,21 +12,15 @@ from ...rules.adaptive.ground import SAMPLES
 from ...rules.adaptive.plane import BLUE_YELLOW, BY_HUE, GAIN, GREEN_RED, LEAST, LIGHT, MOST, ORIGIN, ZOOM
 from ...rules.team import Array, parts_of
 from ..arguments import Settings
-from ..batch import Batch, Piece, Pieces
-from ..colours import best_try
-from ..features import Encoding, to_lab
+from ..batch import Batch, Piece
+from ..features import to_lab
 from ..foreground import NO_HUE, check_colour, like
+from . import hue
 
-TRIES = 3
-# Two classes differ in hue if their gap in a, b is this wide, so many times their spread, and this share of
-# their gap in lightness; and if neither is so dark that it has no hue.
-HUE_GAP, HUE_SPREADS, HUE_SHARE, DARKEST = 12.0, 3.0, 0.7, 15.0
 # Light changes lightness most, and its own colour runs from blue to yellow.
 TRUST = np.array([0.15, 1.0, 0.6])
 VISIBLE = 0.01  # of an image's range
-REACH = (
-    4.0  # values are clipped this many ranges beyond the sample's, so that hot pixels cannot set the scale
-)
+REACH = 4.0  # values are clipped this many ranges beyond the sample's, or hot pixels would set the scale
 
 
 @lru_cache(64)
@@ -119,22 +113,12 @@ def look(backend: Backend, batch: Batch, images: slice, settings: Settings) -> V
 
 
 def _try_hue(view: View, piece: Piece, settings: Settings) -> None:
-    """Two-means in a, b. Where it finds two classes, pixels are projected on the line between them."""
+    """Where there are two classes of hue, pixels are projected on the line between them."""
     n, wanted = len(view.table), settings.foreground
-    encoding = Encoding(view.backend, view.batch, "ab", Pieces(lambda: iter([piece]), n, piece.size, 1))
-    centres, found, error = best_try(
-        view.backend, encoding.constants, encoding.encode(piece).pixels, 2, TRIES
-    )
-    colours = encoding.to_colours(centres)
-    colours = np.where(colours[:, :1, :1] > colours[:, 1:, :1], colours[:, ::-1], colours)  # darker first
-    step = colours[:, 1] - colours[:, 0]
-    gap = np.hypot(step[:, 1], step[:, 2])
-    apart = (gap > HUE_GAP) & (gap > HUE_SPREADS * error / encoding.zoom)
-    paired = (found == 2) & apart & (gap > HUE_SHARE * step[:, 0]) & (colours[:, 0, 0] > DARKEST)
-    if settings.color_space == "ab":
-        paired = found == 2
+    hues = hue.find(view.backend, view.batch, piece)
+    colours, paired = hues.colours, hues.found if settings.color_space == "ab" else hues.distinct
     by_hue = paired
-    axis: Any = step * TRUST
+    axis: Any = (colours[:, 1] - colours[:, 0]) * TRUST
     if not isinstance(wanted, str):
         target = to_lab(np.array(wanted) / 255)
         view.sign[paired] = np.where(like(colours, np.ones((n, 2), bool), wanted)[paired, 1], 1, -1)
@@ -142,7 +126,7 @@ def _try_hue(view: View, piece: Piece, settings: Settings) -> None:
             by_hue, axis = np.ones(n, bool), np.where(paired[:, None], axis, target * [0, 1, 1])
             view.sign[~paired] = 1
     axis = axis / np.maximum(np.linalg.norm(axis, axis=1, keepdims=True), 1e-9)
-    view.table[:, BY_HUE], view.table[:, GAIN] = by_hue, 1 / encoding.whites
+    view.table[:, BY_HUE], view.table[:, GAIN] = by_hue, 1 / hues.whites
     view.table[:, [LIGHT, GREEN_RED, BLUE_YELLOW]] = axis
     view.classes[paired] = (colours * axis[:, None]).sum(-1)[paired]
-    view.blacks[by_hue] = encoding.blacks[by_hue]
+    view.blacks[by_hue] = hues.blacks[by_hue]
