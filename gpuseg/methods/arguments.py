@@ -18,6 +18,7 @@ COLOUR_SPACES = ("lab", "ab", "rgb", "gray", "raw")
 SIDES = ("bright", "dark", "center", "auto")
 
 Colour = tuple[int, int, int]
+Pair = tuple[int, int]  # rows and columns
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ def whole(name: str, value: Any, least: int, most: float = math.inf, other: str 
     return int(value)
 
 
-def pair(name: str, value: Any) -> tuple[int, int] | None:
+def pair(name: str, value: Any) -> Pair | None:
     """Rows and columns, from both or from one number."""
     if value is None:
         return None

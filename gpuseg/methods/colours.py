@@ -107,9 +107,8 @@ class ColourFit:
         elif settings.m is None:
             tols = error * HARD_TOL * np.sqrt(self.wanted)  # from given centres, 0
         else:
-            tols = np.maximum(
-                error * FUZZY_TOL, 1e-3 if self.encoding.packed else 1.0
-            )  # above float32's noise
+            noise = 1e-3 if self.encoding.packed else 1.0  # of float32 at the features' size
+            tols = np.maximum(error * FUZZY_TOL, noise)
         if start is None and settings.m is not None and self.pieces.size > seeding.SAMPLE:
             centres = self._rehearse(sample, centres, report, tols)
         many = settings.k > 3 or settings.m is not None or self.pieces.size > SLOW_PASSES
@@ -129,22 +128,20 @@ class ColourFit:
 
     @cached_property
     def _thinned(self) -> Piece:
-        """Every so-manieth pixel, however the image was cut."""
+        """Pixels at equal steps, however the image was cut."""
         step = max(THINNING, self.pieces.size // MOST_THINNED | 1)
         size = parts_of(self.pieces.size, step)
         sample = self.encoding.blank(self.pieces.n, size)
-        for piece in self.pieces if self.pieces.count == 1 else self._pixels:
+        if self.pieces.count == 1:  # its features are at hand
+            (piece,) = self.pieces
+            sample[..., :size] = piece.pixels[..., : piece.size : step]
+            return Piece(sample, None, 0, size)
+        for piece in self._pixels:  # thin first, and encode only what is left
             chosen, first = slice(-piece.before % step, piece.size, step), -(-piece.before // step)
-            if self.pieces.count == 1:
-                part = piece.pixels[..., chosen]
-            elif count := len(range(piece.size)[chosen]):  # thin first, and encode only what is left
+            if count := len(range(piece.size)[chosen]):
                 valid = None if piece.valid is None else piece.valid[:, chosen]
-                part = self.prepare(Piece(self.backend.put(piece.pixels[:, chosen]), valid, 0, count)).pixels[
-                    ..., :count
-                ]
-            else:
-                continue
-            sample[..., first : first + part.shape[2]] = part
+                thin = self.prepare(Piece(self.backend.put(piece.pixels[:, chosen]), valid, 0, count))
+                sample[..., first : first + count] = thin.pixels[..., :count]
         return Piece(sample, None, 0, size)
 
     def adopt(self, colours: np.ndarray) -> None:

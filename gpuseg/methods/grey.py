@@ -1,8 +1,6 @@
 """Threshold, K-means and FCM of grey levels, for one chunk of images."""
 
-from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -74,11 +72,14 @@ def solve(
     """The centres, and the report of `rules.grey_kmeans`. `used` iterations have been spent already."""
     xp, n = backend.xp, len(table.sizes)
     report = xp.empty((3, n), np.int64)
-    if settings.auto_k or (settings.optimal and start is None):
+    if start is None and (settings.auto_k or settings.optimal):
         mode, centres = grey_kmeans.SOME, _best_start(backend, settings, table, report)
     elif start is None:
         mode = grey_kmeans.MEAN if settings.method == "threshold" else grey_kmeans.SPACED
         centres = xp.empty((n, settings.k))
+    elif settings.auto_k:  # going on from an earlier solution, whose k stands: its top centre repeats
+        mode, centres = grey_kmeans.SOME, backend.put(start)
+        report[FOUND] = backend.put(1 + (start[:, 1:] > start[:, :-1]).sum(1), np.int64)
     else:
         mode, centres = grey_kmeans.GIVEN, backend.put(np.sort(start))
     if settings.m is None:
@@ -117,12 +118,10 @@ class GreyFit:
         )
 
     def fit(self, start: np.ndarray | None) -> None:
-        if self.counted and self._solve_without_table():
-            return
-        if self.counted:
+        if outcome := two_means.shortcut(self.backend, self.batch, self.settings, self.pieces):
+            self.centres, (self.found, self.steps, self.converged) = outcome
+        elif self.counted:
             self._solve(tables.counted(self.backend, self.pieces), start)
-        elif two_means.suits(self.batch, self.settings) and self._solve_directly():
-            return
         elif self.pieces.count == 1:
             self._solve(tables.by_sorting(self.backend, next(iter(self.pieces))), start)
         else:
@@ -146,49 +145,9 @@ class GreyFit:
         ascending = np.sort(np.where(live, colours[..., 0], np.inf))
         self.centres = self.backend.put(np.maximum.accumulate(np.where(live, ascending, -np.inf), 1))
 
-    def _solve(self, table: tables.Table, start: Any, used: int = 0) -> None:
-        settings = self.settings
-        if used and settings.auto_k:  # going on from an earlier solution, whose k stands
-            settings, start = (
-                replace(settings, auto_k=False, k=int(self.found[0])),
-                start[:, : int(self.found[0])],
-            )
-        self.centres, report = solve(self.backend, settings, table, start, used)
-        if settings.k < self.settings.k:
-            self.move(
-                self.backend.get(self.centres)[
-                    :, np.minimum(np.arange(self.settings.k), settings.k - 1), None
-                ]
-            )
+    def _solve(self, table: tables.Table, start: np.ndarray | None, used: int = 0) -> None:
+        self.centres, report = solve(self.backend, self.settings, table, start, used)
         self.found, self.steps, self.converged = report[FOUND], report[STEPS], report[CONVERGED]
-
-    def _solve_without_table(self) -> bool:
-        settings, outcome = self.settings, None
-        if (
-            two_means.is_plain(settings)
-            and not (settings.max_iter or settings.tol)
-            and self.pieces.count == 1
-        ):
-            (piece,) = self.pieces
-            if piece.valid is None:
-                outcome = self.backend.two_means(piece.pixels, settings.method == "threshold")
-        if outcome:
-            self.centres, (self.found, self.steps, self.converged) = outcome
-        return outcome is not None
-
-    def _solve_directly(self) -> bool:
-        pixels, backend = self.batch.pixels, self.backend
-        # Pieces that are mere views of the input cost nothing to keep from pass to pass.
-        views = (
-            backend.owns(pixels) and pixels.flags.c_contiguous and pixels.dtype == self.batch.working_dtype
-        )
-        keep = views and pixels.shape[-1] == 1 and not self.batch.masks
-        outcome = two_means.solve(
-            backend, self.settings, list(self.pieces) if keep else self.pieces, self.pieces.n
-        )
-        if outcome:
-            self.centres, (self.found, self.steps, self.converged) = map(backend.put, outcome)
-        return outcome is not None
 
     def _solve_thinned(self, start: np.ndarray | None) -> None:
         """Solve on a thinned table, and again with all levels near the cuts, until the cuts stay there."""

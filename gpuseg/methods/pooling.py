@@ -113,17 +113,17 @@ class Pool:
         if kind is None or kind.channels not in self._summaries:
             raise ValueError("images must hold at least one image, got none")
         summary, black, white = self._summaries[kind.channels], 0.0, 1.0
-        pixels = (
-            summary.table()[0][:1, None].repeat(kind.channels, 1)
-            if isinstance(summary, Levels)
-            else summary.pixels()
-        )
+        if isinstance(summary, Levels):
+            levels, counts = summary.table()
+            pixels = levels[:1, None].repeat(kind.channels, 1)  # one is enough to check the settings against
+        else:
+            pixels = summary.pixels()
         if not len(pixels):
             raise ValueError("images must hold at least one valid pixel, got none")
         batch = as_batch(Picture(pixels[None], -1, peak=kind.peak), -1, None)
         if isinstance(summary, Levels):
             check_kind(batch, settings)
-            table = tables.from_levels(cpu, *summary.table())
+            table = tables.from_levels(cpu, levels, counts)
             centres, (found, steps, converged) = solve(
                 cpu, settings, table, arguments.starts(settings, batch, ())
             )

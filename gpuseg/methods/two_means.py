@@ -1,4 +1,4 @@
-"""The threshold, or two-means, of large float images, by passes over their pixels."""
+"""The threshold, or two-means, by passes over the pixels, where that is quicker than making a table."""
 
 from collections.abc import Iterable
 
@@ -6,9 +6,10 @@ import numpy as np
 
 from ..backends.protocol import Backend
 from ..rules import two_means
-from ..rules.team import parts_of
+from ..rules.team import Array, parts_of
+from . import tables
 from .arguments import Settings
-from .batch import Batch, Piece
+from .batch import Batch, Piece, Pieces
 from .features import overall_extremes
 
 FROM_PIXELS = 1 << 16
@@ -16,16 +17,35 @@ MOST_PASSES = 10_000
 ROUNDING = 1e-12
 
 
-def is_plain(settings: Settings) -> bool:
+def _is_plain(settings: Settings) -> bool:
     """Two hard clusters, from the usual start."""
     return settings.k == 2 and settings.m is None and settings.init is None and not settings.optimal
 
 
 def suits(batch: Batch, settings: Settings) -> bool:
-    return is_plain(settings) and batch.dtype.kind == "f" and batch.size >= FROM_PIXELS
+    return _is_plain(settings) and batch.dtype.kind == "f" and batch.size >= FROM_PIXELS
 
 
-def solve(
+def shortcut(
+    backend: Backend, batch: Batch, settings: Settings, pieces: Pieces
+) -> tuple[Array, Array] | None:
+    """The centres and the report, on the device; None if these pieces need a table."""
+    if suits(batch, settings):
+        # Pieces that are mere views of the input cost nothing to keep from pass to pass.
+        pixels = batch.pixels
+        views = backend.owns(pixels) and pixels.flags.c_contiguous and pixels.dtype == batch.working_dtype
+        keep = views and pixels.shape[-1] == 1 and not batch.masks
+        outcome = _of_floats(backend, settings, list(pieces) if keep else pieces, pieces.n)
+        return outcome and (backend.put(outcome[0]), backend.put(outcome[1]))
+    to_the_end = _is_plain(settings) and not (settings.max_iter or settings.tol)
+    if to_the_end and pieces.count == 1 and tables.is_counted(batch.working_dtype, batch.size):
+        (piece,) = pieces
+        if piece.valid is None:
+            return backend.two_means(piece.pixels, settings.method == "threshold")
+    return None
+
+
+def _of_floats(
     backend: Backend, settings: Settings, pieces: Iterable[Piece], n: int
 ) -> tuple[np.ndarray, np.ndarray] | None:
     """The centres and the report, as from a table. None if values are so vast that only a table will do."""

@@ -11,14 +11,13 @@ from ...rules.adaptive import cells, cuts, ground
 from ...rules.adaptive.cells import AVERAGE, GROUND, HIGH, LEAST, LOW, MEAN, MOST, SPARE
 from ...rules.team import Array, parts_of
 from .. import chunks
-from ..arguments import Settings
+from ..arguments import Pair, Settings
 from ..batch import Batch
 from ..lazy import Banded
 from . import plan
 from .pyramid import Band, Pyramid
 from .view import look
 
-Pair = tuple[int, int]
 CUTS = LOW  # the layer that ends up holding them
 
 
@@ -122,9 +121,8 @@ class Tiles:
             ground.climb, grid, self.layouts, self.plans, flat, self.columns + 2, opened, crest, heights
         )
         self._step(ground.agree, heights)
-        self._filter(
-            LEAST, heights, SPARE
-        )  # an object is at least a tile wide; a lone line's walk is not one
+        # An object is at least a tile wide; a lone line's walk is not one.
+        self._filter(LEAST, heights, SPARE)
         self._filter(MOST, SPARE, heights)
         self._step(ground.lower, opened, heights)
         self._filter(AVERAGE, opened, GROUND)

@@ -13,14 +13,12 @@ from .view import View
 
 COARSE = 0.8  # a level counts for 2^-COARSE of the one before, since light itself varies at the coarse ones
 FEW = 150  # a level of so many pixels counts for half
-RISING, TILT = 1.5, 0.25
+RISING = 1.5  # energy that grows less than this from one level to the next has halted
+TILT = 0.25  # as COARSE, for the scale rather than the side
 LIGHTLIKE = 2000  # pixels in a level
-CHANCE = 5.0
+CHANCE = 5.0  # about three standard deviations of noise's signed energy
 SMOOTH = 20, 40  # energy that grows so many times in two levels comes from light: edges grow it fourfold
-ROUND = (
-    0.62,
-    0.73,
-)  # determinant over squared Laplacian, from where things are strokes to where they are blobs
+ROUND = 0.62, 0.73  # determinant over squared Laplacian: of strokes, and of blobs
 CELL = 0.8, 1.3  # of the scale, for strokes and for blobs, whose inner texture makes them seem smaller
 SMALLEST_CELL = 2
 BLANK = 2.5  # the scale given to an image with nothing in it
@@ -75,7 +73,7 @@ def lay_out(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The `layouts` and `plans` of `rules.adaptive.cells`."""
     sign, scale, roundness = read(energies, view.sign)
-    paired, n = view.classes[:, 0] < view.classes[:, 1], len(sign)
+    paired, n = view.paired, len(sign)
     if tile:
         cell = np.full(n, tile / 3 / 2**levels.skipped)
     else:
@@ -84,7 +82,6 @@ def lay_out(
             np.sqrt(levels.shapes[0, 1:].prod()) / CELLS_BY_HUE,
             (CELL[0] + roundness * (CELL[1] - CELL[0])) * 2**scale,
         )
-    if not tile:
         cell = cell.clip(max=max(levels.shapes[0, 1:].min() / FEWEST_CELLS, 16))
     cell = cell.clip(SMALLEST_CELL, max(levels.shapes[0, 1:].max(), SMALLEST_CELL))
     level = np.log2(cell / 3.5).astype(int).clip(0, len(levels.shapes) - 1)  # a cell is 4 to 7 pixels there

@@ -6,11 +6,9 @@ from itertools import product
 from ...backends.protocol import Backend
 from ...rules.team import Array
 from .. import chunks
-from ..arguments import Settings
+from ..arguments import Pair, Settings
 from ..batch import Batch
 from ..fitting import Job
-
-Pair = tuple[int, int]
 
 
 def stretches(length: int, tile: int | None, count: int) -> list[tuple[slice, int]]:

@@ -54,6 +54,11 @@ class View:
     def by_hue(self) -> np.ndarray:
         return self.table[:, BY_HUE] > 0
 
+    @property
+    def paired(self) -> np.ndarray:
+        """Whether an image has two classes of hue."""
+        return self.classes[:, 0] < self.classes[:, 1]
+
     def flatten(self, piece: Piece, planes: Array) -> None:
         """Fill the start of (n, at least size) `planes`."""
         backend, n = self.backend, len(planes)
@@ -103,8 +108,7 @@ def look(backend: Backend, batch: Batch, images: slice, settings: Settings) -> V
     reach = np.where(known, REACH * (high - low), 1e6)
     table[:, LEAST], table[:, MOST] = low - reach, high + reach
 
-    middle = view.classes.mean(1)
-    paired = view.classes[:, 0] < view.classes[:, 1]
+    middle, paired = view.classes.mean(1), view.paired
     if wanted == "center":
         view.sign[:] = np.nan_to_num(np.sign(centre - np.where(paired, middle, border)))
     elif wanted == "auto":
