@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import gpuseg
-from gpuseg.backends import cuda as cuda_backend
+from gpuseg.backends import cuda_device
 from gpuseg.methods import chunks, cleaning, features, grey
 
 FIELDS = "labels", "mask", "centers", "k", "n_iter", "converged"
@@ -144,7 +144,7 @@ def no_collector():
 @pytest.mark.usefixtures("no_collector")
 def test_a_long_batch_goes_through_in_pinned_chunks(emulator, monkeypatch):
     monkeypatch.setenv("GPUSEG_THREADS", "1")
-    monkeypatch.setattr(cuda_backend, "TRANSFER_PIXELS", 150_000)
+    monkeypatch.setattr(cuda_device, "TRANSFER_PIXELS", 150_000)
     check(gpuseg.kmeans, scene((5, 257, 259)), 3)
     assert emulator.pinned >= 6 and emulator.peak < 5 * 257 * 259 * 2
     assert not any(emulator.allocations)

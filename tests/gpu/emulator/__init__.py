@@ -11,7 +11,7 @@ from unittest import mock
 
 import numpy as np
 
-from gpuseg.backends import choice, cuda, cuda_compiler
+from gpuseg.backends import choice, cuda_compiler, cuda_device
 
 from . import arrays, hardware, nvrtc
 from .arrays import cupy
@@ -58,7 +58,7 @@ def swap(modules):
         if name.startswith("gpuseg.") and name != "gpuseg.backends.cuda_team":  # its names are compiled
             found = {key: value for key, value in vars(module).items() if type(value) is type(sys)}
             vars(module).update({key: modules[value] for key, value in found.items() if value in modules})
-    cuda.Cuda.xp = sys.modules["cupy"]
+    cuda_device.CudaDevice.xp = sys.modules["cupy"]
     choice._look_for_gpus.cache_clear()
     choice.backend_named.cache_clear()
 
