@@ -91,9 +91,9 @@ class Runs:
         _call(join, edges, np.array(steps), int(corners), parents)
         return parents
 
-    def objects(self) -> np.ndarray:
-        """For each run, the first run of its object. Pixels that meet at a corner are joined."""
-        return self._roots(self.edges, True)
+    def objects(self, corners: bool = True) -> np.ndarray:
+        """For each run, the first run of its object. With `corners`, pixels that meet at one are joined."""
+        return self._roots(self.edges, corners)
 
     def fill_holes(self) -> None:
         gaps = np.concatenate([[0], self.edges, [self.flat.size]])

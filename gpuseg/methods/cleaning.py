@@ -49,7 +49,6 @@ def clean(
     """
     fill, largest = arguments.flag("fill_holes", fill_holes), arguments.flag("keep_largest", keep_largest)
     least = 0 if min_size is None else arguments.whole("min_size", min_size, 0)
-    options = fill, least, largest
     most_axes = 3 if arguments.flag("volume", volume) else 2
     items = masks if is_list(masks) else [masks]
     arrays = [as_mask(item) for item in items]
@@ -65,21 +64,42 @@ def clean(
         with home.current():
             stack = first if len(group) == 1 else home.xp.stack([arrays[i] for i in group])
             shape = (len(group) * math.prod(first.shape[:-most_axes]), *own)
-            stack, valid = stack.reshape(shape), None if valid is None else valid.reshape(shape)
-            result = home.xp.empty(shape, bool)
-            tidy, chunk = (_by_runs, _CHUNK) if home.xp is np else (_by_labels, _GPU_CHUNK)
-            step = max(1, chunk // max(1, math.prod(own)))
-
-            def part(start: int) -> None:
-                some = slice(start, start + step)
-                result[some] = tidy(home, stack[some], valid if valid is None else valid[some], *options)
-
-            threads.spread(part, range(0, len(stack) if stack.size else 0, step), _threads([first]))
+            valid = None if valid is None else valid.reshape(shape)
+            result = clean_masks(
+                home, stack.reshape(shape), fill_holes=fill, min_size=least, keep_largest=largest, valid=valid
+            )
             for i, mask in zip(group, result.reshape(len(group), *first.shape), strict=True):
                 arrays[i] = Cleaned(items[i], mask) if isinstance(items[i], Segmentation) else mask
 
     threads.spread(do, list(groups.values()), _threads(arrays))
     return arrays if is_list(masks) else arrays[0]
+
+
+def clean_masks(
+    backend: Backend,
+    masks: Array,
+    *,
+    fill_holes: bool = False,
+    min_size: int = 0,
+    keep_largest: bool = False,
+    valid: Array | None = None,
+    connectivity: int = 2,
+) -> Array:
+    """`clean` for (n, [Z,] H, W) bool masks on the backend's device, as new contiguous masks.
+
+    Holes are filled only where `valid`. A `connectivity` of 1 joins objects at sides, and 2 at corners too.
+    """
+    result = backend.xp.empty(masks.shape, bool)
+    tidy, chunk = (_by_runs, _CHUNK) if backend.xp is np else (_by_labels, _GPU_CHUNK)
+    step = max(1, chunk // max(1, math.prod(masks.shape[1:])))
+    options = fill_holes, min_size, keep_largest, connectivity > 1
+
+    def part(start: int) -> None:
+        some = slice(start, start + step)
+        result[some] = tidy(backend, masks[some], valid if valid is None else valid[some], *options)
+
+    threads.spread(part, range(0, len(masks) if masks.size else 0, step), _threads([masks]))
+    return result
 
 
 def _threads(arrays: list[Array]) -> int | None:
@@ -113,7 +133,9 @@ def _validity(item: Any) -> Array | None:
         return batch.load(batch.home, slice(0, batch.count)).valid
 
 
-def _by_runs(home: Backend, masks: Array, valid: Any, fill: bool, least: int, largest: bool) -> Array:
+def _by_runs(
+    home: Backend, masks: Array, valid: Any, fill: bool, least: int, largest: bool, corners: bool
+) -> Array:
     from ..backends.cpu_objects import Runs
 
     runs = Runs(masks)
@@ -123,7 +145,7 @@ def _by_runs(home: Backend, masks: Array, valid: Any, fill: bool, least: int, la
             runs.masks &= valid
             runs.scan()
     if (least > 1 or largest) and len(runs.edges):
-        roots, starts = runs.objects(), runs.edges[::2]
+        roots, starts = runs.objects(corners), runs.edges[::2]
         sizes = np.bincount(roots, runs.edges[1::2] - starts)
         keep = sizes >= max(least, 1)
         if largest:
@@ -133,7 +155,9 @@ def _by_runs(home: Backend, masks: Array, valid: Any, fill: bool, least: int, la
     return runs.masks
 
 
-def _by_labels(home: Backend, masks: Array, valid: Any, fill: bool, least: int, largest: bool) -> Array:
+def _by_labels(
+    home: Backend, masks: Array, valid: Any, fill: bool, least: int, largest: bool, corners: bool
+) -> Array:
     """One labelling serves the batch, since nothing is joined along its first axis."""
     xp, axes = home.xp, masks.ndim - 1
     distance = abs(np.indices((3,) * axes) - 1).sum(0)
@@ -153,7 +177,7 @@ def _by_labels(home: Backend, masks: Array, valid: Any, fill: bool, least: int, 
                 inner[labels[(slice(None),) * axis + (end,)]] = False
         result |= inner[labels] if valid is None else inner[labels] & valid
     if least > 1 or largest:
-        labels, count = label(result, axes)
+        labels, count = label(result, axes if corners else 1)
         sizes = xp.zeros(count, np.uint64)  # `bincount` gives each of its teams a copy of all the bins
         xp.add.at(sizes, labels[result], np.uint64(1))
         keep = sizes >= least
