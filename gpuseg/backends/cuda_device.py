@@ -38,7 +38,7 @@ class CudaDevice(Backend):
         signature = tuple(map(cuda_compiler.describe, args))
         with self._compiling:  # else each stream builds a copy, and spare ones are unloaded while they run
             launch = cuda_compiler.compiled(kernel, tuple(constants.items()), signature, self.number)
-        launch((grid[0] * grid[1], 1, 1), (vars(kernel)["lanes"], 1, 1), args)
+        launch((grid[0] * grid[1], 1, 1), (constants.get("LANES", vars(kernel)["lanes"]), 1, 1), args)
 
     def chunk_pixels(self, cost: int, resident: bool) -> int:
         # Callers halve this when other users of the GPU have left less.

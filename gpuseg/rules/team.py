@@ -12,7 +12,8 @@ What both compilers accept, and read the same way:
 - No `abs`, `math`, slices, negative indices, chained comparisons, default arguments or tuples as arguments.
 - Every lane reaches each `sync`, `team_sum` and `team_max`. Lanes see each other's writes only after `sync`.
 - Upper-case globals and type names can be set per launch, as keywords of `Backend.run`. Each set of values is
-  compiled on its own, and an `if` on one of them costs nothing.
+  compiled on its own, and an `if` on one of them costs nothing. A backend sets `LANES` and swaps whole
+  functions in the same way, where it has a way of its own to add up.
 - Floating point is IEEE, with no fused multiply-add, unless the kernel is `loose`. So only float sums across
   lanes differ between devices, and rules that must agree bit for bit add integers.
 """

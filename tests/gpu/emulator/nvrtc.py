@@ -78,5 +78,6 @@ def cubin(rule, constants, signature, folder):
         for answer in answers:
             stack.enter_context(mock.patch.object(*answer))
         binary = COMPILED(rule, constants, signature, 0)
-    assert registers(binary) * vars(rule)["lanes"] <= 1 << 16, "too many registers for one block to launch"
+    lanes = dict(constants).get("LANES", vars(rule)["lanes"])
+    assert registers(binary) * lanes <= 1 << 16, "too many registers for one block to launch"
     return binary
