@@ -11,6 +11,7 @@ import numpy as np
 from ..backends import backend_of
 from ..backends.protocol import Backend
 from ..rules.team import Array
+from .booleans import normalised
 from .lazy import Lazy
 
 ALL = slice(None)
@@ -135,6 +136,8 @@ class Batch:
         def fetch(array: Any, dtype: Any) -> Array:
             with home_of(array).current():  # picking and stacking are work for the array's own device
                 part = self._take(array, images, rows, columns)
+            if dtype is bool and isinstance(part, np.ndarray):  # a cast normalises the pixels themselves
+                part = normalised(part)
             return move(part, backend, dtype)
 
         pixels = fetch(self.pixels, self.working_dtype)

@@ -13,6 +13,7 @@ from ..backends import backend_of
 from ..picture import Picture
 from ..rules.team import Array
 from .batch import Batch
+from .booleans import normalised
 from .lazy import Lazy
 
 MOST_CHANNELS = 256
@@ -40,6 +41,12 @@ def as_array(value: Any, name: str) -> Array:
         raise ValueError(f"{name} must have rows of equal length: {error}") from None
 
 
+def _entering(value: Any, name: str) -> Array:
+    """Bools on a GPU are normalised before any kernel reads them. `Batch.load` sees to those on the host."""
+    array = as_array(value, name)
+    return array if isinstance(array, np.ndarray) else normalised(array)
+
+
 def _channels_last(pixels: Array, channel_axis: Any) -> Array:
     if channel_axis == "auto":
         channel_axis = -1 if pixels.ndim > 2 and pixels.shape[-1] in (3, 4) else None
@@ -64,7 +71,8 @@ def as_batch(images: Any, channel_axis: Any, roi: Any, *, alpha: bool = True) ->
     peak, pixels = None, None
     if isinstance(images, Picture):
         if images.valid is not None:
-            masks.append(images.valid if isinstance(images.valid, np.ndarray) else Lazy(images.valid))
+            held = hasattr(images.valid, "__dlpack__")
+            masks.append(_entering(images.valid, "valid") if held else Lazy(images.valid))
         if not hasattr(images.pixels, "__dlpack__"):
             if images.is_stack:
                 raise ValueError(
@@ -73,7 +81,7 @@ def as_batch(images: Any, channel_axis: Any, roi: Any, *, alpha: bool = True) ->
             pixels = Lazy(images.pixels, add_channel=images.channel_axis is None)
         images, channel_axis, alpha, peak = images.pixels, images.channel_axis, False, images.peak
     if pixels is None:
-        pixels = _channels_last(as_array(images, "images"), channel_axis)
+        pixels = _channels_last(_entering(images, "images"), channel_axis)
     if pixels.dtype.kind not in "buif":
         raise TypeError(f"images must be of a bool, integer or float type, got {pixels.dtype}")
     if 0 in pixels.shape[-3:-1]:
@@ -90,7 +98,7 @@ def as_batch(images: Any, channel_axis: Any, roi: Any, *, alpha: bool = True) ->
 
 
 def _as_roi(roi: Any, shape: tuple[int, ...]) -> Array:
-    roi = as_array(roi.filled(0) if isinstance(roi, np.ma.MaskedArray) else roi, "roi")
+    roi = _entering(roi.filled(0) if isinstance(roi, np.ma.MaskedArray) else roi, "roi")
     if roi.dtype.kind not in "buif":
         raise TypeError(f"roi must be of a bool, integer or float type, got {roi.dtype}")
     fits = 2 <= roi.ndim <= len(shape) and roi.shape[-2:] == shape[-2:]
