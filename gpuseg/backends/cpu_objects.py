@@ -8,7 +8,10 @@ from typing import Any
 import numpy as np
 
 from ..rules.team import Array, Number, Rule, Task, at, vectorize
+from . import threads
 from .cpu_compiler import compiled
+
+CHUNK = 1 << 19  # pixels for a thread at a time, unless one image has more
 
 
 def root_of(parents: Array, run: Number) -> Number:
@@ -77,6 +80,8 @@ class Runs:
         self.framed = np.zeros((len(masks), *(side + 2 for side in masks.shape[1:])), bool)
         self.masks = self.framed[(slice(None), *[slice(1, -1)] * (masks.ndim - 1))]
         self.masks[...] = masks
+        if self.framed.view(np.uint8).max(initial=0) > 1:  # as in Pillow's 1-bit images
+            self.masks[...] = masks.view(np.uint8)
         self.flat = self.framed.reshape(-1)
         self.scan()
 
@@ -104,6 +109,40 @@ class Runs:
     def erase(self, chosen: np.ndarray) -> None:
         """Clear these runs' pixels. `edges` stays as it was."""
         _call(flip, self.edges, np.flatnonzero(chosen), False, self.flat)
+
+
+def clean(masks: Array, valid: Array | None, fill: bool, least: int, largest: bool, corners: bool) -> Array:
+    """`Backend.clean`."""
+    result, step = np.empty(masks.shape, bool), max(1, CHUNK // masks[0].size)
+
+    def part(start: int) -> None:
+        some = slice(start, start + step)
+        runs = Runs(masks[some])
+        if fill:
+            runs.fill_holes()
+            if valid is not None:
+                runs.masks &= valid[some]
+                runs.scan()
+        if (least > 1 or largest) and len(runs.edges):
+            roots, starts = runs.objects(corners), runs.edges[::2]
+            sizes = np.bincount(roots, runs.edges[1::2] - starts)
+            keep = sizes >= max(least, 1)
+            if largest:
+                found = np.flatnonzero(keep)
+                keep[found] = _greatest(sizes[found], starts[found] // runs.framed[0].size, len(runs.masks))
+            runs.erase(~keep[roots])
+        result[some] = runs.masks
+
+    threads.spread(part, range(0, len(masks), step))
+    return result
+
+
+def _greatest(sizes: np.ndarray, owners: np.ndarray, images: int) -> np.ndarray:
+    """Whether each object is the first of the largest in its image."""
+    ranks = sizes.astype(np.uint64) * len(sizes) + np.arange(len(sizes), dtype=np.uint64)[::-1]
+    best = np.zeros(images, np.uint64)
+    np.maximum.at(best, owners, ranks)
+    return ranks == best[owners]
 
 
 def hull_areas(lefts: np.ndarray, rights: np.ndarray, heights: np.ndarray) -> np.ndarray:

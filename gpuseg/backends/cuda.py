@@ -4,7 +4,7 @@ import cupy
 import numpy as np
 
 from ..rules.team import Array, parts_of
-from . import cuda_levels
+from . import cuda_levels, cuda_objects
 from .cuda_device import CudaDevice
 
 
@@ -22,6 +22,11 @@ class Cuda(CudaDevice):
                 cuda_levels.count_window, grid, pixels, valid if masked else pixels, counts, MASKED=masked
             )
         return counts
+
+    def clean(
+        self, masks: Array, valid: Array | None, fill: bool, least: int, largest: bool, corners: bool
+    ) -> Array:
+        return cuda_objects.clean(self, masks, valid, fill, least, largest, corners)
 
     def label_levels(self, pixels: Array, centres: Array, found: Array, labels: Array) -> None:
         n, size = pixels.shape

@@ -30,6 +30,12 @@ class Backend(ABC):
         """The (n, 256) or (n, 65536) uint32 histograms of (n, size) unsigned pixels."""
 
     @abstractmethod
+    def clean(
+        self, masks: Array, valid: Array | None, fill: bool, least: int, largest: bool, corners: bool
+    ) -> Array:
+        """New (n, [Z,] H, W) masks: with holes filled, then without small objects, then the largest alone."""
+
+    @abstractmethod
     def chunk_pixels(self, cost: int, resident: bool) -> int:
         """How many pixels to take at once, if each needs `cost` bytes of working memory."""
 

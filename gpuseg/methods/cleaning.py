@@ -13,8 +13,6 @@ from . import arguments
 from .inputs import as_array, is_list
 from .result import Segmentation
 
-_CHUNK = 1 << 19  # pixels for a thread at a time, unless one image has more
-_GPU_CHUNK = 1 << 27  # likewise for a GPU, whose labels are 32-bit and take about 20 bytes a pixel to use
 _SMALL = 1 << 16  # masks of a list up to this size are stacked
 
 
@@ -87,19 +85,12 @@ def clean_masks(
 ) -> Array:
     """`clean` for (n, [Z,] H, W) bool masks on the backend's device, as new contiguous masks.
 
-    Holes are filled only where `valid`. A `connectivity` of 1 joins objects at sides, and 2 at corners too.
+    Filling holes also clears what is not `valid`. A `connectivity` of 1 joins objects at sides, and 2 at
+    corners too.
     """
-    result = backend.xp.empty(masks.shape, bool)
-    tidy, chunk = (_by_runs, _CHUNK) if backend.xp is np else (_by_labels, _GPU_CHUNK)
-    step = max(1, chunk // max(1, math.prod(masks.shape[1:])))
-    options = fill_holes, min_size, keep_largest, connectivity > 1
-
-    def part(start: int) -> None:
-        some = slice(start, start + step)
-        result[some] = tidy(backend, masks[some], valid if valid is None else valid[some], *options)
-
-    threads.spread(part, range(0, len(masks) if masks.size else 0, step), _threads([masks]))
-    return result
+    if not masks.size:
+        return backend.xp.empty(masks.shape, bool)
+    return backend.clean(masks, valid, fill_holes, min_size, keep_largest, connectivity > 1)
 
 
 def _threads(arrays: list[Array]) -> int | None:
@@ -131,70 +122,6 @@ def _validity(item: Any) -> Array | None:
         return None
     with batch.home.current():
         return batch.load(batch.home, slice(0, batch.count)).valid
-
-
-def _by_runs(
-    home: Backend, masks: Array, valid: Any, fill: bool, least: int, largest: bool, corners: bool
-) -> Array:
-    from ..backends.cpu_objects import Runs
-
-    runs = Runs(masks)
-    if fill:
-        runs.fill_holes()
-        if valid is not None:
-            runs.masks &= valid
-            runs.scan()
-    if (least > 1 or largest) and len(runs.edges):
-        roots, starts = runs.objects(corners), runs.edges[::2]
-        sizes = np.bincount(roots, runs.edges[1::2] - starts)
-        keep = sizes >= max(least, 1)
-        if largest:
-            found = np.flatnonzero(keep)
-            keep[found] = _greatest(np, sizes[found], starts[found] // runs.framed[0].size, len(masks))
-        runs.erase(~keep[roots])
-    return runs.masks
-
-
-def _by_labels(
-    home: Backend, masks: Array, valid: Any, fill: bool, least: int, largest: bool, corners: bool
-) -> Array:
-    """One labelling serves the batch, since nothing is joined along its first axis."""
-    xp, axes = home.xp, masks.ndim - 1
-    distance = abs(np.indices((3,) * axes) - 1).sum(0)
-
-    def label(these: Array, reach: int) -> tuple[Array, int]:
-        structure = np.zeros((3, *distance.shape), bool)
-        structure[1] = distance <= reach
-        labels, count = home.ndimage.label(these, structure.tolist())
-        return labels, int(count) + 1
-
-    result = masks.copy()
-    if fill:
-        labels, count = label(~masks, 1)
-        inner = xp.ones(count, bool)
-        for axis in range(1, masks.ndim):
-            for end in (0, -1):
-                inner[labels[(slice(None),) * axis + (end,)]] = False
-        result |= inner[labels] if valid is None else inner[labels] & valid
-    if least > 1 or largest:
-        labels, count = label(result, axes if corners else 1)
-        sizes = xp.zeros(count, np.uint64)  # `bincount` gives each of its teams a copy of all the bins
-        xp.add.at(sizes, labels[result], np.uint64(1))
-        keep = sizes >= least
-        if largest:
-            owners = xp.zeros(count, np.int32)
-            owners[labels] = xp.arange(len(masks), dtype=np.int32).reshape(-1, *[1] * axes)
-            keep[1:] &= _greatest(xp, sizes[1:], owners[1:], len(masks))
-        result &= keep[labels]
-    return result
-
-
-def _greatest(xp: Any, sizes: Array, owners: Array, images: int) -> Array:
-    """Whether each object is the first of the largest in its image."""
-    ranks = sizes.astype(np.uint64) * len(sizes) + xp.arange(len(sizes), dtype=np.uint64)[::-1]
-    best = xp.zeros(images, np.uint64)
-    xp.maximum.at(best, owners, ranks)
-    return ranks == best[owners]
 
 
 class Cleaned(Segmentation):

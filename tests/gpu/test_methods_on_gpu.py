@@ -8,7 +8,7 @@ import pytest
 
 import gpuseg
 from gpuseg.backends import cuda_device
-from gpuseg.methods import chunks, cleaning, features, grey
+from gpuseg.methods import chunks, features, grey
 
 FIELDS = "labels", "mask", "centers", "k", "n_iter", "converged"
 GREY, RGB = (2, 19, 23), (2, 19, 23, 3)
@@ -186,7 +186,7 @@ def test_a_resident_result_can_be_pickled(cuda):
 
 
 def test_a_resident_batch_is_cleaned_in_chunks(cuda, monkeypatch):
-    monkeypatch.setattr(cleaning, "_GPU_CHUNK", 1000)
+    monkeypatch.setattr("gpuseg.backends.cuda_objects.CHUNK_WORDS", 40)
     masks, options = scene((5, 19, 23)) > 160, {"fill_holes": True, "min_size": 3, "keep_largest": True}
     cleaned = gpuseg.clean(cuda.asarray(masks), **options)
     np.testing.assert_array_equal(cleaned.get(), gpuseg.clean(masks, **options))

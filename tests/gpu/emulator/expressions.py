@@ -207,6 +207,12 @@ def atomic(function, array, index, value, fetch):
     return Value(value.type, get)
 
 
+def glance(array, *index):
+    cell = address(array, pack(index))
+    memory, dtype, _ = cell.type
+    return Value(dtype, lambda lanes: lanes.wave.memories[memory].glance(lanes, cell.get(lanes)))
+
+
 def builtin(function, args, keywords):
     """A call of anything but a rule, an atomic or `shared_memory`."""
     if function in (min, max):

@@ -22,8 +22,10 @@ class Machine:
     def reset(self):
         self.memory_limit = TOTAL_MEMORY  # bytes that can be allocated on each GPU
         self.wide_indices = False  # pass arrays to kernels as if they were larger than 2 GB
+        self.stale_glances = True  # see `Memory.glance`
         self.allocations = [{}, {}]
         self.peak = self.refusals = self.pinned = 0
+        self.atomics = {"global": 0, "shared": 0}  # how many the lanes have made
         self.launches = []  # (kernel, device number, stream)
         self.default_streams = [Stream(null=True, number=number) for number in range(2)]
 

@@ -10,7 +10,7 @@ from types import FunctionType
 import numpy as np
 from cupyx import jit
 
-from gpuseg.backends import cuda_team
+from gpuseg.backends import cuda_forest, cuda_team
 from gpuseg.backends.binding import bind
 
 from . import expressions as ex
@@ -43,7 +43,8 @@ class Kernel:
         for first in reversed(range(0, blocks, step)):  # no order is promised
             numbers = np.arange(first, min(first + step, blocks))
             shared = [
-                Memory(garbage(len(numbers) * size, dtype), (size,), True) for dtype, size in self.shared
+                Memory(garbage(len(numbers) * size, dtype), (size,), True, shared=True)
+                for dtype, size in self.shared
             ]
             with np.errstate(all="ignore"):
                 self.main(Wave(numbers, width, memories + shared), np.arange(len(numbers) * width), values)
@@ -102,6 +103,8 @@ class Function:
 
     def call(self, function, args, keywords, used):
         kernel = self.kernel
+        if getattr(function, "__code__", None) is cuda_forest.glance.__code__:
+            return ex.glance(*args)
         if isinstance(function, FunctionType):
             args = ex.pack([stored(typed(arg)) for arg in args]) if args else Value((), lambda lanes: [])
             callee = kernel.function(function, args.type)

@@ -6,6 +6,8 @@ stamps that no barrier orders are a fault whichever lane came first.
 
 import numpy as np
 
+from .hardware import machine
+
 WARP = 32
 BARRIER = 1 << 11
 BLOCK = 1 << 40
@@ -102,9 +104,10 @@ class Lanes:
 class Memory:
     """An array as a kernel sees it. Only arrays that the kernel can write are `watched` for races."""
 
-    def __init__(self, cells, shape, watched):
-        self.cells, self.shape, self.watched = cells, shape, watched
+    def __init__(self, cells, shape, watched, shared=False):
+        self.cells, self.shape, self.watched, self.shared = cells, shape, watched, shared
         self.stamps = {}
+        self.stale = None  # the cells as they were at the first glance
 
     def read(self, lanes, at):
         if self.watched:
@@ -113,6 +116,17 @@ class Memory:
             self._stamp("read", cells, stamps)
             self._stamp("reading", cells[::-1], stamps[::-1])  # a second reader, where there are several
         return self.cells[at]
+
+    def glance(self, lanes, at):
+        """A read that may meet atomics. One warp in three never sees them, as if its cache were stale."""
+        at, stamps = lanes.spread(at), lanes.wave.stamps[lanes.threads]
+        self._check("read", at, stamps, ("write",))
+        self._stamp("glance", at, stamps)
+        if not machine.stale_glances:
+            return self.cells[at]
+        if self.stale is None:
+            self.stale = self.cells.copy()
+        return np.where(lanes.threads // WARP % 3 == 1, self.stale[at], self.cells[at])
 
     def write(self, lanes, at, value):
         at, stamps = lanes.spread(at), lanes.wave.stamps[lanes.threads]
@@ -123,13 +137,14 @@ class Memory:
         if np.count_nonzero(bits[at] != value):
             raise KernelFault("race: lanes write different values to one cell")
         at, stamps = at[changed], stamps[changed]
-        self._check("write", at, stamps, ("write", "atomic", "read", "reading"))
+        self._check("write", at, stamps, ("write", "atomic", "read", "reading", "glance"))
         self._stamp("write", at, stamps)
 
     def atomic(self, lanes, at, value, ufunc, fetch):
         at, stamps = lanes.spread(at), lanes.wave.stamps[lanes.threads]
         self._check("atomic", at, stamps, ("write", "read", "reading"))
         self._stamp("atomic", at, stamps)
+        machine.atomics["shared" if self.shared else "global"] += len(at)
         if not fetch:
             return ufunc.at(self.cells, at, value)
         value = lanes.spread(value)
