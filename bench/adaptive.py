@@ -1,14 +1,13 @@
-"""`adaptive_kmeans` and `subject` beside Sauvola, scikit-learn and GrabCut, on the CPU and any GPU."""
+"""`adaptive_kmeans` and `subject` beside Sauvola, scikit-learn and GrabCut, on the CPU."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import cv2
 import numpy as np
 
 import gpuseg
-from gpuseg.backends import choice
 
 from . import inputs
 from .cpu import fit
@@ -17,7 +16,6 @@ from .inputs import CYCLE
 from .quality import grabcut, sauvola
 
 GRID = 2  # tiles along each side, as in the paper
-PEER_IMAGES = 64
 # Each gives masks. A row with a target is of the defaults, or of the very tiles that the peer is given.
 COLOUR: dict[str, Callable[..., Any]] = {
     "adaptive": lambda images, device: gpuseg.adaptive_kmeans(images, device=device).mask,
@@ -65,49 +63,9 @@ def cpu_rows(bench: Bench) -> Iterator[Row]:
     yield Row(f"CPU: subject, {count} x {side}²", rate, "OpenCV GrabCut", peer, 20)
 
 
-def gpu_rows(bench: Bench) -> Iterator[Row]:
-    """On resident data."""
-    import cupy
-
-    def ours(method: Callable[..., Any], make: Callable[..., np.ndarray], count: int, side: int) -> float:
-        images = cupy.asarray(make(count, side))
-        return bench.rate(count * side**2, lambda: method(images, "cuda"))
-
-    def cucim(count: int, side: int) -> float:
-        from cucim.skimage.filters import threshold_sauvola
-
-        images = cupy.asarray(inputs.grey(min(count, PEER_IMAGES), side))
-        return bench.rate(images.size, lambda: [image <= threshold_sauvola(image, 51) for image in images])
-
-    count, side = bench.size(512, 1024)
-    rate = partial(ours, COLOUR["adaptive"], inputs.grey, count, side)
-    yield Row(
-        f"GPU: grey adaptive, {count} x {side}²", rate, "cuCIM Sauvola", partial(cucim, count, side), 10
-    )
-    count, side = bench.size(1024, 474)
-    targets = [(f"colour {name}", method, 20_000) for name, method in COLOUR.items()]
-    for name, method, images in (*targets, ("subject", subject, 2_000)):
-        rate = cache(partial(ours, method, inputs.colour, count, side))
-
-        def note(rate: Callable[[], float] = rate, images: int = images) -> str:
-            return f"{rate() / side**2:,.0f} images/s (target {images:,})"
-
-        yield Row(f"GPU: {name}, {count} x {side}²", rate, target=images * side**2, note=note)
-
-
 def main(argv: Sequence[str] | None = None) -> None:
     bench = Bench(__doc__, argv)
-    rows = list(cpu_rows(bench))
-    try:
-        choice.choose("cuda", 0, "grey")
-    except choice.DeviceError as error:
-        print(f"No GPU rows: {error}.\n")
-    else:
-        import cupy
-
-        bench.sync = lambda: cupy.cuda.runtime.deviceSynchronize()
-        rows += gpu_rows(bench)
-    bench.report(rows, ("scikit-image", "scikit-learn", "opencv-python-headless", "cucim-cu12", "cucim-cu13"))
+    bench.report(cpu_rows(bench), ("scikit-image", "scikit-learn", "opencv-python-headless"))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """The peers on the GPU. Each imports its library when called, since any of them may be absent.
 
-Colour peers take float32 Lab `points` (images, pixels, 3) and `start` (images, k, 3) from the host, and
+Colour peers take float32 `points` (images, pixels, 3) and `start` (images, k, 3) from the host, and
 return a fit for `Bench.iteration_rate`.
 """
 
@@ -13,10 +13,16 @@ import numpy as np
 Fit = Callable[[int], int]
 
 
-def cucim_masks(images: Any) -> list[Any]:
+def cucim_isodata(images: Any) -> list[Any]:
     from cucim.skimage.filters import threshold_isodata
 
     return [image > threshold_isodata(image) for image in images]
+
+
+def cucim_sauvola(images: Any) -> list[Any]:
+    from cucim.skimage.filters import threshold_sauvola
+
+    return [image <= threshold_sauvola(image, 51) for image in images]
 
 
 def flash_kmeans(points: np.ndarray, start: np.ndarray) -> Fit:

@@ -7,21 +7,21 @@ import re
 import statistics
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from threadpoolctl import threadpool_limits
-
+import gpuseg
 from gpuseg.backends import choice, threads
 
 from .inputs import CYCLE
 
 ENOUGH = 2.0  # seconds of timed runs after which a slow call is not repeated
 FEW, MANY = 2, 18  # the iteration limits whose difference gives a rate per iteration
+HEADER = "| Benchmark | gpuseg | Peer | Peer's rate | Ratio | Target | Note |\n" + "|---" * 7 + "|"
 
 
 class Row(NamedTuple):
@@ -31,19 +31,45 @@ class Row(NamedTuple):
     ours: Callable[[], float]
     peer: str | Callable[[], str] = ""  # a function, if it is known only once the peers have been timed
     theirs: Callable[[], float] | None = None
-    target: float | None = None  # the least ratio to the peer or, with no peer, the least rate
+    target: float | None = None  # the least ratio to the peer or, with no peer, the least rate or most ms
     unit: str = "px/s"
     note: Callable[[], str] = str
 
+    def show(self, value: float) -> str:
+        if not self.unit.startswith("px"):
+            return f"{figure(value)} {self.unit}"
+        return (
+            f"{figure(value / 1e9)} G{self.unit}" if value >= 1e9 else f"{figure(value / 1e6)} M{self.unit}"
+        )
+
+    @property
+    def goal(self) -> str:
+        if self.target is None:
+            return ""
+        return self.show(self.target) if self.theirs is None else f"{figure(self.target)}x"
+
+    def verdict(self, value: float) -> str:
+        if self.target is None:
+            return ""
+        met = value <= self.target if self.unit == "ms" else value >= self.target
+        return f"{self.goal}: {'met' if met else 'MISSED'}"
+
 
 class Bench:
-    def __init__(self, description: str | None, argv: Sequence[str] | None = None) -> None:
+    def __init__(
+        self,
+        description: str | None,
+        argv: Sequence[str] | None = None,
+        more: Mapping[str, Any] | None = None,
+    ) -> None:
         parser = argparse.ArgumentParser(description=description)
         add = parser.add_argument
         add("rows", nargs="?", default="", type=re.compile, help="only rows whose name matches this pattern")
         add("--threads", type=positive, default=threads.count(), help="for gpuseg and the peers alike")
         add("--repeats", type=positive, default=5, help="timed runs after the warm-up (default 5)")
         add("--shrink", type=positive, default=1, help="divide sides and batch lengths, for a quick check")
+        for flag, settings in (more or {}).items():
+            add(flag, **settings)
         self.options = parser.parse_args(argv)
         self.threads: int = self.options.threads
         self.sync: Callable[[], object] = lambda: None  # a GPU benchmark puts its wait here
@@ -87,27 +113,31 @@ class Bench:
 
     def report(self, rows: Iterable[Row], peers: Sequence[str], worst_first: bool = False) -> None:
         """Measure the chosen rows and print them as Markdown. `peers` are packages, for their versions."""
-        print(f"{'; '.join(self.hardware(peers))}.\n")
+        from threadpoolctl import threadpool_limits
+
+        print(f"{'; '.join(hardware(peers))}.\n")
         print(f"Median of up to {self.options.repeats} runs after a warm-up.\n")
-        print("| Benchmark | gpuseg | Peer | Peer's rate | Ratio | Target | Note |\n" + "|---" * 7 + "|")
+        print(HEADER)
         measured = []
         for row in rows:
             if self.options.rows.search(row.name):
                 with threadpool_limits(self.threads):
                     measured.append(cells(row))
-                print(f"| {' | '.join(measured[-1])} |", file=sys.stderr if worst_first else None, flush=True)
+                print(line(measured[-1]), file=sys.stderr if worst_first else None, flush=True)
         if worst_first:
-            for line in sorted(measured, key=lambda line: float(line[4].strip("x").replace(",", "") or 0)):
-                print(f"| {' | '.join(line)} |")
+            for each in sorted(measured, key=lambda each: float(each[4].strip("x").replace(",", "") or 0)):
+                print(line(each))
 
-    def hardware(self, peers: Sequence[str]) -> Iterator[str]:
-        with suppress(OSError):
-            yield from re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[:1]
-        yield platform.system()
-        yield from (f"{name} {found}" for name, found in choice.survey().items() if name != "GPU")
-        for package in ("gpuseg", *peers):
-            with suppress(metadata.PackageNotFoundError):
-                yield f"{package} {metadata.version(package)}"
+
+def hardware(peers: Sequence[str]) -> Iterator[str]:
+    with suppress(OSError):
+        yield from re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[:1]
+    yield platform.system()
+    yield from (f"{name} {found}" for name, found in choice.survey().items() if name != "GPU")
+    yield f"gpuseg {gpuseg.__version__}"
+    for package in peers:
+        with suppress(metadata.PackageNotFoundError):
+            yield f"{package} {metadata.version(package)}"
 
 
 def positive(text: str) -> int:
@@ -117,37 +147,39 @@ def positive(text: str) -> int:
 
 
 def cells(row: Row) -> list[str]:
-    def rate(value: float) -> str:
-        return f"{figure(value / 1e9)} G{row.unit}" if value >= 1e9 else f"{figure(value / 1e6)} M{row.unit}"
-
-    def ratio(value: float) -> str:
-        return f"{figure(value)}x"
-
-    def verdict(value: float, show: Callable[[float], str]) -> str:
-        return (
-            "" if row.target is None else f"{show(row.target)}: {'met' if value >= row.target else 'MISSED'}"
-        )
-
     ours = row.ours()
     if row.theirs is None:
-        return [row.name, rate(ours), "", "", "", verdict(ours, rate), row.note()]
+        return [row.name, row.show(ours), "", "", "", row.verdict(ours), row.note()]
     try:
         theirs = row.theirs()
     except Exception as error:  # a peer that is absent or broken must not cost the other rows
-        why = "not installed" if isinstance(error, ModuleNotFoundError) else "failed"
-        target = "" if row.target is None else ratio(row.target)
+        absent = isinstance(error, ModuleNotFoundError)
+        what, why = ("skipped", f"{error.name} is not installed") if absent else ("failed", repr(error))
         return [
             row.name,
-            rate(ours),
+            row.show(ours),
             row.peer if isinstance(row.peer, str) else "",
-            why,
+            what,
             "",
-            target,
-            " ".join(repr(error).split())[:160],
+            row.goal,
+            why,
         ]
     gain = ours / theirs
     peer = row.peer if isinstance(row.peer, str) else row.peer()
-    return [row.name, rate(ours), peer, rate(theirs), ratio(gain), verdict(gain, ratio), row.note()]
+    return [
+        row.name,
+        row.show(ours),
+        peer,
+        row.show(theirs),
+        f"{figure(gain)}x",
+        row.verdict(gain),
+        row.note(),
+    ]
+
+
+def line(texts: Sequence[str]) -> str:
+    """A line of a Markdown table. An error's text may be long, and hold bars and line breaks."""
+    return f"| {' | '.join(' '.join(text.replace('|', '/').split())[:200] for text in texts)} |"
 
 
 def figure(value: float) -> str:

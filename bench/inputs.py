@@ -1,14 +1,13 @@
 """Batches made from the pictures inside scikit-image's wheel.
 
 A batch repeats its pictures in order, so a slow peer that is given whole cycles sees the same mix.
+Pillow and scikit-image are imported late, since the GPU's benchmark shares this file and needs neither.
 """
 
 from functools import cache
 from importlib import resources
 
 import numpy as np
-from PIL import Image
-from skimage.color import rgb2lab
 
 GREY = ("camera.png", "coins.png", "cell.png", "page.png")
 COLOUR = ("astronaut.png", "coffee.png", "chelsea.png", "ihc.png")
@@ -16,6 +15,8 @@ CYCLE = 4
 
 
 def picture(name: str, mode: str, side: int) -> np.ndarray:
+    from PIL import Image
+
     with (resources.files("skimage") / "data" / name).open("rb") as file:
         return np.asarray(Image.open(file).convert(mode).resize((side, side), Image.Resampling.BICUBIC))
 
@@ -43,9 +44,6 @@ def colour(count: int, side: int) -> np.ndarray:
 
 def lab(image: np.ndarray) -> np.ndarray:
     """(pixels, 3) in scikit-image's Lab, as float32, in which the peers are fastest."""
+    from skimage.color import rgb2lab
+
     return rgb2lab(image * np.float32(1 / 255)).reshape(-1, 3)
-
-
-def start(points: np.ndarray, k: int) -> np.ndarray:
-    """k different points to start from: a poor start, so that the fit has many iterations to go."""
-    return np.random.default_rng(0).choice(np.unique(points, axis=0), k, replace=False)

@@ -5,15 +5,14 @@ from collections.abc import Iterator, Sequence
 from functools import cache, partial
 from pathlib import Path
 
-import cv2
-
+from gpuseg.files import encode_jpeg
 from gpuseg.runs.errors import RunError
 from gpuseg.runs.jobs.gpu_decoding import decoding_on_gpu
 from gpuseg.runs.jobs.segment import SegmentJob
 from gpuseg.runs.loop import run
 from gpuseg.runs.methods import resolve
 
-from . import inputs
+from . import scenes
 from .harness import Bench, Row
 
 
@@ -21,9 +20,9 @@ def rows(bench: Bench, root: Path, count: int, side: int) -> Iterator[Row]:
     @cache
     def folder() -> Path:
         made = Path(tempfile.mkdtemp(dir=root))
-        cycle = [cv2.imencode(".jpg", rgb[..., ::-1])[1] for rgb in inputs.colour(inputs.CYCLE, side)]
+        cycle = [encode_jpeg(rgb) for rgb in scenes.colour(side)]
         for i in range(count):
-            cycle[i % len(cycle)].tofile(made / f"{i}.jpg")
+            (made / f"{i}.jpg").write_bytes(cycle[i % len(cycle)])
         return made
 
     def segment(on_gpu: bool) -> None:
@@ -36,6 +35,8 @@ def rows(bench: Bench, root: Path, count: int, side: int) -> Iterator[Row]:
             raise RunError(f"{summary.failed} inputs failed: {summary.first_failures[0]}")
 
     def script() -> None:
+        import cv2
+
         cv2.setNumThreads(1)
         out = tempfile.mkdtemp(dir=root)
 

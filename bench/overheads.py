@@ -17,7 +17,7 @@ import gpuseg
 from gpuseg.backends import choice
 
 from . import inputs
-from .harness import Bench
+from .harness import Bench, hardware
 
 Line = tuple[str, Callable[[], str], str]  # what, its measurement, the target
 PHOTO = str(resources.files("skimage") / "data" / "coffee.png")
@@ -113,7 +113,7 @@ def growth(bench: Bench) -> Iterator[Line]:
 
 if __name__ == "__main__":
     bench = Bench(__doc__)
-    print(f"{'; '.join(bench.hardware([]))}.\n\n| What | Measured | At most |\n|---|---|---|")
+    print(f"{'; '.join(hardware([]))}.\n\n| What | Measured | At most |\n|---|---|---|")
     with tempfile.TemporaryDirectory() as root:
         for what, measure, target in (*start_up(bench, root), *calls(bench), *options(bench), *growth(bench)):
             if bench.options.rows.search(what):

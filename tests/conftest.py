@@ -22,16 +22,32 @@ def real_gpu():
         return False
 
 
+def pytest_addoption(parser):
+    parser.addoption("--images", help="a folder for the main job's test, in place of drawn pictures")
+    parser.addoption("--no-pool", action="store_true", help="allocate each GPU array alone, for a sanitizer")
+
+
 def pytest_configure(config):
+    config.addinivalue_line("markers", "gpu: uses the real GPU if there is one; follows from the fixtures")
     config.addinivalue_line("markers", "large: too big to emulate, so run on the CPU and real GPUs only")
     if os.environ.get("GPUSEG_TEST_GPU") == "1" and not real_gpu():
         raise pytest.UsageError("GPUSEG_TEST_GPU=1, but CuPy finds no GPU; see `gpuseg info`")
+    if config.getoption("no_pool") and real_gpu():
+        # A stray index that stays within a block of the pool would go unseen.
+        importlib.import_module("cupy").cuda.set_allocator(None)
 
 
 def pytest_generate_tests(metafunc):
     if "device" in metafunc.fixturenames:
         too_big = metafunc.definition.get_closest_marker("large") and not real_gpu()
         metafunc.parametrize("device", ["cpu"] if too_big else ["cpu", "cuda"], indirect=True)
+
+
+def pytest_itemcollected(item):
+    parameters = item.callspec.params if hasattr(item, "callspec") else {}
+    on_gpu = "cuda" in item.fixturenames or parameters.get("device") == "cuda"
+    if on_gpu and "emulator" not in item.fixturenames:
+        item.add_marker("gpu")
 
 
 def pytest_collection_modifyitems(items):

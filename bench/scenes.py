@@ -1,0 +1,60 @@
+"""Pictures drawn with NumPy alone, since a borrowed GPU machine may have no imaging library.
+
+Each function gives `CYCLE` different pictures, the same on every machine.
+"""
+
+from functools import cache
+
+import numpy as np
+
+from .inputs import CYCLE
+
+
+def clouds(side: int, seed: int, falloff: float = 1.5) -> np.ndarray:
+    """(CYCLE, side, side) of mean 0 and deviation 1. As in a photograph, coarse detail is the strongest."""
+    noise = np.random.default_rng(seed).normal(size=(CYCLE, side, side))
+    cycles = side * np.hypot(np.fft.fftfreq(side)[:, None], np.fft.rfftfreq(side))
+    field = np.fft.irfft2(np.fft.rfft2(noise) / (cycles + 4) ** falloff, (side, side))
+    field -= field.mean((1, 2), keepdims=True)
+    return field / field.std((1, 2), keepdims=True)
+
+
+@cache
+def masks(side: int) -> np.ndarray:
+    """A large ragged object in the middle, with holes in it and specks around it."""
+    y, x = np.ogrid[-1 : 1 : side * 1j, -1 : 1 : side * 1j]
+    return np.hypot(y, x) + 0.15 * clouds(side, 0) < 0.6
+
+
+@cache
+def floats(side: int) -> np.ndarray:
+    """float32 from 0 to 1: a bright object on uneven ground."""
+    return (0.3 + 0.35 * masks(side) + 0.08 * clouds(side, 1)).clip(0, 1).astype(np.float32)
+
+
+def grey(side: int, bits: int = 8) -> np.ndarray:
+    return np.rint(floats(side) * (2**bits - 1)).astype(np.uint8 if bits <= 8 else np.uint16)
+
+
+def noise(side: int) -> np.ndarray:
+    """uint16 with every level equally likely, which is the worst case for a histogram."""
+    return np.random.default_rng(0).integers(0, 1 << 16, (CYCLE, side, side), np.uint16)
+
+
+@cache
+def colour(side: int) -> np.ndarray:
+    """uint8 RGB: a yellow object on green ground, both mottled so that a fit has many iterations to go."""
+    mottle = np.stack([clouds(side, seed) for seed in (2, 3, 4)], -1) * 14 + clouds(side, 5)[..., None] * 24
+    return (
+        (np.where(masks(side)[..., None], (190, 160, 70), (60, 100, 70)) + mottle).clip(0, 255).astype("u1")
+    )
+
+
+def films(side: int) -> np.ndarray:
+    """uint8 mammograms: a breast against the left edge, the muscle in its upper corner, and a label."""
+    y, x = np.ogrid[0 : 1 : side * 1j, 0 : 1 : side * 1j]
+    depth = 1 - np.hypot(x / 0.6, (y - 0.42) / 0.52)
+    tissue = 70 + 60 * np.clip(depth * 8, 0, 1) + 12 * clouds(side, 6) + 60 * (x < 0.22 - y / 2)
+    film = np.where(depth > 0, tissue, 8)
+    film[:, (abs(x - 0.85) < 0.06) & (abs(y - 0.15) < 0.08)] = 240
+    return film.clip(0, 255).astype(np.uint8)

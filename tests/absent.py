@@ -1,0 +1,63 @@
+"""`pytest -p absent`: a test that needs a package which is not installed is skipped, with the package's name.
+
+It is for a borrowed GPU machine, where little can be installed. The other tests of the same file still run.
+"""
+
+import builtins
+from importlib import util
+from pathlib import Path
+
+import pytest
+
+real_import = builtins.__import__
+
+
+class Absent:
+    """Stands for whatever a test's file imports from such a package, and skips whoever calls it."""
+
+    def __init__(self, package):
+        self._package = package
+
+    def __getattr__(self, name):
+        if name.startswith(("_", "pytest")):  # pytest searches every object for its own marks
+            raise AttributeError(name)
+        return self
+
+    def __call__(self, *args, **keywords):
+        __tracebackhide__ = True
+        pytest.skip(f"{self._package} is not installed", allow_module_level=True)
+
+
+def absent_package(error):
+    """The package whose absence `error` is. A wrong name within an installed one stays an error."""
+    package = (error.name or "").partition(".")[0] if isinstance(error, ModuleNotFoundError) else ""
+    return package if package and util.find_spec(package) is None else None
+
+
+def forgiving_import(name, globals=None, locals=None, fromlist=(), level=0):
+    try:
+        return real_import(name, globals, locals, fromlist, level)
+    except ModuleNotFoundError as error:
+        # Only the tests are forgiven: libraries must go on seeing the package as absent.
+        importer = Path((globals or {}).get("__file__") or "")
+        if importer.is_relative_to(Path(__file__).parent) and (package := absent_package(error)):
+            return Absent(package)
+        raise
+
+
+def pytest_load_initial_conftests(early_config):
+    builtins.__import__ = forgiving_import
+    early_config.add_cleanup(lambda: setattr(builtins, "__import__", real_import))
+
+
+def pytest_collection_finish():
+    builtins.__import__ = real_import
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    report = yield
+    if report.failed and call.excinfo and (package := absent_package(call.excinfo.value)):
+        report.outcome = "skipped"
+        report.longrepr = str(item.path), item.location[1] + 1, f"{package} is not installed"
+    return report
