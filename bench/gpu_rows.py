@@ -175,7 +175,7 @@ def goals(bench: Bench) -> Iterator[Row]:
     yield images_row("Colour adaptive", photos, adaptive, 20_000)
     yield images_row("Subject", photos, lambda images: gpuseg.subject(images).mask, 2_000)
     films = Batch(bench, scenes.films, 256, 1024)
-    yield images_row("Mammograms", films, lambda x: gpuseg.mammogram(x, 204.8 / films.side), 1_000, "films/s")
+    yield images_row("Mammograms at 0.2 mm", films, lambda x: gpuseg.mammogram(x, 0.2), 1_000, "films/s")
 
 
 def extras(bench: Bench) -> Iterator[Row]:

@@ -54,10 +54,18 @@ def pytest_collection_finish():
     builtins.__import__ = real_import
 
 
+def forgiven(report, error, path):
+    if report.failed and (package := absent_package(error)):
+        report.outcome, report.longrepr = "skipped", (str(path), 1, f"{package} is not installed")
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    report = yield
+    return forgiven(report, report.failed and report.call.excinfo.value.__cause__, collector.path)
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item, call):
-    report = yield
-    if report.failed and call.excinfo and (package := absent_package(call.excinfo.value)):
-        report.outcome = "skipped"
-        report.longrepr = str(item.path), item.location[1] + 1, f"{package} is not installed"
-    return report
+    return forgiven((yield), call.excinfo and call.excinfo.value, item.path)

@@ -14,6 +14,7 @@ from .. import gpu_table
 from . import steps
 
 PYTHON = sys.executable, "-m"
+PYTEST = "-p", "absent", "-m", "gpu", "-v", "-rsfE", "--tb=short", "--continue-on-collection-errors"
 MAIN_JOB, TORCH = "tests/gpu/test_main_job.py", "tests/gpu/test_torch.py"
 REAL_DECODER = "tests/runs/test_gpu_decoder.py"
 MOST_WORKERS = 12  # each holds a context on the GPU, and compiles on a core
@@ -52,20 +53,7 @@ class Stage:
         )
         shared = ["-n", str(workers)] if parallel and workers > 1 and installed("xdist") else []
         chosen = ["-k", self.options.k] if self.options.k else []
-        return [
-            *PYTHON,
-            "pytest",
-            "-p",
-            "absent",
-            "-m",
-            "gpu",
-            "-v",
-            "-rsfE",
-            "--tb=short",
-            *shared,
-            *chosen,
-            *args,
-        ]
+        return [*PYTHON, "pytest", *PYTEST, *shared, *chosen, *args]
 
 
 def installed(module: str) -> bool:
