@@ -14,14 +14,13 @@ from ..rules import filters
 from ..rules.team import Array
 from . import arguments, chunks
 from .batch import Batch
-from .features import extremes
+from .contrast import Stretch, exact_float, quantiles
 from .inputs import as_array, for_batches, is_list
 
 MOST_SIGMA = 1000
-CLIPPED = 0.001  # the share of the pixels that `enhance` gives up at each end
-SAMPLE = 1 << 15  # about so many pixels stand for an image in a quantile
 
-# Given (n, C, H, W) floats, which are 0 where invalid, and their (n, 1, H, W) validity: the new values.
+Weights = tuple[Array, Array]  # of a filter, down and across, from its middle outwards
+# Given (n, C, H, W) floats, which are 0 where invalid, and their (n, H, W) validity: the new values.
 Filter = Callable[[Backend, Batch, Array, Array | None], Array]
 
 
@@ -46,35 +45,12 @@ def smooth(images: Any, sigma: float, *, channel_axis: Any = "auto", device: str
     return _filtered(images, partial(_smoothed, float(sigma)), channel_axis, device, float(sigma))
 
 
-def blur(backend: Backend, planes: Array, sigma: float | tuple[float, float]) -> Array:
-    """(n, H, W) planes under a Gaussian, as float32. `sigma` is in pixels, and may differ down and across."""
-    out = backend.xp.empty(planes.shape, np.float32)
-    _convolve(backend, backend.put(planes, np.float32), sigma, out, 1)
-    return out
-
-
-def _convolve(
-    backend: Backend, rows: Array, sigma: float | tuple[float, float], out: Array, step: int
-) -> None:
-    down, across = map(_weights, sigma if isinstance(sigma, tuple) else (sigma, sigma))
-    across = across[: (filters.WIDE_ROOM - filters.STRETCH) // 2]  # `MOST_SIGMA` fits
-    room = filters.ROOM if filters.STRETCH + 2 * step * len(across) <= filters.ROOM else filters.WIDE_ROOM
-    constants = {
-        "STEP": step,
-        "ROOM": room,
-        "level": out.dtype.type,
-        "ROUNDING": 0.5 * (out.dtype.kind == "u"),
-    }
-    backend.run(
-        filters.convolve, rows.shape[:2], rows, backend.put(down), backend.put(across), out, **constants
-    )
-
-
-def blur_within(backend: Backend, planes: Array, inside: Array | None, sigma: Any) -> Array:
-    """`blur` of only the pixels `inside`. The others must be finite."""
-    if inside is None:
-        return blur(backend, planes, sigma)
-    return blur(backend, planes * inside, sigma) / backend.xp.maximum(blur(backend, inside, sigma), 1e-20)
+def gaussian(backend: Backend, sigma: float | tuple[float, float]) -> Weights:
+    """`sigma` is in pixels, and may differ down and across."""
+    tall, wide = sigma if isinstance(sigma, tuple) else (sigma, sigma)
+    down = backend.put(_weights(tall))
+    across = down if wide == tall else backend.put(_weights(wide))
+    return down, across[: (filters.WIDE_ROOM - filters.STRETCH) // 2]  # `MOST_SIGMA` fits
 
 
 def _weights(sigma: float) -> np.ndarray:
@@ -82,33 +58,26 @@ def _weights(sigma: float) -> np.ndarray:
     return (half / (2 * half.sum() - 1)).astype(np.float32)
 
 
-def quantiles(xp: Any, planes: Array, valid: Array | None, shares: tuple[float, ...]) -> list[Array]:
-    """(n,) quantiles of a lattice of the valid pixels of (n, ..., H, W); 0 if it has none."""
-    n, step = len(planes), max(1, round(math.sqrt(planes.shape[-2] * planes.shape[-1] / SAMPLE)))
-    sample = planes[..., ::step, ::step]
-    if valid is not None:
-        sample = xp.where(valid[..., ::step, ::step], sample, np.inf)
-    sample = xp.sort(sample.reshape(n, -1), 1)
-    last = (sample < np.inf).sum(1) - 1
-    found = [sample[xp.arange(n), xp.rint(last * share).astype(np.int64)] for share in shares]
-    return [xp.where(last >= 0, values, 0) for values in found]
+def blur(backend: Backend, planes: Array, weights: Weights, inside: Array | None = None) -> Array:
+    """(n, H, W) planes, filtered, as float32. Given `inside`, only those pixels count; the rest must be 0."""
+    out = backend.xp.empty(planes.shape, np.float32)
+    if inside is not None:
+        _convolve(backend, inside, weights, out)
+    _convolve(backend, planes, weights, out, divide=inside is not None)
+    return out
 
 
-def stretch(xp: Any, planes: Array, valid: Array | None) -> tuple[Array, Array]:
-    """(n, ..., H, W) floats with the range of `enhance` at 0 to 1, not clipped; and which images are flat."""
-    low, high = quantiles(xp, planes, valid, (CLIPPED, 1 - CLIPPED))
-    least, most = extremes(xp, planes, valid)
-    sampled = (low < high) | (least > most)
-    low, high = xp.where(sampled, low, least), xp.where(sampled, high, most)
-    each = (-1,) + (1,) * (planes.ndim - 1)
-    out = planes - low.reshape(each)
-    out /= xp.where(low < high, high - low, 1).reshape(each)
-    return out, low == high
-
-
-def exact_float(dtype: np.dtype[Any]) -> Any:
-    """The narrower float that holds every value of a type."""
-    return np.result_type(dtype, np.float32)
+def _convolve(
+    backend: Backend, rows: Array, weights: Weights, out: Array, step: int = 1, divide: bool = False
+) -> None:
+    narrow = filters.STRETCH + 2 * step * len(weights[1]) <= filters.ROOM
+    constants = {
+        "STEP": step,
+        "ROOM": filters.ROOM if narrow else filters.WIDE_ROOM,
+        "level": out.dtype.type,
+        "ROUNDING": 0.5 * (out.dtype.kind == "u"),
+    }
+    backend.run(filters.convolve, rows.shape[:2], rows, *weights, divide, out, **constants)
 
 
 def to_integers(xp: Any, values: Array, dtype: np.dtype[Any]) -> Array:
@@ -121,8 +90,9 @@ def to_integers(xp: Any, values: Array, dtype: np.dtype[Any]) -> Array:
 def _enhanced(backend: Backend, batch: Batch, planes: Array, valid: Array | None) -> Array:
     xp, dtype = backend.xp, batch.working_dtype
     white = batch.peak or (1 if dtype.kind == "f" else np.iinfo(dtype).max)
-    stretched, flat = stretch(xp, planes, valid)
-    return xp.where(flat[:, None, None, None], planes, xp.clip(stretched, 0, 1) * float(white))
+    stretch = Stretch(backend, planes, valid)
+    stretched = stretch.apply(planes.dtype, clipped=True)
+    return xp.where(stretch.flat[:, None, None, None], planes, stretched * float(white))
 
 
 def _smoothed(sigma: float, backend: Backend, batch: Batch, planes: Array, valid: Array | None) -> Array:
@@ -130,9 +100,13 @@ def _smoothed(sigma: float, backend: Backend, batch: Batch, planes: Array, valid
         return planes
     xp, each = backend.xp, (-1, *planes.shape[2:])
     # The kernel works in float32, so it gets the differences from a typical value.
-    origin = quantiles(xp, planes, valid, (0.5,))[0][:, None, None, None]
-    inside = None if valid is None else xp.broadcast_to(valid, planes.shape).reshape(each)
-    return blur_within(backend, (planes - origin).reshape(each), inside, sigma).reshape(planes.shape) + origin
+    origin = quantiles(backend, planes, valid, (0.5,))[:, :, None, None]
+    differences, inside = backend.put(planes - origin, np.float32), None
+    if valid is not None:
+        differences = backend.put(xp.where(valid[:, None], differences, np.float32(0)))
+        inside = backend.put(xp.broadcast_to(valid[:, None], planes.shape)).reshape(each)
+    blurred = blur(backend, differences.reshape(each), gaussian(backend, sigma), inside)
+    return blurred.reshape(planes.shape) + origin
 
 
 def _filtered(images: Any, change: Filter, channel_axis: Any, device: str, sigma: float = 0) -> Any:
@@ -144,14 +118,14 @@ def _filtered(images: Any, change: Filter, channel_axis: Any, device: str, sigma
         ordinary = batch.dtype.kind == "u" and batch.narrow and piece.valid is None and shape[3] in (1, 3)
         if ordinary and 0 < sigma * shape[3] <= MOST_SIGMA:
             with chunks.writing(backend, out[some].reshape(*shape[:2], -1)) as rows:
-                _convolve(backend, piece.pixels.reshape(rows.shape), sigma, rows, shape[3])
+                _convolve(backend, piece.pixels.reshape(rows.shape), gaussian(backend, sigma), rows, shape[3])
             return
         pixels = piece.pixels.reshape(shape)
         pixels = pixels * np.uint8(255) if batch.dtype.kind == "b" else pixels.copy()
         colours = pixels[..., : batch.channels].transpose(0, 3, 1, 2)
         valid = None if piece.valid is None else piece.valid.reshape(shape[0], 1, *shape[1:3])
         planes = backend.put(colours if valid is None else xp.where(valid, colours, 0), exact_float(dtype))
-        planes = change(backend, batch, planes, valid)
+        planes = change(backend, batch, planes, None if valid is None else valid[:, 0])
         if dtype.kind != "f":
             planes = to_integers(xp, planes, dtype)
         planes = planes.astype(dtype, copy=False)

@@ -10,6 +10,7 @@ from ..rules import resample
 from ..rules.team import Array
 from . import chunks
 from .batch import Batch
+from .contrast import exact_float
 from .masking import Marker
 
 
@@ -18,6 +19,7 @@ def average(backend: Backend, pixels: Array, shape: tuple[int, int], dtype: np.d
     n, height, _, stored = pixels.shape
     out = backend.xp.empty((n, shape[0], shape[1] * stored), dtype)
     constants = {"STEP": stored, "level": dtype.type, "ROUNDING": 0.5 * (dtype.kind == "u")}
+    constants["real"] = exact_float(pixels.dtype).type
     backend.run(resample.average, (n, shape[0]), pixels.reshape(n, height, -1), out, **constants)
     return out.reshape(n, *shape, stored)
 

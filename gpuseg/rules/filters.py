@@ -1,17 +1,19 @@
 """Filters of (n, rows, columns) planes. A team makes one row; the edge pixels repeat outwards."""
 
 from .switches import ROUNDING, STEP, level
-from .team import LANES, Array, Task, at, f32, index, place, scratch, sync, vectorize
+from .team import LANES, Array, Number, Task, at, f32, index, place, scratch, sync, vectorize
 
 STRETCH = 1152  # columns whose running sums a team holds
 ROOM, WIDE_ROOM = STRETCH + 512, STRETCH + 6016  # with those that the filter reaches on both sides
+RUN = 64
 
 
 @vectorize(lanes=128)
-def convolve(task: Task, planes: Array, down: Array, across: Array, target: Array) -> None:
+def convolve(task: Task, planes: Array, down: Array, across: Array, divide: bool, target: Array) -> None:
     """A separable, symmetric filter, given the weights from its middle outwards.
 
-    Rows hold STEP interleaved channels, of any type, and `target` is of type `level`.
+    Rows hold STEP interleaved channels, of any type, and `target` is of type `level`. With `divide`,
+    `target` holds the filtered mask of the pixels that count, and gets the mean of only those.
     """
     p, y, lane = place(task)
     line, sums = scratch(f32, ROOM), scratch(f32, STRETCH)
@@ -45,25 +47,60 @@ def convolve(task: Task, planes: Array, down: Array, across: Array, target: Arra
             weight = across[tap]
             for x in range(lane, count, LANES):
                 sums[x] += weight * (line[reach + x - tap * STEP] + line[reach + x + tap * STEP])
+        if divide:
+            for x in range(lane, count, LANES):
+                sums[x] /= max(f32(out[at(start + x)]), f32(1e-20))
         for x in range(lane, count, LANES):
             out[at(start + x)] = level(sums[x] + f32(ROUNDING))
         sync()
 
 
 @vectorize(lanes=128)
-def enlarge(task: Task, planes: Array, masks: Array) -> None:
-    """Masks of any size: where the planes, interpolated linearly, exceed one half."""
+def restrict(task: Task, planes: Array, inside: Array, scale: float, target: Array) -> None:
+    """The planes times `scale` where `inside`, and 0 elsewhere."""
     p, y, lane = place(task)
-    height, width = index(planes.shape[1]), index(planes.shape[2])
-    v = max((f32(y) + f32(0.5)) * (f32(height) / f32(masks.shape[1])) - f32(0.5), f32(0))
-    above = planes[p, min(index(v), height - 1)]
-    below = planes[p, min(index(v) + 1, height - 1)]
-    share = v - f32(index(v))
-    wide = f32(width) / f32(masks.shape[2])
-    out = masks[p, y]
-    for x in range(lane, index(masks.shape[2]), LANES):
-        u = max((f32(x) + f32(0.5)) * wide - f32(0.5), f32(0))
-        i, j = at(min(index(u), width - 1)), at(min(index(u) + 1, width - 1))
-        left = above[i] + share * (below[i] - above[i])
-        right = above[j] + share * (below[j] - above[j])
-        out[at(x)] = left + (u - f32(index(u))) * (right - left) > f32(0.5)
+    row, keep, out = planes[p, y], inside[p, y], target[p, y]
+    factor = f32(scale)
+    for x in range(lane, index(planes.shape[2]), LANES):
+        value = row[at(x)] * factor
+        out[at(x)] = value if keep[at(x)] else f32(0)
+
+
+def intersect(row: Array, other: Array, lane: Number) -> None:
+    for x in range(lane, index(row.shape[0]), LANES):
+        row[at(x)] &= other[at(x)]
+
+
+def locate(i: Number, scale: Number, size: Number) -> tuple[Number, Number, Number]:
+    """The two cells whose centres are on either side of pixel i's, and the share of the second."""
+    u = max((f32(i) + f32(0.5)) * scale - f32(0.5), f32(0))
+    return min(index(u), size - 1), min(index(u) + 1, size - 1), u - f32(index(u))
+
+
+@vectorize(lanes=128)
+def enlarge(task: Task, planes: Array, within: Array, masked: bool, masks: Array) -> None:
+    """Masks of any size: where the planes, interpolated linearly, exceed one half; if `masked`, `within`."""
+    p, y, lane = place(task)
+    height, width, size = index(planes.shape[1]), index(planes.shape[2]), index(masks.shape[2])
+    top, bottom, share = locate(y, f32(height) / f32(masks.shape[1]), height)
+    above, below, out = planes[p, top], planes[p, bottom], masks[p, y]
+    wide = f32(width) / f32(size)
+    # Most of a row is far from the outline. A lone lane saves time by filling such runs of pixels at once.
+    run = index((RUN + LANES - 1) // LANES)
+    for start in range(lane * run, size, LANES * run):
+        stop = min(start + run, size)
+        first, last = locate(start, wide, width)[0], locate(stop - 1, wide, width)[1]
+        over = index(0)
+        for i in range(first, last + 1):
+            over += index(above[at(i)] > f32(0.5)) + index(below[at(i)] > f32(0.5))
+        if over == 0 or over == 2 * (last + 1 - first):
+            for x in range(start, stop):
+                out[at(x)] = over > 0
+        else:
+            for x in range(start, stop):
+                i, j, along = locate(x, wide, width)
+                left = above[at(i)] + share * (below[at(i)] - above[at(i)])
+                right = above[at(j)] + share * (below[at(j)] - above[at(j)])
+                out[at(x)] = left + along * (right - left) > f32(0.5)
+    if masked:
+        intersect(out, within[p, y], lane)

@@ -1,30 +1,50 @@
-"""Images at another size."""
+"""Images at another size. Positions are integers, so they are exact and the same on every device."""
 
-from .switches import ROUNDING, STEP, level
-from .team import LANES, Array, Task, at, f64, i64, index, place, vectorize
+from .switches import ROUNDING, STEP, level, real
+from .team import LANES, Array, Number, Task, at, i64, index, place, vectorize
+
+POINT = 32  # the binary places of a position in fixed point
+
+
+def cover(i: Number, size: Number, count: Number) -> tuple[Number, Number]:
+    """Where the ith of `count` cells starts among `size` pixels: in which, and how much of that it has.
+
+    In these units a pixel is `count` long, and a cell `size`.
+    """
+    first = i64(i) * i64(size) // i64(count)
+    return index(first), min(index((first + i64(1)) * i64(count) - i64(i) * i64(size)), size)
 
 
 @vectorize(lanes=128)
 def average(task: Task, source: Array, target: Array) -> None:
-    """(n, rows, columns * STEP) to any size: each pixel is the mean of the area that it covers."""
+    """(n, rows, columns * STEP) to any size: each pixel is the mean of the area that it covers.
+
+    What is added up, in `real`, is half of each difference from the first pixel. So an even area keeps its
+    value exactly, and nothing overflows.
+    """
     p, y, lane = place(task)
     height, width = index(source.shape[1]), index(source.shape[2]) // STEP
-    tall = f64(height) / f64(target.shape[1])
-    wide = f64(width) / f64(index(target.shape[2]) // STEP)
-    top, bottom = f64(y) * tall, f64(y + 1) * tall
+    rows, columns = index(target.shape[1]), index(target.shape[2]) // STEP
+    top, top_share = cover(y, height, rows)
+    unit = real(1) / (real(height) * real(width))
     out = target[p, y]
-    for x in range(lane, index(target.shape[2]) // STEP, LANES):
-        left, right = f64(x) * wide, f64(x + 1) * wide
+    for x in range(lane, columns, LANES):
+        left, left_share = cover(x, width, columns)
         for c in range(STEP):
-            total = f64(0)
-            for line in range(index(top), min(index(bottom - f64(1e-6)) + 1, height)):
-                row = source[p, line]
-                weight = min(bottom, f64(line + 1)) - max(top, f64(line))
-                for i in range(index(left), min(index(right - f64(1e-6)) + 1, width)):
-                    total += (
-                        weight * (min(right, f64(i + 1)) - max(left, f64(i))) * f64(row[at(i * STEP + c)])
-                    )
-            out[at(x * STEP + c)] = level(total / (tall * wide) + f64(ROUNDING))
+            origin = real(source[p, top, at(left * STEP + c)]) * real(0.5)
+            total = real(0)
+            line, tall, below = top, top_share, height
+            while below > 0:
+                row = source[p, at(line)]
+                weight = real(tall) * unit
+                i, wide, beside = left, left_share, width
+                while beside > 0:
+                    total += weight * real(wide) * (real(row[at(i * STEP + c)]) * real(0.5) - origin)
+                    beside -= wide
+                    i, wide = i + 1, min(beside, columns)
+                below -= tall
+                line, tall = line + 1, min(below, rows)
+            out[at(x * STEP + c)] = level((origin + total) * real(2) + real(ROUNDING))
 
 
 @vectorize(lanes=128)
@@ -33,6 +53,7 @@ def nearest(task: Task, source: Array, target: Array) -> None:
     p, y, lane = place(task)
     row = source[p, index(i64(2 * y + 1) * i64(source.shape[1]) // i64(2 * target.shape[1]))]
     out = target[p, y]
-    wide = f64(source.shape[2]) / f64(target.shape[2])
-    for x in range(lane, index(target.shape[2]), LANES):
-        out[at(x)] = row[at(index((f64(x) + f64(0.5)) * wide))]
+    width, columns = index(source.shape[2]), index(target.shape[2])
+    half = (i64(width) << i64(POINT)) // i64(2 * columns) + i64(1)  # of a pixel of the target, rounded up
+    for x in range(lane, columns, LANES):
+        out[at(x)] = row[at(min(index(i64(2 * x + 1) * half >> i64(POINT)), width - 1))]

@@ -11,11 +11,13 @@ from ...backends.protocol import Backend
 from ...rules.team import Array
 from .. import arguments, chunks, filtering
 from ..batch import Batch
+from ..contrast import Stretch
 from ..grey import to_grey
 from ..inputs import for_batches, is_list
 from ..result import scalar
 from . import breast, marks, pectoral
-from .grid import COARSE, FINE, Grid, clustered
+from .clusters import Clusters
+from .grid import COARSE, FINE, Grid
 from .result import Mammogram
 
 METHODS = ("kmeans", "threshold")
@@ -121,42 +123,37 @@ def _findings(
 ) -> dict[str, Array]:
     """The fields of a `Mammogram` for some films."""
     shape = batch.shape[-2:]
-    film, valid, blank = _enhanced(backend, batch, some)
-    sigma = SMOOTHING / pixel[0], SMOOTHING / pixel[1]
-    smooth = filtering.blur_within(backend, backend.xp.clip(film, 0, 1), valid, sigma)
-    mask = clustered(backend, smooth, valid, method, k).mask
+    piece = to_grey(backend, batch, batch.load(backend, some))
+    valid = None if piece.valid is None else piece.valid.reshape(-1, *shape)
+    stretch = Stretch(backend, piece.pixels.reshape(-1, 1, *shape), valid)
+
+    def enhanced(clipped: bool) -> Array:
+        """Films from 0 to about 1, as dark as air where invalid."""
+        return stretch.apply(np.float32, clipped).reshape(-1, *shape)
+
+    weights = filtering.gaussian(backend, (SMOOTHING / pixel[0], SMOOTHING / pixel[1]))
+    smooth = filtering.blur(backend, enhanced(clipped=True), weights, valid)
+    mask = Clusters(backend, smooth, valid, method, k).brightest()
     del smooth
 
     fine, grid = Grid.over(backend, shape, pixel, FINE), Grid.over(backend, shape, pixel, COARSE)
-    sharp = fine.shrunk(film)
+    sharp = fine.shrunk(enhanced(clipped=False))
     film = grid.shrunk(sharp)
-    whole = breast.outline(grid, film)
-    right = pectoral.wall_is_right(grid, film, whole)
-    muscle = pectoral.muscle(grid, film, whole, right)
-    seen = whole if valid is None else whole & (grid.shrunk(valid.astype(np.float32)) > 0.999)
-    inside = grid.interior(seen, marks.MARGIN) & seen
-    outline = grid.enlarged(whole, shape)
-    if valid is not None:
-        outline &= valid
+    whole, breast_area = breast.outline(grid, film)
+    frames, right = pectoral.framed(grid, film, whole)
+    muscle, pectoral_area = pectoral.muscle(grid, film, whole, frames)
+    seen = whole if valid is None else grid.above(grid.shrunk(valid.astype(np.float32)), 0.999, whole)
+    inside, rest = grid.interior(seen, marks.MARGIN, seen), ~muscle
+    outline = grid.enlarged(whole, shape, valid)
     return {
         "mask": mask,
         "breast": outline,
-        "pectoral": grid.enlarged(muscle, shape) & outline,
+        "pectoral": grid.enlarged(muscle, shape, outline),
         "calcifications": marks.ranked(grid, marks.calcifications(fine, sharp, grid, film, inside), shape),
-        "masses": marks.ranked(grid, marks.masses(grid, film, inside & ~muscle), shape),
-        "breast_area": breast.area(grid, whole),
-        "pectoral_area": breast.area(grid, muscle),
-        "dense_share": breast.dense_share(grid, film, whole, seen & ~muscle),
+        "masses": marks.ranked(grid, marks.masses(grid, film, inside & rest), shape),
+        "breast_area": breast_area,
+        "pectoral_area": pectoral_area,
+        "dense_share": breast.dense_share(grid, film, whole, seen & rest),
         "wall_right": right,
-        "blank": blank,
+        "blank": stretch.flat,
     }
-
-
-def _enhanced(backend: Backend, batch: Batch, some: slice) -> tuple[Array, Array | None, Array]:
-    """Grey float32 films from 0 to about 1, as dark as air where invalid; their validity; which are blank."""
-    xp, shape = backend.xp, (-1, *batch.shape[-2:])
-    piece = to_grey(backend, batch, batch.load(backend, some))
-    valid = None if piece.valid is None else piece.valid.reshape(shape)
-    film = backend.put(piece.pixels, filtering.exact_float(piece.pixels.dtype)).reshape(shape)
-    film, blank = filtering.stretch(xp, film, valid)
-    return backend.put(film if valid is None else xp.where(valid, film, 0), np.float32), valid, blank

@@ -1,15 +1,17 @@
 """Square grids over a film, on which every length is in millimetres."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from statistics import NormalDist
+from typing import Any
 
 import numpy as np
 
 from ...backends.protocol import Backend
-from ...rules import filters, mammogram
-from ...rules.team import Array
-from .. import arguments, filtering, fitting, resizing
-from ..inputs import as_batch
+from ...rules import filters
+from ...rules.mammogram import peaks
+from ...rules.mammogram.masks import exceed
+from ...rules.team import Array, Rule
+from .. import contrast, filtering, resizing
 
 FINE = 0.2  # mm, the size of a small calcification
 COARSE = 0.8  # mm, for everything else
@@ -18,11 +20,12 @@ _TWO_SIGMA = NormalDist().cdf(2)
 
 @dataclass(frozen=True)
 class Grid:
-    """Its methods take and return (n, *shape) arrays on the device."""
+    """Its methods take and return (n, *shape) arrays on the device: float32 planes and bool masks."""
 
     backend: Backend
     shape: tuple[int, int]
     step: float
+    _gaussians: dict[float, filtering.Weights] = field(default_factory=dict)  # each is uploaded once
 
     @classmethod
     def over(
@@ -33,13 +36,12 @@ class Grid:
         rows, columns = (max(1, round(count * size / step)) for count, size in zip(shape, pixel, strict=True))
         return cls(backend, (rows, columns), step)
 
-    @property
-    def y(self) -> Array:
-        return self.backend.xp.arange(self.shape[0], dtype=np.float32)[:, None]
+    def empty(self, n: int, dtype: Any = np.float32) -> Array:
+        return self.backend.xp.empty((n, *self.shape), dtype)
 
-    @property
-    def x(self) -> Array:
-        return self.backend.xp.arange(self.shape[1], dtype=np.float32)
+    def by_rows(self, rule: Rule, planes: Array, *args: Any) -> None:
+        """Run a rule with a team for each row of the grid."""
+        self.backend.run(rule, (len(planes), self.shape[0]), planes, *args)
 
     def shrunk(self, planes: Array) -> Array:
         """Finer planes, averaged onto this grid."""
@@ -49,51 +51,48 @@ class Grid:
             -1, *self.shape
         )
 
-    def enlarged(self, masks: Array, shape: tuple[int, ...]) -> Array:
+    def enlarged(self, masks: Array, shape: tuple[int, ...], within: Array | None) -> Array:
         """Masks at the film's own size, with smooth outlines."""
-        out = self.backend.xp.empty((len(masks), *shape), bool)
-        self.backend.run(filters.enlarge, out.shape[:2], self.blur(masks, COARSE), out)
+        out, masked = self.backend.xp.empty((len(masks), *shape), bool), within is not None
+        smooth = self.blur(masks, COARSE)
+        self.backend.run(filters.enlarge, out.shape[:2], smooth, within if masked else masks, masked, out)
+        return out
+
+    def restricted(self, planes: Array, inside: Array, scale: float = 1.0) -> Array:
+        """The planes times `scale`, and 0 where not `inside`."""
+        out = self.empty(len(planes))
+        self.by_rows(filters.restrict, planes, inside, scale, out)
         return out
 
     def blur(self, planes: Array, sigma: float, inside: Array | None = None) -> Array:
-        return filtering.blur_within(self.backend, planes, inside, sigma / self.step)
+        """Given `inside`, only those cells count, and the planes must be `restricted` to them."""
+        if sigma not in self._gaussians:
+            self._gaussians[sigma] = filtering.gaussian(self.backend, sigma / self.step)
+        return filtering.blur(self.backend, planes, self._gaussians[sigma], inside)
+
+    def median(self, planes: Array, inside: Array) -> Array:
+        """(n, 1) medians."""
+        return contrast.quantiles(self.backend, planes[:, None], inside, (0.5,))
+
+    def above(self, planes: Array, cut: float, within: Array | None, margin: float = 0.0) -> Array:
+        """Where the planes exceed `cut`, leaving out a margin along the frame."""
+        out, masked = self.empty(len(planes), bool), within is not None
+        self.by_rows(exceed, planes, cut, margin / self.step, within if masked else out, masked, out)
+        return out
 
     # A straight edge moves by exactly the distance, and a Gaussian costs far less than a disc.
-    def eroded(self, masks: Array, distance: float) -> Array:
-        return self.blur(masks, distance / 2) > _TWO_SIGMA
+    def eroded(self, masks: Array, distance: float, within: Array | None = None) -> Array:
+        return self.above(self.blur(masks, distance / 2), _TWO_SIGMA, within)
 
-    def dilated(self, masks: Array, distance: float) -> Array:
-        return self.blur(masks, distance / 2) > 1 - _TWO_SIGMA
+    def dilated(self, masks: Array, distance: float, within: Array | None = None) -> Array:
+        return self.above(self.blur(masks, distance / 2), 1 - _TWO_SIGMA, within)
 
-    def interior(self, masks: Array, distance: float) -> Array:
+    def interior(self, masks: Array, distance: float, within: Array | None = None) -> Array:
         """Like `eroded`, but the film's frame is an edge too."""
-        y, x, margin = self.y + 0.5, self.x + 0.5, distance / self.step
-        framed = (y > margin) & (y < self.shape[0] - margin) & (x > margin) & (x < self.shape[1] - margin)
-        return self.eroded(masks, distance) & framed
-
-    def curvature(self, planes: Array) -> tuple[Array, Array]:
-        """How much each point is a bright spot, and how rough it is; both per square millimetre."""
-        peaked, rough = self.backend.xp.empty_like(planes), self.backend.xp.empty_like(planes)
-        self.backend.run(mammogram.curvature, planes.shape[:2], planes, peaked, rough)
-        peaked *= self.step**-2
-        rough *= self.step**-2
-        return peaked, rough
+        return self.above(self.blur(masks, distance / 2), _TWO_SIGMA, within, distance)
 
     def summits(self, planes: Array, reach: int) -> Array:
         """The positive local maxima of planes on this or a finer grid, and 0 in the other cells."""
-        cells = self.backend.xp.empty((len(planes), *self.shape), np.float32)
-        self.backend.run(mammogram.summits, cells.shape[:2], planes, reach, cells)
+        cells = self.empty(len(planes))
+        self.by_rows(peaks.summits, planes, reach, cells)
         return cells
-
-
-def clustered(
-    backend: Backend, planes: Array, roi: Array | None, method: str, k: int
-) -> fitting.Segmentation:
-    """Threshold or K-means of planes that run from 0 to 1, in 256 levels."""
-    levels = backend.xp.clip(planes, 0, 1)
-    levels *= 255
-    levels += 0.5
-    batch = as_batch(levels.astype(np.uint8), None, roi)
-    job = fitting.Job(batch, arguments.settings(method, k, None, None, None, None, "gray", "bright"))
-    job(backend, slice(0, batch.count), batch.size)
-    return job.result()

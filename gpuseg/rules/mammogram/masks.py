@@ -1,0 +1,42 @@
+"""From planes to levels that can be clustered, and from both to masks."""
+
+from ..filters import intersect
+from ..labelling import between
+from ..team import LANES, Array, Task, at, f32, i32, index, place, u8, vectorize
+
+WHITE = 255  # the level of a plane's 1
+
+
+@vectorize(lanes=128)
+def quantise(task: Task, planes: Array, levels: Array) -> None:
+    p, y, lane = place(task)
+    row, out = planes[p, y], levels[p, y]
+    for x in range(lane, index(planes.shape[2]), LANES):
+        out[at(x)] = u8(i32(min(max(row[at(x)], f32(0)), f32(1)) * f32(WHITE) + f32(0.5)))
+
+
+@vectorize(lanes=128)
+def brightest(task: Task, levels: Array, centres: Array, found: Array, masks: Array) -> None:
+    """The last of the `found` clusters; nothing if that is the only one."""
+    p, y, lane = place(task)
+    row, out = levels[p, y], masks[p, y]
+    last = index(found[p]) - 1
+    cut = u8(i32(between(centres[p, last - 1], centres[p, last]))) if last > 0 else u8(WHITE)
+    for x in range(lane, index(levels.shape[2]), LANES):
+        out[at(x)] = row[at(x)] > cut
+
+
+@vectorize(lanes=128)
+def exceed(
+    task: Task, planes: Array, cut: float, margin: float, within: Array, masked: bool, masks: Array
+) -> None:
+    """The cells above `cut` that are more than `margin` from the frame and, if `masked`, `within`."""
+    p, y, lane = place(task)
+    row, out = planes[p, y], masks[p, y]
+    height, width = index(planes.shape[1]), index(planes.shape[2])
+    least, border = f32(cut), index(f32(margin) + f32(0.5))
+    stop = width - border if y >= border and y < height - border else index(0)
+    for x in range(lane, width, LANES):
+        out[at(x)] = (row[at(x)] > least) & (x >= border) & (x < stop)
+    if masked:
+        intersect(out, within[p, y], lane)
