@@ -6,6 +6,9 @@ from films import CLUSTER, MASS, as_bytes, film
 from numpy.testing import assert_allclose, assert_array_equal
 
 import gpuseg
+from gpuseg.backends import backend_named, choose
+from gpuseg.methods.mammogram.grid import Grid
+from gpuseg.methods.mammogram.marks import ranked
 from gpuseg.metrics import dice
 
 ARRAYS = [field.name for field in fields(gpuseg.Mammogram) if field.name != "pixel_size"]
@@ -157,6 +160,40 @@ def test_the_gpu_agrees(cuda):
     assert expected.pectoral.any() and np.isfinite(expected.masses[:, 0]).all()
     for name in ARRAYS:
         assert_allclose(getattr(found, name).get(), getattr(expected, name), rtol=1e-4, err_msg=name)
+
+
+def test_the_gpu_agrees_around_invalid_pixels_that_are_not_square(cuda):
+    pixels = film((4, 5)).pixels
+    pixels[20:24, 6:9] = np.nan
+    expected, found = (gpuseg.mammogram(pixels, (4, 5), device=device) for device in ("cpu", "cuda"))
+    assert expected.breast.any() and np.isfinite(expected.masses[0]).all()
+    for name in ARRAYS:
+        assert_array_equal(getattr(found, name), getattr(expected, name), name)
+
+
+def test_launches_are_few_and_do_not_grow_with_the_batch(emulator):
+    import cupy
+
+    pixels, launched = as_bytes(film((4, 5)).pixels), []
+    for n in 1, 3:
+        emulator.launches.clear()
+        gpuseg.mammogram(cupy.asarray(np.stack([pixels] * n)), (4, 5))
+        launched.append([launch[0] for launch in emulator.launches])
+    assert launched[0] == launched[1]
+    assert len(launched[0]) <= 110 and len(set(launched[0])) <= 38
+
+
+def test_marks_are_the_highest_peaks_that_lie_apart(device):
+    scores = np.zeros((2, 12, 300), np.float32)
+    scores[0, 2, 3], scores[0, 2, 7] = 5, 4  # 8 mm apart
+    scores[0, 5, 7] = 3  # 10 mm from the first, and only 6 from the second, which is not marked
+    scores[0, 8, 290] = scores[0, 8, 40] = 2
+    scores[0, 8, 41] = 1  # the parabola through 0, 2 and 1 peaks a sixth of a cell off its middle
+    backend = backend_named(choose(device, 0, "film").device)
+    with backend.current():
+        marks = backend.get(ranked(Grid(backend, (12, 300), 2.0), backend.put(scores), (12, 300)))
+    assert_allclose(marks[0, :4], [[3, 2, 5], [7, 5, 3], [40 + 1 / 6, 8, 2], [290, 8, 2]])
+    assert np.isnan(marks[0, 4:]).all() and np.isnan(marks[1]).all()
 
 
 @pytest.mark.large

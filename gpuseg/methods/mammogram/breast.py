@@ -1,7 +1,7 @@
 """The breast's outline, and how much of it is dense."""
 
 from ...rules.mammogram import breast as rules
-from ...rules.team import Array
+from ...rules.team import Array, parts_of
 from ..cleaning import clean_masks
 from .clusters import Clusters
 from .grid import Grid
@@ -17,7 +17,9 @@ def outline(grid: Grid, film: Array) -> tuple[Array, Array]:
     backend, n = grid.backend, len(film)
     smooth, solid = grid.blur(film, SMOOTHING), grid.empty(n, bool)
     centres = Clusters(backend, smooth, None, "kmeans", CLUSTERS).centres
-    grid.by_rows(rules.above_air, smooth, centres, solid)
+    backend.run(
+        rules.above_air, (n, parts_of(film.size // n)), smooth.reshape(n, -1), centres, solid.reshape(n, -1)
+    )
 
     core = clean_masks(backend, grid.eroded(solid, NECK), keep_largest=True, connectivity=1)
     breast = clean_masks(backend, grid.dilated(core, NECK * 1.5, solid), fill_holes=True)

@@ -5,7 +5,7 @@ import numpy as np
 from ...backends.protocol import Backend
 from ...rules.grey_kmeans import FOUND
 from ...rules.mammogram import masks
-from ...rules.team import Array
+from ...rules.team import Array, parts_of
 from .. import arguments, grey, tables
 from ..batch import Piece, Pieces
 
@@ -14,18 +14,19 @@ class Clusters:
     """`centres` is (n, k), ascending and in levels. The host never waits for them."""
 
     def __init__(self, backend: Backend, planes: Array, roi: Array | None, method: str, k: int) -> None:
-        self.backend, self.roi = backend, roi
-        self.levels = backend.xp.empty(planes.shape, np.uint8)
-        backend.run(masks.quantise, planes.shape[:2], planes, self.levels)
-
+        self.backend, self.roi, self.shape = backend, roi, planes.shape
         n, size = len(planes), planes.shape[1] * planes.shape[2]
-        piece = Piece(self.levels.reshape(n, size), None if roi is None else roi.reshape(n, size), 0, size)
+        self.levels = backend.xp.empty((n, size), np.uint8)
+        backend.run(masks.quantise, planes.shape[:2], planes, self.levels.reshape(self.shape))
+
+        piece = Piece(self.levels, None if roi is None else roi.reshape(n, size), 0, size)
         table = tables.counted(backend, Pieces(lambda: iter([piece]), n, size, 1))
         settings = arguments.settings(method, k, None, None, None, None, "gray", "bright")
         self.centres, report = grey.solve(backend, settings, table, None)
         self.found = report[FOUND]
 
     def brightest(self) -> Array:
-        mask = self.backend.xp.empty(self.levels.shape, bool)
-        self.backend.run(masks.brightest, mask.shape[:2], self.levels, self.centres, self.found, mask)
+        (n, size), mask = self.levels.shape, self.backend.xp.empty(self.shape, bool)
+        fit = self.levels, self.centres, self.found
+        self.backend.run(masks.brightest, (n, parts_of(size)), *fit, mask.reshape(n, size))
         return mask if self.roi is None else mask & self.roi

@@ -40,7 +40,11 @@ class Grid:
         return self.backend.xp.empty((n, *self.shape), dtype)
 
     def by_rows(self, rule: Rule, planes: Array, *args: Any) -> None:
-        """Run a rule with a team for each row of the grid."""
+        """Run a rule with a team for each row of the grid.
+
+        A lane has only a cell or two, so even converting a float64 argument would slow a consumer GPU.
+        """
+        args = tuple(np.float32(arg) if isinstance(arg, float) else arg for arg in args)
         self.backend.run(rule, (len(planes), self.shape[0]), planes, *args)
 
     def shrunk(self, planes: Array) -> Array:

@@ -1,6 +1,6 @@
 """Where the breast is, whether it is one, and how dense. `centres` are those of clusters of levels."""
 
-from ..team import LANES, Array, Task, at, f32, f64, index, place, team_sum, vectorize
+from ..team import LANES, SPAN, Array, Task, at, f32, f64, index, place, team_sum, vectorize
 from .masks import WHITE
 
 CUT = 0.4  # of the way from air to the next cluster: the skin line is nearly as dark as air
@@ -8,12 +8,13 @@ LEAST_AREA = 2500.0  # square mm: more than a label, less than any breast
 LEAST_CONTRAST = 0.25  # of the film's range; grain alone averages out to far less
 
 
-@vectorize(lanes=128)
+@vectorize(lanes=256)
 def above_air(task: Task, planes: Array, centres: Array, masks: Array) -> None:
-    p, y, lane = place(task)
-    row, out = planes[p, y], masks[p, y]
+    """Of (n, cells) planes, all that is clearly brighter than the first centre."""
+    p, part, lane = place(task)
+    row, out = planes[p], masks[p]
     cut = f32((centres[p, 0] * f64(1 - CUT) + centres[p, 1] * f64(CUT)) * f64(1 / WHITE))
-    for x in range(lane, index(planes.shape[2]), LANES):
+    for x in range(part * SPAN + lane, min(part * SPAN + SPAN, index(planes.shape[1])), LANES):
         out[at(x)] = row[at(x)] > cut
 
 

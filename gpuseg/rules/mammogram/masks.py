@@ -2,7 +2,7 @@
 
 from ..filters import intersect
 from ..labelling import between
-from ..team import LANES, Array, Task, at, f32, i32, index, place, u8, vectorize
+from ..team import LANES, SPAN, Array, Task, at, f32, i32, index, place, u8, vectorize
 
 WHITE = 255  # the level of a plane's 1
 
@@ -15,14 +15,14 @@ def quantise(task: Task, planes: Array, levels: Array) -> None:
         out[at(x)] = u8(i32(min(max(row[at(x)], f32(0)), f32(1)) * f32(WHITE) + f32(0.5)))
 
 
-@vectorize(lanes=128)
+@vectorize(lanes=256)
 def brightest(task: Task, levels: Array, centres: Array, found: Array, masks: Array) -> None:
-    """The last of the `found` clusters; nothing if that is the only one."""
-    p, y, lane = place(task)
-    row, out = levels[p, y], masks[p, y]
+    """Of (n, size) levels, the last of the `found` clusters; nothing if that is the only one."""
+    p, part, lane = place(task)
+    row, out = levels[p], masks[p]
     last = index(found[p]) - 1
     cut = u8(i32(between(centres[p, last - 1], centres[p, last]))) if last > 0 else u8(WHITE)
-    for x in range(lane, index(levels.shape[2]), LANES):
+    for x in range(part * SPAN + lane, min(part * SPAN + SPAN, index(levels.shape[1])), LANES):
         out[at(x)] = row[at(x)] > cut
 
 
