@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from importlib import import_module
 from typing import Any, TypeVar
 
 import numpy as np
@@ -58,11 +57,6 @@ class Backend(ABC):
     @abstractmethod
     def store(self, target: Array, array: Array) -> None:
         """Copy an array of this device into `target`, which is here or on the host."""
-
-    @property
-    def ndimage(self) -> Any:
-        """`scipy.ndimage`, or its twin for this device. Slow to import."""
-        return import_module("scipy.ndimage" if self.xp is np else "cupyx.scipy.ndimage")
 
     def owns(self, array: Array) -> bool:
         return isinstance(array, self.xp.ndarray)
