@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..rules.team import Array, Rule, parts_of
-from . import cpu_histogram, cpu_layout, cpu_objects, cpu_two_means, threads
+from . import cpu_histogram, cpu_layout, cpu_objects, cpu_scores, cpu_two_means, threads
 from .cpu_compiler import compiled
 from .protocol import Backend, T
 
@@ -52,6 +52,16 @@ class Cpu(Backend):
         centres, report = np.empty((n, 2)), np.empty((3, n), np.int64)
         self.run(cpu_two_means.settle, (n, 1), pixels, from_mean, centres, report)
         return centres, report
+
+    def count_overlap(
+        self, ours: Array, theirs: Array, valid: Array | None, ignore: float | None, banded: bool
+    ) -> Array:
+        return cpu_scores.count_overlap(ours, theirs, valid, ignore, banded)
+
+    def sum_errors(
+        self, original: Array, image: Array, valid: Array | None, normalized: bool, ranged: bool
+    ) -> Array:
+        return cpu_scores.sum_errors(original, image, valid, normalized, ranged)
 
     def clean(
         self, masks: Array, valid: Array | None, fill: bool, least: int, largest: bool, corners: bool

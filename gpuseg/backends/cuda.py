@@ -4,7 +4,7 @@ import cupy
 import numpy as np
 
 from ..rules.team import Array, parts_of
-from . import cuda_levels, cuda_objects
+from . import cuda_levels, cuda_objects, cuda_scores
 from .cuda_device import CudaDevice
 
 
@@ -22,6 +22,16 @@ class Cuda(CudaDevice):
                 cuda_levels.count_window, grid, pixels, valid if masked else pixels, counts, MASKED=masked
             )
         return counts
+
+    def count_overlap(
+        self, ours: Array, theirs: Array, valid: Array | None, ignore: float | None, banded: bool
+    ) -> Array:
+        return cuda_scores.count_overlap(self, ours, theirs, valid, ignore, banded)
+
+    def sum_errors(
+        self, original: Array, image: Array, valid: Array | None, normalized: bool, ranged: bool
+    ) -> Array:
+        return cuda_scores.sum_errors(self, original, image, valid, normalized, ranged)
 
     def clean(
         self, masks: Array, valid: Array | None, fill: bool, least: int, largest: bool, corners: bool

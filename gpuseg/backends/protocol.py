@@ -29,6 +29,26 @@ class Backend(ABC):
         """The (n, 256) or (n, 65536) uint32 histograms of (n, size) unsigned pixels."""
 
     @abstractmethod
+    def count_overlap(
+        self, ours: Array, theirs: Array, valid: Array | None, ignore: float | None, banded: bool
+    ) -> Array:
+        """Rows of counts for two sets of (n, size, channels) masks, over their valid and finite pixels.
+
+        The rows are the pixels scored, found, true and both; if `banded`, also those whose truth is 128,
+        those where it is 255, and those found where it is 128. A pixel's value is its greatest channel.
+        """
+
+    @abstractmethod
+    def sum_errors(
+        self, original: Array, image: Array, valid: Array | None, normalized: bool, ranged: bool
+    ) -> Array:
+        """Rows of sums for two sets of (n, size, channels) images, over their valid and finite pixels.
+
+        The rows are the squared differences; the samples or, if `normalized`, the original's squares; and, at
+        least if `ranged`, the original's largest magnitude.
+        """
+
+    @abstractmethod
     def clean(
         self, masks: Array, valid: Array | None, fill: bool, least: int, largest: bool, corners: bool
     ) -> Array:

@@ -40,6 +40,7 @@ class Batch:
     depth: int = 0  # of a volume, the planes that lie one below the other in each image
     tones: tuple[float, float] | None = None  # a model's: see `features.tones`
     span: tuple[float, float] | None = None  # a model's least and greatest centre
+    screened: bool = True  # `load` looks for NaN and infinite pixels; if not, its caller does
 
     @property
     def lead(self) -> tuple[int, ...]:
@@ -145,7 +146,7 @@ class Batch:
         checks = [fetch(mask, bool).reshape(n, -1) for mask in self.masks]
         if self.alpha:
             checks.append(pixels[..., -1] > 0)
-        if self.dtype.kind == "f" and not (finite := xp.isfinite(pixels)).all():
+        if self.screened and self.dtype.kind == "f" and not (finite := xp.isfinite(pixels)).all():
             checks += [finite[..., c] for c in range(self.channels)]
         valid = None
         for check in checks:

@@ -6,6 +6,7 @@ outside `roi` is not scored.
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from numbers import Real
 from typing import Any, NamedTuple
@@ -21,7 +22,7 @@ from .features import white_for
 from .inputs import as_array, as_batch, is_list
 from .result import Segmentation, scalar
 
-_CPU_PIECE, _GPU_PIECE = 1 << 17, 1 << 24  # samples of one image at a time; the CPU's stay in its cache
+_CPU_PIECE = 1 << 17  # samples of one image at a time, so that they stay in a core's cache
 
 
 class Overlap(NamedTuple):
@@ -162,82 +163,76 @@ def _put(batch: Batch, values: np.ndarray) -> Array:
         return scalar(batch.home.put(values).reshape(batch.lead))
 
 
+def _put_rows(batch: Batch, rows: list[np.ndarray]) -> list[Array]:
+    """Like `_put` for each, in one copy."""
+    with batch.home.current():
+        return [scalar(row.reshape(batch.lead)) for row in batch.home.put(np.array(rows))]
+
+
 def _measure(
-    first: Batch, second: Batch, width: int, measure: Callable[..., list[Array]], largest: int = 0
+    first: Batch, second: Batch, width: int, measure: Callable[..., Array], largest: int = 0
 ) -> np.ndarray:
     """(width, images): the sums of what `measure` finds in the pieces; for the last `largest`, maxima."""
     if first.shape != second.shape:
         raise ValueError(f"both must have the same shape, got {first.shape} and {second.shape}")
+    first, second = replace(first, screened=False), replace(second, screened=False)
     totals = np.zeros((width, first.count))
-    added = width - largest
+    added, on_cpu = width - largest, first.home.name == "cpu"
 
     def job(backend: Backend, images: slice, limit: int) -> None:
-        limit = min(limit, (_CPU_PIECE if backend.name == "cpu" else _GPU_PIECE) // first.channels)
+        limit = min(limit, _CPU_PIECE // first.channels) if on_cpu else limit
         mine = totals[:, images]
         mine[...] = 0
         for a, b in zip(*(each.pieces(backend, images, limit) for each in (first, second)), strict=True):
             valid = b.valid if a.valid is None else a.valid if b.valid is None else a.valid & b.valid
             pixels = a.pixels[..., : first.channels], b.pixels[..., : second.channels]
-            found = backend.get(backend.xp.stack(measure(backend.xp, *pixels, valid)))
+            found = backend.get(measure(backend, *pixels, valid))
             mine[:added] += found[:added]
-            mine[added:] = np.maximum(mine[added:], found[added:])
+            mine[added:] = np.maximum(mine[added:], found[added:width])
 
-    chunks.run(first.home, [chunks.Work(first, 32 * first.channels, job)])
+    copies = 2 + first.dtype.itemsize + second.dtype.itemsize  # all that a GPU may need for a sample
+    chunks.run(first.home, [chunks.Work(first, 32 * first.channels if on_cpu else copies, job)])
     return totals
 
 
-def _count(xp: Any, marked: Array) -> Array:
-    if xp is np and marked.shape[1] > 1024:  # with an axis, NumPy counts many times more slowly
-        return np.array([np.count_nonzero(row) for row in marked])
-    return marked.sum(1, dtype=np.int64)
-
-
-def _scored(xp: Any, pixels: Array, valid: Array | None) -> Array:
-    return xp.full(len(pixels), pixels.shape[1], np.int64) if valid is None else _count(xp, valid)
-
-
-def _mask_batch(mask: Any, roi: Any) -> Batch:
+def _mask_batch(mask: Any, roi: Any, compared: bool = False) -> tuple[Batch, bool]:
+    """A batch, and whether it was of bools. Unless they are `compared` with a value, any true byte serves."""
     if isinstance(mask, Segmentation):
         mask = mask.mask
     if isinstance(mask, Picture):
-        return as_batch(mask, None, roi)
+        batch = as_batch(mask, None, roi)
+        return batch, batch.dtype.kind == "b"
     array = as_array(mask, "masks")
+    if array.dtype.kind == "b":
+        as_is = compared or isinstance(mask, np.ma.MaskedArray)
+        return as_batch(mask if as_is else array.view(np.uint8), None, roi), True
     # A batch of tiny masks can end in 3 or 4 too.
-    may_be_colour = array.dtype.kind != "b" and min(array.shape[-3:-1], default=0) > 4
-    return as_batch(mask, "auto" if may_be_colour else None, roi)
+    return as_batch(mask, "auto" if min(array.shape[-3:-1], default=0) > 4 else None, roi), False
 
 
 def _overlap(mask: Any, truth: Any, roi: Any, ignore: Any) -> Overlap:
-    first, second = _mask_batch(mask, roi), _mask_batch(truth, None)
     auto = isinstance(ignore, str)
-    banded = auto and second.dtype.kind != "b"
+    ignored = None if auto or ignore is None else float(ignore)
+    (first, _), (second, binary) = _mask_batch(mask, roi), _mask_batch(truth, None, ignored is not None)
+    banded = auto and not binary
 
-    def measure(xp: Any, ours: Array, theirs: Array, valid: Array | None) -> list[Array]:
-        ours, theirs = (x[..., 0] if x.shape[2] == 1 else x.max(2) for x in (ours, theirs))
-        if not auto and ignore is not None:
-            kept = theirs != np.float64(ignore)
-            valid = kept if valid is None else valid & kept
-        sets = [ours != 0, theirs != 0]
-        if banded:
-            sets += [theirs == np.uint8(128), theirs == np.uint8(255)]
-        if valid is not None:
-            sets = [each & valid for each in sets]
-        sets += [sets[0] & each for each in sets[1:3]]
-        return [_scored(xp, ours, valid), *(_count(xp, each) for each in sets)]
+    def measure(backend: Backend, ours: Array, theirs: Array, valid: Array | None) -> Array:
+        return backend.count_overlap(ours, theirs, valid, ignored, banded)
 
     counts = _measure(first, second, 7 if banded else 4, measure).astype(np.int64)
     if banded:
-        scored, found, true, grey, white, both, found_grey = counts
+        _, _, true, _, grey, white, found_grey = counts
         left_out = (white > 0) & (grey + white == true)
-        counts = np.array([scored, found, true, both]) - left_out * np.array([grey, found_grey] * 2)
+        counts = counts[:4] - left_out * np.array([grey, found_grey] * 2)
     scored, found, true, both = counts
 
     def share(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
         return np.where(found + true == 0, 1.0, part / np.maximum(whole, 1))
 
     either = found + true - both
-    scores = share(2 * both, found + true), share(both, either), share(both, found), share(both, true)
-    return Overlap(*(_put(first, x) for x in (*scores, both, found - both, true - both, scored - either)))
+    scores = [share(2 * both, found + true), share(both, either), share(both, found), share(both, true)]
+    pixels = [both, found - both, true - both, scored - either]
+    return Overlap(*_put_rows(first, scores), *_put_rows(first, pixels))
 
 
 def _image_batches(original: Any, image: Any, roi: Any, channel_axis: Any) -> tuple[Batch, Batch]:
@@ -257,22 +252,9 @@ def _errors(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each image's error and, if `ranged`, the largest magnitude in its original."""
 
-    def measure(xp: Any, original: Array, image: Array, valid: Array | None) -> list[Array]:
-        def flat(samples: Array) -> Array:
-            if valid is not None:
-                xp.copyto(samples, np.float64(0), where=~valid[..., None])
-            return samples.reshape(len(samples), -1)
+    def measure(backend: Backend, original: Array, image: Array, valid: Array | None) -> Array:
+        return backend.sum_errors(original, image, valid, normalized, ranged)
 
-        def squares(samples: Array) -> Array:
-            return np.einsum("ij,ij->i", samples, samples) if xp is np else (samples * samples).sum(1)
-
-        # One wide array at a time: with two, most of the time goes on fetching fresh memory.
-        with np.errstate(invalid="ignore"):  # infinite pixels, which are not scored
-            error = squares(flat(xp.subtract(image, original, dtype=np.float64)))
-        signal = flat(original.astype(np.float64)) if normalized or ranged else None
-        whole = squares(signal) if normalized else _scored(xp, original, valid) * float(first.channels)
-        return [error, whole, xp.abs(signal, out=signal).max(1) if ranged else xp.zeros(len(error))]
-
-    error, whole, largest = _measure(first, second, 3, measure, largest=1)
+    error, whole, *largest = _measure(first, second, 2 + ranged, measure, largest=ranged)
     with np.errstate(all="ignore"):
-        return np.where(error == 0, 0.0, error / whole), largest
+        return np.where(error == 0, 0.0, error / whole), largest[0] if ranged else np.zeros(len(error))
