@@ -106,7 +106,9 @@ def _smoothed(sigma: float, backend: Backend, batch: Batch, planes: Array, valid
         differences = backend.put(xp.where(valid[:, None], differences, np.float32(0)))
         inside = backend.put(xp.broadcast_to(valid[:, None], planes.shape)).reshape(each)
     blurred = blur(backend, differences.reshape(each), gaussian(backend, sigma), inside)
-    return blurred.reshape(planes.shape) + origin
+    out = blurred.reshape(planes.shape).astype(planes.dtype, copy=False)
+    out += origin
+    return out
 
 
 def _filtered(images: Any, change: Filter, channel_axis: Any, device: str, sigma: float = 0) -> Any:
