@@ -7,6 +7,7 @@ __version__ = "0.1.0"
 
 # Names load on first use, so that `import gpuseg` and `gpuseg --help` never wait for NumPy or Numba.
 _HOMES = {
+    "DeviceError": "backends.errors",
     "Mammogram": "methods.mammogram.result",
     "Model": "methods.model",
     "Picture": "picture",
@@ -16,6 +17,7 @@ _HOMES = {
     "enhance": "methods.filtering",
     "fcm": "methods.clustering",
     "fit": "runs.fit",
+    "free_gpu_memory": "backends.memory",
     "kmeans": "methods.clustering",
     "mammogram": "methods.mammogram",
     "read": "files",
@@ -30,6 +32,8 @@ __all__ = list(_HOMES)
 if TYPE_CHECKING:
     # ruff: noqa: F401
     from . import metrics
+    from .backends.errors import DeviceError
+    from .backends.memory import free_gpu_memory
     from .files import read
     from .methods.adaptive import adaptive_kmeans
     from .methods.cleaning import clean

@@ -7,6 +7,7 @@ import sys
 from functools import cache
 
 import pytest
+from gpu.breakdowns import cause, eager_gpu, said  # noqa: F401
 
 INSTALL = "GPU code is tested with CuPy and NVRTC, which need no GPU: pip install -e '.[test]'"
 launched_by_workers = set()

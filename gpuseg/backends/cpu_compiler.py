@@ -1,7 +1,6 @@
 """Rules to machine code, by Numba."""
 
 import hashlib
-import logging
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -11,7 +10,7 @@ import numba
 from numba.core import caching, codegen, compiler, event
 
 from ..rules.team import Rule
-from . import cpu_team
+from . import cpu_team, notices
 from .binding import bind
 
 # Rules allocate nothing, so there are no reference counts to get in the way of vectorising.
@@ -82,7 +81,7 @@ def compiled(rule: Rule, constants: tuple[tuple[str, Any], ...]) -> Any:
 class _Announcer(event.Listener):
     def on_start(self, started: Any) -> None:
         if started.data["dispatcher"].py_func.__code__ is drive.__code__:
-            logging.getLogger("gpuseg").info("compiling kernels for this machine; later runs reuse them")
+            notices.say(notices.COMPILING_CPU, "compiling kernels for this CPU; later runs reuse them")
 
     def on_end(self, ended: Any) -> None:
         pass

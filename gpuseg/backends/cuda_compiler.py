@@ -12,7 +12,7 @@ from cupy._core import core
 from cupyx.jit import _compile, _cuda_types, _interface
 
 from ..rules.team import Rule
-from . import cuda_team
+from . import cuda_team, notices
 from .binding import bind
 
 # An array is (dtype, ndim, whether 32-bit indices reach all of it); a scalar is (dtype,).
@@ -38,7 +38,15 @@ def transpile(rule: Rule, constants: Constants, signature: Signature) -> tuple[s
 def compiled(rule: Rule, constants: Constants, signature: Signature, device: int) -> Any:
     """The kernel, loaded on the current device, which is `device`. CuPy keeps the binary on disk."""
     name, source, options = transpile(rule, constants, signature)
-    return core.compile_with_cache(source=source, options=options, backend="nvrtc").get_function(name)
+    module = core.compile_with_cache(source=source, options=options, backend="nvrtc", log_stream=_Announcer())
+    return module.get_function(name)
+
+
+class _Announcer:
+    """Stands for the compiler's log, to which CuPy writes only when its cache lacks the kernel."""
+
+    def write(self, log: str) -> None:
+        notices.say(notices.COMPILING_GPU, "compiling kernels for this GPU; later runs reuse them")
 
 
 def describe(arg: Any) -> tuple[Any, ...]:

@@ -1,22 +1,27 @@
 """One GPU: launching kernels on it, its streams, and copies to and from it."""
 
+import sys
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
 import cupy
-import cupyx
 import numpy as np
 
-from ..rules.team import Array, Rule
-from . import cuda_compiler, threads
+from ..rules.team import WARP, Array, Rule
+from . import cuda_compiler, cuda_copies, cuda_probe, threads
+from .cuda_context import Using
+from .errors import DeviceError
 from .protocol import Backend, T
 
 MOST_PIXELS = 1 << 30  # in one chunk, so that positions fit in 32 bits
 TRANSFER_PIXELS = 1 << 24  # in one chunk from the host: enough to hide launches, few enough to overlap
 STREAMS = 8  # filling a pinned buffer is slower than the bus, so several threads do it
 PINNED_FROM = 1 << 16  # bytes
+FULL = 1 << 26  # with fewer bytes than this to be had, a GPU is not worth trying
+# The share of a GPU that stays in CuPy's pool between calls. PyTorch cannot take memory from that pool.
+KEPT, KEPT_BESIDE_TORCH = 1 / 16, 1 / 64
 SCALARS: dict[type, Any] = {int: np.int32, float: np.float64, bool: np.bool_}
 
 
@@ -28,8 +33,17 @@ class CudaDevice(Backend):
     def __init__(self, number: int) -> None:
         self.name = f"cuda:{number}"
         self.number = number
-        self._memory = cupy.cuda.Device(number).mem_info[1]
+        with self.current():
+            self._memory = cupy.cuda.runtime.memGetInfo()[1]
         self._local = threading.local()
+
+    def probe(self) -> None:
+        """Raise `DeviceError` unless a kernel compiles, runs and answers."""
+        with self.current():
+            counts = cupy.empty(1, np.int32)
+            self.run(cuda_probe.count_lanes, (1, 1), counts)
+            if counts.get()[0] != WARP:
+                raise DeviceError(f"{self.name} cannot be used: a trial kernel gave a wrong answer")
 
     def run(self, kernel: Rule, grid: tuple[int, int], *args: Any, **constants: Any) -> None:
         if grid[0] * grid[1] == 0:
@@ -45,6 +59,29 @@ class CudaDevice(Backend):
         if resident:
             return min(MOST_PIXELS, self._memory // 4 // cost)
         return min(TRANSFER_PIXELS, self._memory // 2 // STREAMS // cost)
+
+    def free_bytes(self) -> int:
+        with self.current():
+            return cupy.cuda.runtime.memGetInfo()[0] + cupy.get_default_memory_pool().free_bytes()
+
+    def is_full(self) -> bool:
+        return self.free_bytes() < FULL
+
+    def release(self) -> int:
+        """Empty CuPy's pools of what no array uses, and return how many bytes of this GPU that was."""
+        with self.current():
+            pool = cupy.get_default_memory_pool()
+            before = pool.free_bytes()
+            pool.free_all_blocks()
+            cupy.get_default_pinned_memory_pool().free_all_blocks()
+            return before - pool.free_bytes()
+
+    def trim(self) -> None:
+        # Allocating anew takes milliseconds, so a pool of modest size is left alone.
+        with self.current():
+            pool = cupy.get_default_memory_pool()
+            if pool.free_bytes() > self._memory * (KEPT_BESIDE_TORCH if "torch" in sys.modules else KEPT):
+                pool.free_all_blocks()
 
     def each(self, job: Callable[[T], object], chunks: Sequence[T], resident: bool) -> None:
         if resident:  # on the caller's stream, in order with the work that made the data
@@ -66,7 +103,7 @@ class CudaDevice(Backend):
         threads.spread(on_own_stream, chunks, STREAMS)
 
     def current(self) -> AbstractContextManager[Any]:
-        return cupy.cuda.Device(self.number)
+        return Using(self.number)
 
     def put(self, array: Array, dtype: Any = None) -> Array:
         dtype = dtype or array.dtype.newbyteorder("=")
@@ -74,11 +111,8 @@ class CudaDevice(Backend):
             return cupy.ascontiguousarray(array, dtype)
         if array.nbytes < PINNED_FROM:
             return cupy.asarray(np.ascontiguousarray(array, dtype))
-        pinned = cupyx.empty_pinned(array.shape, dtype)
-        pinned[...] = array
         result = cupy.empty(array.shape, dtype)
-        result.set(pinned)
-        cupy.cuda.get_current_stream().synchronize()  # before the buffer goes back to its pool
+        cuda_copies.upload(array, result)
         return result
 
     def get(self, array: Array) -> np.ndarray:
@@ -91,6 +125,4 @@ class CudaDevice(Backend):
         elif array.nbytes < PINNED_FROM:
             target[...] = array.get()
         else:
-            pinned = cupyx.empty_pinned(array.shape, array.dtype)
-            array.get(out=pinned)
-            target[...] = pinned
+            cuda_copies.download(cupy.ascontiguousarray(array).reshape(target.shape), target)

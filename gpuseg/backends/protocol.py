@@ -78,6 +78,17 @@ class Backend(ABC):
     def store(self, target: Array, array: Array) -> None:
         """Copy an array of this device into `target`, which is here or on the host."""
 
+    def free_bytes(self) -> int:
+        """The memory that is free for copies of the host's pixels. The host itself needs none."""
+        return 0
+
+    def is_full(self) -> bool:
+        """Whether other users of the device have left next to no memory."""
+        return False
+
+    def trim(self) -> None:  # noqa: B027
+        """After a call, give back the memory that is too much to keep for the next."""
+
     def owns(self, array: Array) -> bool:
         return isinstance(array, self.xp.ndarray)
 

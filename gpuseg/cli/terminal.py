@@ -38,9 +38,7 @@ def set_up() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     if not sys.warnoptions:
         hush_decoders()
-    logger = logging.getLogger("gpuseg")
-    logger.setLevel(logging.INFO)
-    logger.addHandler(_Notices())
+    logging.getLogger("gpuseg").addHandler(_Notices())
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _on_signal)
 
@@ -72,13 +70,7 @@ def _on_signal(number: int, frame: object) -> None:
 
 
 class _Notices(logging.Handler):
-    """Shows each kind of message from the library once: a first run compiles many kernels."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._seen: set[object] = set()
+    """Shows what the library has to say, above the progress bar if there is one."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        if record.msg not in self._seen:
-            self._seen.add(record.msg)
-            say(record.getMessage())
+        say(record.getMessage())

@@ -13,15 +13,16 @@ from typing import Any, NamedTuple
 import cupy
 import numpy as np
 
-from ..backends import DeviceError
+from ..backends import DeviceError, advice, backend_named, threads
+from ..backends.errors import DeviceFull
 from ..picture import Picture
 from .formats import identify, jpeg
 from .pixels import exif_orientation, upright
 from .source import Source
 from .writing import encode_jpeg
 
-INSTALL = "install gpuseg with the extra [jpeg-cuda12] or [jpeg-cuda13], as for CuPy"
-BATCH_PIXELS = 1 << 25
+BATCH_PIXELS = 1 << 27
+_COST = 32  # bytes that a pixel may take, from decoding to its mask, with room to spare
 _UNIT = 16  # the width of the usual unit of coding
 
 _idle: dict[int, deque["Reader"]] = defaultdict(deque)  # by GPU; a decoder is slow to make
@@ -37,11 +38,14 @@ class _File(NamedTuple):
 @contextmanager
 def reader_on(number: int) -> Iterator["Reader"]:
     """A reader for this thread alone, with its GPU and its stream current. Use its pictures only in here."""
-    with cupy.cuda.Device(number):
+    with backend_named(f"cuda:{number}").current():
         try:
             reader = _idle[number].pop()
         except IndexError:
-            reader = Reader(number)
+            try:
+                reader = Reader(number)
+            except MemoryError as error:
+                raise DeviceFull.of(f"cuda:{number}") from error
         try:
             with reader.stream:
                 yield reader
@@ -54,7 +58,8 @@ class Reader:
         try:
             codec = self._codec = import_module("nvidia.nvimgcodec")
         except ImportError as error:
-            raise DeviceError(f"--decoder gpu needs nvImageCodec ({error}); {INSTALL}") from error
+            raise DeviceError(f"--decoder gpu needs nvImageCodec ({error}); {_advice()}") from error
+        self._gpu = backend_named(f"cuda:{number}")
         self.stream = cupy.cuda.Stream(non_blocking=True)
         # Without its CPU backend: what the GPU cannot do goes to gpuseg's own reader.
         kinds = codec.BackendKind.HW_GPU_ONLY, codec.BackendKind.GPU_ONLY, codec.BackendKind.HYBRID_CPU_GPU
@@ -67,17 +72,19 @@ class Reader:
         # Without nvJPEG it starts all the same, and declines every file.
         with self.stream:
             if self._decode([_File(encode_jpeg(np.zeros((64, 64, 3), np.uint8)), 0, (64, 64, 3), 1)]) == {}:
-                raise DeviceError(f"--decoder gpu: nvImageCodec decodes no JPEG on cuda:{number}; {INSTALL}")
+                raise DeviceError(
+                    f"--decoder gpu: nvImageCodec decodes no JPEG on cuda:{number}; {_advice()}"
+                )
 
     def read(self, paths: Sequence[str], max_pixels: int) -> Iterator[dict[int, Picture]]:
         """Batches of pictures on the GPU, by their place in `paths`. Those that it declines are left out."""
         batch: dict[int, _File] = {}
-        pixels = 0
+        pixels, most = 0, min(BATCH_PIXELS, self._gpu.free_bytes() // _COST // threads.count())
         for i, path in enumerate(paths):
             if file := _open(path, max_pixels):
                 batch[i] = file
                 pixels += file.shape[0] * file.shape[1]
-            if batch and (pixels >= BATCH_PIXELS or i == len(paths) - 1):
+            if batch and (pixels >= most or i == len(paths) - 1):
                 try:
                     pictures = self._pictures(list(batch.values()))
                 except MemoryError:
@@ -127,6 +134,10 @@ class Reader:
                 if image is not None and tuple(image.shape) == files[i].shape:
                     arrays[i] = cupy.asarray(image)
         return arrays
+
+
+def _advice() -> str:
+    return advice.what_to_install("jpeg-cuda")
 
 
 def _open(path: str, max_pixels: int) -> _File | None:

@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -15,6 +17,7 @@ from .booleans import normalised
 from .lazy import Lazy
 
 ALL = slice(None)
+SPARE = 1 / 4  # of a GPU's free memory may go to keeping large images there
 
 
 class Piece(NamedTuple):
@@ -62,6 +65,11 @@ class Batch:
     @property
     def size(self) -> int:
         return self.shape[-2] * self.shape[-1]
+
+    @property
+    def image_bytes(self) -> int:
+        """What one image and its masks take on a device."""
+        return self.size * (self.working_dtype.itemsize * (self.channels + self.alpha) + len(self.masks))
 
     @property
     def lazy(self) -> bool:
@@ -128,11 +136,17 @@ class Batch:
         xp = backend_of(array).xp
         return array[xp.unravel_index(xp.arange(images.start, images.stop), self.lead)][:, rows, columns]
 
-    def load(
-        self, backend: Backend, images: slice, rows: Any = ALL, columns: Any = ALL, before: int = 0
-    ) -> Piece:
-        """Rows and columns are slices, or two equal arrays that name single pixels."""
-        xp, n = backend.xp, images.stop - images.start
+    @contextmanager
+    def held_on(self, backend: Backend, images: slice) -> Iterator[None]:
+        """Meanwhile these images are uploaded once, however this thread loads them, and however often."""
+        token = _held.set(_Held(self, backend, images))
+        try:
+            yield
+        finally:
+            _held.reset(token)
+
+    def _fetch(self, backend: Backend, images: slice, rows: Any, columns: Any) -> list[Array]:
+        """Part of the pixels and of each mask, contiguous on the device."""
 
         def fetch(array: Any, dtype: Any) -> Array:
             with home_of(array).current():  # picking and stacking are work for the array's own device
@@ -141,9 +155,19 @@ class Batch:
                 part = normalised(part)
             return move(part, backend, dtype)
 
-        pixels = fetch(self.pixels, self.working_dtype)
+        return [fetch(self.pixels, self.working_dtype), *(fetch(mask, bool) for mask in self.masks)]
+
+    def load(
+        self, backend: Backend, images: slice, rows: Any = ALL, columns: Any = ALL, before: int = 0
+    ) -> Piece:
+        """Rows and columns are slices, or two equal arrays that name single pixels."""
+        xp, n, held = backend.xp, images.stop - images.start, _held.get()
+        if held and held.serves(self, backend, images, rows):
+            pixels, *masks = held.fetch(images, rows, columns)
+        else:
+            pixels, *masks = self._fetch(backend, images, rows, columns)
         pixels = pixels.reshape(n, -1, pixels.shape[-1])
-        checks = [fetch(mask, bool).reshape(n, -1) for mask in self.masks]
+        checks = [mask.reshape(n, -1) for mask in masks]
         if self.alpha:
             checks.append(pixels[..., -1] > 0)
         if self.screened and self.dtype.kind == "f" and not (finite := xp.isfinite(pixels)).all():
@@ -165,16 +189,52 @@ class Batch:
                 for x in range(0, width, columns):
                     yield self.load(backend, images, slice(y, y + rows), slice(x, x + columns), y * width + x)
 
-        return Pieces(walk, images.stop - images.start, self.size, -(-height // rows) * -(-width // columns))
+        count = -(-height // rows) * -(-width // columns)
+        # A picture that is read on demand is outside any chunk, so `held_on` does not keep it.
+        keep = count > 1 and self.lazy and self.image_bytes <= backend.free_bytes() * SPARE
+        return Pieces(walk, images.stop - images.start, self.size, count, keep)
+
+
+@dataclass
+class _Held:
+    """Some images of a batch on the host, and their copy on a GPU, which is made when it is first needed."""
+
+    batch: Batch
+    backend: Backend
+    images: slice
+
+    @cached_property
+    def _arrays(self) -> list[Array]:
+        return self.batch._fetch(self.backend, self.images, ALL, ALL)
+
+    def serves(self, batch: Batch, backend: Backend, images: slice, rows: Any) -> bool:
+        same = batch.pixels is self.batch.pixels and batch.masks is self.batch.masks
+        inside = self.images.start <= images.start and images.stop <= self.images.stop
+        # For a few images, to upload the places of single pixels would cost more than to upload those pixels.
+        cheaper = isinstance(rows, slice) or (
+            (images.stop - images.start) * batch.image_bytes > 2 * rows.itemsize * batch.size
+        )
+        return same and inside and cheaper and backend is self.backend
+
+    def fetch(self, images: slice, rows: Any, columns: Any) -> list[Array]:
+        some = slice(images.start - self.images.start, images.stop - self.images.start)
+        if not isinstance(rows, slice):
+            rows, columns = self.backend.put(rows), self.backend.put(columns)
+        return [self.backend.put(array[some, rows, columns]) for array in self._arrays]
+
+
+_held: ContextVar[_Held | None] = ContextVar("held", default=None)
 
 
 class Pieces:
     """The pieces of n images of `size` pixels, to go through repeatedly. A lone piece is made once."""
 
-    def __init__(self, walk: Callable[[], Iterator[Piece]], n: int, size: int, count: int) -> None:
+    def __init__(
+        self, walk: Callable[[], Iterator[Piece]], n: int, size: int, count: int, keep: bool = False
+    ) -> None:
         self.n, self.size, self.count = n, size, count
         self._walk = walk
-        self._kept = list(walk()) if count == 1 else None
+        self._kept = list(walk()) if count == 1 or keep else None
 
     def __iter__(self) -> Iterator[Piece]:
         return self._walk() if self._kept is None else iter(self._kept)

@@ -1,13 +1,17 @@
 """Pick the device for a call, and take its batches through it in chunks that fit."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
+from itertools import groupby
 from typing import Any, NamedTuple, TypeVar
 
-from ..backends import backend_named, backend_of, choice, choose, threads
+from ..backends import backend_named, backend_of, choice, choose, threads, warmth
+from ..backends.errors import DeviceError, DeviceFull
 from ..backends.protocol import Backend
 from ..rules.team import Array
-from .batch import Batch, home_of
+from .batch import SPARE, Batch, home_of
+from .lazy import Banded
 
 WHOLE = 1 << 24  # an image of up to so many pixels is never cut, unless memory runs out
 SMALLEST = 1 << 14
@@ -26,8 +30,20 @@ def pick(device: str, batches: Sequence[Batch], kind: str) -> Backend:
     """Data on a GPU is segmented there, unless `device` names another."""
     choice.check(device)
     if device in ("auto", "cuda") and batches and batches[0].home.name != "cpu":
-        return batches[0].home
-    return backend_named(choose(device, sum(b.count * b.size for b in batches), kind).device)
+        backend = batches[0].home
+    else:
+        backend = backend_named(choose(device, sum(b.count * b.size for b in batches), kind).device)
+    if batches and backend.name != "cpu":
+        warmth.note_use(kind)
+    return backend
+
+
+class Chunk(NamedTuple):
+    work: Work
+    first: int
+    last: int
+    limit: int = 0  # the most pixels to hold of each image
+    held: bool = False  # whether its pixels stay on the GPU once they have been uploaded
 
 
 def whole(batch: Batch) -> int:
@@ -47,37 +63,114 @@ def made_on(backend: Backend, items: Iterable[T]) -> Iterator[T]:
         yield item
 
 
-def run(backend: Backend, works: Sequence[Work]) -> None:
+def run(backend: Backend, works: Sequence[Work], device: str = "") -> None:
+    """`device` is what the caller asked for. Under "auto", the CPU finishes what a GPU cannot."""
     resident = any(work.batch.home.name != "cpu" for work in works)
-    chunks = []
-    for work in works:
-        batch = work.batch
-        stored = batch.channels + batch.alpha
-        pixels = backend.chunk_pixels(work.cost, resident) // (stored if resident else 1)  # 32-bit positions
-        limit = max(pixels, whole(batch))
-        step = max(1, min(pixels // batch.size, -(-batch.count // (1 if resident else threads.available()))))
-        if batch.count * batch.size <= WHOLE // 64:
-            step = max(step, min(pixels // batch.size, batch.count))  # too little to share out
-        chunks += [(work, lo, min(lo + step, batch.count), limit) for lo in range(0, batch.count, step)]
-    if backend.name == "cpu":
-        resident |= any(home_of(mask) is not backend for work in works for mask in work.batch.masks)
-    backend.each(lambda chunk: _shrinking(backend, *chunk), chunks, resident)
-
-
-def _shrinking(backend: Backend, work: Work, first: int, last: int, limit: int) -> None:
-    """Out of memory, take half the images; of one image, half the pixels."""
+    done: list[Chunk] = []
     try:
-        work.job(backend, slice(first, last), limit)
+        _run(backend, [Chunk(work, 0, work.batch.count) for work in works], resident, done)
+        return
+    except (DeviceError, MemoryError) as error:
+        if resident:
+            raise
+        _give_up(backend, device, error)
+    _run(backend_named("cpu"), list(_undone(works, done)), resident, [])
+
+
+def _give_up(backend: Backend, device: str, error: Exception) -> None:
+    """Raise, unless the CPU may take over."""
+    if backend.name == "cpu":
+        raise error
+    if not choice.may_fall_back(device):
+        if isinstance(error, MemoryError) and backend.is_full():  # no fault of this image
+            raise DeviceFull.of(backend.name) from error
+        raise error
+    if isinstance(error, DeviceError):
+        choice.retire(backend.name, error)
+    choice.fall_back(error if isinstance(error, DeviceError) else DeviceFull.of(backend.name))
+
+
+def _undone(works: Sequence[Work], done: list[Chunk]) -> Iterator[Chunk]:
+    finished = {(id(chunk.work), i) for chunk in done for i in range(chunk.first, chunk.last)}
+    for work in works:
+        first = 0
+        for is_done, stretch in groupby((id(work), i) in finished for i in range(work.batch.count)):
+            last = first + len(list(stretch))
+            if not is_done:
+                yield Chunk(work, first, last)
+            first = last
+
+
+def _run(backend: Backend, stretches: list[Chunk], resident: bool, done: list[Chunk]) -> None:
+    chunks = [chunk for stretch in stretches for chunk in _cut(backend, stretch, resident)]
+    if backend.name == "cpu":
+        resident |= any(home_of(mask) is not backend for each in stretches for mask in each.work.batch.masks)
+    backend.each(lambda chunk: _shrinking(backend, chunk, done), chunks, resident)
+    backend.trim()
+
+
+def _cut(backend: Backend, stretch: Chunk, resident: bool) -> list[Chunk]:
+    work, batch, count = stretch.work, stretch.work.batch, stretch.last - stretch.first
+    stored = batch.channels + batch.alpha
+    pixels = backend.chunk_pixels(work.cost, resident) // (stored if resident else 1)  # 32-bit positions
+    limit = max(pixels, whole(batch))
+    step = max(1, min(pixels // batch.size, -(-count // (1 if resident else threads.available()))))
+    if count * batch.size <= WHOLE // 64:
+        step = max(step, min(pixels // batch.size, count))  # too little to share out
+    held = backend.name != "cpu" and batch.home.name == "cpu" and not batch.lazy
+    if held and batch.size > limit:
+        # With room to spare, a large image from the host is treated as one that lay on the GPU already.
+        room = int(backend.free_bytes() * SPARE) // min(max(batch.count, 1), threads.available())
+        held = batch.image_bytes <= room
+        if batch.size * work.cost <= room:
+            limit = max(limit, backend.chunk_pixels(work.cost, True) // stored)
+    starts = range(stretch.first, stretch.last, step)
+    return [Chunk(work, first, min(first + step, stretch.last), limit, held) for first in starts]
+
+
+def _shrinking(backend: Backend, chunk: Chunk, done: list[Chunk]) -> None:
+    """Out of memory, take half the images; of one image, half the pixels, and keep none of them."""
+    work, first, last, limit, held = chunk
+    try:
+        with work.batch.held_on(backend, slice(first, last)) if held else nullcontext():
+            work.job(backend, slice(first, last), limit)
+        done.append(chunk)
         return
     except MemoryError:
         if last - first == 1 and min(limit, work.batch.size) <= SMALLEST:
             raise
     # Out here the traceback, and the arrays that it holds, are gone.
     if last - first == 1:
-        _shrinking(backend, work, first, last, min(limit, work.batch.size) // 2)
+        _shrinking(backend, Chunk(work, first, last, min(limit, work.batch.size) // 2), done)
     else:
-        _shrinking(backend, work, first, (first + last) // 2, limit)
-        _shrinking(backend, work, (first + last) // 2, last, limit)
+        _shrinking(backend, chunk._replace(last=(first + last) // 2), done)
+        _shrinking(backend, chunk._replace(first=(first + last) // 2), done)
+
+
+def banded(backend: Backend, make: Callable[[Backend], Banded], device: str) -> Banded:
+    """As `run`, for a picture that is read on demand. A GPU may also fail between two of its bands."""
+    if backend.name == "cpu":
+        return make(backend)
+    try:
+        result = make(backend)
+    except (DeviceError, MemoryError) as error:
+        _give_up(backend, device, error)
+        return make(backend_named("cpu"))
+
+    def bands() -> Iterator[tuple[int, Any, Any]]:
+        row = 0
+        try:
+            for top, labels, mask in result.bands():
+                yield top, labels, mask
+                row = top + len(mask)
+            return
+        except (DeviceError, MemoryError) as error:
+            _give_up(backend, device, error)
+        for top, labels, mask in make(backend_named("cpu")).bands():
+            if (skipped := max(row - top, 0)) < len(mask):
+                yield top + skipped, None if labels is None else labels[skipped:], mask[skipped:]
+
+    return replace(result, bands=bands)
 
 
 def store(backend: Backend, target: Array, array: Array) -> None:

@@ -143,7 +143,7 @@ def _filtered(images: Any, change: Filter, channel_axis: Any, device: str, sigma
                 out = batch.home.xp.empty((batch.count, *batch.shape[-2:], stored), dtype)
             works.append(chunks.Work(batch, 32 * stored, partial(job, batch, out)))
             results.append(out.reshape(*batch.shape, stored))
-        chunks.run(chunks.pick(device, batches, "colour"), works)
+        chunks.run(chunks.pick(device, batches, "colour"), works, device)
         return results
 
     results = for_batches(images, channel_axis, None, method)

@@ -53,8 +53,10 @@ def segment(
         jobs = [Job(adapt(batch) if adapt else batch, settings) for batch in batches]
         backend = chunks.pick(device, batches, "grey" if all(job.grey for job in jobs) else "colour")
         held = [job for job in jobs if not job.batch.lazy]
-        chunks.run(backend, [chunks.Work(job.batch, job.cost, job) for job in held])
-        return [job.banded(backend) if job.batch.lazy else job.result() for job in jobs]
+        chunks.run(backend, [chunks.Work(job.batch, job.cost, job) for job in held], device)
+        return [
+            chunks.banded(backend, job.banded, device) if job.batch.lazy else job.result() for job in jobs
+        ]
 
     return for_batches(images, channel_axis, roi, method, alpha=settings.color_space != "raw", volume=volume)
 

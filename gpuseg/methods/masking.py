@@ -48,16 +48,20 @@ def find_masks(
             if batch.lazy and not banded:
                 raise ValueError(f"{settings.method} needs the whole image in memory with these options")
             if batch.lazy and banded:
-                results.append(banded(backend, batch))
+                results.append(chunks.banded(backend, partial(_for_batch, banded, batch), device))
                 continue
             with batch.home.current():
                 masks = batch.home.xp.empty((batch.count, *batch.shape[-2:]), bool)
             works.append(chunks.Work(batch, cost(batch), partial(job, batch, masks)))
             results.append(Outline(masks.reshape(batch.shape), batch, settings))
-        chunks.run(backend, works)
+        chunks.run(backend, works, device)
         return results
 
     return for_batches(images, channel_axis, roi, method)
+
+
+def _for_batch(banded: Callable[[Backend, Batch], Banded], batch: Batch, backend: Backend) -> Banded:
+    return banded(backend, batch)
 
 
 class Outline(Segmentation):

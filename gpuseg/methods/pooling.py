@@ -90,7 +90,7 @@ class Pool:
             )
 
         backend = chunks.pick(device, [batch], "grey") if grey else batch.home
-        chunks.run(backend, [chunks.Work(batch, GreyFit.cost(batch, self.settings), job)])
+        chunks.run(backend, [chunks.Work(batch, GreyFit.cost(batch, self.settings), job)], device)
         for part in parts:
             self._absorb(batch.channels, part)
 

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import files
-from ..backends import DeviceError
+from ..backends import DeviceError, notices
+from ..backends.choice import as_it_went, held_to
 from ..methods import metrics
 from ..picture import Picture
 from .errors import RunError, cause_of, refusing, writing_to
@@ -116,14 +117,11 @@ def compare(
         )
     _refuse_foreign(out)
     with refusing(DeviceError), writing_to(out):
-        result = Comparison(*choose_device(device, max_pixels, inputs.sources))
-        settings = {entrant.name: entrant.options for entrant in result.entrants}
-        manifest = new_manifest(
-            "compare", settings=settings, device=result.device, device_reason=result.device_reason
-        )
-        with locked(out):
+        choice = choose_device(device, max_pixels, inputs.sources)
+        result = Comparison(*choice)
+        with locked(out), notices.listening() as heard:
             _refuse_foreign(out)  # again, now that no other run can start
-            trial = _Trial(result, reader, max_pixels)
+            trial = _Trial(result, reader, max_pixels, held_to(device, choice.device))
             shown = {source.key: inputs.name(source.key) for source in spread(inputs.sources, SAMPLE)}
             for source, true, error in track(pairs):
                 trial.add(source, true, error, shown.get(source.key))
@@ -132,6 +130,11 @@ def compare(
             result.notes = counted(trial.notes) + inversion_hint(result.rows)
             if spare:
                 result.notes.append(f"truth files that go with no input: {spare:,}")
+            result.device, result.device_reason = as_it_went(choice, heard)
+            settings = {entrant.name: entrant.options for entrant in result.entrants}
+            manifest = new_manifest(
+                "compare", settings=settings, device=result.device, device_reason=result.device_reason
+            )
             remove_temporaries(out, everywhere=False)
             write_manifest(out, manifest)  # first, since it says whose the other two are
             write_csv(out / RESULTS, COLUMNS, (as_text(row, "input", "truth") for row in result.rows))
@@ -149,8 +152,8 @@ def _refuse_foreign(out: Path) -> None:
 class _Trial:
     """Takes one image at a time, so that a method has the whole machine while it is timed."""
 
-    def __init__(self, result: Comparison, reader: Reader, max_pixels: int) -> None:
-        self.result, self.reader, self.max_pixels = result, reader, max_pixels
+    def __init__(self, result: Comparison, reader: Reader, max_pixels: int, device: str) -> None:
+        self.result, self.reader, self.max_pixels, self.device = result, reader, max_pixels, device
         self.strips: list[Strip] = []
         self.notes: list[tuple[str, str]] = []
         self._pace: dict[Any, float] = {}  # the least seconds a pixel, by entrant and kind of image
@@ -221,7 +224,7 @@ class _Trial:
 
         def once() -> tuple[Any, float]:
             start = time.perf_counter()
-            fit = function(picture, **entrant.options, device=self.result.device)
+            fit = function(picture, **entrant.options, device=self.device)
             getattr(fit, "mask" if entrant.is_mask else "labels")  # either may be lazy
             return fit, time.perf_counter() - start
 

@@ -9,7 +9,8 @@ from itertools import chain, islice
 from typing import Any
 
 from .. import files
-from ..backends import DeviceError
+from ..backends import DeviceError, notices
+from ..backends.choice import as_it_went, held_to
 from ..methods.model import Model
 from ..methods.pooling import Pool, fit_arrays
 from .errors import RunError, refusing
@@ -140,8 +141,12 @@ def gather(
     # Colour is sampled on the host, so only counting grey levels could use a GPU.
     crew, choice = hire(cluster, device, max_pixels, readable, "grey")
     summary.device, summary.device_reason = choice
-    job = _Summarise(deepcopy(pool), choice.device, max_pixels)
-    with closing(crew), closing(stream(job, readable, set(), watcher.stop, crew)) as groups:
+    job = _Summarise(deepcopy(pool), held_to(device, choice.device), max_pixels)
+    with (
+        notices.listening() as heard,
+        closing(crew),
+        closing(stream(job, readable, set(), watcher.stop, crew)) as groups,
+    ):
         watcher.begin(summary, len(readable))
         try:
             for finished in groups:
@@ -152,6 +157,7 @@ def gather(
                     summary.ignored += outcome.status == "ignored"
                     if outcome.status == "failed":
                         yield source.path, outcome.error
+                summary.device, summary.device_reason = as_it_went(choice, heard)
                 job.blank.cutoff = pool.cutoff
                 watcher.advance(sum(outcome.status != "large" for _, outcome in finished))
         finally:

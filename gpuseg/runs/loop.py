@@ -7,6 +7,8 @@ from contextlib import closing
 from dataclasses import replace
 
 from .. import backends
+from ..backends import notices
+from ..backends.choice import Choice, as_it_went, held_to
 from .errors import RunError, Stopped
 from .inputs.discover import Inputs, no_images, spread
 from .inputs.roi import discover_with
@@ -50,7 +52,7 @@ def run(
         summary = Summary(choice.device, choice.reason)
         with closing(crew), locked(job.out) as journal:
             _fill(
-                replace(job, device=choice.device),
+                replace(job, device=held_to(job.device, choice.device)),
                 inputs,
                 journal,
                 summary,
@@ -102,12 +104,21 @@ def _fill(
     readable = [source for source in plan.todo if not source.error]
     _record([(s, Outcome("failed", s.error)) for s in plan.todo if s.error], journal, summary)
 
+    choice = Choice(summary.device, summary.device_reason)
     watcher.begin(summary, len(readable))
     try:
         # The workers end while the folder is still locked.
-        with closing(crew), closing(stream(job, readable, shown, watcher.stop, crew)) as groups:
+        with (
+            notices.listening() as heard,
+            closing(crew),
+            closing(stream(job, readable, shown, watcher.stop, crew)) as groups,
+        ):
             for group in groups:
                 finished = [pair for pair in group if pair[1].status != "large"]
+                summary.device, summary.device_reason = as_it_went(choice, heard)
+                if summary.device_reason != manifest["device_reason"]:  # at once, in case the run is killed
+                    manifest |= {"device": summary.device, "device_reason": summary.device_reason}
+                    write_manifest(job.out, manifest)
                 _record(finished, journal, summary)
                 watcher.advance(len(finished))
         if crew.untidy:

@@ -249,6 +249,7 @@ def test_memory_runs_out_and_comes_back(emulator, xp):
 
 
 def test_the_stand_in_is_gone_afterwards(xp, tmp_path):
+    from gpuseg.backends import cuda_copies
     from gpuseg.backends import cuda_device as cuda
 
     from .emulator import arrays, installed
@@ -256,4 +257,4 @@ def test_the_stand_in_is_gone_afterwards(xp, tmp_path):
     with installed(tmp_path):
         assert sys.modules["cupy"] is cuda.cupy is cuda.CudaDevice.xp is xp
     assert sys.modules["cupy"] is cuda.cupy is cuda.CudaDevice.xp is arrays.real
-    assert sys.modules["cupyx"] is cuda.cupyx is arrays.real_x
+    assert sys.modules["cupyx"] is cuda_copies.cupyx is arrays.real_x

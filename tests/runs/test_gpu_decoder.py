@@ -196,3 +196,13 @@ def test_roi_clean_up_and_extras_are_those_of_the_cpu(desk, codec, monkeypatch):
     ours, theirs = desk.files(), desk.files("cpu")
     assert codec.batches[1:], "nothing was decoded after the trial picture"
     assert all(ours[name] == theirs[name] for name in ("masks/a.png", "cutouts/a.png", "regions.csv"))
+
+
+def test_photographs_reach_the_decoder_together(desk, codec, monkeypatch):
+    monkeypatch.setenv("GPUSEG_THREADS", "2")
+    grey = np.random.default_rng(0).integers(1, 120, (16, 48), np.uint8)
+    Path("in").mkdir()
+    for i in range(12):  # files as large as a camera's, by what follows the picture
+        Path(f"in/{i}.jpg").write_bytes(imagecodecs.jpeg8_encode(grey) + bytes(3 << 20))
+    assert desk.segment("--decoder", "gpu")["ok"] == 12
+    assert [size for size in codec.batches if size > 1] == [6, 6]

@@ -108,7 +108,7 @@ def _examine(
             outputs = {name: empty((batch.count, *shape), dtype) for name, (shape, dtype) in kinds.items()}
         works.append(chunks.Work(batch, COST, partial(job, batch, outputs)))
         results.append(outputs)
-    chunks.run(chunks.pick(device, batches, "film"), works)
+    chunks.run(chunks.pick(device, batches, "film"), works, device)
     return [
         Mammogram(
             **{name: scalar(array.reshape(batch.lead + array.shape[1:])) for name, array in outputs.items()},

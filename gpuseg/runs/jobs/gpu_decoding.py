@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ...backends import DeviceError, choose
+from ...backends import DeviceError, backend_of, choose
 from ...picture import Picture
 from ..errors import RunError, refusing
 from ..inputs.roi import within
@@ -18,6 +18,8 @@ from .task import Outcome, Task
 
 @dataclass(frozen=True, kw_only=True)
 class GpuDecodingJob(SegmentJob):
+    decodes_in_batches = True
+
     def __call__(self, tasks: Sequence[Task], room: int | None = None) -> list[Outcome]:
         outcomes: dict[Task, Outcome] = {}
         limit = min(room or self.max_pixels, self.max_pixels)
@@ -91,4 +93,4 @@ def _on_gpu(value: Any) -> bool:
 
 
 def _fetched(value: Any) -> Any:
-    return value.get()[()] if _on_gpu(value) else value
+    return backend_of(value).get(value)[()] if _on_gpu(value) else value

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ... import __version__, backends
-from ...backends import choice, threads
+from ...backends import choice, notices, threads
 from ..errors import RunError, Stopped, cause_of, hush_decoders
 from ..inputs.discover import Source
 from ..jobs.job import abandoned
@@ -66,11 +66,16 @@ class Cluster(Crew):
             time.sleep(0.1)
         self.cores = max(1, self._threads // self._machines)
         if self._address == "local":  # each worker sees one GPU
-            order = order._replace(device=_local_choice(order).device.partition(":")[0])
+            kind = _local_choice(order).device.partition(":")[0]
+            order = order._replace(device=choice.held_to(order.device, kind))
         self._order = order._replace(pixels=order.pixels / self._machines)
-        devices = self._client.run(_device, self._order._replace(landmarks=order.landmarks[:1])).values()
-        count = f"{len(devices)} Dask worker{'s' * (len(devices) != 1)}"
-        self.choice = backends.Choice(", ".join(sorted(set(devices))), f"{count}, cluster {self._address}")
+        answers = self._client.run(_device, self._order._replace(landmarks=order.landmarks[:1])).values()
+        reason = f"{len(answers)} Dask worker{'s' * (len(answers) != 1)}, cluster {self._address}"
+        for _, heard in answers:
+            notices.repeat(heard)
+        setbacks = [heard[notices.FELL_BACK] for _, heard in answers if notices.FELL_BACK in heard]
+        devices = ", ".join(sorted({device for device, _ in answers}))
+        self.choice = backends.Choice(devices, "; ".join([reason, *setbacks[:1]]))
 
     def _count(self) -> int:
         """Workers come and go."""
@@ -106,7 +111,9 @@ class Cluster(Crew):
         with self._explained():
             try:
                 future = self._client.submit(_perform, self._order, (job, tasks), room, crowded, pure=False)
-                return future.result()
+                outcomes, heard = future.result()
+                notices.repeat(heard)
+                return outcomes
             except self._dask.KilledWorker:
                 if len(tasks) == 1:
                     return [Outcome("failed", "every worker that tried it died, perhaps for lack of memory")]
@@ -143,7 +150,8 @@ def _hushed() -> Iterator[None]:
 
 
 def _local_choice(order: Order) -> backends.Choice:
-    return backends.choose(order.device, order.pixels, order.work)
+    # A context in this process would keep the worker off a GPU that is in exclusive mode.
+    return backends.choose(order.device, order.pixels, order.work, probe=False)
 
 
 def local_workers(order: Order) -> list[tuple[int, dict[str, str]]]:
@@ -194,7 +202,7 @@ def _with(job: Work, **changes: Any) -> Work:
 
 
 @cache
-def _device(order: Order) -> str:
+def _device(order: Order) -> tuple[str, notices.Heard]:
     """On a worker: check that it can take part, and pick its device."""
     if order.version != __version__:
         raise RunError(f"a worker has gpuseg {__version__}, but this is {order.version}")
@@ -203,10 +211,14 @@ def _device(order: Order) -> str:
             raise RunError(f"a worker cannot see {path}; all need inputs and outputs under the same paths")
     keep_freed_memory()
     hush_decoders()
-    return backends.choose(order.device, order.pixels, order.work).device
+    notices.hush()
+    with notices.listening() as heard:
+        return backends.choose(order.device, order.pixels, order.work).device, heard
 
 
-def _perform(order: Order, work: tuple[Work, list[Task]], room: int | None, crowded: bool) -> list[Outcome]:
+def _perform(
+    order: Order, work: tuple[Work, list[Task]], room: int | None, crowded: bool
+) -> tuple[list[Outcome], notices.Heard]:
     from distributed import get_worker
 
     job, tasks = work
@@ -215,7 +227,10 @@ def _perform(order: Order, work: tuple[Work, list[Task]], room: int | None, crow
     # Dask cannot stop a task that has begun, and a run that has died no longer holds its folder.
     token = abandoned.set(lambda: state.state == "cancelled")
     try:
-        return perform(_with(job, device=_device(order)), tasks, room, crowded)
+        device, at_first = _device(order)
+        with notices.listening() as heard:
+            outcomes = perform(_with(job, device=choice.held_to(order.device, device)), tasks, room, crowded)
+        return outcomes, at_first | heard
     except Stopped:
         raise RunError("the cluster gave up a task; run the same command again") from None
     finally:

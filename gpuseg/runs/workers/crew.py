@@ -12,7 +12,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from ...backends import threads
+from ...backends import notices, threads
 from ..errors import Stopped
 from ..inputs.discover import Source
 from ..jobs.task import Outcome, Task
@@ -92,11 +92,12 @@ class Crew:
     def call(self, job: Work, tasks: list[Task], room: int | None, crowded: bool) -> list[Outcome]:
         if crowded and (process := self._take()):
             try:
-                answer = process.ask(job, tasks, room, crowded)
+                answer, heard = process.ask(job, tasks, room, crowded)
             except (OSError, EOFError, pickle.UnpicklingError):  # it is dead, and is not replaced
                 self.untidy = True
             else:
                 self._idle.append(process)
+                notices.repeat(heard)
                 if isinstance(answer, Exception):
                     raise answer
                 return answer

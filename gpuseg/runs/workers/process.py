@@ -8,6 +8,7 @@ import warnings
 from queue import SimpleQueue
 from typing import Any
 
+from ...backends import notices
 from .crew import keep_freed_memory, perform
 
 
@@ -23,17 +24,19 @@ def main() -> None:
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # a decoder that prints must not garble them
     warnings.simplefilter("ignore")
+    notices.hush()
     keep_freed_memory()
     calls: SimpleQueue[Any] = SimpleQueue()
     threading.Thread(target=_listen, args=(calls,), daemon=True).start()
     try:
         while True:
             answer: Any
-            try:
-                answer = perform(*calls.get())
-            except Exception as error:
-                answer = error
-            answers.write(pickle.dumps(answer))
+            with notices.listening() as heard:
+                try:
+                    answer = perform(*calls.get())
+                except Exception as error:
+                    answer = error
+            answers.write(pickle.dumps((answer, heard)))
             answers.flush()
     finally:
         os._exit(1)

@@ -18,6 +18,7 @@ from .crew import Crew, Work
 ROOM = 1 << 25  # pixels that one thread may hold; a larger image takes the place of several threads
 _GROUP_FILES = 128
 _GROUP_BYTES = 1 << 20
+_DECODER_BYTES = 1 << 26  # of a group, where a GPU decodes: a dozen photographs, or more
 _GRACE = 2.0  # seconds for which a stopped run waits for the files in hand
 
 Finished = list[tuple[Source, Outcome]]
@@ -52,7 +53,8 @@ def _round(
         tasks = [Task(crew.path(s), s.base, s.key in shown, tuple(s.kept or ()), s.roi) for s in group]
         return list(zip(group, crew.call(job, tasks, room, crowded), strict=True))
 
-    groups, left = _groups(sources, crew.in_flight(workers)), len(sources)
+    in_batches, left = getattr(job, "decodes_in_batches", False), len(sources)
+    groups = _batches(sources, workers) if in_batches else _groups(sources, crew.in_flight(workers))
     running: set[Future[Finished]] = set()
     pool = ThreadPoolExecutor(crew.threads(workers), thread_name_prefix="gpuseg-run")
     try:
@@ -86,5 +88,18 @@ def _groups(sources: Sequence[Source], in_flight: int) -> Iterator[list[Source]]
         group.append(source)
         size += source.facts[0]
         if size >= _GROUP_BYTES or len(group) >= min(_GROUP_FILES, (len(sources) - i) // in_flight):
+            yield group
+            group, size = [], 0
+
+
+def _batches(sources: Sequence[Source], workers: int) -> Iterator[list[Source]]:
+    """A GPU decodes quickly only when given many files at once, so these stay long to the end."""
+    most = min(_GROUP_FILES, -(-len(sources) // workers))
+    group: list[Source] = []
+    size = 0.0
+    for source in sources:
+        group.append(source)
+        size += source.facts[0]
+        if size >= _DECODER_BYTES or len(group) >= most or source is sources[-1]:
             yield group
             group, size = [], 0

@@ -11,7 +11,7 @@ from unittest import mock
 
 import numpy as np
 
-from gpuseg.backends import choice, cuda_compiler, cuda_device
+from gpuseg.backends import choice, cuda_compiler, cuda_context, cuda_device, warmth
 
 from . import arrays, hardware, nvrtc
 from .arrays import cupy
@@ -70,6 +70,10 @@ def installed(folder):
     with (
         mock.patch.object(cuda_compiler, "compiled", partial(compiled, folder)),
         mock.patch.object(choice, "_started_in", set()),
+        # As in a process that has used its GPUs before: no probe is among the launches that tests count.
+        mock.patch.multiple(choice, _in_use={}, _proven={"cuda:0", "cuda:1"}, _retired={}),
+        mock.patch.object(warmth, "_used", set(choice.GPU_RATE)),
+        mock.patch.object(cuda_context, "is_open", lambda number: number in machine.opened),
     ):
         swap(arrays.MODULES)
         try:

@@ -94,6 +94,7 @@ class ndarray:
             raise RuntimeError("Cannot set to non-contiguous array")
         self._memory.use(write=True)
         self._host[...] = arr
+        machine.uploads.append(arr.nbytes)
 
     def _match(self, host):
         if not isinstance(host, np.ndarray) or host.dtype != self.dtype:
@@ -242,6 +243,8 @@ def array(obj, dtype=None, copy=True, order="K"):
         return call(np.array, (obj, dtype), {"copy": copy or None, "order": order})
     inputs = []
     host = np.array(unwrap(obj, inputs, hosts=True), dtype, order=order)
+    if not inputs:
+        machine.uploads.append(host.nbytes)
     return wrap(host.astype(host.dtype.newbyteorder("="), copy=False), inputs)
 
 
@@ -285,7 +288,6 @@ def stand_in(original, source=None, **own):
 
 add_special_methods()
 MODULES = {}
-pool = SimpleNamespace(free_all_blocks=lambda: None)
 cupy = stand_in(
     real,
     np,
@@ -297,7 +299,8 @@ cupy = stand_in(
     empty_like=empty_like,
     from_dlpack=from_dlpack,
     get_array_module=lambda *args: cupy if any(isinstance(arg, ndarray) for arg in args) else np,
-    get_default_memory_pool=lambda: pool,
+    get_default_memory_pool=hardware.Pool,
+    get_default_pinned_memory_pool=lambda: SimpleNamespace(free_all_blocks=lambda: None),
     cuda=stand_in(
         real.cuda,
         Device=Device,

@@ -5,8 +5,10 @@ import threading
 from types import SimpleNamespace
 
 from cupy.cuda.memory import OutOfMemoryError
+from cupy.cuda.runtime import CUDARuntimeError
 
 TOTAL_MEMORY = 80 << 30
+ILLEGAL_ADDRESS = 700
 
 
 class StreamFault(AssertionError):
@@ -26,8 +28,20 @@ class Machine:
         self.allocations = [{}, {}]
         self.peak = self.refusals = self.pinned = 0
         self.atomics = {"global": 0, "shared": 0}  # how many the lanes have made
+        self.uploads = []  # the bytes of each copy from the host
+        self.pooled = [0, 0]  # bytes that arrays have freed, and that CuPy would keep for others
+        self.opened = {0}  # the GPUs on which the process has a context
+        self.fault = 0  # a status of CUDA's, with which every allocation, launch and wait fails
+        self.fault_after = None  # so many launches, and then comes an illegal address
         self.launches = []  # (kernel, device number, stream)
         self.default_streams = [Stream(null=True, number=number) for number in range(2)]
+        here.devices[:] = [0]
+
+    def check(self):
+        if self.fault_after is not None and len(self.launches) >= self.fault_after:
+            self.fault = ILLEGAL_ADDRESS
+        if self.fault:
+            raise CUDARuntimeError(self.fault)
 
 
 class PerThread(threading.local):
@@ -41,15 +55,18 @@ class Allocation:
         self.number = here.devices[-1]
         self.writer = None
         self._ledger = machine.allocations[self.number]
+        self._pooled = machine.pooled
+        machine.check()
         used = sum(self._ledger.copy().values())
         if used + nbytes > machine.memory_limit:
             machine.refusals += 1
             raise OutOfMemoryError(nbytes, used, machine.memory_limit)
         self._ledger[id(self)] = nbytes
+        self._pooled[self.number] = max(0, self._pooled[self.number] - nbytes)
         machine.peak = max(machine.peak, used + nbytes)
 
     def __del__(self):
-        self._ledger.pop(id(self), None)
+        self._pooled[self.number] += self._ledger.pop(id(self), 0)
 
     def use(self, write=False):
         """Note that the current stream reads or writes this memory."""
@@ -57,6 +74,7 @@ class Allocation:
             raise ValueError(
                 f"the array is on device {self.number}, but device {here.devices[-1]} is current"
             )
+        machine.check()
         stream = get_current_stream()
         if self.writer and not stream.follows(*self.writer):
             raise StreamFault("an array is used on one stream before the stream that wrote it was waited for")
@@ -78,17 +96,31 @@ class Device:
 
     def __enter__(self):
         here.devices.append(self.id)
+        machine.opened.add(self.id)
         return self
 
     def __exit__(self, *error):
         here.devices.pop()
+        machine.opened.add(here.devices[-1])  # CuPy sets the earlier device, which opens it
 
     def synchronize(self):
         synchronized[self.id] = next(clock)
 
     @property
     def mem_info(self):
-        return machine.memory_limit - sum(machine.allocations[self.id].copy().values()), TOTAL_MEMORY
+        machine.check()
+        used = sum(machine.allocations[self.id].copy().values())
+        return machine.memory_limit - used - machine.pooled[self.id], TOTAL_MEMORY
+
+
+class Pool:
+    """CuPy's pool of memory on the current device."""
+
+    def free_bytes(self):
+        return machine.pooled[here.devices[-1]]
+
+    def free_all_blocks(self):
+        machine.pooled[here.devices[-1]] = 0
 
 
 class Stream:
@@ -120,7 +152,14 @@ def get_current_stream():
     return (here.streams[number] or [machine.default_streams[number]])[-1]
 
 
+def set_device(number):
+    here.devices[-1] = Device(number).id
+    machine.opened.add(number)
+
+
 runtime = SimpleNamespace(
+    setDevice=set_device,
+    memGetInfo=lambda: Device().mem_info,
     getDevice=lambda: here.devices[-1],
     getDeviceCount=lambda: 2,
     getDeviceProperties=lambda number: {"name": b"Emulated GPU", "totalGlobalMem": TOTAL_MEMORY},

@@ -49,7 +49,7 @@ def registers(binary):
 def cubin(rule, constants, signature, folder):
     """The kernel's sm_90 binary. `folder` keeps binaries by their source, between runs."""
 
-    def compile_once(source, options, **rest):
+    def compile_once(source, options, log_stream, **rest):
         key = repr((source, options, rest, cupy.__version__, compiler._get_nvrtc_version()))
         path = folder / hashlib.sha256(key.encode()).hexdigest()
         module = Module()

@@ -1,0 +1,15 @@
+"""Give back the memory that is kept for reuse on GPUs."""
+
+from . import choice
+
+
+def free_gpu_memory() -> int:
+    """Return to the driver the GPU memory and pinned host memory that CuPy keeps for gpuseg's next call.
+
+    Arrays and results that are still referred to stay as they are. With no GPU in use, this does nothing.
+
+    Returns
+    -------
+    The bytes of GPU memory that were freed.
+    """
+    return sum(gpu.release() for gpu in choice.gpus_in_use())

@@ -1,0 +1,54 @@
+"""Fixtures for the ways in which a GPU that is there can be of no use."""
+
+import pytest
+
+from gpuseg.backends import advice, choice, notices
+
+BUSY, FULL = 46, 2  # statuses of CUDA's
+V100 = advice.Card("Tesla V100", 7.0, 580)
+
+
+@pytest.fixture
+def eager_gpu(emulator, monkeypatch):
+    """An emulated GPU that has not been probed yet, and that "auto" prefers for any work."""
+    monkeypatch.setattr(choice, "CPU_MEMORY_RATE", 1e-3)
+    choice._proven.clear()
+    return emulator
+
+
+@pytest.fixture
+def said(monkeypatch, caplog):
+    """Call it for the library's warnings so far, other than those of compiling."""
+    monkeypatch.setattr(notices, "_said", {})
+    return lambda: [text for text in caplog.messages if not text.startswith("compiling")]
+
+
+def fail_to_compile(monkeypatch, kind):
+    from cupy.cuda.compiler import CompileException
+
+    from gpuseg.backends import cuda_compiler
+
+    def refuse(*_):
+        raise CompileException("nvrtc: error: invalid value for\n--gpu-architecture", "", "", ())
+
+    inside_cupy = {"__name__": "cupy._environment"}
+    exec("def search(*_): raise RuntimeError('Failed to find CUDA headers.')", inside_cupy)
+    monkeypatch.setattr(cuda_compiler, "compiled", refuse if kind == "card" else inside_cupy["search"])
+
+
+@pytest.fixture(params=["card", "headers", "busy", "no context", "no memory", "mid-run"])
+def cause(request, eager_gpu, monkeypatch):
+    """Breaks the GPU in one way, and gives words that the user should then read."""
+    monkeypatch.setattr(advice, "cards", lambda: (V100,))
+    monkeypatch.setattr(advice, "installed", lambda: [13])
+    if request.param in ("card", "headers"):
+        fail_to_compile(monkeypatch, request.param)
+        return "uninstall cupy-cuda13x and install gpuseg with the extra [cuda12]"
+    if request.param == "mid-run":
+        eager_gpu.fault_after = 2
+        return "cudaErrorIllegalAddress"
+    if request.param == "no memory":
+        eager_gpu.memory_limit = 0
+    else:
+        eager_gpu.fault = BUSY if request.param == "busy" else FULL
+    return "busy or unavailable" if request.param == "busy" else "too little free memory"
