@@ -28,7 +28,17 @@ from ..rules.team import (
     u64,
     vectorize,
 )
-from .cuda_words import ONES, as_words, bytes_within, not_zero, other_than, sum_bytes, word_at, words_of
+from .cuda_words import (
+    ONES,
+    as_words,
+    bytes_within,
+    not_zero,
+    other_than,
+    sum_bytes,
+    tail_of,
+    word_at,
+    words_of,
+)
 from .protocol import Backend
 
 TEAM = 256
@@ -47,10 +57,10 @@ SCALED = False  # squares are summed in float32
 BYTES = 1  # in a `level`
 
 
-def report(sums: Array, row: Number, part: Number, lane: Number, value: Number) -> None:
+def report(sums: Array, p: Number, part: Number, lane: Number, value: Number) -> None:
     total = team_sum(value)
     if lane == 0:
-        sums[row, part] = f64(total)
+        sums[p, part] = f64(total)
 
 
 def is_finite(row: Array, start: Number, channels: Number) -> Number:
@@ -81,10 +91,11 @@ def count_sets(
     valid_words: Array,
     sums: Array,
 ) -> None:
-    """The rows of `Backend.count_overlap`, into (n, rows, parts). A turn takes eight pixels if WIDE."""
+    """The rows of `Backend.count_overlap`, into (rows, n, parts). A turn takes eight pixels if WIDE."""
     p, part, lane = place(task)
     if WIDE:
         start, stop, first, last = words_of(p, size)
+        our_tail, their_tail, valid_tail = tail_of(ours), tail_of(theirs), tail_of(valid)
     else:
         first, last = p * size, (p + 1) * size
     scored = u64(0)
@@ -96,11 +107,11 @@ def count_sets(
     found_grey = u64(0)
     for i in range(first + part * LANES + lane, last, task * LANES):
         if WIDE:
-            mine = word_at(ours, our_words, i)
-            truth = word_at(theirs, their_words, i)
+            mine = word_at(our_words, our_tail, i)
+            truth = word_at(their_words, their_tail, i)
             kept = bytes_within(i, start, stop) & u64(ONES)
             if MASKED:
-                kept &= not_zero(word_at(valid, valid_words, i))
+                kept &= not_zero(word_at(valid_words, valid_tail, i))
             if IGNORING:
                 kept &= other_than(truth, u8(ignore))
             is_found, is_true = not_zero(mine), not_zero(truth)
@@ -123,14 +134,14 @@ def count_sets(
             grey += kept & is_grey
             white += kept & is_white
             found_grey += kept & is_found & is_grey
-    report(sums[p], 0, part, lane, sum_bytes(scored))
-    report(sums[p], 1, part, lane, sum_bytes(found))
-    report(sums[p], 2, part, lane, sum_bytes(wanted))
-    report(sums[p], 3, part, lane, sum_bytes(both))
+    report(sums[0], p, part, lane, sum_bytes(scored))
+    report(sums[1], p, part, lane, sum_bytes(found))
+    report(sums[2], p, part, lane, sum_bytes(wanted))
+    report(sums[3], p, part, lane, sum_bytes(both))
     if BANDED:
-        report(sums[p], 4, part, lane, sum_bytes(grey))
-        report(sums[p], 5, part, lane, sum_bytes(white))
-        report(sums[p], 6, part, lane, sum_bytes(found_grey))
+        report(sums[4], p, part, lane, sum_bytes(grey))
+        report(sums[5], p, part, lane, sum_bytes(white))
+        report(sums[6], p, part, lane, sum_bytes(found_grey))
 
 
 def level_of(word: Number, s: Number) -> Number:
@@ -151,11 +162,12 @@ def square_words(
     """The first two rows of `Backend.sum_errors` for `size` samples of one type of up to 16 bits."""
     p, part, lane = place(task)
     start, stop, first, last = words_of(p, u32(size) * u32(BYTES))
+    original_tail, image_tail = tail_of(original), tail_of(image)
     error = i64(0)
     whole = i64(0)
     for i in range(first + part * LANES + lane, last, task * LANES):
-        was = word_at(original, original_words, i)
-        now = word_at(image, image_words, i)
+        was = word_at(original_words, original_tail, i)
+        now = word_at(image_words, image_tail, i)
         kept = bytes_within(i, start, stop)
         if MASKED:
             for s in jit.range(8 // BYTES, unroll=True):
@@ -171,8 +183,8 @@ def square_words(
                 whole += i64(level_of(was, s)) * i64(level_of(was, s))
         if not NORMALIZED:
             whole += i64(sum_bytes(kept & u64(ONES)) >> (BYTES - 1))
-    report(sums[p], 0, part, lane, error)
-    report(sums[p], 1, part, lane, whole)
+    report(sums[0], p, part, lane, error)
+    report(sums[1], p, part, lane, whole)
 
 
 def add_square(
@@ -217,30 +229,32 @@ def square_samples(task: Task, size: int, original: Array, image: Array, valid: 
             if NORMALIZED:
                 whole, whole_up, whole_down = add_square(whole, whole_up, whole_down, was, zero)
             largest = magnitude(was) if magnitude(was) > largest else largest
-    report(sums[p], 0, part, lane, unscaled(error, error_up, error_down))
+    report(sums[0], p, part, lane, unscaled(error, error_up, error_down))
     if NORMALIZED:
-        report(sums[p], 1, part, lane, unscaled(whole, whole_up, whole_down))
+        report(sums[1], p, part, lane, unscaled(whole, whole_up, whole_down))
     else:
-        report(sums[p], 1, part, lane, count * CHANNELS)
+        report(sums[1], p, part, lane, count * CHANNELS)
     greatest = team_max(largest)
     if lane == 0:
-        sums[p, 2, part] = f64(greatest)
+        sums[2, p, part] = f64(greatest)
 
 
 @vectorize(lanes=TEAM)
 def fold_parts(task: Task, added: int, sums: Array, totals: Array) -> None:
-    """(n, rows, parts) into (rows, n): sums of the first `added` rows, and maxima of the rest."""
-    p, row, lane = place(task)
+    """(rows, n, parts) into (rows, n): sums of the first `added` rows, and maxima of the rest."""
+    row, p, lane = place(task)
     total = f64(0)
     for part in range(lane, i32(sums.shape[2]), LANES):
-        total = total + sums[p, row, part] if row < added else max(total, sums[p, row, part])
+        total = total + sums[row, p, part] if row < added else max(total, sums[row, p, part])
     total = team_sum(total) if row < added else team_max(total)
     if lane == 0:
         totals[row, p] = total
 
 
 def _folded(gpu: Backend, sums: Array, added: int) -> Array:
-    totals = gpu.xp.empty(sums.shape[1::-1], np.float64)
+    if sums.shape[2] == 1:
+        return sums.reshape(sums.shape[:2])
+    totals = gpu.xp.empty(sums.shape[:2], np.float64)
     gpu.run(fold_parts, sums.shape[:2], added, sums, totals)
     return totals
 
@@ -267,7 +281,7 @@ def count_overlap(
     flats = [_flat(gpu, x) for x in (ours, theirs, valid) if x is not None]
     pairs = [as_words(flat) if wide else (flat, flat) for flat in flats]
     parts = parts_of(size, 8 * WORDS if wide else SAMPLES)
-    sums = gpu.xp.empty((n, 7 if banded else 4, parts), np.float64)
+    sums = gpu.xp.empty((7 if banded else 4, n, parts), np.float64)
     gpu.run(
         count_sets,
         (n, parts),
@@ -285,7 +299,7 @@ def count_overlap(
         CHANNELS=channels,
         OTHER_CHANNELS=others,
     )
-    return _folded(gpu, sums, sums.shape[1])
+    return _folded(gpu, sums, len(sums))
 
 
 def sum_errors(
@@ -297,7 +311,7 @@ def sum_errors(
     narrow = [x.dtype.kind != "f" and x.itemsize <= 2 for x in (was, now)]
     constants: dict[str, Any] = {"MASKED": marks is not None, "NORMALIZED": normalized}
     if all(narrow) and was.dtype == now.dtype and not ranged:
-        sums = gpu.xp.empty((n, 2, parts_of(size * channels * was.itemsize, 8 * WORDS)), np.float64)
+        sums = gpu.xp.empty((2, n, parts_of(size * channels * was.itemsize, 8 * WORDS)), np.float64)
         args = size * channels, *as_words(was), *as_words(now), was if marks is None else marks, sums
         constants |= {
             "level": was.dtype.type,
@@ -307,7 +321,7 @@ def sum_errors(
         gpu.run(square_words, (n, sums.shape[2]), *args, **constants)
     else:
         kind = np.int64 if all(narrow) else np.result_type(was.dtype, now.dtype, np.float32).type
-        sums = gpu.xp.empty((n, 3, parts_of(size * channels, SAMPLES)), np.float64)
+        sums = gpu.xp.empty((3, n, parts_of(size * channels, SAMPLES)), np.float64)
         constants |= {
             "real": kind,
             "SCALED": kind is np.float32,

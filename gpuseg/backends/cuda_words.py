@@ -5,8 +5,9 @@ reads every word that an image touches, and blanks what belongs to its neighbour
 """
 
 import numpy as np
+from cupyx import jit
 
-from ..rules.team import Array, Number, i32, u32, u64
+from ..rules.team import Array, Number, i32, i64, u32, u64
 
 ONES = 0x0101010101010101  # a *flag* is the lowest bit of a byte
 
@@ -19,13 +20,18 @@ def as_words(pixels: Array) -> tuple[Array, Array]:
     return flat, flat[: flat.size // 8 * 8].view(np.uint64)
 
 
-def word_at(flat: Array, words: Array, i: Number) -> Number:
-    if i < i32(words.shape[0]):
-        return words[i]
-    word = u64(0)
-    for byte in range(i32(flat.shape[0] & 7)):
-        word |= u64(flat[u32(i) * u32(8) + u32(byte)]) << u64(8 * byte)
-    return word
+def tail_of(flat: Array) -> Number:
+    """The bytes after the last whole word, as a word."""
+    tail = u64(0)
+    loose = i32(flat.shape[0] & 7)
+    for byte in jit.range(7, unroll=True):
+        if byte < loose:
+            tail |= u64(flat[i64(flat.shape[0]) - i64(loose - byte)]) << u64(8 * byte)
+    return tail
+
+
+def word_at(words: Array, tail: Number, i: Number) -> Number:
+    return words[i] if i < i32(words.shape[0]) else tail
 
 
 def bytes_within(i: Number, start: Number, stop: Number) -> Number:

@@ -111,7 +111,7 @@ def as_mask(item: Any) -> Array:
     if mask.dtype == bool:
         return mask
     with backend_of(mask).current():
-        return (mask != 0) & (mask == mask)  # NaN is background
+        return (mask != 0) & (mask == mask) if mask.dtype.kind == "f" else mask != 0  # NaN is background
 
 
 def _validity(item: Any) -> Array | None:
