@@ -13,6 +13,7 @@ from .harness import HEADER, Bench, Row, cells, line
 from .worker import Lost, Worker
 
 ROW_SECONDS = 180  # enough to compile the method with the most kernels
+OUT_OF_TIME = 124  # the exit status, as of `timeout`
 OPTIONS = {
     "--seconds": {"type": float, "default": float("inf"), "help": "leave out the rows that come after this"},
     "--table": {"type": Path, "help": "keep the table in this file, as it grows"},
@@ -78,7 +79,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     failed = sum(each[1] == "FAILED" for each in table)
     missed = sum(each[5].endswith("MISSED") for each in table)
     print(f"\n{measured} of {len(rows)} rows measured, {failed} failed; {missed} targets missed")
-    return int(measured < len(rows))
+    return 1 if failed else OUT_OF_TIME if measured < len(rows) else 0
 
 
 if __name__ == "__main__":

@@ -97,7 +97,7 @@ def host_row(bench: Bench, method: str) -> Row:
 
 
 def iteration_row(bench: Bench, title: str, k: int, target: float | None = None) -> Row:
-    batch = Batch(bench, scenes.colour, 512, 474)
+    batch = Batch(bench, scenes.mottle, 512, 474)
 
     @cache
     def rate() -> float:
@@ -111,7 +111,7 @@ def iteration_row(bench: Bench, title: str, k: int, target: float | None = None)
 
 def beside(bench: Bench, row: Row, k: int, name: str, peer: Callable[..., Any], target: float) -> Row:
     """An `iteration_row` beside a peer's iterations on the same pictures."""
-    batch = Batch(bench, scenes.colour, PEER_IMAGES, 474)
+    batch = Batch(bench, scenes.mottle, PEER_IMAGES, 474)
 
     def rate() -> float:
         import cupy

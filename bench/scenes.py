@@ -42,12 +42,17 @@ def noise(side: int) -> np.ndarray:
 
 
 @cache
+def mottle(side: int) -> np.ndarray:
+    """uint8 RGB in one broad cloud of colours, on which a fit is slow to settle."""
+    shades = np.stack([clouds(side, seed) for seed in (2, 3, 4)], -1) * 14 + clouds(side, 5)[..., None] * 24
+    return np.add(shades, 120).clip(0, 255).astype(np.uint8)
+
+
+@cache
 def colour(side: int) -> np.ndarray:
-    """uint8 RGB: a yellow object on green ground, both mottled so that a fit has many iterations to go."""
-    mottle = np.stack([clouds(side, seed) for seed in (2, 3, 4)], -1) * 14 + clouds(side, 5)[..., None] * 24
-    return (
-        (np.where(masks(side)[..., None], (190, 160, 70), (60, 100, 70)) + mottle).clip(0, 255).astype("u1")
-    )
+    """uint8 RGB: a yellow object on green ground."""
+    tint = np.where(masks(side)[..., None], (70, 40, -50), (-60, -20, -50))
+    return (mottle(side) + tint).clip(0, 255).astype(np.uint8)
 
 
 def films(side: int) -> np.ndarray:

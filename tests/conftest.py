@@ -58,6 +58,16 @@ def pytest_collection_modifyitems(items):
     items[:] = [item for item in items if not needs_gpu(item) or real_gpu()]
 
 
+@pytest.hookimpl(trylast=True)
+def pytest_runtest_teardown(item):
+    """After a fault on the GPU a process can never use it again, so xdist is made to start another."""
+    if hasattr(item.config, "workerinput") and item.get_closest_marker("gpu") and real_gpu():
+        try:
+            importlib.import_module("cupy").cuda.runtime.deviceSynchronize()
+        except RuntimeError:
+            os._exit(1)
+
+
 @pytest.fixture
 def emulator(request, tmp_path_factory):
     """Two emulated GPUs, even beside a real one. Gives their `Machine`, with its limits and counters."""

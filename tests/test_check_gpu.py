@@ -106,6 +106,10 @@ time.sleep(3600)"""
             ("FAILED", "4 passed in 9s; ERROR SUMMARY: 2 errors"),
         ),
         (None, "= 7 passed in 60.1s (0:01:00) =", ("OUT OF TIME", "7 passed in 60.1s (0:01:00)")),
+        (5, "=== no tests ran in 2.07s ===", ("skipped", "no tests ran in 2.07s")),
+        (124, "3 of 9 rows measured, 0 failed", ("OUT OF TIME", "3 of 9 rows measured, 0 failed")),
+        (None, "a::b PASSED [ 5%]\na::c PASSED [ 9%]\na::d", ("OUT OF TIME", "2 passed by then")),
+        (None, "[gw0] [ 5%] FAILED a::b \na::c", ("FAILED", "1 failed by then")),
         (-11, "", ("FAILED", "")),
     ],
 )

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from importlib import util
 from pathlib import Path
 
-from .. import gpu_table
+from .. import gpu, gpu_table
 from . import steps
 
 PYTHON = sys.executable, "-m"
@@ -65,18 +65,28 @@ def installed(module: str) -> bool:
 
 def outcome(ending: steps.Ending) -> tuple[str, str]:
     """A word for how a command ended, and what it said of that."""
-    lines = [line.strip("= ") for line in ending.output.splitlines() if line.strip("= ")] or [""]
-    tally = next((line for line in lines[::-1] if re.match(r"\d+ \w+.* in [\d.]+s", line)), "")
-    faults = [line for line in lines if re.match("(ERROR|RACECHECK) SUMMARY", line)]
-    absent = sorted(set(re.findall(r"([\w.]+) is not installed", ending.output)))
-    detail = "; ".join(
-        [tally or lines[-1], *faults[-1:], *[f"not installed: {', '.join(absent)}"] * bool(absent)]
-    )
-    if ending.status is None:
+    status, output = ending
+    # pytest's own count is missing if it had to be killed.
+    tally = re.findall(r"(?m)^=* ?((?:\d+|no) \w+.* in [\d.]+s.*?)[ =]*$", output)[-1:] or [
+        f"{number} {word.lower()} by then"
+        for word in ("FAILED", "PASSED")
+        if status is None and (number := len(re.findall(rf"(?m)(?:%\] {word} |::.* {word}\b)", output)))
+    ]
+    sanitized = re.findall("(?:ERROR|RACECHECK) SUMMARY.*", output)[-1:]
+    last = [
+        "see its table in the log" if each[0] == "|" else each for each in output.strip().splitlines()[-1:]
+    ]
+    said = [*(tally or last), *sanitized]
+    if absent := sorted(set(re.findall(r"([\w.]+) is not installed", output))):
+        said.append(f"not installed: {', '.join(absent)}")
+    detail = "; ".join(said)
+    if re.search(r"\b[1-9]\d* (failed|error)", detail):
+        return "FAILED", detail
+    if status in (None, gpu.OUT_OF_TIME):
         return "OUT OF TIME", detail
-    if tally and ending.status in (0, 5) and "passed" not in tally:  # pytest gives 5 if it chose no test
+    if tally and status in (0, 5) and "passed" not in detail:  # pytest gives 5 if it chose no test
         return "skipped", detail
-    return "FAILED" if ending.status else "passed", detail
+    return "FAILED" if status else "passed", detail
 
 
 def speed(stage: Stage) -> None:
