@@ -68,6 +68,7 @@ def clean(
             )
             for i, mask in zip(group, result.reshape(len(group), *first.shape), strict=True):
                 arrays[i] = Cleaned(items[i], mask) if isinstance(items[i], Segmentation) else mask
+        home.trim()
 
     threads.spread(do, list(groups.values()), _threads(arrays))
     return arrays if is_list(masks) else arrays[0]

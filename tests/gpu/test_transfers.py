@@ -153,9 +153,11 @@ def test_a_call_leaves_only_a_modest_pool(emulator, monkeypatch, gib, torch, kep
     monkeypatch.delitem(sys.modules, "torch", raising=False)
     if torch:
         monkeypatch.setitem(sys.modules, "torch", None)
-    emulator.pooled[0] = gib << 30
-    gpuseg.threshold(scene(GREY), device="cuda")
-    assert bool(emulator.pooled[0]) == kept
+    images = backend_named("cuda:0").put(scene((1, 9, 11)))
+    for call in partial(gpuseg.threshold, images), partial(gpuseg.clean, images > 99, min_size=2):
+        emulator.pooled[0] = gib << 30
+        call()
+        assert (emulator.pooled[0] > 1 << 29) == kept
 
 
 def test_work_on_the_second_gpu_opens_no_context_on_the_first(eager_gpu, monkeypatch):
