@@ -49,4 +49,7 @@ def test_no_folder_for_a_cache(tmp_path):
     done = subprocess.run(
         [sys.executable, "-c", code], cwd=tmp_path, env=environment, capture_output=True, text=True
     )
-    assert (done.stdout, done.stderr) == (f"{copy / '__init__.py'} 5.0\n", "")
+    assert (done.stdout, done.stderr) == (
+        f"{copy / '__init__.py'} 5.0\n",
+        "compiling kernels for this CPU; later runs reuse them\n",
+    )

@@ -75,8 +75,13 @@ def test_the_command_says_why_in_one_line_whoever_does_the_work(desk, monkeypatc
     assert manifest["device_reason"].count("it is broken") == 1
 
 
-def test_a_first_run_says_once_that_it_compiles_and_a_second_does_not(desk, monkeypatch):
-    desk.pictures(3)
+@pytest.mark.parametrize("processes", [0, 2])
+def test_a_first_run_says_once_that_it_compiles_and_a_second_does_not(desk, monkeypatch, processes):
+    desk.pictures(8)
+    monkeypatch.setenv("GPUSEG_THREADS", "2")
     monkeypatch.setenv("NUMBA_CACHE_DIR", os.path.abspath("kernels"))
+    prelude = "from gpuseg.runs.workers.crew import Crew\ntake = Crew._take\n"
+    prelude += f"Crew._take = lambda self: setattr(self, '_wanted', {processes}) or take(self)"
     for lines in ["compiling kernels for this CPU; later runs reuse them"], []:
-        assert desk.start("--device", "cpu", "--overwrite").communicate(timeout=180)[1].splitlines() == lines
+        process = desk.start("--device", "cpu", "--overwrite", prelude=prelude)
+        assert process.communicate(timeout=180)[1].splitlines() == lines
