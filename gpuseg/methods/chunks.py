@@ -2,16 +2,15 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import replace
 from itertools import groupby
 from typing import Any, NamedTuple, TypeVar
 
 from ..backends import backend_named, backend_of, choice, choose, threads, warmth
-from ..backends.errors import DeviceError, DeviceFull
+from ..backends.errors import DeviceError
 from ..backends.protocol import Backend
 from ..rules.team import Array
 from .batch import SPARE, Batch, home_of
-from .lazy import Banded
+from .fallback import give_up
 
 WHOLE = 1 << 24  # an image of up to so many pixels is never cut, unless memory runs out
 SMALLEST = 1 << 14
@@ -73,21 +72,8 @@ def run(backend: Backend, works: Sequence[Work], device: str = "") -> None:
     except (DeviceError, MemoryError) as error:
         if resident:
             raise
-        _give_up(backend, device, error)
+        give_up(backend, device, error)
     _run(backend_named("cpu"), list(_undone(works, done)), resident, [])
-
-
-def _give_up(backend: Backend, device: str, error: Exception) -> None:
-    """Raise, unless the CPU may take over."""
-    if backend.name == "cpu":
-        raise error
-    if not choice.may_fall_back(device):
-        if isinstance(error, MemoryError) and backend.is_full():  # no fault of this image
-            raise DeviceFull.of(backend.name) from error
-        raise error
-    if isinstance(error, DeviceError):
-        choice.retire(backend.name, error)
-    choice.fall_back(error if isinstance(error, DeviceError) else DeviceFull.of(backend.name))
 
 
 def _undone(works: Sequence[Work], done: list[Chunk]) -> Iterator[Chunk]:
@@ -145,32 +131,6 @@ def _shrinking(backend: Backend, chunk: Chunk, done: list[Chunk]) -> None:
     else:
         _shrinking(backend, chunk._replace(last=(first + last) // 2), done)
         _shrinking(backend, chunk._replace(first=(first + last) // 2), done)
-
-
-def banded(backend: Backend, make: Callable[[Backend], Banded], device: str) -> Banded:
-    """As `run`, for a picture that is read on demand. A GPU may also fail between two of its bands."""
-    if backend.name == "cpu":
-        return make(backend)
-    try:
-        result = make(backend)
-    except (DeviceError, MemoryError) as error:
-        _give_up(backend, device, error)
-        return make(backend_named("cpu"))
-
-    def bands() -> Iterator[tuple[int, Any, Any]]:
-        row = 0
-        try:
-            for top, labels, mask in result.bands():
-                yield top, labels, mask
-                row = top + len(mask)
-            return
-        except (DeviceError, MemoryError) as error:
-            _give_up(backend, device, error)
-        for top, labels, mask in make(backend_named("cpu")).bands():
-            if (skipped := max(row - top, 0)) < len(mask):
-                yield top + skipped, None if labels is None else labels[skipped:], mask[skipped:]
-
-    return replace(result, bands=bands)
 
 
 def store(backend: Backend, target: Array, array: Array) -> None:

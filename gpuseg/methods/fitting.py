@@ -9,7 +9,7 @@ import numpy as np
 
 from ..backends.protocol import Backend
 from ..rules.team import Array
-from . import arguments, chunks, foreground, memberships
+from . import arguments, chunks, fallback, foreground, memberships
 from .arguments import Settings
 from .batch import Batch
 from .colours import ColourFit
@@ -55,7 +55,7 @@ def segment(
         held = [job for job in jobs if not job.batch.lazy]
         chunks.run(backend, [chunks.Work(job.batch, job.cost, job) for job in held], device)
         return [
-            chunks.banded(backend, job.banded, device) if job.batch.lazy else job.result() for job in jobs
+            fallback.banded(backend, job.banded, device) if job.batch.lazy else job.result() for job in jobs
         ]
 
     return for_batches(images, channel_axis, roi, method, alpha=settings.color_space != "raw", volume=volume)

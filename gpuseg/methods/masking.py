@@ -10,7 +10,7 @@ import numpy as np
 from ..backends.protocol import Backend
 from ..rules import tally
 from ..rules.team import Array, parts_of
-from . import chunks
+from . import chunks, fallback
 from .arguments import Settings
 from .batch import Batch
 from .features import to_lab, tones
@@ -48,7 +48,7 @@ def find_masks(
             if batch.lazy and not banded:
                 raise ValueError(f"{settings.method} needs the whole image in memory with these options")
             if batch.lazy and banded:
-                results.append(chunks.banded(backend, partial(_for_batch, banded, batch), device))
+                results.append(fallback.banded(backend, partial(_for_batch, banded, batch), device))
                 continue
             with batch.home.current():
                 masks = batch.home.xp.empty((batch.count, *batch.shape[-2:]), bool)
