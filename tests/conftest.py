@@ -31,6 +31,7 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     config.addinivalue_line("markers", "gpu: uses the real GPU if there is one; follows from the fixtures")
     config.addinivalue_line("markers", "large: too big to emulate, so run on the CPU and real GPUs only")
+    config.addinivalue_line("markers", "pool: needs the memory pool, which the sanitizers do without")
     if os.environ.get("GPUSEG_TEST_GPU") == "1" and not real_gpu():
         raise pytest.UsageError("GPUSEG_TEST_GPU=1, but CuPy finds no GPU; see `gpuseg info`")
     if config.getoption("no_pool") and real_gpu():

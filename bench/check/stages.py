@@ -117,7 +117,7 @@ def sanitizers(stage: Stage) -> None:
     if refusal := re.search("Device not supported.*", trial.output):
         stage.record("all", "skipped", f"compute-sanitizer says: {refusal[0]}")
         return
-    small = stage.pytest("-m", "gpu and not large", "--no-pool", "tests/gpu", "tests/methods")
+    small = stage.pytest("-m", "gpu and not large and not pool", "--no-pool", "tests/gpu", "tests/methods")
     for tool, share in SANITIZERS.items():
         stage.run(tool, [*watch, "--tool", tool, "--print-limit", "20", *small], share)
 

@@ -137,6 +137,7 @@ def test_large_copies_are_made_in_blocks_by_several_threads(cuda, monkeypatch, s
     assert sum(sizes) == 2 * array.nbytes and max(sizes) <= 30_000
 
 
+@pytest.mark.pool
 def test_free_gpu_memory_empties_the_pool_and_keeps_results(cuda):
     images = scene(GREY)
     result = gpuseg.threshold(cuda.asarray(images))
