@@ -18,6 +18,7 @@ CHUNK_BYTES = 1 << 22  # working memory of one thread's chunk: it stays in cache
 class Cpu(Backend):
     name = "cpu"
     xp = np
+    sum_type = np.float64
     patience = 1
 
     def run(self, kernel: Rule, grid: tuple[int, int], *args: Any, **constants: Any) -> None:

@@ -1,25 +1,56 @@
 """The GPU backend: the passes over pixels for which a GPU has kernels of its own."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import cupy
 import numpy as np
 
-from ..rules.team import Array, parts_of
-from . import cuda_levels, cuda_objects, cuda_scores
+from ..rules.team import SPAN, Array, Rule, parts_of
+from . import cuda_colours, cuda_levels, cuda_objects, cuda_scores
 from .cuda_device import CudaDevice
+
+LONG_ROW = 1 << 19  # pixels that are worth a sort of their own, for which the host waits
+TABLE_SPAN, MOST_TABLE_PARTS = 2048, 1024
 
 
 class Cuda(CudaDevice):
+    sum_type = np.float32
+
+    def sort_rows(self, values: Array) -> Array:
+        # CuPy sorts by radix only what has a single axis, and anything else by comparison.
+        n, size = values.shape
+        if n == 1 or size >= LONG_ROW:
+            for row in values:
+                row.sort()
+            return values
+        # Short rows are sorted all together, and then parted again by a sort that is stable.
+        order = values.ravel().argsort()
+        rows = (order // size).astype(np.min_scalar_type(n))
+        return values.ravel()[order[cupy.argsort(rows, kind="stable")]].reshape(n, size)
+
+    def table_span(self, size: int) -> int:
+        return parts_of(size, MOST_TABLE_PARTS * TABLE_SPAN) * TABLE_SPAN
+
+    def colour_pass(
+        self, kernel: Rule, n: int, size: int, k: int, constants: Mapping[str, Any]
+    ) -> tuple[int, Mapping[str, Any]]:
+        span, own = cuda_colours.plan(kernel, n, size, k, constants["CHANNELS"], constants["PACKED"])
+        return span, {**constants, **own}
+
     def count_levels(self, pixels: Array, valid: Array | None) -> Array:
         n, size = pixels.shape
         counts = cupy.zeros((n, 256**pixels.itemsize), np.uint32)
-        # A team clears and folds 32 kB of bins, so parts are as large as still fills the GPU.
-        grid = n, min(parts_of(size), parts_of(4096, n))
+        # A team clears and folds over 32 kB of bins, so parts are as large as still fills the GPU.
+        grid = n, min(parts_of(size, SPAN * pixels.itemsize**2), parts_of(4096 // pixels.itemsize**2, n))
         if valid is None and pixels.itemsize == 1 and size >= 8:
             self.run(cuda_levels.count_bytes, grid, *_as_words(pixels), size, counts)
         else:
+            flat = pixels.reshape(-1)
             masked = valid is not None
+            args = *(_as_words(pixels) if size >= 8 else (flat, flat)), size, valid if masked else pixels
             self.run(
-                cuda_levels.count_window, grid, pixels, valid if masked else pixels, counts, MASKED=masked
+                cuda_levels.count_windows, grid, *args, counts, MASKED=masked, WORDS=not masked and size >= 8
             )
         return counts
 
@@ -51,8 +82,8 @@ class Cuda(CudaDevice):
 
 
 def _as_words(pixels: Array) -> tuple[Array, Array]:
-    """Bytes, flat, and the same memory as whole 64-bit words."""
-    flat = pixels.reshape(-1)
+    """Pixels, flat, and the same memory as whole 64-bit words."""
+    flat, to_a_word = pixels.reshape(-1), 8 // pixels.itemsize
     if flat.data.ptr % 8:
         flat = flat.copy()
-    return flat, flat[: flat.size // 8 * 8].view(np.uint64)
+    return flat, flat[: flat.size // to_a_word * to_a_word].view(np.uint64)

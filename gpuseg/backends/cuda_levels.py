@@ -19,6 +19,7 @@ from ..rules.team import (
     place,
     scratch,
     sync,
+    team_max,
     u8,
     u32,
     u64,
@@ -26,7 +27,9 @@ from ..rules.team import (
 )
 
 COLUMNS = 256 * WARP  # a column of bins for each lane of a warp: no two share a bank, whatever the image
-WINDOW = 8192  # bins of a wide histogram that a team keeps in shared memory
+WINDOW = 22016  # bins of a wide histogram that fit in shared memory, at 16 bits each: a third of them all
+STRETCH = 1 << 15  # pixels counted between two sweeps for bins that are half full, so that none overflows
+WORDS = True  # 16-bit pixels are read four at a time
 
 
 def whole_words(p: Number, size: Number) -> tuple[Number, Number]:
@@ -78,34 +81,76 @@ def count_bytes(task: Task, pixels: Array, words: Array, size: int, counts: Arra
         jit.atomic_add(counts[p], lane, total)
 
 
+def count_level(level: Number, low: Number, bins: Array, pixels: Number) -> None:
+    if u32(level - low) < u32(WINDOW):
+        jit.atomic_add(bins, (level - low) >> 1, u32(pixels) << u32(16 * (level & 1)))
+
+
+def count_four(word: Number, low: Number, bins: Array) -> tuple[Number, Number]:
+    """Count a word's pixels, and return the least and the greatest."""
+    a, b = i32(u32(word) & u32(0xFFFF)), i32(u32(word) >> u32(16))
+    c, d = i32(u32(word >> u64(32)) & u32(0xFFFF)), i32(word >> u64(48))
+    least, most = min(min(a, b), min(c, d)), max(max(a, b), max(c, d))
+    if least == most:  # lanes queue for the one bin of a flat ground, so they come once for the four
+        count_level(a, low, bins, 4)
+    else:
+        count_level(a, low, bins, 1)
+        count_level(b, low, bins, 1)
+        count_level(c, low, bins, 1)
+        count_level(d, low, bins, 1)
+    return least, most
+
+
+def hand_over(bins: Array, low: Number, width: Number, counts: Array, bits: Number, lane: Number) -> None:
+    """Move the pairs of bins that have any of `bits` set into the image's histogram."""
+    sync()
+    for i in range(lane, width >> 1, LANES):
+        pair = bins[i]
+        if (pair & u32(bits)) != u32(0):
+            bins[i] = u32(0)
+            jit.atomic_add(counts, low + 2 * i, pair & u32(0xFFFF))
+            jit.atomic_add(counts, low + 2 * i + 1, pair >> u32(16))
+    sync()
+
+
 @vectorize(lanes=512)
-def count_window(task: Task, pixels: Array, valid: Array, counts: Array) -> None:
-    """Any histogram. Levels near the part's middle pixel are counted in shared memory, the rest globally."""
+def count_windows(task: Task, pixels: Array, words: Array, size: int, valid: Array, counts: Array) -> None:
+    """Any histogram, in shared memory. A part is read once for each window of levels that it needs."""
     p, part, lane = place(task)
-    bins = scratch(u32, WINDOW)
-    row = pixels[p]
-    total = counts[p]
-    size = i32(pixels.shape[1])
+    bins = scratch(u32, WINDOW // 2)
+    levels = i32(counts.shape[1])
     span = (size + task - 1) // task
-    width = min(WINDOW, i32(counts.shape[1]))
-    middle = i32(row[min(part * span + (span >> 1), size - 1)])
-    low = max(0, min(middle - WINDOW // 2, i32(counts.shape[1]) - width))
-    for i in range(lane, width, LANES):
+    first, last = p * size + min(size, part * span), p * size + min(size, part * span + span)
+    for i in range(lane, min(WINDOW, levels) >> 1, LANES):
         bins[i] = u32(0)
     sync()
-    for i in range(part * span + lane, min(size, (part + 1) * span), LANES):
-        if MASKED:  # noqa: SIM102  (decided at compile time)
-            if not valid[p, i]:
-                continue
-        level = i32(row[i])
-        if level >= low and level < low + width:
-            jit.atomic_add(bins, level - low, u32(1))
-        else:
-            jit.atomic_add(total, level, u32(1))
-    sync()
-    for i in range(lane, width, LANES):
-        if bins[i] > u32(0):
-            jit.atomic_add(total, low + i, bins[i])
+    # The first reading is for the window of the part's first pixel, and shows which others it needs.
+    start = i32(pixels[min(first, p * size + size - 1)]) // WINDOW
+    least, most = start * WINDOW, start * WINDOW
+    for turn in range(3):
+        low = (start + turn) % 3 * WINDOW
+        width = min(WINDOW, levels - low)
+        if most < low or least >= low + WINDOW:
+            continue
+        for begin in range(first, last, STRETCH):
+            end = min(begin + STRETCH, last)
+            whole, rest = end, end  # the stretch's whole words lie between these pixels
+            if WORDS:
+                whole = min((begin + 3) & ~3, end)
+                rest = max(end & ~3, whole)
+                for i in range((whole >> 2) + lane, rest >> 2, LANES):
+                    lowest, highest = count_four(words[i], low, bins)
+                    least, most = min(least, lowest), max(most, highest)
+            for t in range(lane, whole - begin + end - rest, LANES):
+                i = begin + t if begin + t < whole else begin + t + rest - whole
+                if MASKED:  # noqa: SIM102  (decided at compile time)
+                    if not valid[p, i - p * size]:
+                        continue
+                level = i32(pixels[i])
+                count_level(level, low, bins, 1)
+                least, most = min(least, level), max(most, level)
+            hand_over(bins, low, width, counts[p], u32(0x80008000) if end < last else u32(0xFFFFFFFF), lane)
+        least, most = -i32(team_max(-least)), i32(team_max(most))
 
 
 def label_word(word: Number, table: Array) -> Number:

@@ -1,12 +1,15 @@
 """The words of `rules.team` for a block of CUDA threads."""
 
+from typing import Any
+
 import cupy
 import numpy as np
 from cupyx import jit
 
-from ..rules.team import LANES, WARP, Number, Task, f64, i32
+from ..rules.team import LANES, WARP, Number, Task, f64, i32, i64, u32
 
 WHOLE_WARP = 0xFFFFFFFF
+across: Any = f64  # the type in which warps pool their sums and maxima
 
 
 def place(task: Task) -> tuple[Number, Number, Number]:
@@ -17,18 +20,23 @@ def place(task: Task) -> tuple[Number, Number, Number]:
 
 def share(value: Number) -> Number:
     """After a warp has agreed on `value`: the value of the warp whose number is this lane's in its own."""
-    values = jit.shared_memory(f64, WARP)
+    values = jit.shared_memory(across, WARP)
     lane = i32(jit.threadIdx.x)
     jit.syncthreads()
     if (lane & (WARP - 1)) == 0:
-        values[lane >> 5] = f64(value)
+        values[lane >> 5] = across(value)
     jit.syncthreads()
     return values[lane & (LANES // WARP - 1)]
 
 
-def team_sum(value: Number) -> Number:
+def warp_sum(value: Number) -> Number:
     for step in jit.range(5, unroll=True):
         value += jit.shfl_xor_sync(WHOLE_WARP, value, 1 << step)
+    return value
+
+
+def team_sum(value: Number) -> Number:
+    value = warp_sum(value)
     if LANES > WARP:
         wide = share(value)
         for step in jit.range((LANES // WARP - 1).bit_length(), unroll=True):
@@ -50,12 +58,31 @@ def team_max(value: Number) -> Number:
         return value
 
 
+def team_scan(value: Number) -> tuple[Number, Number]:
+    warps = jit.shared_memory(i64, WARP)
+    lane = i32(jit.threadIdx.x)
+    through = i64(value)
+    for step in jit.range(5, unroll=True):
+        earlier = jit.shfl_up_sync(WHOLE_WARP, through, u32(1 << step))
+        through += earlier if (lane & (WARP - 1)) >= (1 << step) else i64(0)
+    jit.syncthreads()
+    if (lane & (WARP - 1)) == WARP - 1:
+        warps[lane >> 5] = through
+    jit.syncthreads()
+    before, total = through - i64(value), i64(0)
+    for warp in jit.range(LANES // WARP, unroll=True):
+        before += warps[warp] if warp < (lane >> 5) else i64(0)
+        total += warps[warp]
+    return before, total
+
+
 NAMES = {
     "place": place,
     "scratch": jit.shared_memory,
     "sync": jit.syncthreads,
     "team_sum": team_sum,
     "team_max": team_max,
+    "team_scan": team_scan,
     "root": cupy.sqrt,
     "magnitude": cupy.absolute,
     "index": np.int32,

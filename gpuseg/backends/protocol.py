@@ -1,14 +1,14 @@
 """What a method may ask of a device."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, TypeVar
 
 import numpy as np
 
 from ..rules import labelling
-from ..rules.team import Array, Rule, parts_of
+from ..rules.team import SPAN, Array, Rule, parts_of
 
 T = TypeVar("T")
 
@@ -18,6 +18,7 @@ class Backend(ABC):
 
     name: str
     xp: Any  # numpy or cupy
+    sum_type: Any  # the widest float that is quick enough for a loop over pixels
     patience: int  # iterations worth launching blind before the host asks whether all have converged
 
     @abstractmethod
@@ -96,9 +97,26 @@ class Backend(ABC):
         """The centres and report of two-means on (n, size) pixels, if the device needs no table for it."""
         return None
 
+    def sort_rows(self, values: Array) -> Array:
+        """(n, size) values with each row ascending. They hold no NaN, and may be overwritten."""
+        values.sort(axis=1)
+        return values
+
+    def table_span(self, size: int) -> int:
+        """How many of an image's `size` bins or sorted pixels one team turns into a table."""
+        return size
+
+    def colour_pass(
+        self, kernel: Rule, n: int, size: int, k: int, constants: Mapping[str, Any]
+    ) -> tuple[int, Mapping[str, Any]]:
+        """How to run a kernel over the features of n images, for up to k clusters: its span and constants."""
+        return SPAN, constants
+
     def label_levels(self, pixels: Array, centres: Array, found: Array, labels: Array) -> None:
         """Write the number of the nearest of the `found` ascending centres for (n, size) grey pixels."""
-        narrow = pixels.dtype.itemsize <= 2
-        grid = len(pixels), parts_of(pixels.shape[1])
-        constants = {"level": pixels.dtype.type, "TOP": np.iinfo(pixels.dtype).max} if narrow else {}
+        grid, constants = (len(pixels), parts_of(pixels.shape[1])), {}
+        if pixels.dtype.itemsize <= 2:
+            constants = {"level": pixels.dtype.type, "TOP": np.iinfo(pixels.dtype).max}
+        elif pixels.dtype == np.float32:
+            constants = {"level": np.float32, "SINGLE": True}
         self.run(labelling.label_levels, grid, pixels, centres, found, labels, **constants)

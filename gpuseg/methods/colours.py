@@ -45,10 +45,27 @@ def best_try(
     errors = xp.empty((n, tries, sample.shape[2]), np.float32)
     sums = xp.empty((n, tries, k, channels + 1), np.int64)
     args = sample, backend.put(_fixed_luck()[1]), errors, sums, centres, outcome
-    backend.run(seeding.try_start, (n, tries), *args, **constants)
+    _, tuned = backend.colour_pass(seeding.try_start, n, sample.shape[2], k, constants)
+    backend.run(seeding.try_start, (n, tries), *args, **tuned)
     outcome = backend.get(outcome)
     best = np.arange(n), outcome[..., 1].argmin(1)
     return backend.get(centres)[best], outcome[best][:, 0], outcome[best][:, 1]
+
+
+def label_nearest(
+    backend: Backend,
+    constants: Mapping[str, int],
+    features: Array,
+    centres: Array,
+    found: Array,
+    labels: Array,
+) -> None:
+    """Fill (n, size) `labels` with the number of each pixel's nearest centre."""
+    n, size = labels.shape
+    span, tuned = backend.colour_pass(colour_kmeans.label, n, size, centres.shape[1], constants)
+    backend.run(
+        colour_kmeans.label, (n, parts_of(size, span)), features, span, centres, found, labels, **tuned
+    )
 
 
 class ColourFit:
@@ -181,14 +198,15 @@ class ColourFit:
 
     def _refill(self, centres: np.ndarray, report: np.ndarray) -> None:
         """Give each SHORT image new centres, on its farthest pixels, until it has k or no other colour."""
-        backend, n = self.backend, self.pieces.n
+        backend, n, kernel = self.backend, self.pieces.n, colour_kmeans.find_farthest
         self._refilled = np.zeros(n, bool)
         while (short := np.flatnonzero(report[STATE] == SHORT)).size:
             parts = []
             for piece in self.pieces:
-                part = backend.xp.zeros((n, parts_of(piece.size), self.encoding.channels + 1), np.int64)
+                span, tuned = backend.colour_pass(kernel, n, piece.size, 1, self.encoding.constants)
+                part = backend.xp.zeros((n, parts_of(piece.size, span), self.encoding.channels + 1), np.int64)
                 state = backend.put(centres, np.int32), backend.put(report)
-                self._run(colour_kmeans.find_farthest, part.shape[:2], piece.pixels, *state, part)
+                backend.run(kernel, part.shape[:2], piece.pixels, span, *state, part, **tuned)
                 parts.append(backend.get(part)[short])
             candidates = np.concatenate(parts, 1)
             farthest = candidates[np.arange(len(short)), candidates[..., -1].argmax(1)]
@@ -220,15 +238,16 @@ class ColourFit:
         else:
             add_up, update, extra = colour_fcm.add_up_fuzzy, colour_fcm.update_fuzzy, (m,)
             constants = fuzzy_constants(self.encoding, m)
-        centre_type, sum_type = (np.int32, np.int64) if m is None else (np.float32, np.float64)
+        centre_type, sum_type = (np.int32, np.int64) if m is None else (np.float32, backend.sum_type)
         moving, state, limits = backend.put(centres, centre_type), backend.put(report), backend.put(tols)
         while (report[STATE] == MOVING).any():
             for _ in range(backend.patience if self.pieces.count == 1 else 1):
                 parts = []
                 for piece in pieces:
-                    parts.append(xp.empty((n, parts_of(piece.size), k, channels + 1), sum_type))
-                    grid = parts[-1].shape[:2]
-                    backend.run(add_up, grid, piece.pixels, moving, state, parts[-1], *extra, **constants)
+                    span, tuned = backend.colour_pass(add_up, n, piece.size, k, constants)
+                    parts.append(xp.empty((n, parts_of(piece.size, span), k, channels + 1), sum_type))
+                    args = piece.pixels, span, moving, state, parts[-1], *extra
+                    backend.run(add_up, parts[-1].shape[:2], *args, **tuned)
                 sums = parts[0] if len(parts) == 1 else xp.concatenate(parts, 1)
                 self._run(update, (n, 1), sums, moving, state, limits, max_iter)
             report = backend.get(state)
@@ -264,5 +283,4 @@ class ColourFit:
         self.converged = put(report[STATE] == CONVERGED)
 
     def label(self, piece: Piece, labels: Array) -> None:
-        grid = self.pieces.n, parts_of(piece.size)
-        self._run(colour_kmeans.label, grid, piece.pixels, self._centres, self.found, labels)
+        label_nearest(self.backend, self.encoding.constants, piece.pixels, self._centres, self.found, labels)

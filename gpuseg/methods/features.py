@@ -7,7 +7,7 @@ import numpy as np
 
 from ..backends import backend_named
 from ..backends.protocol import Backend
-from ..rules import features
+from ..rules import features, floats
 from ..rules.colour import HEADROOM
 from ..rules.team import SPAN, Array, parts_of
 from .batch import Batch, Piece, Pieces
@@ -170,9 +170,8 @@ class Encoding:
             )
         else:
             scale = backend.put(self.origin), backend.put(self.zoom)
-            backend.run(
-                features.from_channels, grid, pixels, *scale, out, STEP=stored, CHANNELS=self.channels
-            )
+            constants = {"STEP": stored, "CHANNELS": self.channels, "real": floats.holding(pixels.dtype)}
+            backend.run(features.from_channels, grid, pixels, *scale, out, **constants)
         if piece.valid is not None and self.packed:
             out[..., :size] *= piece.valid[:, None]
         elif piece.valid is not None:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..backends.protocol import Backend
-from ..rules import tally
+from ..rules import floats, tally
 from ..rules.team import Array, parts_of
 from . import chunks, fallback
 from .arguments import Settings
@@ -93,6 +93,7 @@ class Outline(Segmentation):
                     parts = backend.xp.empty((pieces.n, parts_of(piece.size), batch.channels + 1))
                     args = piece.pixels.reshape(pieces.n, -1), marked, parts
                     constants = {"STEP": piece.pixels.shape[2], "CHANNELS": batch.channels}
+                    constants |= floats.summing(piece.pixels.dtype, backend.sum_type)
                     backend.run(tally.add_marked, parts.shape[:2], *args, **constants)
                     sums[images, side] += backend.get(parts).sum(1)
             if batch.channels == 3:

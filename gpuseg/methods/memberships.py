@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..backends.protocol import Backend
-from ..rules import fuzzy, spatial
+from ..rules import floats, fuzzy, spatial
 from ..rules.team import Array, parts_of
 from . import colours, grey
 from .arguments import Settings
@@ -45,15 +45,30 @@ class Memberships:
     ) -> None:
         self.backend, self.batch, self.images, self.settings = backend, batch, images, settings
         self.encoding, self.found, self.m = encoding, found, settings.m or 2.0
-        self.constants: dict[str, Any] = (
-            colours.fuzzy_constants(encoding, self.m) if encoding else grey.fuzzy_constants(self.m)
-        )
+        self.split = not encoding and np.promote_types(batch.working_dtype, backend.sum_type) == np.float32
+        self.constants: dict[str, Any] = grey.fuzzy_constants(self.m)
+        if encoding:
+            self.constants = colours.fuzzy_constants(encoding, self.m)
+        elif self.split:
+            self.constants = {"SQUARE": self.m == 2, "SPLIT": True}
+
+    def _points(self, centres: np.ndarray) -> tuple[np.ndarray, Any]:
+        """Centres as `fuzzy.offset` takes them, and how many of its units make one of theirs."""
+        if self.encoding:
+            return self.encoding.to_centres(centres).astype(np.float32), self.encoding.zoom[:, None, None]
+        if not self.split:
+            return centres, 1
+        gaps = np.diff(np.sort(centres, 1), axis=1)
+        gain = 1 / gaps.min(1, where=gaps > 0, initial=np.inf, keepdims=True).clip(1e-37, 1e37)
+        near = centres.clip(-floats.LARGEST, floats.LARGEST).astype(np.float32)
+        terms = np.broadcast_arrays(near, (centres - near).clip(-floats.LARGEST, floats.LARGEST), gain)
+        return np.concatenate(terms, 2).astype(np.float32), gain
 
     def bands(self, centres: np.ndarray) -> Iterator[Band]:
         """`centres` is (n, k, channels), in the units of a result."""
         backend, xp, encoding, radius = self.backend, self.backend.xp, self.encoding, self.settings.spatial
         (n, k, channels), (height, width) = centres.shape, self.batch.shape[-2:]
-        points = backend.put(encoding.to_centres(centres) if encoding else centres)
+        points = backend.put(self._points(centres)[0])
         rows = max(1, (BAND_PIXELS if xp is np else GPU_BAND_PIXELS) // width, 8 * radius)
         for first in range(0, height, rows):
             last = min(first + rows, height)
@@ -92,21 +107,25 @@ class Memberships:
                     xp.empty((n, k, last - first, width), np.float32),
                     xp.empty((n, last - first, width), np.uint8),
                 )
-                sums = xp.empty((n, (last - first) * parts_of(width, spatial.STRIP), k, channels + 1))
+                sums = xp.empty(
+                    (n, (last - first) * parts_of(width, spatial.STRIP), k, channels + 1), points.dtype
+                )
                 source = shares.reshape(n, k, -1, width), planes.reshape(n, channels, -1, width), first - top
                 args = *source, radius, self.m, points, out, labels, sums
-                backend.run(spatial.heed, sums.shape[:2], *args, CHANNELS=channels, SQUARE=self.m == 2)
+                across = self.constants.get("real", np.float32)
+                backend.run(spatial.heed, sums.shape[:2], *args, **self.constants, across=across)
                 band = band._replace(shares=out.reshape(n, k, -1), labels=labels.reshape(n, -1), sums=sums)
             yield band
 
     def settle(self, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Move centres to the means under spatial memberships. Also returns the steps, and who converged."""
-        settings, zoom = self.settings, self.encoding.zoom[:, None, None] if self.encoding else 1
+        settings = self.settings
         tol = SPATIAL_TOL * np.ptp(centres, axis=1).max(1) if settings.tol is None else settings.tol
         steps, moving = np.zeros(len(centres), np.int64), self.found > 1
         live = np.arange(centres.shape[1])[:, None] < self.found[:, None, None]
         while moving.any() and steps.max() < (settings.max_iter or SPATIAL_STEPS):
-            sums: Any = sum(self.backend.get(band.sums).sum(1) for band in self.bands(centres))
+            sums: Any = sum(self.backend.get(band.sums).sum(1, np.float64) for band in self.bands(centres))
+            zoom = self._points(centres)[1]
             shifts = (
                 sums[..., :-1] / np.maximum(sums[..., -1:], 1e-300) / zoom * (moving[:, None, None] & live)
             )

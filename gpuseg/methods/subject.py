@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 
 from ..backends.protocol import Backend
-from ..rules import colour_kmeans, features
+from ..rules import features, floats
 from ..rules.subject import cut, paint, picture, regions
 from ..rules.team import Array, parts_of
 from . import chunks
 from .arguments import Settings
 from .batch import Batch, Piece, Pieces
-from .colours import best_try
+from .colours import best_try, label_nearest
 from .features import ranges, tones
 from .masking import find_masks
 
@@ -69,14 +69,14 @@ def _cost(batch: Batch) -> int:
 
 def _mark(backend: Backend, batch: Batch, images: slice, limit: int, masks: Array) -> None:
     pieces, xp, grid = batch.pieces(backend, images, limit), backend.xp, _grid(batch)
-    n, side = pieces.n, grid * regions.TILE
+    n, side, real = pieces.n, grid * regions.TILE, floats.holding(batch.working_dtype)
     view = backend.put(_boxes(backend, batch, pieces)), backend.put(_tones(backend, batch, pieces))
 
     def run(kernel: Any, parts: int, piece: Piece, *args: Any) -> None:
         pixels, masked = piece.pixels.reshape(n, -1), piece.valid is not None
         source = pixels, piece.valid if masked else pixels, backend.put(np.array(_extent(batch, piece)))
         layout = {"STEP": piece.pixels.shape[2], "CHANNELS": batch.channels, "NARROW": batch.narrow}
-        backend.run(kernel, (n, parts), *source, *view, *args, MASKED=masked, **layout)
+        backend.run(kernel, (n, parts), *source, *view, *args, MASKED=masked, real=real, **layout)
 
     sums = xp.zeros((n, side, side, 4), np.int64)
     for piece in pieces:
@@ -118,8 +118,7 @@ def _shades(backend: Backend, words: Array, size: int) -> Array:
     sample[..., : chosen.shape[2]] = chosen
     palette, found, _ = best_try(backend, constants, sample, cut.PALETTE, 1)
     shades = backend.xp.empty((n, size), np.uint8)
-    args = words, backend.put(palette), backend.put(found, np.int64), shades
-    backend.run(colour_kmeans.label, (n, parts_of(size)), *args, **constants)
+    label_nearest(backend, constants, words, backend.put(palette), backend.put(found, np.int64), shades)
     return shades
 
 

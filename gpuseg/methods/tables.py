@@ -1,15 +1,17 @@
 """Summarise grey pixels as tables of levels: by counting narrow integers, and by sorting the rest."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..backends.protocol import Backend
 from ..rules import tables
-from ..rules.team import Array
+from ..rules.team import WARP, Array, parts_of
 from .batch import Piece, Pieces
 
 SORT_BELOW = 1 << 13  # 16-bit pixels so few are sorted sooner than 65,536 bins are read
+SHORTEST_SEGMENT = 256  # levels whose totals one lane sums up
 THINNED = 1 << 20  # levels kept of an image that is sorted in several pieces
 
 
@@ -31,10 +33,25 @@ def empty(backend: Backend, n: int, most: int, sizes: Array) -> Table:
     return Table(xp.empty((n, most)), xp.empty((n, most + 1), np.int64), xp.empty((n, most + 1)), sizes)
 
 
-def _tabulate(backend: Backend, source: Array, lowest: int, sizes: Array, is_sorted: bool) -> Table:
-    n, most = source.shape
-    table = empty(backend, n, most, sizes)
-    backend.run(tables.tabulate, (n, 1), source, lowest, *table, SORTED=is_sorted)
+def _tabulate(backend: Backend, source: Array, lowest: int, lengths: Array | None) -> Table:
+    """The table of histograms or, given how many of each row are valid, of sorted pixels."""
+    xp, (n, most) = backend.xp, source.shape
+    table, span = empty(backend, n, most, xp.empty(n, np.int64)), backend.table_span(most)
+    shares = xp.empty((n, parts_of(most, span), 3), np.int64)
+    args = source, lowest, span, table.sizes if lengths is None else lengths, shares
+    if span < most:
+        backend.run(tables.sum_up, shares.shape[:2], *args, SORTED=lengths is not None)
+    backend.run(tables.tabulate, shares.shape[:2], *args, *table, SORTED=lengths is not None)
+    return table
+
+
+def _total_up(backend: Backend, table: Table) -> Table:
+    n, most = table.values.shape
+    length = max(SHORTEST_SEGMENT, math.isqrt(most))
+    segments = parts_of(most, length)
+    ends = backend.xp.empty((n, 2, segments))
+    for stage, parts in (tables.RUN, parts_of(segments, WARP)), (tables.CHAIN, 1), (tables.SHIFT, segments):
+        backend.run(tables.total_up, (n, parts), *table, length, ends, stage)
     return table
 
 
@@ -44,7 +61,7 @@ def counted(backend: Backend, pieces: Pieces) -> Table:
         counts = backend.count_levels(piece.pixels.view(f"u{piece.pixels.itemsize}"), piece.valid)
         total = counts if total is None else total.astype(np.int64, copy=False) + counts
     lowest = -(total.shape[1] // 2) if piece.pixels.dtype.kind == "i" else 0
-    return _tabulate(backend, total, lowest, backend.xp.empty(pieces.n, np.int64), False)
+    return _tabulate(backend, total, lowest, None)
 
 
 def by_sorting(backend: Backend, piece: Piece) -> Table:
@@ -56,8 +73,7 @@ def by_sorting(backend: Backend, piece: Piece) -> Table:
         sizes = piece.valid.sum(1, dtype=np.int64)
         last = np.inf if pixels.dtype.kind == "f" else np.iinfo(pixels.dtype).max
         pixels = xp.where(piece.valid, pixels, pixels.dtype.type(last))
-    pixels.sort(axis=1)
-    return _tabulate(backend, pixels, 0, sizes, True)
+    return _total_up(backend, _tabulate(backend, backend.sort_rows(pixels), 0, sizes))
 
 
 def thinned(backend: Backend, pieces: Pieces, cuts: np.ndarray) -> tuple[Table, np.ndarray]:
@@ -105,5 +121,4 @@ def from_levels(backend: Backend, levels: np.ndarray, weights: np.ndarray) -> Ta
         backend.xp.empty((1, len(levels) + 2)),
         backend.put(np.array([len(levels)], np.int64)),
     )
-    backend.run(tables.total_up, (1, 1), *table)
-    return table
+    return _total_up(backend, table)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from ..backends.protocol import Backend
-from ..rules import two_means
+from ..rules import floats, two_means
 from ..rules.team import Array, parts_of
 from . import tables
 from .arguments import Settings
@@ -55,7 +55,8 @@ def _of_floats(
         for piece in pieces:
             sums, masked = backend.xp.zeros((n, parts_of(piece.size), 3)), piece.valid is not None
             args = piece.pixels, piece.valid if masked else piece.pixels, on_device, sums
-            backend.run(two_means.add_sides, sums.shape[:2], *args, MASKED=masked)
+            constants = floats.summing(piece.pixels.dtype, backend.sum_type)
+            backend.run(two_means.add_sides, sums.shape[:2], *args, MASKED=masked, **constants)
             total += backend.get(sums).sum(1)
         return total
 

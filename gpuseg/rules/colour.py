@@ -5,7 +5,7 @@ SIMD, and unlike `pow` they give the same bits on every device.
 """
 
 from .switches import NARROW, STEP, level
-from .team import LANES, SPAN, Array, Number, Task, at, f32, f64, i32, index, place, vectorize
+from .team import LANES, SPAN, Array, Number, Task, at, f32, i32, index, place, vectorize
 
 RED, BLUE = 0.2125, 0.0721  # their shares of luminance (Rec. 709, as in scikit-image); green has the rest
 HEADROOM = 1.25  # floats may overshoot white by this much before they are clipped
@@ -47,7 +47,9 @@ def luminance(red: Number, green: Number, blue: Number) -> Number:
         )
         return i32(i32(green) + (i32(mixed + 8192) >> 14))
     else:
-        return f64(green) + f64(RED) * (f64(red) - f64(green)) + f64(BLUE) * (f64(blue) - f64(green))
+        # Shares are taken first, since the difference of two vast values could overflow.
+        redder = level(RED) * level(red) - level(RED) * level(green)
+        return level(green) + redder + (level(BLUE) * level(blue) - level(BLUE) * level(green))
 
 
 @vectorize(lanes=256)

@@ -6,8 +6,8 @@ from .fuzzy import POINTS, WIDTH, add_tile
 from .switches import CHANNELS
 from .team import (
     LANES,
-    SPAN,
     Array,
+    Number,
     Task,
     f32,
     f64,
@@ -21,30 +21,48 @@ from .team import (
 )
 
 
-@vectorize(loose=True)
-def add_up_fuzzy(task: Task, features: Array, centres: Array, report: Array, sums: Array, m: float) -> None:
-    p, part, lane = place(task)
+def load_points(planes: Array, start: Number, points: Array, weights: Array, lane: Number) -> None:
+    for c in range(CHANNELS):
+        for s in range(WIDTH // LANES):
+            points[c * WIDTH + s * LANES + lane] = f32(feature(planes, start + s * LANES + lane, c))
+    for s in range(WIDTH // LANES):
+        weights[s * LANES + lane] = f32(is_valid(planes, start + s * LANES + lane))
+
+
+def add_points(
+    planes: Array,
+    first: Number,
+    last: Number,
+    centres: Array,
+    k: Number,
+    m: Number,
+    sums: Array,
+    lane: Number,
+) -> None:
+    """Set `sums` to those of `fuzzy.add_tile`, over whole tiles."""
     points = scratch(f32, POINTS)
     weights = scratch(f32, WIDTH)
-    if report[STATE, p] != MOVING:
-        return
-    planes = features[p]
-    out = sums[p, part]
-    k = index(report[FOUND, p])
     for j in range(lane, k, LANES):
         for c in range(CHANNELS + 1):
-            out[j, c] = f64(0)
+            sums[j, c] = f32(0)
     sync()
-    for start in range(part * SPAN, min(part * SPAN + SPAN, index(features.shape[2])), WIDTH):
-        for c in range(CHANNELS):
-            for s in range(WIDTH // LANES):
-                points[c * WIDTH + s * LANES + lane] = f32(feature(planes, start + s * LANES + lane, c))
-        for s in range(WIDTH // LANES):
-            weights[s * LANES + lane] = f32(is_valid(planes, start + s * LANES + lane))
-        add_tile(points, weights, centres[p], k, m, out, lane)
+    for start in range(first, last, WIDTH):
+        load_points(planes, start, points, weights, lane)
+        add_tile(points, weights, centres, k, m, sums, lane)
 
 
-@vectorize()
+@vectorize(loose=True)
+def add_up_fuzzy(
+    task: Task, features: Array, span: int, centres: Array, report: Array, sums: Array, m: float
+) -> None:
+    p, part, lane = place(task)
+    if report[STATE, p] == MOVING:
+        last = min(part * span + span, index(features.shape[2]))
+        k = index(report[FOUND, p])
+        add_points(features[p], part * span, last, centres[p], k, m, sums[p, part], lane)
+
+
+@vectorize(lanes=512)
 def update_fuzzy(task: Task, sums: Array, centres: Array, report: Array, tols: Array, max_iter: int) -> None:
     p, _, lane = place(task)
     if report[STATE, p] == MOVING:
@@ -54,10 +72,10 @@ def update_fuzzy(task: Task, sums: Array, centres: Array, report: Array, tols: A
         for j in range(lane, k, LANES):
             weight = sums[p, 0, j, CHANNELS]
             for c in range(CHANNELS * index(weight > 0)):
-                moved = f32(f64(centres[p, j, c]) + sums[p, 0, j, c] / weight)
+                moved = f32(f64(centres[p, j, c]) + f64(sums[p, 0, j, c]) / f64(weight))
                 shift = max(shift, magnitude(moved - centres[p, j, c]))
                 centres[p, j, c] = moved
-        shift = team_max(shift)
+        shift = f32(team_max(shift))
         sync()
         if lane == 0:
             record_step(report, p, f64(shift) <= tols[p], max_iter)

@@ -5,7 +5,6 @@ from .fuzzy import FIRST
 from .switches import CHANNELS
 from .team import (
     LANES,
-    SPAN,
     Array,
     Number,
     Task,
@@ -39,33 +38,50 @@ def squared(planes: Array, i: Number, centre: Array) -> Number:
     return total
 
 
+def coefficients(centre: Array, j: Number) -> tuple[Number, Number, Number, Number]:
+    """What `score` needs to know of centre j."""
+    x = i32(centre[0] - 512 * EIGHTHS) * i32(FIRST == 0)
+    y = i32(centre[1] - 512 * EIGHTHS)
+    z = i32(centre[2] - 512 * EIGHTHS)
+    base = u32(((x * x + y * y + z * z) >> 4) + 512 * (x + y + z) + (4 << 20))
+    return u32(base * u32(256) + u32(j)), u32(-256 * x), u32(-256 * y), u32(-256 * z)
+
+
+def score(word: Number, base: Number, x: Number, y: Number, z: Number) -> Number:
+    """A number that is least for a packed pixel's nearest centre, whose own number is in its low byte.
+
+    The squared distance, less what is the same for all centres, is linear in the pixel and takes 24 bits.
+    With j in the other 8, one `min` finds both. Unsigned arithmetic may wrap on the way.
+    """
+    total = base + x * (word & u32(1023)) + y * ((word >> u32(10)) & u32(1023))
+    return u32(total + z * ((word >> u32(20)) & u32(1023)))
+
+
+def summand(word: Number) -> Number:
+    """A packed pixel's three channels and a count, in 64 bits, with room for the carries of TILE pixels."""
+    wide = u64(word)
+    low = (wide & u64(1023)) | ((wide & u64(1023 << 10)) << u64(8))
+    return low | ((wide & u64(1023 << 20)) << u64(16)) | ((wide >> u64(30)) << u64(54))
+
+
+def field(total: Number, c: Number) -> Number:
+    """From a sum of summands: the sum of channel c in the units of centres or, after those, the count."""
+    return i64((total >> u64(18 * c)) & u64(FIELD)) * (EIGHTHS if c < 3 else 1)
+
+
 def assign_tile(planes: Array, start: Number, centres: Array, k: Number, best: Array, lane: Number) -> None:
     """Leave each pixel's nearest centre, the first of equals, in the low byte of `best`."""
     if PACKED:
-        # The squared distance, less what is the same for all centres, is linear in the pixel and takes 24
-        # bits. With j in the other 8, one `min` finds both. Unsigned arithmetic may wrap on the way.
         words = scratch(u32, TILE)
         row = planes[0]
         for s in range(TILE // LANES):
             words[s * LANES + lane] = u32(row[at(start + s * LANES + lane)])
             best[s * LANES + lane] = u32(0xFFFFFFFF)
         for j in range(k):
-            centre = centres[j]
-            x = i32(centre[0] - 512 * EIGHTHS) * i32(FIRST == 0)
-            y = i32(centre[1] - 512 * EIGHTHS)
-            z = i32(centre[2] - 512 * EIGHTHS)
-            base = u32(
-                u32(((x * x + y * y + z * z) >> 4) + 512 * (x + y + z) + (4 << 20)) * u32(256) + u32(j)
-            )
+            base, x, y, z = coefficients(centres[j], j)
             for s in range(TILE // LANES):
-                word = words[s * LANES + lane]
-                score = (
-                    base
-                    + u32(-256 * x) * (word & u32(1023))
-                    + u32(-256 * y) * ((word >> u32(10)) & u32(1023))
-                )
-                score += u32(-256 * z) * ((word >> u32(20)) & u32(1023))
-                best[s * LANES + lane] = min(best[s * LANES + lane], u32(score))
+                t = s * LANES + lane
+                best[t] = min(best[t], score(words[t], base, x, y, z))
     else:
         least = scratch(exact, TILE)
         for s in range(TILE // LANES):
@@ -92,14 +108,9 @@ def add_pixels(
     for start in range(first, last, TILE):
         assign_tile(planes, start, centres, k, best, lane)
         if PACKED:
-            # Three channels and a count in one 64-bit summand, with room for a tile's carries.
             row = planes[0]
             for s in range(TILE // LANES):
-                word = u64(u32(row[at(start + s * LANES + lane)]))
-                low = (word & u64(1023)) | ((word & u64(1023 << 10)) << u64(8))
-                terms[s * LANES + lane] = (
-                    low | ((word & u64(1023 << 20)) << u64(16)) | ((word >> u64(30)) << u64(54))
-                )
+                terms[s * LANES + lane] = summand(u32(row[at(start + s * LANES + lane)]))
                 best[s * LANES + lane] &= u32(255)
             for j in range(k):
                 total = u64(0)
@@ -108,7 +119,7 @@ def add_pixels(
                 total = team_sum(total)
                 out = sums[j]
                 for c in range(lane, 4, LANES):
-                    out[c] += i64((total >> u64(18 * c)) & u64(FIELD)) * (EIGHTHS if c < 3 else 1)
+                    out[c] += field(total, c)
         else:
             for s in range(TILE // LANES):
                 if not is_valid(planes, start + s * LANES + lane):
@@ -149,14 +160,21 @@ def drop_empty(sums: Array, centres: Array, k: Number) -> Number:
 
 def gather(sums: Array, k: Number, lane: Number) -> None:
     """Add up (parts, k, channels + 1) sums into the first part, in a fixed order."""
-    for slot in range(lane, k * (CHANNELS + 1), LANES):
-        j = slot // (CHANNELS + 1)
-        c = slot - j * (CHANNELS + 1)
-        total = sums[0, j, c]
-        for part in range(1, index(sums.shape[0])):
-            total += sums[part, j, c]
-        sums[0, j, c] = total
-    sync()
+    slots, parts = k * (CHANNELS + 1), index(sums.shape[0])
+    # Lanes beyond one for each slot share the parts in groups, and a second round adds up the groups.
+    groups = min(max(LANES // max(slots, 1), 1), parts)
+    for _ in range(2):
+        for task in range(lane, groups * slots, LANES):
+            group = task // slots
+            j = (task - group * slots) // (CHANNELS + 1)
+            c = task - group * slots - j * (CHANNELS + 1)
+            total = sums[group, j, c]
+            for part in range(group + groups, parts, groups):
+                total += sums[part, j, c]
+            sums[group, j, c] = total
+        sync()
+        parts = groups
+        groups = index(1)
 
 
 def record_step(report: Array, p: Number, settled: Number, max_iter: Number) -> None:
@@ -168,14 +186,14 @@ def record_step(report: Array, p: Number, settled: Number, max_iter: Number) -> 
 
 
 @vectorize()
-def add_up(task: Task, features: Array, centres: Array, report: Array, sums: Array) -> None:
+def add_up(task: Task, features: Array, span: int, centres: Array, report: Array, sums: Array) -> None:
     p, part, lane = place(task)
     if report[STATE, p] == MOVING:
-        last = min(part * SPAN + SPAN, index(features.shape[2]))
-        add_pixels(features[p], part * SPAN, last, centres[p], index(report[FOUND, p]), sums[p, part], lane)
+        last = min(part * span + span, index(features.shape[2]))
+        add_pixels(features[p], part * span, last, centres[p], index(report[FOUND, p]), sums[p, part], lane)
 
 
-@vectorize()
+@vectorize(lanes=512)
 def update(task: Task, sums: Array, centres: Array, report: Array, tols: Array, max_iter: int) -> None:
     p, _, lane = place(task)
     if report[STATE, p] == MOVING:
@@ -190,20 +208,27 @@ def update(task: Task, sums: Array, centres: Array, report: Array, tols: Array, 
                 report[STATE, p] = SHORT
 
 
-@vectorize()
-def label(task: Task, features: Array, centres: Array, found: Array, labels: Array) -> None:
-    p, part, lane = place(task)
+def label_pixels(
+    planes: Array, first: Number, last: Number, centres: Array, k: Number, labels: Array, lane: Number
+) -> None:
     best = scratch(u32, TILE)
-    out = labels[p]
-    last = min(part * SPAN + SPAN, index(labels.shape[1]))
-    for start in range(part * SPAN, last, TILE):
-        assign_tile(features[p], start, centres[p], max(1, index(found[p])), best, lane)
+    for start in range(first, last, TILE):
+        assign_tile(planes, start, centres, k, best, lane)
         for t in range(lane, min(TILE, last - start), LANES):
-            out[at(start + t)] = u8(best[t] & u32(255))
+            labels[at(start + t)] = u8(best[t] & u32(255))
 
 
 @vectorize()
-def find_farthest(task: Task, features: Array, centres: Array, report: Array, farthest: Array) -> None:
+def label(task: Task, features: Array, span: int, centres: Array, found: Array, labels: Array) -> None:
+    p, part, lane = place(task)
+    last = min(part * span + span, index(labels.shape[1]))
+    label_pixels(features[p], part * span, last, centres[p], max(1, index(found[p])), labels[p], lane)
+
+
+@vectorize()
+def find_farthest(
+    task: Task, features: Array, span: int, centres: Array, report: Array, farthest: Array
+) -> None:
     """For SHORT images: the first valid pixel that is farthest from its centre, then its squared distance."""
     p, part, lane = place(task)
     best = scratch(u32, TILE)
@@ -213,7 +238,7 @@ def find_farthest(task: Task, features: Array, centres: Array, report: Array, fa
     k = index(report[FOUND, p])
     widest = i64(-1)
     where = index(0)
-    for start in range(part * SPAN, min(part * SPAN + SPAN, index(features.shape[2])), TILE):
+    for start in range(part * span, min(part * span + span, index(features.shape[2])), TILE):
         assign_tile(planes, start, centres[p], k, best, lane)
         for t in range(lane, TILE, LANES):
             if is_valid(planes, start + t):

@@ -10,7 +10,8 @@ Either way a centre is `(colour - origin) * zoom`, in the units that `feature` r
 """
 
 from .colour import lab
-from .switches import CHANNELS, STEP
+from .floats import scaled, scaling
+from .switches import CHANNELS, STEP, real
 from .team import LANES, SPAN, Array, Number, Task, at, f32, f64, i32, i64, index, place, vectorize
 
 TILE = 256
@@ -77,13 +78,12 @@ def from_channels(task: Task, pixels: Array, origins: Array, zooms: Array, featu
     p, part, lane = place(task)
     row = pixels[p]
     size = index(pixels.shape[1]) // STEP
-    origin = origins[p]
-    zoom = zooms[p]
+    half, rest, gain, more = scaling(origins[p], zooms[p])
     for c in range(CHANNELS):
         out = features[p, c]
         for i in range(part * SPAN + lane, min(part * SPAN + SPAN, size), LANES):
-            value = (f64(row[at(STEP * i + c)]) - origin) * zoom + f64(0.5)
-            out[at(i)] = i32(min(value, f64(1 << 23))) if value > 0 else i32(0)
+            value = scaled(row[at(STEP * i + c)], half, rest, gain, more) + real(0.5)
+            out[at(i)] = i32(min(value, real(1 << 23))) if value > 0 else i32(0)
 
 
 @vectorize(lanes=256)

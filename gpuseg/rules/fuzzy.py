@@ -8,13 +8,26 @@ POINTS = 256  # CHANNELS * WIDTH
 SQUARE = True  # m is 2, which needs no powers
 TINY = 1e-12  # added to squared distances, so that a point on a centre belongs to it and stays finite
 HUGE = 1e30
+# A grey centre comes as three float32: its nearest, what that lacks, and a gain that brings the gaps between
+# centres near 1. That is as good as float64, which most GPUs are slow at.
+SPLIT = False
+FARTHEST = 1e14  # in those gaps: the square is below HUGE
 FIRST = 0  # channels before this one are averaged, but play no part in distances
+
+
+def offset(value: Number, centre: Array, c: Number) -> Number:
+    """How far a value lies above a centre in channel c."""
+    if SPLIT:
+        gap = (real(value) - centre[0] - centre[1]) * centre[2]
+        return min(max(gap, real(-FARTHEST)), real(FARTHEST))
+    else:
+        return real(value) - real(centre[c])
 
 
 def squared(points: Array, t: Number, centre: Array) -> Number:
     total = real(TINY)
     for c in range(FIRST, CHANNELS):
-        gap = points[c * WIDTH + t] - real(centre[c])
+        gap = offset(points[c * WIDTH + t], centre, c)
         total += gap * gap
     return min(total, real(HUGE))
 
@@ -25,6 +38,19 @@ def closeness(distance: Number, nearest: Number, m: Number) -> Number:
         return real(1) / distance
     else:
         return real(power(f32(nearest / distance), f32(1) / f32(m - f64(1))))
+
+
+def lift_for(k: Number, m: Number) -> Number:
+    """A large m takes u to 1 / k, where u^m underflows. A common factor, which moves no mean, stops that."""
+    return max(f32(1), f32(k) * power(f32(0.5), f32(70) / f32(m)))
+
+
+def pull(u: Number, lift: Number, m: Number) -> Number:
+    """The weight of a point whose membership is u."""
+    if SQUARE:
+        return u * u
+    else:
+        return real(power(min(f32(u) * lift, f32(1)), f32(m)))
 
 
 def normalise(
@@ -57,8 +83,7 @@ def add_tile(
     scale = scratch(real, WIDTH)
     pulls = scratch(real, WIDTH)
     normalise(points, centres, k, m, nearest, scale, lane)
-    # A large m takes u to 1 / k, where u^m underflows. A common factor, which moves no mean, stops that.
-    lift = max(f32(1), f32(k) * power(f32(0.5), f32(70) / f32(m)))
+    lift = lift_for(k, m)
     for j in range(k):
         centre = centres[j]
         out = sums[j]
@@ -66,22 +91,19 @@ def add_tile(
         for s in range(WIDTH // LANES):
             t = s * LANES + lane
             u = closeness(squared(points, t, centre), nearest[t], m) * scale[t]
-            if SQUARE:
-                pulls[t] = weights[t] * u * u
-            else:
-                pulls[t] = weights[t] * real(power(min(f32(u) * lift, f32(1)), f32(m)))
+            pulls[t] = weights[t] * pull(u, lift, m)
             total += pulls[t]
         weight = team_sum(total)
         if lane == 0:
-            out[CHANNELS] += f64(weight)
+            out[CHANNELS] += weight
         for c in range(CHANNELS):
             total = real(0)
             for s in range(WIDTH // LANES):
                 t = s * LANES + lane
-                total += pulls[t] * (points[c * WIDTH + t] - real(centre[c]))  # small, so rounding is too
+                total += pulls[t] * offset(points[c * WIDTH + t], centre, c)  # small, so rounding is too
             moment = team_sum(total)
             if lane == 0:
-                out[c] += f64(moment)
+                out[c] += moment
 
 
 @vectorize(loose=True)

@@ -3,11 +3,13 @@
 import math
 from typing import Any
 
+from .floats import rounded_down
 from .switches import level
 from .team import LANES, SPAN, Array, Number, Task, at, f64, i32, index, place, scratch, sync, u8, vectorize
 
 TOP: Any = math.inf  # a level that no pixel exceeds
 FLOAT_TOP = math.inf
+SINGLE = False  # pixels are float32
 CUTS = 256 + 8
 
 
@@ -35,6 +37,8 @@ def label_levels(task: Task, pixels: Array, centres: Array, found: Array, labels
             cut = between(centres[p, j], centres[p, j + 1])
             if TOP != FLOAT_TOP:
                 cut = f64(i32(cut) - i32(f64(i32(cut)) > cut))  # rounded down
+            if SINGLE:
+                cut = f64(rounded_down(cut))
             cuts[j] = level(cut)
     sync()
     row = pixels[p]

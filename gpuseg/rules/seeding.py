@@ -54,7 +54,7 @@ def draw(errors: Array, luck: Array, turn: Number, lane: Number) -> Number:
     for i in range(lane, size, LANES):
         ticket = i32(root(root(errors[at(i)] * luck[at(offset + i)])) * f32(4096))  # roots, to fit 32 bits
         best = max(best, i64(ticket) * SAMPLE + i)
-    return index(team_max(best) & (SAMPLE - 1))
+    return index(i64(team_max(best)) & (SAMPLE - 1))
 
 
 def copy_pixel(planes: Array, i: Number, centre: Array, lane: Number) -> None:
@@ -73,7 +73,8 @@ def error_with(planes: Array, centre: Array, errors: Array, lane: Number) -> Num
     total = i64(0)
     for i in range(lane, index(errors.shape[0]), LANES):
         total += whole(min(errors[at(i)], squared(planes, i, centre)))
-    return team_sum(total)
+    # In two halves, each of which is exact in a wide team's float64.
+    return (i64(team_sum(total >> 24)) << 24) + i64(team_sum(total & 0xFFFFFF))
 
 
 def reset(planes: Array, errors: Array, error: Number, lane: Number) -> None:
@@ -96,7 +97,7 @@ def try_start(
     pixels = 0
     for i in range(lane, size, LANES):
         pixels += i32(is_valid(planes, i))
-    pixels = team_sum(pixels)
+    pixels = i32(team_sum(pixels))
 
     reset(planes, error, f32(1 << 20), lane)  # the first centre is any valid pixel
     live = index(0)

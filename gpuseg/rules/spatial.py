@@ -3,15 +3,14 @@
 Without the half, a pixel whose noise lands it on a wrong centre could not be outvoted.
 """
 
-from .fuzzy import SQUARE
-from .switches import CHANNELS
+from .fuzzy import SQUARE, offset
+from .switches import CHANNELS, real
 from .team import (
     LANES,
     Array,
     Task,
     at,
     f32,
-    f64,
     index,
     place,
     power,
@@ -93,12 +92,12 @@ def heed(
             total += window[s]
         weight = team_sum(total)
         if lane == 0:
-            sums[p, part, j, CHANNELS] = f64(weight)
+            sums[p, part, j, CHANNELS] = weight
         for c in range(CHANNELS):
-            values, centre = planes[p, c, y], centres[p, j, c]
-            moment = f64(0)
+            values, centre = planes[p, c, y], centres[p, j]
+            moment = real(0)
             for s in range(lane, count, LANES):
-                moment += f64(window[s]) * (f64(values[at(left + s)]) - centre)
+                moment += real(window[s]) * offset(values[at(left + s)], centre, c)
             moment = team_sum(moment)
             if lane == 0:
                 sums[p, part, j, c] = moment

@@ -4,54 +4,29 @@ For each image: `values[i]` ascending, for i below `sizes`; `counts[i]`, the pix
 `totals[i]`, their sum up to a constant. Any run of levels then has its weight and mean in two subtractions.
 """
 
-from .team import LANES, Array, Number, Task, at, f64, i64, index, place, scratch, sync, vectorize
+from .team import LANES, WARP, Array, Number, Task, at, f64, i64, index, place, team_scan, vectorize
 
 SORTED = False  # the source is sorted pixels, not a histogram
 SHRINK = 2.0**-64  # totals are scaled by it, exactly, so that the largest floats can be summed
-SEGMENTS = 256  # the same on every device, and so is the order in which totals are rounded
+LEVELS, PIXELS, TOTAL = range(3)  # columns of `shares`, which sum up each part of a source
+RUN, CHAIN, SHIFT = range(3)  # stages of `total_up`
+
+
+def length_of(source: Array, lengths: Array, p: Number) -> Number:
+    if SORTED:
+        return index(lengths[p])
+    else:
+        return index(source.shape[1])
 
 
 def entry(row: Array, i: Number, size: Number, lowest: Number) -> tuple[Number, Number]:
     """The pixels at place i of the source, and whether a level ends there."""
     if SORTED:
-        return i64(1), i + 1 == size or f64(row[at(i)]) != f64(row[at(min(i + 1, size - 1))])
+        return i64(1), i + 1 == size or row[at(i)] != row[at(min(i + 1, size - 1))]
     else:
         # Signed pixels were counted by their bits, so their negative half comes second.
         pixels = i64(row[at((i + lowest) & (size - 1))])
         return pixels, pixels > 0
-
-
-def level_at(row: Array, i: Number, lowest: Number) -> Number:
-    if SORTED:
-        return f64(row[at(i)])
-    else:
-        return f64(i + lowest)
-
-
-def add_outward(
-    values: Array, counts: Array, totals: Array, zero: Number, size: Number, way: Number, lane: Number
-) -> None:
-    """Running totals of `size` levels away from `zero`, the first level that is not negative.
-
-    Summing outward means that a vast outlier, such as a fill value, never rounds the others' totals.
-    """
-    offsets = scratch(f64, SEGMENTS)
-    length = max(256, (size + SEGMENTS - 1) // SEGMENTS)
-    segments = (size + length - 1) // length
-    for segment in range(lane, segments, LANES):
-        total = f64(0)
-        for step in range(segment * length, min(size, segment * length + length)):
-            i = zero + step if way > 0 else zero - 1 - step
-            total += values[at(i)] * f64(SHRINK) * f64((counts[at(i + 1)] - counts[at(i)]) * way)
-            totals[at(zero + way * (step + 1))] = total
-        offsets[segment] = total
-    sync()
-    offset = f64(0)
-    for segment in range(1, segments):
-        offset += offsets[segment - 1]
-        for step in range(segment * length + lane, min(size, segment * length + length), LANES):
-            totals[at(zero + way * (step + 1))] += offset
-    sync()
 
 
 def levels_up_to(values: Array, size: Number, cut: Number) -> Number:
@@ -65,66 +40,117 @@ def levels_up_to(values: Array, size: Number, cut: Number) -> Number:
 
 
 @vectorize(lanes=256)
-def tabulate(
-    task: Task, source: Array, lowest: int, values: Array, counts: Array, totals: Array, sizes: Array
-) -> None:
-    """`source` is histograms whose first level is `lowest`, or sorted pixels of which `sizes` are valid."""
-    p, _, lane = place(task)
-    levels_in = scratch(index, LANES)
-    pixels_in = scratch(i64, LANES)
-    row = source[p]
-    size = index(source.shape[1])
-    if SORTED:
-        size = index(sizes[p])
-    length = (size + LANES - 1) // LANES
-    first = min(size, lane * length)
-    last = min(size, first + length)
-
-    levels = index(0)
-    pixels = i64(0)
-    if LANES > 1:  # each lane has to know where its stretch of the table starts
-        for i in range(first, last):
-            weight, ends = entry(row, i, size, lowest)
-            levels += index(ends)
-            pixels += weight
-        levels_in[lane] = levels
-        pixels_in[lane] = pixels
-        sync()
-        levels = index(0)
-        pixels = i64(0)
-        for i in range(lane):
-            levels += levels_in[i]
-            pixels += pixels_in[i]
-
-    value = values[p]
-    count = counts[p]
-    for i in range(first, last):
-        weight, ends = entry(row, i, size, lowest)
+def sum_up(task: Task, source: Array, lowest: int, span: int, lengths: Array, shares: Array) -> None:
+    """What each part adds to the table, so that `tabulate` knows where the next one starts."""
+    p, part, lane = place(task)
+    size = length_of(source, lengths, p)
+    levels, pixels, total = i64(0), i64(0), i64(0)
+    for i in range(part * span + lane, min(size, part * span + span), LANES):
+        weight, ends = entry(source[p], i, size, lowest)
+        levels += i64(ends)
         pixels += weight
-        if ends:
-            value[at(levels)] = level_at(row, i, lowest)
-            levels += 1
-            count[at(levels)] = pixels
-    if lane == LANES - 1:
-        sizes[p] = levels
-        count[0] = i64(0)
-    sync()
-    add_totals(value, count, totals[p], index(sizes[p]), lane)
-
-
-def add_totals(values: Array, counts: Array, totals: Array, size: Number, lane: Number) -> None:
-    zero = levels_up_to(values, size, f64(0))
+        total += weight * (i + lowest)
+    levels, pixels, total = team_scan(levels)[1], team_scan(pixels)[1], team_scan(total)[1]
     if lane == 0:
-        totals[zero] = f64(0)
-    for side in range(2):
-        add_outward(values, counts, totals, zero, zero if side == 0 else size - zero, 2 * side - 1, lane)
+        shares[p, part, LEVELS], shares[p, part, PIXELS], shares[p, part, TOTAL] = levels, pixels, total
+
+
+def before_part(shares: Array, part: Number, column: Number, lane: Number) -> Number:
+    total = i64(0)
+    for earlier in range(lane, part, LANES):
+        total += shares[earlier, column]
+    return team_scan(total)[1]
 
 
 @vectorize(lanes=256)
-def total_up(task: Task, values: Array, counts: Array, totals: Array, sizes: Array) -> None:
-    """Complete a table whose values and counts were made elsewhere."""
-    p, _, lane = place(task)
-    add_totals(values[p], counts[p], totals[p], index(sizes[p]), lane)
+def tabulate(
+    task: Task,
+    source: Array,
+    lowest: int,
+    span: int,
+    lengths: Array,
+    shares: Array,
+    values: Array,
+    counts: Array,
+    totals: Array,
+    sizes: Array,
+) -> None:
+    """`source` is histograms whose first level is `lowest`, or sorted pixels of which `lengths` are valid.
+
+    The totals of a histogram are sums of integers, and are written here. The others need `total_up`.
+    """
+    p, part, lane = place(task)
+    row, value, count, running = source[p], values[p], counts[p], totals[p]
+    size = length_of(source, lengths, p)
+    levels = before_part(shares[p], part, index(LEVELS), lane)
+    pixels = before_part(shares[p], part, index(PIXELS), lane)
+    total = before_part(shares[p], part, index(TOTAL), lane)
+    for start in range(part * span, min(size, part * span + span), LANES):
+        i = min(start + lane, size - 1)
+        weight, ends = entry(row, i, size, lowest)
+        ends = ends and start + lane < size
+        earlier, more = team_scan(i64(ends))
+        if SORTED:
+            if ends:
+                value[at(levels + earlier)] = f64(row[at(i)])
+                count[at(levels + earlier + 1)] = i64(i + 1)
+        else:
+            moment = weight * (i + lowest)
+            pixels_before, more_pixels = team_scan(weight)
+            total_before, more_total = team_scan(moment)
+            if ends:
+                value[at(levels + earlier)] = f64(i + lowest)
+                count[at(levels + earlier + 1)] = pixels + pixels_before + weight
+                running[at(levels + earlier + 1)] = f64(total + total_before + moment) * f64(SHRINK)
+            pixels += more_pixels
+            total += more_total
+        levels += more
+    if lane == 0 and part == index(shares.shape[1]) - 1:
+        sizes[p] = levels
+        count[0] = i64(0)
+        running[0] = f64(0)
+
+
+@vectorize()
+def total_up(
+    task: Task,
+    values: Array,
+    counts: Array,
+    totals: Array,
+    sizes: Array,
+    length: int,
+    ends: Array,
+    stage: int,
+) -> None:
+    """Running totals, outward from the first level that is not negative, in segments of `length` levels.
+
+    So a vast outlier, such as a fill value, never rounds the others' totals, and the order of rounding is the
+    same on every device. RUN sums up within each segment, WARP of them to a part; CHAIN sums up their
+    (n, 2, segments) `ends`, in one part; and SHIFT adds those to each segment, one to a part.
+    """
+    p, part, lane = place(task)
+    value, count, running = values[p], counts[p], totals[p]
+    size, segments = index(sizes[p]), index(ends.shape[2])
+    zero = levels_up_to(value, size, f64(0))
+    for side in range(2):
+        way, steps, end = 2 * side - 1, zero if side == 0 else size - zero, ends[p, side]
+        if stage == RUN:
+            for segment in range(part * WARP + lane, min(segments, part * WARP + WARP), LANES):
+                total = f64(0)
+                for step in range(segment * length, min(steps, segment * length + length)):
+                    i = zero + step if way > 0 else zero - 1 - step
+                    total += value[at(i)] * f64(SHRINK) * f64((count[at(i + 1)] - count[at(i)]) * way)
+                    running[at(zero + way * (step + 1))] = total
+                end[segment] = total
+        elif stage == CHAIN:
+            if lane == 0:
+                running[zero] = f64(0)
+                for segment in range(1, (steps + length - 1) // length):
+                    end[segment] += end[segment - 1]
+        elif part > 0:
+            offset = end[part - 1]
+            for step in range(part * length + lane, min(steps, part * length + length), LANES):
+                running[at(zero + way * (step + 1))] += offset
 
 
 def mean_of(values: Array, counts: Array, totals: Array, first: Number, last: Number) -> Number:

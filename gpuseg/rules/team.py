@@ -10,7 +10,7 @@ What both compilers accept, and read the same way:
   float32 on the GPU and float64 on the CPU; a variable keeps its first type on the GPU.
 - A shape always goes through `index`: `i64` leaves it a C `long`, which CUDA's `min` and `max` refuse.
 - No `abs`, `math`, slices, negative indices, chained comparisons, default arguments or tuples as arguments.
-- Every lane reaches each `sync`, `team_sum` and `team_max`. Lanes see each other's writes only after `sync`.
+- Every lane reaches each `sync` and `team_` call. Lanes see each other's writes only after `sync`.
 - Upper-case globals and type names can be set per launch, as keywords of `Backend.run`. Each set of values is
   compiled on its own, and an `if` on one of them costs nothing. A backend sets `LANES` and swaps whole
   functions in the same way, where it has a way of its own to add up.
@@ -74,13 +74,18 @@ def sync() -> None:
 
 
 def team_sum(value: Number) -> Number:
-    """The sum over the team, on every lane. Teams wider than a warp get float64."""
+    """The sum over the team, on every lane. Teams wider than a warp get float64, or the constant `across`."""
     return value
 
 
 def team_max(value: Number) -> Number:
-    """The maximum over the team, on every lane. Teams wider than a warp get float64."""
+    """The maximum over the team, on every lane, in the type that `team_sum` gives."""
     return value
+
+
+def team_scan(value: Number) -> tuple[Number, Number]:
+    """The int64 sums over the lanes before this one, and over the team."""
+    return i64(0), i64(value)
 
 
 def power(base: Number, exponent: Number) -> Number:

@@ -46,13 +46,20 @@ def test_bytes_are_counted_and_labelled_at_any_size_and_alignment(cuda, gpu, siz
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
-@pytest.mark.parametrize("size", [1, 513, 40_001])
-def test_levels_inside_and_outside_the_window_are_counted(gpu, dtype, size):
+@pytest.mark.parametrize("size", [1, 513, 100_001])
+def test_levels_are_counted_in_every_window_and_past_16_bits(gpu, dtype, size):
     pixels = noise((3, size), dtype)
     pixels[1], pixels[2, ::2] = np.iinfo(dtype).max, 0
     valid = noise((3, size))[::-1] > 80
     for mask, kept in (None, pixels >= 0), (gpu.put(valid), valid):
         np.testing.assert_array_equal(gpu.count_levels(gpu.put(pixels), mask).get(), histograms(pixels, kept))
+
+
+@pytest.mark.parametrize("long_row", [1, 1 << 19])
+def test_rows_are_sorted_alone_or_together(gpu, monkeypatch, long_row):
+    monkeypatch.setattr("gpuseg.backends.cuda.LONG_ROW", long_row)
+    values = np.random.default_rng(0).normal(size=(300, 11)).round(1).astype(np.float32)
+    np.testing.assert_array_equal(gpu.sort_rows(gpu.put(values)).get(), np.sort(values))
 
 
 @pytest.mark.parametrize("rows", [4, 400])
@@ -78,12 +85,13 @@ def test_an_axis_of_length_one_may_have_any_stride(cuda, gpu):
 
 
 def test_kernels_carry_no_assertion_that_such_strides_would_trip(emulator, tmp_path):
-    from gpuseg.backends.cuda_levels import count_window
+    from gpuseg.backends.cuda_levels import count_bytes
 
     from .emulator import nvrtc
 
-    arrays = [(np.dtype(kind), 2, True) for kind in ("u2", "?", "u4")]
-    assert b"__assertfail" not in nvrtc.cubin(count_window, (), ((np.dtype("i4"),), *arrays), tmp_path)
+    number, arrays = (np.dtype("i4"),), [(np.dtype(kind), 1, True) for kind in ("u1", "u8")]
+    signature = number, *arrays, number, (np.dtype("u4"), 2, True)
+    assert b"__assertfail" not in nvrtc.cubin(count_bytes, (), signature, tmp_path)
 
 
 def test_each_thread_has_its_own_stream_on_the_right_device(emulator, monkeypatch):

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...backends.protocol import Backend
+from ...rules import floats
 from ...rules.adaptive import plane
 from ...rules.adaptive.ground import SAMPLES
 from ...rules.adaptive.plane import BLUE_YELLOW, BY_HUE, GAIN, GREEN_RED, LEAST, LIGHT, MOST, ORIGIN, ZOOM
@@ -64,8 +65,8 @@ class View:
         backend, n = self.backend, len(planes)
         pixels = piece.pixels.reshape(n, -1)
         if self.blacks.any():
-            pixels = pixels - backend.put(self.blacks[:, None])
-        real = np.float32 if self.batch.narrow else np.float64
+            pixels = pixels - backend.put(self.blacks[:, None], floats.holding(pixels.dtype))
+        real = floats.holding(pixels.dtype)
         constants = {"STEP": piece.pixels.shape[2], "CHANNELS": self.batch.channels, "real": real}
         backend.run(
             plane.flatten, (n, parts_of(piece.size)), pixels, backend.put(self.table), planes, **constants
@@ -89,7 +90,7 @@ def look(backend: Backend, batch: Batch, images: slice, settings: Settings) -> V
         _try_hue(view, piece, settings)
 
     values, outcome = (
-        backend.xp.empty((n, piece.size), np.float32 if batch.narrow else np.float64),
+        backend.xp.empty((n, piece.size), floats.holding(batch.working_dtype)),
         backend.xp.empty((n, 6)),
     )
     view.flatten(piece, values)

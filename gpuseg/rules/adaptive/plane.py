@@ -1,6 +1,7 @@
 """One float32 plane for each image, NaN where invalid; its pyramid; and what each level of that holds."""
 
 from ..colour import BLUE, RED, lab
+from ..floats import scaled, scaling
 from ..switches import CHANNELS, STEP, real
 from ..team import (
     LANES,
@@ -53,21 +54,20 @@ def flatten(task: Task, pixels: Array, views: Array, planes: Array) -> None:
     out = planes[p]
     view = views[p]
     last = min(part * SPAN + SPAN, index(pixels.shape[1]) // STEP)
-    origin = real(view[ORIGIN])
-    zoom = real(view[ZOOM])
+    half, rest, gain, more = scaling(view[ORIGIN], view[ZOOM])
     least = real(view[LEAST])
     most = real(view[MOST])
     if CHANNELS == 3:  # noqa: SIM102  (decided at compile time)
         if view[BY_HUE] > 0:
-            gain = f32(view[GAIN])
+            white = f32(view[GAIN])
             u, v, w = f32(view[LIGHT]), f32(view[GREEN_RED]), f32(view[BLUE_YELLOW])
             for i in range(part * SPAN + lane, last, LANES):
-                red = f32(row[at(STEP * i)]) * gain
-                x, y, z = lab(red, f32(row[at(STEP * i + 1)]) * gain, f32(row[at(STEP * i + 2)]) * gain)
-                out[at(i)] = (real(u * x + v * y + w * z) - origin) * zoom
+                red = f32(row[at(STEP * i)]) * white
+                x, y, z = lab(red, f32(row[at(STEP * i + 1)]) * white, f32(row[at(STEP * i + 2)]) * white)
+                out[at(i)] = scaled(u * x + v * y + w * z, half, rest, gain, more)
             return
     for i in range(part * SPAN + lane, last, LANES):
-        out[at(i)] = min(max((grey_at(row, i) - origin) * zoom, least), most)
+        out[at(i)] = min(max(scaled(grey_at(row, i), half, rest, gain, more), least), most)
 
 
 @vectorize()

@@ -1,5 +1,6 @@
 """From regions to a mask at full size. Along the outline, nearby regions vote on each pixel."""
 
+from ..floats import scaling
 from ..switches import MASKED
 from ..team import LANES, Array, Number, Task, at, f32, i32, index, place, scratch, sync, vectorize
 from .cut import GRID
@@ -51,7 +52,7 @@ def paint(
     centre = centres[p]
     side = sides[p]
     stretch = stretches[p]
-    black, zoom = tones[p, 0], tones[p, 1]
+    half, rest, gain, more = scaling(tones[p, 0], tones[p, 1])
     width = index(piece[WIDTH])
     down = position(index(piece[TOP]) + line, box[TOP], f32(grid * TILE) / f32(box[HEIGHT]))
     start, scale = index(box[LEFT]) - index(piece[LEFT]), f32(grid * TILE) / f32(box[WIDTH])
@@ -66,9 +67,9 @@ def paint(
         tile = tile_at(across, grid)
         vote = f32(seen[tile] == INSIDE)
         if seen[tile] == INSIDE + OUTSIDE:
-            red = f32(primary(row, i, index(0), black, zoom))
-            green = f32(primary(row, i, index(1), black, zoom))
-            blue = f32(primary(row, i, index(2), black, zoom))
+            red = f32(primary(row, i, index(0), half, rest, gain, more))
+            green = f32(primary(row, i, index(1), half, rest, gain, more))
+            blue = f32(primary(row, i, index(2), half, rest, gain, more))
             x, y, z = colour(red, green, blue, stretch)
             left, right = around(tile, grid)
             for tile_row in range(top, bottom):

@@ -2,7 +2,8 @@
 
 from ..colour import HEADROOM, lab
 from ..features import pack
-from ..switches import CHANNELS, MASKED, NARROW, STEP
+from ..floats import scaled, scaling
+from ..switches import CHANNELS, MASKED, NARROW, STEP, real
 from ..team import LANES, Array, Number, Task, at, f32, f64, i64, index, place, sync, team_max, vectorize
 
 TOP, LEFT, HEIGHT, WIDTH = range(4)  # of a box or a piece
@@ -11,7 +12,9 @@ LIGHT_WEIGHT = 0.5  # shade changes lightness far more than colour
 FINE = 4  # steps of a packed channel in one unit of Lab
 
 
-def primary(row: Array, i: Number, k: Number, black: Number, zoom: Number) -> Number:
+def primary(
+    row: Array, i: Number, k: Number, half: Number, rest: Number, gain: Number, more: Number
+) -> Number:
     """Red, green or blue as an integer: the mean of the k-th third of the channels, however many they are."""
     first = k * CHANNELS // 3
     last = max(first + 1, (k + 1) * CHANNELS // 3)
@@ -20,8 +23,8 @@ def primary(row: Array, i: Number, k: Number, black: Number, zoom: Number) -> Nu
         if NARROW:
             total += index(row[at(STEP * i + c)]) * 16
         else:
-            value = (f64(row[at(STEP * i + c)]) - black) * zoom
-            total += index(min(value, f64(HEADROOM * WHITE))) if value > 0 else index(0)
+            value = scaled(row[at(STEP * i + c)], half, rest, gain, more)
+            total += index(min(value, real(HEADROOM * WHITE))) if value > 0 else index(0)
     return total // (last - first)
 
 
@@ -49,7 +52,7 @@ def shrink(
     p, y, lane = place(task)
     row = pixels[p]
     box = boxes[p]
-    black, zoom = tones[p, 0], tones[p, 1]
+    half, rest, gain, more = scaling(tones[p, 0], tones[p, 1])
     side = index(sums.shape[1])
     top, left, width = index(piece[TOP]), index(piece[LEFT]), index(piece[WIDTH])
     above, below = covered(y, side, box[TOP], box[HEIGHT])
@@ -62,9 +65,9 @@ def shrink(
                     if not valid[p, at(i)]:
                         continue
                 # Numba would compile `primary` anew for each bare literal.
-                red += primary(row, i, index(0), black, zoom)
-                green += primary(row, i, index(1), black, zoom)
-                blue += primary(row, i, index(2), black, zoom)
+                red += primary(row, i, index(0), half, rest, gain, more)
+                green += primary(row, i, index(1), half, rest, gain, more)
+                blue += primary(row, i, index(2), half, rest, gain, more)
                 count += 1
         sums[p, y, x, 0] += red
         sums[p, y, x, 1] += green
