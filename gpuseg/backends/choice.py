@@ -15,11 +15,11 @@ if TYPE_CHECKING:
     from .protocol import Backend
 
 # Orders of magnitude, in pixels a second, for arrays that start and end on the host.
-CPU_THREAD_RATE = {"grey": 2e9, "colour": 2e8, "film": 4e7}
+CPU_THREAD_RATE = {"grey": 2e9, "colour": 2e8, "film": 6e7}
 CPU_MEMORY_RATE = 2e10
 GPU_RATE = {"grey": 1e10, "colour": 4e9, "film": 1e9}
 GPU_START, GPU_CALL = 1.5, 1e-3  # seconds to load CuPy and wake the driver; for one call's round trips
-GPU_COMPILE = {"grey": 7.0, "colour": 15.0, "film": 50.0}  # seconds on a first run, at about one a kernel
+GPU_COMPILE = {"grey": 7.0, "colour": 15.0, "film": 40.0}  # seconds on a first run, at about one a kernel
 
 
 class Preferred(str):

@@ -9,6 +9,7 @@ import numpy as np
 from ..rules.team import SPAN, Array, Rule, parts_of
 from . import cuda_colours, cuda_levels, cuda_objects, cuda_scores
 from .cuda_device import CudaDevice
+from .cuda_words import as_words
 
 LONG_ROW = 1 << 19  # pixels that are worth a sort of their own, for which the host waits
 TABLE_SPAN, MOST_TABLE_PARTS = 2048, 1024
@@ -16,6 +17,7 @@ TABLE_SPAN, MOST_TABLE_PARTS = 2048, 1024
 
 class Cuda(CudaDevice):
     sum_type = np.float32
+    span = 4096
 
     def sort_rows(self, values: Array) -> Array:
         # CuPy sorts by radix only what has a single axis, and anything else by comparison.
@@ -44,14 +46,12 @@ class Cuda(CudaDevice):
         # A team clears and folds over 32 kB of bins, so parts are as large as still fills the GPU.
         grid = n, min(parts_of(size, SPAN * pixels.itemsize**2), parts_of(4096 // pixels.itemsize**2, n))
         if valid is None and pixels.itemsize == 1 and size >= 8:
-            self.run(cuda_levels.count_bytes, grid, *_as_words(pixels), size, counts)
+            self.run(cuda_levels.count_bytes, grid, *as_words(pixels), size, counts)
         else:
-            flat = pixels.reshape(-1)
-            masked = valid is not None
-            args = *(_as_words(pixels) if size >= 8 else (flat, flat)), size, valid if masked else pixels
-            self.run(
-                cuda_levels.count_windows, grid, *args, counts, MASKED=masked, WORDS=not masked and size >= 8
-            )
+            masked, flat = valid is not None, pixels.reshape(-1)
+            by_words = not masked and size >= 8
+            args = flat, as_words(pixels)[1] if by_words else flat, size, valid if masked else pixels
+            self.run(cuda_levels.count_windows, grid, *args, counts, MASKED=masked, WORDS=by_words)
         return counts
 
     def count_overlap(
@@ -76,14 +76,6 @@ class Cuda(CudaDevice):
             return
         out = labels if labels.data.ptr % 8 == 0 else cupy.empty_like(labels)
         grid = n, parts_of(size)
-        self.run(cuda_levels.label_bytes, grid, *_as_words(pixels), size, centres, found, *_as_words(out))
+        self.run(cuda_levels.label_bytes, grid, *as_words(pixels), size, centres, found, *as_words(out))
         if out is not labels:
             labels[...] = out
-
-
-def _as_words(pixels: Array) -> tuple[Array, Array]:
-    """Pixels, flat, and the same memory as whole 64-bit words."""
-    flat, to_a_word = pixels.reshape(-1), 8 // pixels.itemsize
-    if flat.data.ptr % 8:
-        flat = flat.copy()
-    return flat, flat[: flat.size // to_a_word * to_a_word].view(np.uint64)

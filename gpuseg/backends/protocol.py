@@ -19,6 +19,7 @@ class Backend(ABC):
     name: str
     xp: Any  # numpy or cupy
     sum_type: Any  # the widest float that is quick enough for a loop over pixels
+    span = SPAN  # pixels in one part of a pass that has nothing to set up
     patience: int  # iterations worth launching blind before the host asks whether all have converged
 
     @abstractmethod

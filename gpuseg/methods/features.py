@@ -159,19 +159,18 @@ class Encoding:
         padded = parts_of(size, features.TILE) * features.TILE
         out = backend.xp.empty((n, 1 if self.packed else self.channels, padded), np.int32)
         out[..., size:] = 0 if self.packed else -1
-        grid, pixels = (n, parts_of(size)), piece.pixels.reshape(n, -1)
+        grid, pixels = (n, parts_of(size, backend.span)), piece.pixels.reshape(n, -1)
         if self.lab and self.blacks.any():
             with np.errstate(over="ignore"):
                 pixels = pixels.astype(np.float32) - backend.put(self.blacks[:, None], np.float32)
         if self.lab or self.packed:
             white = backend.put(self.whites if self.lab else self.zoom)
-            backend.run(
-                features.from_rgb, grid, pixels, white, out, STEP=stored, PACKED=self.packed, LAB=self.lab
-            )
+            constants = {"STEP": stored, "PACKED": self.packed, "LAB": self.lab}
+            backend.run(features.from_rgb, grid, pixels, white, out, SPAN=backend.span, **constants)
         else:
             scale = backend.put(self.origin), backend.put(self.zoom)
             constants = {"STEP": stored, "CHANNELS": self.channels, "real": floats.holding(pixels.dtype)}
-            backend.run(features.from_channels, grid, pixels, *scale, out, **constants)
+            backend.run(features.from_channels, grid, pixels, *scale, out, SPAN=backend.span, **constants)
         if piece.valid is not None and self.packed:
             out[..., :size] *= piece.valid[:, None]
         elif piece.valid is not None:

@@ -50,7 +50,8 @@ def _total_up(backend: Backend, table: Table) -> Table:
     length = max(SHORTEST_SEGMENT, math.isqrt(most))
     segments = parts_of(most, length)
     ends = backend.xp.empty((n, 2, segments))
-    for stage, parts in (tables.RUN, parts_of(segments, WARP)), (tables.CHAIN, 1), (tables.SHIFT, segments):
+    stages = (tables.RUN, parts_of(segments, WARP)), (tables.CHAIN, 1), (tables.SHIFT, segments)
+    for stage, parts in stages if segments > 1 else stages[:1]:
         backend.run(tables.total_up, (n, parts), *table, length, ends, stage)
     return table
 

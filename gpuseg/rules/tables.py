@@ -132,6 +132,8 @@ def total_up(
     value, count, running = values[p], counts[p], totals[p]
     size, segments = index(sizes[p]), index(ends.shape[2])
     zero = levels_up_to(value, size, f64(0))
+    if stage == RUN and part == 0 and lane == 0:
+        running[zero] = f64(0)
     for side in range(2):
         way, steps, end = 2 * side - 1, zero if side == 0 else size - zero, ends[p, side]
         if stage == RUN:
@@ -144,7 +146,6 @@ def total_up(
                 end[segment] = total
         elif stage == CHAIN:
             if lane == 0:
-                running[zero] = f64(0)
                 for segment in range(1, (steps + length - 1) // length):
                     end[segment] += end[segment - 1]
         elif part > 0:

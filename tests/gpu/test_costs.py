@@ -27,6 +27,10 @@ BUDGETS = {
     "fcm, spatial": (lambda x: gpuseg.fcm(x, 3, spatial=1), (1, 16, 16), "u2", (21, 7, 14)),
     "fcm, colour": (lambda x: gpuseg.fcm(x, 7, max_iter=8), RGB, "u1", (25, 6, 10)),
     "adaptive": (lambda x: gpuseg.adaptive_kmeans(x).centers, (1, 40, 40), "f4", (60, 9, 40)),
+    "clean": (lambda x: gpuseg.clean(x > 99, fill_holes=True, min_size=5), GREY, "u1", (7, 0, 6)),
+    "dice": (lambda x: gpuseg.metrics.dice(x, x), GREY, "u1", (1, 1, 1)),
+    "mse": (lambda x: gpuseg.metrics.mse(x, x), GREY, "f4", (1, 1, 1)),
+    "mammogram": (lambda x: gpuseg.mammogram(x, pixel_size=2.0), GREY, "u1", (116, 0, 43)),
     "subject": (gpuseg.subject, (1, 30, 30, 3), "f4", (24, 5, 16)),
 }
 # These take float64 once for each level of a table, each centre, or each pixel of a sample of fixed size.
@@ -83,6 +87,13 @@ def test_seven_colours_take_few_instructions_a_pixel(emulator, method, kernel, m
 def test_one_megapixel_of_colour_fills_the_gpu(kernel, k, channels, packed):
     span, constants = cuda_colours.plan(kernel, 1, 10**6, k, channels, packed)
     assert 10**6 / span * constants.get("LANES", 32) / 32 > 1000
+
+
+def test_every_full_pass_over_colour_has_a_warp_for_each_thousand_pixels(emulator):
+    costs = costs_of(lambda x: gpuseg.kmeans(x, 2, max_iter=1), scene((1, 200, 200, 3)))
+    passes = [launch for launch in costs.kernels if launch.name in ("from_rgb", "add_up", "label")]
+    assert len({launch.name for launch in passes}) == 3
+    assert all(launch.blocks * launch.lanes / 32 > 40 for launch in passes)
 
 
 def test_16_bit_pixels_of_any_range_take_no_global_atomic_each(emulator):
