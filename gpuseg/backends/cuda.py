@@ -7,7 +7,7 @@ import cupy
 import numpy as np
 
 from ..rules.team import SPAN, Array, Rule, parts_of
-from . import cuda_colours, cuda_levels, cuda_objects, cuda_scores
+from . import cuda_colours, cuda_levels, cuda_objects, cuda_scores, cuda_sorting
 from .cuda_device import CudaDevice
 from .cuda_words import as_words
 
@@ -26,10 +26,16 @@ class Cuda(CudaDevice):
             for row in values:
                 row.sort()
             return values
-        # Short rows are sorted all together, and then parted again by a sort that is stable.
-        order = values.ravel().argsort()
-        rows = (order // size).astype(np.min_scalar_type(n))
-        return values.ravel()[order[cupy.argsort(rows, kind="stable")]].reshape(n, size)
+        if values.itemsize == 8:  # too wide to share a key with their row, so their ranks stand in
+            ascending = cupy.sort(values.ravel())
+            return ascending[self.sort_rows(cupy.searchsorted(ascending, values).astype(np.int32))]
+        floats = values.dtype.kind == "f"
+        bits, keys = values.view(np.int32) if floats else values, cupy.empty((n, size), np.int64)
+        grid = n, parts_of(size, self.span)
+        self.run(cuda_sorting.to_keys, grid, bits, size, keys, FLOAT=floats)
+        keys.reshape(-1).sort()
+        self.run(cuda_sorting.from_keys, grid, keys, size, bits, FLOAT=floats, level=bits.dtype.type)
+        return values
 
     def table_span(self, size: int) -> int:
         return parts_of(size, MOST_TABLE_PARTS * TABLE_SPAN) * TABLE_SPAN

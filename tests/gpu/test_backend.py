@@ -62,6 +62,17 @@ def test_rows_are_sorted_alone_or_together(gpu, monkeypatch, long_row):
     np.testing.assert_array_equal(gpu.sort_rows(gpu.put(values)).get(), np.sort(values))
 
 
+@pytest.mark.parametrize("dtype", ["i2", "u2", "i4", "u4", "f4", "i8", "u8", "f8"])
+def test_short_rows_of_any_type_are_sorted_over_its_whole_range(gpu, dtype):
+    values = noise((3, 4100), np.dtype(f"u{dtype[1]}")).view(dtype)
+    if values.dtype.kind == "f":
+        values[np.isnan(values)] = 0
+        values[:, :3] = np.inf, -np.inf, -0.0
+    else:
+        values[:, :2] = np.iinfo(dtype).max, np.iinfo(dtype).min
+    np.testing.assert_array_equal(gpu.sort_rows(gpu.put(values)).get(), np.sort(values))
+
+
 @pytest.mark.parametrize("rows", [4, 400])
 def test_any_host_array_makes_the_round_trip(gpu, rows):
     array = noise((rows, 600), np.uint16).astype(">u2")[::-1, ::2]
