@@ -60,8 +60,9 @@ class Memberships:
             return centres, 1
         gaps = np.diff(np.sort(centres, 1), axis=1)
         gain = 1 / gaps.min(1, where=gaps > 0, initial=np.inf, keepdims=True).clip(1e-37, 1e37)
-        near = centres.clip(-floats.LARGEST, floats.LARGEST).astype(np.float32)
-        terms = np.broadcast_arrays(near, (centres - near).clip(-floats.LARGEST, floats.LARGEST), gain)
+        half = centres / 2
+        near = half.clip(-floats.LARGEST, floats.LARGEST).astype(np.float32)
+        terms = np.broadcast_arrays(near, (half - near).clip(-floats.LARGEST, floats.LARGEST), 2 * gain)
         return np.concatenate(terms, 2).astype(np.float32), gain
 
     def bands(self, centres: np.ndarray) -> Iterator[Band]:

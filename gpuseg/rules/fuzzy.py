@@ -8,8 +8,8 @@ POINTS = 256  # CHANNELS * WIDTH
 SQUARE = True  # m is 2, which needs no powers
 TINY = 1e-12  # added to squared distances, so that a point on a centre belongs to it and stays finite
 HUGE = 1e30
-# A grey centre comes as three float32: its nearest, what that lacks, and a gain that brings the gaps between
-# centres near 1. That is as good as float64, which most GPUs are slow at.
+# Half a grey centre comes as three float32: its nearest, what that lacks, and a gain that brings the gaps
+# between centres near 1. That is as good as float64, which most GPUs are slow at, and halves cannot overflow.
 SPLIT = False
 FARTHEST = 1e14  # in those gaps: the square is below HUGE
 FIRST = 0  # channels before this one are averaged, but play no part in distances
@@ -18,7 +18,7 @@ FIRST = 0  # channels before this one are averaged, but play no part in distance
 def offset(value: Number, centre: Array, c: Number) -> Number:
     """How far a value lies above a centre in channel c."""
     if SPLIT:
-        gap = (real(value) - centre[0] - centre[1]) * centre[2]
+        gap = (real(value) * real(0.5) - centre[0] - centre[1]) * centre[2]
         return min(max(gap, real(-FARTHEST)), real(FARTHEST))
     else:
         return real(value) - real(centre[c])

@@ -22,6 +22,7 @@ from .team import (
 
 PLAIN_STEPS = 20  # before momentum may start
 RELATIVE_TOL = 1e-6  # of k times the narrowest gap between centres
+WIDEST_RUN = 4  # times the span of the middle seven eighths of the levels
 
 
 def load_tile(
@@ -48,6 +49,16 @@ def load_tile(
             points[t] = values[at(last - 1)]
             if last - first > 1:
                 points[t] = mean_of(values, counts, totals, first, last)
+
+
+def run_length(values: Array, size: Number, lane: Number) -> Number:
+    """The levels in each run. It is 1 if a run would hold an outlier: its mean would be far from them all."""
+    run = (size + WIDTH - 1) // WIDTH if size > 2 * WIDTH else 1
+    widest = f64(0)
+    for first in range(lane * run, size, LANES * run):
+        widest = max(widest, values[at(min(first + run, size) - 1)] - values[at(first)])
+    middle = values[at(size - 1 - size // 16)] - values[at(size // 16)]
+    return 1 if team_max(widest) > middle * f64(WIDEST_RUN) else run
 
 
 @vectorize(loose=True)
@@ -88,7 +99,7 @@ def fuzzy_lloyd(
         bias[j, 0] = f64(0)
         bias[j, 1] = f64(0)
         last_move[j, 0] = f64(0)
-    run = (size + WIDTH - 1) // WIDTH if size > 2 * WIDTH else 1
+    run = run_length(value, size, lane)
     whole = run == 1
     steps = 0
     streak = 0

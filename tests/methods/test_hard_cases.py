@@ -117,6 +117,25 @@ def test_a_vast_fill_value_is_one_cluster_and_leaves_the_others_exact(device, dt
         assert_allclose(result.memberships().sum(0), 1, atol=1e-5)
 
 
+@pytest.mark.parametrize("fill", [-9999, 1e20, -3.4e38])
+def test_a_fill_value_among_many_levels_leaves_the_other_fuzzy_centres(device, fill):
+    image = greys(shape=(30, 40), dtype="f4")
+    image[:2] = fill
+    result, alone = gpuseg.fcm(image, 4, device=device), gpuseg.fcm(image[2:], 3, device="cpu")
+    assert result.converged
+    assert_allclose(result.centers, np.sort([fill, *alone.centers]), rtol=1e-4)
+    two = gpuseg.fcm(image, 2, device=device)
+    assert_allclose(two.centers, np.sort([fill, image[2:].mean()]), rtol=1e-4)
+
+
+def test_spatial_memberships_take_floats_whose_range_is_beyond_the_largest(device):
+    image = greys(dtype="f4") * 2 - 1
+    result = gpuseg.fcm(image * np.float32(3e38), 3, spatial=1, device=device)
+    expected = gpuseg.fcm(image, 3, spatial=1, device="cpu")
+    assert_array_equal(result.labels, expected.labels)
+    assert_allclose(result.centers / 3e38, expected.centers, atol=1e-4)
+
+
 @pytest.mark.parametrize("space", ["lab", "rgb"])
 @pytest.mark.parametrize("sign", [-1, 1])
 def test_a_vast_fill_value_leaves_colours_apart(device, space, sign):
