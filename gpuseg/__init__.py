@@ -22,6 +22,7 @@ _HOMES = {
     "mammogram": "methods.mammogram",
     "read": "files",
     "regions": "methods.measuring",
+    "segment": "methods.finding",
     "smooth": "methods.filtering",
     "stream": "runs.iterator",
     "subject": "methods.subject",
@@ -39,6 +40,7 @@ if TYPE_CHECKING:
     from .methods.cleaning import clean
     from .methods.clustering import fcm, kmeans, threshold
     from .methods.filtering import enhance, smooth
+    from .methods.finding import segment
     from .methods.mammogram import mammogram
     from .methods.mammogram.result import Mammogram
     from .methods.measuring import regions

@@ -18,6 +18,7 @@ class Picture:
     peak : the value of full brightness (255, 4095, ...), if the file says.
     pixel_size : the height and width of a pixel in millimetres, if the file says.
     saved_as_rgb : the file holds three equal channels, which `pixels` has as one.
+    solid : like `valid`, True where a pixel is at least half opaque; None if no pixel is transparent.
 
     For an image beyond memory, `pixels` and `valid` may be any (H, W[, C]) objects with `shape` and `dtype`
     that give an array for a slice of rows, such as Zarr arrays. Methods then return a `Banded` result.
@@ -29,6 +30,7 @@ class Picture:
     peak: float | None = None
     pixel_size: tuple[float, float] | None = None
     saved_as_rgb: bool = False
+    solid: np.ndarray | None = None
 
     @property
     def shape(self) -> tuple[int, ...]:

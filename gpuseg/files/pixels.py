@@ -34,9 +34,12 @@ def finish(
 
     `alpha` says that the last channel is opacity, and `rgb` that three channels are colours.
     """
+    solid = None
     if alpha:
         opaque = samples[..., -1] != 0
         valid = opaque if valid is None else valid & opaque
+        if not opaque.all():
+            solid = _tidy(upright(samples[..., -1:] > samples[..., -1].max() / 2, orientation))
         samples = samples[..., :-1]
     if saved_as_rgb := rgb and samples.shape[-1] == 3 and _is_grey(samples):
         samples = samples[..., :1]
@@ -45,7 +48,8 @@ def finish(
     if peak is None and samples.dtype == np.uint8:
         peak = 255  # wider types say nothing: 16 bits often hold 12
     channel_axis = -1 if samples.shape[-1] > 1 else None
-    return Picture(_tidy(upright(samples, orientation)), channel_axis, valid, peak, pixel_size, saved_as_rgb)
+    pixels = _tidy(upright(samples, orientation))
+    return Picture(pixels, channel_axis, valid, peak, pixel_size, saved_as_rgb, solid)
 
 
 def one_frame(image: np.ndarray) -> np.ndarray:

@@ -80,20 +80,27 @@ def one_of(name: str, value: Any, allowed: Collection[str]) -> str:
     return value
 
 
-def side(foreground: Any) -> str | Colour:
-    """One of `SIDES`, or the RGB of a colour's name or code."""
-    if isinstance(foreground, str) and foreground in SIDES:
-        return foreground
+def colour(name: Any) -> Colour | None:
+    """The RGB of a colour's name or code, if it is one."""
     from PIL.ImageColor import getrgb
 
     try:
-        red, green, blue = bytes(getrgb(foreground)[:3])  # Pillow admits 'rgb(300, 0, 0)'
+        red, green, blue = bytes(getrgb(name)[:3])  # Pillow admits 'rgb(300, 0, 0)'
     except (ValueError, TypeError, AttributeError):
-        raise ValueError(
-            f"foreground must be one of {', '.join(map(repr, SIDES))} or a colour such as 'green' or "
-            f"'#c03020', got {foreground!r}"
-        ) from None
+        return None
     return red, green, blue
+
+
+def side(foreground: Any) -> str | Colour:
+    """One of `SIDES`, or a colour."""
+    if isinstance(foreground, str) and foreground in SIDES:
+        return foreground
+    if found := colour(foreground):
+        return found
+    raise ValueError(
+        f"foreground must be one of {', '.join(map(repr, SIDES))} or a colour such as 'green' or "
+        f"'#c03020', got {foreground!r}"
+    )
 
 
 def finite(name: str, value: Any, meaning: str) -> np.ndarray:

@@ -43,6 +43,7 @@ class Batch:
     depth: int = 0  # of a volume, the planes that lie one below the other in each image
     tones: tuple[float, float] | None = None  # a model's: see `features.tones`
     span: tuple[float, float] | None = None  # a model's least and greatest centre
+    solid: Any = None  # like a mask: the `solid` of a picture that had an alpha channel
     screened: bool = True  # `load` looks for NaN and infinite pixels; if not, its caller does
 
     @property
@@ -101,9 +102,8 @@ class Batch:
         return {name: value for name, value in vars(self).items() if name != "home"}  # it holds streams
 
     def __getitem__(self, i: int) -> "Batch":
-        return replace(
-            self, pixels=self.pixels[i], masks=tuple(m[i] for m in self.masks), shape=self.shape[1:]
-        )
+        masks, solid = tuple(m[i] for m in self.masks), None if self.solid is None else self.solid[i]
+        return replace(self, pixels=self.pixels[i], masks=masks, shape=self.shape[1:], solid=solid)
 
     def as_volumes(self) -> "Batch":
         """The last batch axis, run together with the rows."""
@@ -178,6 +178,10 @@ class Batch:
         if valid is not None:
             valid = None if valid.all() else xp.ascontiguousarray(valid)
         return Piece(pixels, valid, before, pixels.shape[1])
+
+    def load_solid(self, backend: Backend, images: slice) -> Array:
+        """(n, size) of `solid`."""
+        return move(self._take(self.solid, images, ALL, ALL), backend).reshape(-1, self.size)
 
     def pieces(self, backend: Backend, images: slice, limit: int) -> "Pieces":
         """The images whole, or one image in bands of at most `limit` pixels."""

@@ -68,7 +68,7 @@ def _channels_last(pixels: Array, channel_axis: Any) -> Array:
 def as_batch(images: Any, channel_axis: Any, roi: Any, *, alpha: bool = True) -> Batch:
     """One array or `Picture`. With `alpha`, the last of an array's four channels is opacity."""
     masks: list[Any] = []
-    peak, pixels = None, None
+    peak, pixels, solid = None, None, None
     if isinstance(images, Picture):
         if images.valid is not None:
             held = hasattr(images.valid, "__dlpack__")
@@ -79,6 +79,8 @@ def as_batch(images: Any, channel_axis: Any, roi: Any, *, alpha: bool = True) ->
                     f"a picture that is read on demand must be one plane, got shape {images.shape}"
                 )
             pixels = Lazy(images.pixels, add_channel=images.channel_axis is None)
+        # A picture that was changed after it was read may have outgrown this.
+        solid = images.solid if np.shape(images.solid) == images.shape else None
         images, channel_axis, alpha, peak = images.pixels, images.channel_axis, False, images.peak
     if pixels is None:
         pixels = _channels_last(_entering(images, "images"), channel_axis)
@@ -94,7 +96,9 @@ def as_batch(images: Any, channel_axis: Any, roi: Any, *, alpha: bool = True) ->
     if roi is not None:
         masks.append(_as_roi(roi, shape))
     alpha = alpha and pixels.shape[-1] == 4
-    return Batch(pixels, tuple(masks), shape, pixels.dtype, pixels.shape[-1] - alpha, alpha, peak)
+    return Batch(
+        pixels, tuple(masks), shape, pixels.dtype, pixels.shape[-1] - alpha, alpha, peak, solid=solid
+    )
 
 
 def _as_roi(roi: Any, shape: tuple[int, ...]) -> Array:
@@ -158,6 +162,7 @@ def for_batches(
                     one.peak,
                     one.depth,
                     one.home,
+                    one.solid is None,
                     *map(type, one.masks),
                 )
         groups[kind].append(i)
@@ -181,4 +186,5 @@ def _joined(group: list[int], singles: dict[int, Batch], images: Any) -> Batch:
     shape = first.pixels.shape
     pixels = [singles[i].pixels if i in singles else images[i].reshape(shape) for i in group]
     masks = tuple([singles[i].masks[m] for i in group] for m in range(len(first.masks)))
-    return replace(first, pixels=pixels, masks=masks, shape=(len(group), *first.shape))
+    solid = None if first.solid is None else [singles[i].solid for i in group]
+    return replace(first, pixels=pixels, masks=masks, shape=(len(group), *first.shape), solid=solid)

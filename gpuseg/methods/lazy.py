@@ -46,7 +46,8 @@ class Banded:
     """The result for a `Picture` that is read on demand: the figures of a `Segmentation`, and its bands.
 
     `bands()` reads the picture once more, and yields the first row, the labels and the mask of one band after
-    another, from the top. `adaptive_kmeans` gives None for the labels, `centers` and `threshold`.
+    another, from the top. `segment` and `adaptive_kmeans` give None for the labels, `centers` and
+    `threshold`.
     """
 
     shape: tuple[int, ...]
@@ -56,3 +57,6 @@ class Banded:
     k: int
     n_iter: int
     converged: bool
+    found: str | None = None
+    doubt: float | None = None
+    rival: str | None = None

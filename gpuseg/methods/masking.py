@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,9 +18,18 @@ from .inputs import for_batches
 from .lazy import Banded
 from .result import Segmentation, scalar
 
+
+class Verdict(NamedTuple):
+    """For each image, on the host: the target that was sought, the doubt, and the next best guess or ""."""
+
+    found: np.ndarray
+    doubt: np.ndarray
+    rival: np.ndarray
+
+
 # Given a backend, a batch, some of its images and the most pixels to hold of each: fill their (n, H, W)
 # masks, which lie on the batch's own device. Invalid pixels are to be False.
-Marker = Callable[[Backend, Batch, slice, int, Array], object]
+Marker = Callable[[Backend, Batch, slice, int, Array], Verdict | None]
 
 
 def find_masks(
@@ -38,8 +47,9 @@ def find_masks(
     `banded` takes the place of `mark` for pictures that are read on demand.
     """
 
-    def job(batch: Batch, masks: Array, backend: Backend, some: slice, limit: int) -> None:
-        mark(backend, batch, some, limit, masks[some])
+    def job(result: Outline, batch: Batch, masks: Array, backend: Backend, some: slice, limit: int) -> None:
+        if verdict := mark(backend, batch, some, limit, masks[some]):
+            result.verdicts[some.start] = verdict
 
     def method(batches: list[Batch]) -> list[Outline | Banded]:
         backend, works = chunks.pick(device, batches, "colour"), []
@@ -52,8 +62,8 @@ def find_masks(
                 continue
             with batch.home.current():
                 masks = batch.home.xp.empty((batch.count, *batch.shape[-2:]), bool)
-            works.append(chunks.Work(batch, cost(batch), partial(job, batch, masks)))
-            results.append(Outline(masks.reshape(batch.shape), batch, settings))
+            results.append(result := Outline(masks.reshape(batch.shape), batch, settings))
+            works.append(chunks.Work(batch, cost(batch), partial(job, result, batch, masks)))
         chunks.run(backend, works, device)
         return results
 
@@ -70,6 +80,32 @@ class Outline(Segmentation):
     def __init__(self, mask: Array, batch: Batch, settings: Settings) -> None:
         self.mask, self._batch = mask, batch
         self._settings = replace(settings, color_space="lab")
+        self.verdicts: dict[int, Verdict] = {}  # of each chunk, by its first image
+
+    def _joined(self, column: str, kind: type) -> np.ndarray | None:
+        if not self.verdicts and (self._batch.count or self._settings.method == "subject"):
+            return None
+        parts = [getattr(self.verdicts[first], column) for first in sorted(self.verdicts)]
+        return np.concatenate([np.empty(0, kind), *parts])
+
+    def _names(self, column: str) -> Any:
+        names = self._joined(column, str)
+        if names is None:
+            return None
+        return names.reshape(self._batch.lead) if self._batch.lead else str(names[0])
+
+    @cached_property
+    def found(self) -> Any:  # type: ignore[override]
+        return self._names("found")
+
+    @cached_property
+    def rival(self) -> Any:  # type: ignore[override]
+        return self._names("rival")
+
+    @cached_property
+    def doubt(self) -> Array | None:  # type: ignore[override]
+        doubts = self._joined("doubt", float)
+        return None if doubts is None else self._put(doubts)
 
     def _put(self, values: np.ndarray) -> Array:
         batch = self._batch

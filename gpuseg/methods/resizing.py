@@ -11,7 +11,7 @@ from ..rules.team import Array
 from . import chunks
 from .batch import Batch
 from .contrast import exact_float
-from .masking import Marker
+from .masking import Marker, Verdict
 
 
 def average(backend: Backend, pixels: Array, shape: tuple[int, int], dtype: np.dtype) -> Array:
@@ -37,7 +37,9 @@ def resized_cost(cost: Callable[[Batch], int], shape: tuple[int, int], batch: Ba
 
 
 def resized(mark: Marker, shape: tuple[int, int]) -> Marker:
-    def mark_resized(backend: Backend, batch: Batch, images: slice, limit: int, masks: Array) -> None:
+    def mark_resized(
+        backend: Backend, batch: Batch, images: slice, limit: int, masks: Array
+    ) -> Verdict | None:
         xp, n = backend.xp, len(masks)
         piece = batch.load(backend, images)
         pixels = piece.pixels.reshape(*masks.shape, -1)
@@ -50,10 +52,11 @@ def resized(mark: Marker, shape: tuple[int, int]) -> Marker:
             keep = (average(backend, valid.view(np.uint8), shape, np.dtype(np.float32))[..., 0] > 0.999,)
             pixels = xp.where(valid, pixels, pixels.dtype.type(0))
         pixels = average(backend, pixels, shape, pixels.dtype)
-        small = replace(batch, pixels=pixels, masks=keep, shape=(n, *shape), dtype=pixels.dtype)
+        small = replace(batch, pixels=pixels, masks=keep, shape=(n, *shape), dtype=pixels.dtype, solid=None)
         found = xp.empty(small.shape, bool)
-        mark(backend, small, slice(0, n), max(limit, small.size), found)
+        verdict = mark(backend, small, slice(0, n), max(limit, small.size), found)
         found = nearest(backend, found, masks.shape[1:])
         chunks.store(backend, masks, found if piece.valid is None else found & valid[..., 0])
+        return verdict
 
     return mark_resized

@@ -28,7 +28,15 @@ class Segmentation:
     k : (...), the clusters that each image has. If it has fewer values than were asked for, its lightest
         centre fills the rest of `centers`.
     n_iter, converged : (...), the iterations used, and whether the centres had then stopped moving.
+    found : from `segment` and `adaptive_kmeans`, the target that was sought: a string for one image, and else
+        a NumPy array (...) of them. None from other methods, as are the next two.
+    doubt : float64 (...), from 0 to 1: how likely the mask is to be wrong. From 0.5, look at it.
+    rival : like `found`, the next best guess; empty if the target was named.
     """
+
+    found: Any = None
+    doubt: Array | None = None
+    rival: Any = None
 
     def __init__(
         self,
@@ -133,11 +141,12 @@ class _Part:
         part = None if whole is None else whole[member._i]
         if part is not None and self.name in ("centers", "_colours") and member._whole._settings.auto_k:
             part = part[(slice(None),) * len(member._batch.lead) + (slice(member._settings.k),)]
-        vars(member)[self.name] = part
+        vars(member)[self.name] = part = str(part) if isinstance(part, np.str_) else part
         return part
 
 
-for _name in ("mask", "labels", "centers", "threshold", "k", "n_iter", "converged", "_colours", "_batch"):
+_FIELDS = "mask", "labels", "centers", "threshold", "k", "n_iter", "converged", "found", "doubt", "rival"
+for _name in (*_FIELDS, "_colours", "_batch"):
     setattr(Member, _name, _Part(_name))
 
 

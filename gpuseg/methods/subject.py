@@ -25,7 +25,7 @@ def subject(images: Any, *, roi: Any = None, channel_axis: Any = "auto", device:
     """Mask the main object of each photograph, such as one fruit or flower against clutter.
 
     The subject is what differs in colour from the picture's frame. It need not be lighter or darker, or
-    in one piece. For many small things all over the picture, use `adaptive_kmeans`.
+    in one piece. For many small things all over the picture, use `segment`.
 
     Each image is averaged down to 128 x 128 pixels in Lab, with L at half weight. Local K-means, seeded on
     32 x 32 tiles, splits it into regions, and global K-means into 32 shades. The frame starts as background.
@@ -68,9 +68,13 @@ def _cost(batch: Batch) -> int:
 
 
 def _mark(backend: Backend, batch: Batch, images: slice, limit: int, masks: Array) -> None:
-    pieces, xp, grid = batch.pieces(backend, images, limit), backend.xp, _grid(batch)
+    mark_pieces(backend, batch, batch.pieces(backend, images, limit), batch.all_valid, masks)
+
+
+def mark_pieces(backend: Backend, batch: Batch, pieces: Pieces, all_valid: bool, masks: Array) -> None:
+    xp, grid = backend.xp, _grid(batch)
     n, side, real = pieces.n, grid * regions.TILE, floats.holding(batch.working_dtype)
-    view = backend.put(_boxes(backend, batch, pieces)), backend.put(_tones(backend, batch, pieces))
+    view = backend.put(_boxes(backend, batch, pieces, all_valid)), backend.put(_tones(backend, batch, pieces))
 
     def run(kernel: Any, parts: int, piece: Piece, *args: Any) -> None:
         pixels, masked = piece.pixels.reshape(n, -1), piece.valid is not None
@@ -133,9 +137,9 @@ def _extent(batch: Batch, piece: Piece) -> tuple[int, int, int, int]:
     return top, left, piece.size // width, width
 
 
-def _boxes(backend: Backend, batch: Batch, pieces: Pieces) -> np.ndarray:
+def _boxes(backend: Backend, batch: Batch, pieces: Pieces, all_valid: bool) -> np.ndarray:
     """(n, 4): the top, left, height and width of the box around each image's valid pixels."""
-    if batch.all_valid:
+    if all_valid:
         return np.tile([0, 0, *batch.shape[-2:]], (pieces.n, 1))
     rows, columns = (np.zeros((pieces.n, length), bool) for length in batch.shape[-2:])
     for piece in pieces:

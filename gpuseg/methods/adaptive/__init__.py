@@ -1,14 +1,15 @@
 """`adaptive_kmeans`: two-means tile by tile, for scattered things under uneven light."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from .. import arguments
 from ..batch import Batch
+from ..finding import search
+from ..foreground import check_colour
 from ..masking import Marker, find_masks
 from ..resizing import resized, resized_cost
-from . import blended, separate
+from . import choosing, separate
 
 
 def adaptive_kmeans(
@@ -27,9 +28,9 @@ def adaptive_kmeans(
 ) -> Any:
     """Find plants, cells, ink and the like under uneven light, by two-means in overlapping tiles.
 
-    The image itself gives the size of the tiles and the side that is the object. Each tile clusters its
-    pixels' heights over a local background, and its cut is blended into its neighbours'. A tile of one class
-    stays one class. Colour is clustered by hue where hue tells two classes apart, and else by luminance.
+    It guesses what an image shows as `segment` does, though never a subject, and the options below limit the
+    guess. Each tile clusters its pixels' heights over a local background, and its cut is blended into its
+    neighbours'. A tile of one class stays one class.
 
     Parameters
     ----------
@@ -45,13 +46,13 @@ def adaptive_kmeans(
     max_iter : int, optional
         Steps of two-means in each tile. Blended tiles start so close that they take one.
     color_space : "lab", "ab" or "gray"
-        "ab" always clusters by hue, and "gray" never does. Independent tiles also take "rgb" and "raw".
+        "ab" always clusters by tint, and "gray" never does. Independent tiles also take "rgb" and "raw".
     images, foreground, roi, channel_axis, device
-        As for `threshold`, except that "auto" is the side on which things stand out from their surroundings.
+        As for `threshold`, except that "auto" is the side of whatever is guessed.
 
     Returns
     -------
-    `Segmentation`, or a list of them. Its centres are the means inside and outside the mask.
+    `Segmentation`, or a list of them, as from `segment`. Its centres are the means inside and outside the mask.
 
     Examples
     --------
@@ -71,9 +72,15 @@ def adaptive_kmeans(
     if not arguments.flag("independent", independent):
         arguments.one_of("color_space", color_space, ("lab", "ab", "gray"))
     settings = arguments.settings("adaptive", 2, None, None, max_iter, None, color_space, foreground)
-    mark: Marker = partial(separate.mark if independent else blended.mark, settings, tile, grid)
-    banded = None if independent or resize else partial(blended.banded, settings, tile, grid)
-    cost: Callable[[Batch], int] = blended.cost
+    wish = choosing.wish_for(settings, tile, grid)
+    mark: Marker = partial(separate.mark, settings, tile, grid) if independent else partial(search.mark, wish)
+    banded = None if independent or resize else partial(search.banded, wish)
+
+    def cost(batch: Batch) -> int:
+        check_colour(batch, settings.foreground)
+        return search.cost(batch)
+
     if resize:
-        mark, cost = resized(mark, resize), partial(resized_cost, cost, resize)
-    return find_masks(images, settings, mark, cost, channel_axis, roi, device, banded)
+        mark = resized(mark, resize)
+    sized = partial(resized_cost, cost, resize) if resize else cost
+    return find_masks(images, settings, mark, sized, channel_axis, roi, device, banded)

@@ -1,0 +1,53 @@
+"""The options of `adaptive_kmeans`, as limits on what the guesser may choose."""
+
+import math
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from ..arguments import Pair, Settings
+from ..batch import Batch
+from ..finding import planes, targets
+from ..finding.guess import GUESSES
+from ..finding.search import Wish
+from ..finding.shapes import Shapes
+from ..finding.statistics import Ranked
+from ..finding.targets import PARTICLES, Recipe
+
+
+def wish_for(settings: Settings, tile: Pair | None, grid: Pair | None) -> Wish:
+    def side_of_tile(batch: Batch) -> float | None:
+        return (
+            math.sqrt(math.prod(tile)) if tile else math.sqrt(batch.size / math.prod(grid)) if grid else None
+        )
+
+    wish, wanted = Wish(tile=side_of_tile, steps=settings.max_iter), settings.foreground
+    if not isinstance(wanted, str):
+        if settings.color_space != "gray" and np.ptp(wanted) >= targets.GREYISH:
+            return replace(wish, recipe=targets.for_colour(f"#{bytes(wanted).hex()}", wanted))
+        wanted = "bright" if np.dot(wanted, planes.LUMINANCE) > 127 else "dark"
+    allowed = tuple(name for name in GUESSES if name != "subject")
+    return replace(wish, allowed=allowed, adapt=partial(_adapted, wanted, settings.color_space))
+
+
+def _adapted(foreground: str, space: str, recipe: Recipe) -> Recipe:
+    """A target that is told by its colour has no other side, and particles take its place."""
+    by_colour = recipe.needs_colour or recipe is targets.STAIN
+    if (by_colour and (foreground != "auto" or space == "gray")) or (space == "ab" and not by_colour):
+        recipe = PARTICLES
+    if space != "lab" and not recipe.needs_colour and recipe is not targets.STAIN:
+        recipe = replace(recipe, plane=planes.light if space == "gray" else planes.tint)
+    if foreground == "auto":
+        return recipe
+    side = _central_side if foreground == "center" else 1 if foreground == "bright" else -1
+    if recipe.name in ("ink", "cells") and side != recipe.side:
+        recipe = replace(recipe, name="lines" if recipe.name == "ink" else "particles")
+    return replace(recipe, side=side)
+
+
+def _central_side(shapes: Shapes) -> np.ndarray:
+    grid = shapes.smooth
+    middle = slice(grid.shape[1] // 2 - 1, grid.shape[1] // 2 + 1)
+    border = np.hstack([grid[:, 0], grid[:, -1], grid[:, :, 0], grid[:, :, -1]])
+    return Ranked(grid[:, middle, middle]).steps(4).mean(1) - Ranked(border).at(0.5)

@@ -1,0 +1,38 @@
+"""Where lettering and scale bars may be: their thin, sharp strokes would outweigh the shapes of the scene."""
+
+import math
+
+import numpy as np
+
+EXTREME = 0.03  # of a sample's range: so near to its lowest or highest value is the colour of an overlay
+MARGIN = 0.25  # overlays lie within this share of the top or the bottom
+MOST_SHARE = 0.04  # of a sample
+GROWTH = 0.08, 0.06  # of the height and the width: a bar's caption lies beside it, and is easily missed
+
+
+def boxes(values: np.ndarray, scenes: np.ndarray) -> np.ndarray:
+    """(n, 2, 4): in the upper and the lower margin, the first and last row and column of extreme values.
+
+    `values` is the (n, points) sample of the boxes `scenes`. An extreme that is common, or that also occurs
+    between the margins, is the scene's own.
+    """
+    n, side = len(values), math.isqrt(values.shape[1])
+    grids, deep = values.reshape(n, side, side), int(MARGIN * side)
+    low, high = np.fmin.reduce(values, 1)[:, None, None], np.fmax.reduce(values, 1)[:, None, None]
+    marked = np.zeros(grids.shape, bool)
+    for extreme in (grids > high - EXTREME * (high - low), grids < low + EXTREME * (high - low)):
+        counts = np.count_nonzero(extreme.reshape(n, -1), axis=1)
+        foreign = (counts > 1) & (counts < MOST_SHARE * side**2) & ~extreme[:, deep:-deep].any((1, 2))
+        marked |= extreme & foreign[:, None, None]
+    found = np.full((n, 2, 4), -1, np.int32)
+    if not marked.any():
+        return found
+    for margin, first in enumerate((0, side - deep)):
+        part = marked[:, first : first + deep]
+        for axis, (used, start) in enumerate([(part.any(2), first), (part.any(1), 0)]):
+            ends = np.stack([used.argmax(1), used.shape[1] - used[:, ::-1].argmax(1)], 1) + start
+            places = scenes[:, axis, None] + scenes[:, 2 + axis, None] * (
+                ends / side + [-GROWTH[axis], GROWTH[axis]]
+            )
+            found[:, margin, 2 * axis : 2 * axis + 2] = np.where(used.any(1)[:, None], places, -1)
+    return found

@@ -1,0 +1,142 @@
+"""How the channels of a pixel become one number, and the range to which that is held."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...rules.finding import plane
+from ..arguments import Colour
+from .sample import LUMINANCE, Sample, brightness_weights, mix
+from .statistics import TINY, Ranked, mean, two_means
+
+# Soil, straw and stone have no more green than this mix of their red and blue, whatever their lightness.
+GREENNESS = np.array([-0.65, 1.0, -0.35])
+# Haematoxylin takes red light and passes blue. Eosin passes both.
+STAINED = np.array([-1.0, 0.0, 0.45])
+OFF_HUE = 0.58  # a colour 60 degrees from the wanted hue, as yellow is from red, then scores nothing
+ZONES = 4  # along each side
+OVERLAID = 3  # outer zones that a scale bar and a label may take
+HEADROOM = 1.5  # times the scene's own range
+LEAST_NOISES = 12
+
+
+class Plane(NamedTuple):
+    """(n, channels) `weights`, less the size of the (n, 3) weights `aside`."""
+
+    weights: np.ndarray
+    aside: np.ndarray
+
+    @classmethod
+    def of(cls, sample: Sample, weights: np.ndarray, aside: np.ndarray | float = 0) -> "Plane":
+        return cls(weights + np.zeros((sample.n, sample.channels)), aside + np.zeros((sample.n, 3)))
+
+    def applied(self, sample: Sample) -> np.ndarray:
+        values = mix(sample.values, self.weights)
+        return values - abs(mix(sample.values, self.aside)) if self.aside.any() else values
+
+
+def light(sample: Sample) -> Plane:
+    return Plane.of(sample, brightness_weights(sample.channels))
+
+
+def green(sample: Sample) -> Plane:
+    return Plane.of(sample, GREENNESS)
+
+
+def stain(sample: Sample) -> Plane:
+    return Plane.of(sample, STAINED if sample.channels == 3 else -brightness_weights(sample.channels))
+
+
+def hue_of(colour: Colour) -> np.ndarray:
+    """Weights that are 0 for any grey, and 1 for a step in this colour's strongest channel."""
+    chroma = np.array(colour) - np.mean(colour)
+    return chroma / np.linalg.norm(chroma) * np.sqrt(1.5)
+
+
+def hue(colour: Colour, sample: Sample) -> Plane:
+    along = hue_of(colour)
+    return Plane.of(sample, along, OFF_HUE * np.cross(along, [1, 1, 1]) / np.sqrt(3))
+
+
+def dye(sample: Sample) -> Plane:
+    """Each channel by how much it varies, so that a blue dye counts as much as a green one."""
+    if sample.channels == 1:
+        return light(sample)
+    ranked = Ranked(sample.values[..., ::3].reshape(sample.n * sample.channels, -1))
+    spans = (ranked.at(0.99) - ranked.at(0.2)).reshape(sample.n, -1) + 1
+    return Plane.of(sample, spans / spans.sum(1, keepdims=True))
+
+
+def tint(sample: Sample) -> Plane:
+    """The way in which colours differ most from the usual one, other than by more or less light."""
+    if sample.channels != 3:
+        return light(sample)
+    valid, values = sample.valid[:, ::3], sample.values[..., ::3]
+    usual = mean(values, valid[:, None]) + 1
+    weights = np.eye(3) - usual[:, :, None] * LUMINANCE / (usual @ LUMINANCE)[:, None, None]
+    tints = np.nan_to_num(np.stack([mix(values, weights[:, c]) for c in range(3)], 1)).astype(np.float64)
+    way = np.linalg.eigh(tints @ tints.transpose(0, 2, 1))[1][..., -1]
+    # The lighter class is the higher one, as in the other planes.
+    lighter = np.nan_to_num(sample.brightness[:, ::3] - (usual @ LUMINANCE)[:, None])
+    way *= np.where(((way[..., None] * tints).sum(1) * lighter).sum(1, keepdims=True) < 0, -1, 1)
+    return Plane.of(sample, (way[:, :, None] * weights).sum(1))
+
+
+def separation(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The gap between the two classes of sampled values, and that over their spread within the classes."""
+    steps = Ranked(values).steps(256)
+    lower, upper, share = two_means(steps)
+    gap = upper - lower
+    return gap, gap / np.sqrt(np.maximum(steps.var(1) - share * (1 - share) * gap**2, TINY) + 1)
+
+
+def plainest(sample: Sample) -> Plane:
+    """Brightness, unless things differ more plainly in tint."""
+    bright = dye(sample)
+    if sample.channels != 3:
+        return bright
+    tinted = tint(sample)
+    (gap, clear), (_, bright_clear) = separation(tinted.applied(sample)), separation(bright.applied(sample))
+    return choose((gap > 12) & (clear > bright_clear), tinted, bright)
+
+
+def choose(which: np.ndarray, first: Plane, second: Plane) -> Plane:
+    return Plane(*(np.where(which[:, None], a, b) for a, b in zip(first, second, strict=True)))
+
+
+class Tones(NamedTuple):
+    """A plane's sampled values, held between `least` and `most`."""
+
+    values: np.ndarray
+    median: np.ndarray
+    least: np.ndarray
+    most: np.ndarray
+    reach: np.ndarray  # from the median to the farther end of the scene's own range
+
+
+_INNER = np.pad(np.ones((ZONES - 2, ZONES - 2), bool), 1).ravel()
+
+
+def tones(sample: Sample, values: np.ndarray) -> Tones:
+    """Lettering and scale bars lie in a few outer zones, and a hot pixel is alone: none widens the range."""
+    n, side = sample.n, sample.side
+    median = Ranked(values[:, ::3]).at(0.5)
+    heights = np.where(sample.valid, values - median[:, None], 0)
+    zones = heights.reshape(n, ZONES, side // ZONES, ZONES, -1).swapaxes(2, 3).reshape(n, ZONES**2, -1)
+    zones = np.sort(zones)
+    ends = np.stack([-zones[..., 1], zones[..., -2]])
+    ends = np.maximum(ends[..., _INNER].max(2), np.sort(ends[..., ~_INNER])[..., -1 - OVERLAID])
+    noise = Ranked(abs(values[:, 1::5] - values[:, :-1:5])).at(0.5)
+    reach = np.maximum(HEADROOM * ends, LEAST_NOISES * np.maximum(noise, sample.quantum))
+    # With no noise and nothing else in sight, whatever stands out is the scene.
+    reach = np.where((ends > 0) | (noise > 0), reach, 1e6)
+    least, most = (median - reach[0]).astype(np.float32), (median + reach[1]).astype(np.float32)
+    return Tones(values.clip(least[:, None], most[:, None]), median, least, most, reach.min(0))
+
+
+def views(sample: Sample, chosen: Plane, limits: Tones) -> np.ndarray:
+    """The `views` of `rules.finding.plane`."""
+    table = np.empty((sample.n, plane.WEIGHTS + sample.channels), sample.origin.dtype)
+    table[:, : plane.ASIDE] = np.stack([sample.origin, limits.least, limits.most, limits.reach / 2], 1)
+    table[:, plane.ASIDE :] = np.hstack([chosen.aside, chosen.weights]) * sample.zoom[:, None]
+    return table

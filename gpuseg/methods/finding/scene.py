@@ -1,0 +1,149 @@
+"""Which part of each image is the scene. The rest sets nothing, and is never foreground."""
+
+import numpy as np
+
+from ...backends.protocol import Backend
+from ..batch import Batch, Piece
+from ..features import white_of
+from . import sample, surround
+from .statistics import Ranked
+from .surround import Box
+
+NESTED = 3  # strips within strips, as a line within a margin
+NEARLY_BLACK = 0.06  # of white
+
+
+class Scene:
+    """Of one chunk of images. `boxes` is (n, 4): top, left, height and width. `sample` is from within them."""
+
+    def __init__(self, batch: Batch, images: slice) -> None:
+        self.batch, self.images, self.side = batch, images, sample.side_for(batch)
+        n, self.whole = images.stop - images.start, (0, 0, *batch.shape[-2:])
+        self.boxes = np.array([self.whole] * n)
+        self._spans: np.ndarray | None = None  # (n, 2, rows): each row's first column, and its last
+        self._fills = np.full(n, np.nan)  # values that mark missing pixels wherever they are
+        raw = self._lattice(images, self.whole)
+        self.seen = ~np.isnan(raw[:, 0])  # (n, side, side): which points were valid to begin with
+        grids = sample.brightness(raw)
+        ranked = Ranked(grids)
+        spreads = ranked.at(0.99).astype(np.float64) - ranked.at(0.01)
+        if min(batch.shape[-2:]) >= self.side:
+            for i in np.flatnonzero(_suspect(grids, spreads)).tolist():
+                raw[i] = self._narrow(i, raw[i : i + 1], spreads[i])
+            ranked = ranked if self._spans is None else Ranked(sample.brightness(raw))
+        for i in np.flatnonzero(_stands_apart(ranked)).tolist():
+            self._drop_fill(i, raw[i])
+        self.sample = sample.Sample(batch, raw)
+
+    def _lattice(self, images: slice, box: Box) -> np.ndarray:
+        return sample.read(self.batch, images, *sample.points_in(box, self.side).reshape(2, self.side, -1))
+
+    def _narrow(self, i: int, whole: np.ndarray, spread: float) -> np.ndarray:
+        """Find image i's scene, and return its sample."""
+        image = slice(self.images.start + i, self.images.start + i + 1)
+
+        def read(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+            return sample.brightness(sample.read(self.batch, image, rows, columns))[0].astype(np.float64)
+
+        def grid_of(raw: np.ndarray) -> np.ndarray:
+            return sample.brightness(raw)[0].astype(np.float64)
+
+        box, raw, grid, quantum = self.whole, whole, grid_of(whole), float(self.batch.dtype.kind != "f")
+        for _ in range(NESTED):
+            inner, clean = surround.without_strips(read, box, grid, spread, quantum)
+            if inner == box:
+                break
+            inner_raw = self._lattice(image, inner)
+            inner_grid = grid_of(inner_raw)
+            if surround.is_flat(inner_grid) or not (clean or surround.holds_things(inner_grid)):
+                break
+            box, raw, grid = inner, inner_raw, inner_grid
+            spread = surround.middle(grid, 0.99) - surround.middle(grid, 0.01)
+
+        black = NEARLY_BLACK * white_of(self.batch, np.array([surround.middle(grid, 1)]))[0]
+        ends = surround.field(read, box, grid, spread, black)
+        if ends is None and box == self.whole:
+            return whole[0]
+        top, left, height, width = box
+        spans = np.full((2, self.batch.shape[-2]), [[0], [-1]])
+        spans[:, top : top + height] = [[left], [left + width - 1]]
+        if ends is not None:
+            ends = np.where(np.isnan(ends), [[0], [-1]], [np.ceil(ends[0]), np.floor(ends[1])])
+            spans[:, top : top + height] = np.maximum(ends[0], left), np.minimum(ends[1], left + width - 1)
+            (rows,) = np.nonzero(spans[0] <= spans[1])
+            if not len(rows):
+                return whole[0]
+            left = spans[0, rows].min()
+            box = rows[0], left, rows[-1] - rows[0] + 1, spans[1, rows].max() - left + 1
+            rows, columns = sample.points_in(box, self.side).reshape(2, self.side, -1)
+            inside = (columns >= spans[0, rows]) & (columns <= spans[1, rows])
+            raw = np.where(inside, self._lattice(image, box), np.nan)
+        if self._spans is None:
+            self._spans = np.full(
+                (len(self.boxes), *spans.shape), [[0], [self.batch.shape[-1] - 1]], np.int32
+            )
+        self.boxes[i], self._spans[i] = box, spans
+        return raw[0]
+
+    def _drop_fill(self, i: int, raw: np.ndarray) -> None:
+        """A value far from all others marks missing pixels, if it is absurdly far or lies around a scene."""
+        grid = sample.brightness(raw[None])[0].astype(np.float64)
+        for end in (0, 1):
+            value = surround.middle(grid, end)
+            tied, rest = grid == value, np.where(grid == value, np.nan, grid)
+            if surround.is_flat(rest):
+                continue
+            low, high = surround.middle(rest, 0), surround.middle(rest, 1)
+            apart = max(low - value, value - high) / (high - low)
+            around = end == 0 and np.mean([tied[0], tied[-1], tied[:, 0], tied[:, -1]]) > 0.2
+            if tied.sum() > 1 and (apart > 100 or (apart > 1 and around and surround.holds_things(rest))):
+                self._fills[i] = raw[0][tied][0]
+                raw[:, tied] = np.nan
+                return
+
+    @property
+    def is_whole(self) -> bool:
+        return self._spans is None and bool(np.isnan(self._fills).all())
+
+    def restrict(self, backend: Backend, piece: Piece, some: slice = slice(None)) -> Piece:
+        """A piece of `some` of the chunk's images, in which only the scene is valid."""
+        if self.is_whole:
+            return piece
+        xp, checks = backend.xp, [] if piece.valid is None else [piece.valid]
+        if self._spans is not None:
+            top, left = divmod(piece.before, self.batch.shape[-1])
+            width = min(piece.size, self.batch.shape[-1])
+            spans = backend.put(self._spans[some, :, top : top + piece.size // width, None])
+            columns = xp.arange(left, left + width, dtype=np.int32)
+            checks.append(((columns >= spans[:, 0]) & (columns <= spans[:, 1])).reshape(len(spans), -1))
+        if not np.isnan(self._fills).all():
+            fills = backend.put(self._fills[some, None], self.sample.origin.dtype)
+            checks.append(piece.pixels[..., 0] != fills)
+        valid = checks.pop()
+        for check in checks:
+            valid &= check
+        return piece._replace(valid=valid)
+
+
+def _suspect(grids: np.ndarray, spreads: np.ndarray) -> np.ndarray:
+    """Whether much of some edge has one value that the middle mostly lacks. It spares the rest a closer look."""
+    side = grids.shape[1]
+    edges = np.stack([grids[:, 0], grids[:, -1], grids[:, :, 0], grids[:, :, -1]], 1)
+    centre = grids[:, side * 3 // 8 : side * 5 // 8, side * 3 // 8 : side * 5 // 8].reshape(len(grids), 1, -1)
+    edges = np.sort(edges)
+    quarters = edges[..., side // 4], edges[..., side // 2], edges[..., side * 3 // 4]
+    with np.errstate(over="ignore", invalid="ignore"):
+        noise = np.fmin(quarters[1] - quarters[0], quarters[2] - quarters[1])
+        plain = noise <= surround.LOOSEST * spreads[:, None]
+        rare = (abs(centre - quarters[1][..., None]) <= 6 * noise[..., None]).mean(2) < 0.3
+    return (plain & rare).any(1) & (spreads > 0)
+
+
+def _stands_apart(ranked: Ranked) -> np.ndarray:
+    """Whether the lowest or the highest value is repeated, and has a wide gap beside it."""
+    values, rows, last = ranked.values, ranked.rows, np.maximum(ranked.counts - 1, 0)
+    if not ((values[:, 0] == values[:, 1]) | (values[rows, last] == values[rows, last - 1])).any():
+        return np.zeros(len(values), bool)
+    halves = values * 0.5
+    steps = np.where(np.arange(1, values.shape[1]) <= last[:, None], np.diff(halves), 0)
+    return steps.max(1) > 0.5 * (halves[rows, last] - halves[:, 0])

@@ -1,0 +1,164 @@
+"""From a chunk of images to their masks: find the scene, settle the target, and follow its recipe."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ...backends.protocol import Backend
+from ...rules.team import Array
+from .. import chunks, subject
+from ..batch import Batch
+from ..lazy import Banded
+from ..masking import Verdict
+from . import doubt, drawings, guess, planes, sample, targets
+from .guess import GUESSES
+from .marks import Marks
+from .pyramid import Pyramid
+from .scene import Scene
+from .shapes import Shapes
+from .targets import SUBJECT, Recipe
+from .tiles import Tiles, groups
+
+
+@dataclass(frozen=True)
+class Wish:
+    """What the caller wants: a `recipe`, or else a guess among `allowed` whose recipe goes through `adapt`."""
+
+    recipe: Recipe | None = None
+    expected: str | None = None
+    allowed: tuple[str, ...] = GUESSES
+    adapt: Callable[[Recipe], Recipe] = lambda recipe: recipe
+    tile: Callable[[Batch], float | None] = lambda batch: None  # a tile's side, in pixels
+    steps: int | None = None
+
+
+class Choice(NamedTuple):
+    recipes: list[Recipe]
+    rivals: np.ndarray  # the names of the next best guesses
+    doubt: np.ndarray
+
+
+def cost(batch: Batch) -> int:
+    stored = batch.working_dtype.itemsize * (batch.channels + batch.alpha)
+    return stored + 8 + (64 + 16 * batch.channels) * sample.side_for(batch) ** 2 // batch.size
+
+
+def _guess(wish: Wish, shapes: Shapes) -> Choice:
+    batch = shapes.pyramid.scene.batch
+    allowed = [name for name in wish.allowed if targets.suits(targets.NAMED[name], batch)]
+    scores = guess.evidence(Marks(shapes))[:, [GUESSES.index(name) for name in allowed]]
+    if wish.expected in allowed:
+        scores[:, allowed.index(wish.expected)] += guess.EXPECTED
+    order = np.argsort(-scores, axis=1, kind="stable")[:, :2]
+    best, second = np.take_along_axis(scores, order, 1).T
+    recipes = {i: wish.adapt(targets.NAMED[allowed[i]]) for i in set(order[:, 0].tolist())}
+    unsure = 1 - (best - 0.5 * second).clip(0, 1)
+    return Choice([recipes[i] for i in order[:, 0].tolist()], np.array(allowed)[order[:, 1]], unsure)
+
+
+class Search:
+    """The work on one chunk, up to the point where masks are written."""
+
+    def __init__(self, wish: Wish, backend: Backend, batch: Batch, images: slice, limit: int) -> None:
+        self.backend, self.batch, self.images, self.limit = backend, batch, images, limit
+        self.scene = scene = Scene(batch, images)
+        n, shapes = scene.sample.n, None
+        if wish.recipe:
+            choice = Choice([wish.recipe] * n, np.full(n, ""), np.zeros(n))
+        else:
+            shapes = Shapes(Pyramid(backend, scene, planes.light(scene.sample), limit))
+            choice = _guess(wish, shapes)
+        self.found = [recipe.name for recipe in choice.recipes]
+        self.rivals, self.unsure, self.shaky = choice.rivals, choice.doubt, np.zeros(n)
+        self.subjects = np.flatnonzero([recipe is SUBJECT for recipe in choice.recipes])
+        self.drawn = drawings.among(scene, wish.recipe)
+        self.tiles: Tiles | None = None
+        if len(self.subjects) < n:
+            # A subject's place in the batch is taken by another image's recipe, whose mask is then replaced.
+            other = next(recipe for recipe in choice.recipes if recipe is not SUBJECT)
+            recipes = [other if recipe is SUBJECT else recipe for recipe in choice.recipes]
+            self.tiles = Tiles(self._shapes_for(recipes, shapes), recipes, wish.tile(batch), wish.steps)
+            for (recipe, some), found in zip(self.tiles.groups, self.tiles.heights, strict=True):
+                self.shaky[some] = doubt.of_cut(found, recipe.share)
+
+    def _shapes_for(self, recipes: list[Recipe], known: Shapes | None) -> Shapes:
+        (first, _), *others = groups(recipes)
+        chosen = first.plane(self.scene.sample)
+        for recipe, some in others:
+            for whole, part in zip(chosen, recipe.plane(self.scene.sample), strict=True):
+                whole[some] = part[some]
+        if known and all(map(np.array_equal, chosen, known.pyramid.plane)):
+            return known
+        return Shapes(Pyramid(self.backend, self.scene, chosen, self.limit))
+
+    def mark(self, masks: Array) -> None:
+        if self.tiles:
+            for band in self.tiles.pyramid.bands():
+                self.tiles.mark(band, masks[:, band.first : band.last])
+        if len(self.subjects):
+            self._mark_subjects(masks)
+        for i in np.flatnonzero(self.drawn).tolist():
+            drawings.mark(self.backend, self.batch, self.images.start + i, masks[i : i + 1])
+            self.found[i], self.shaky[i], self.unsure[i] = "ink", 0, 0
+
+    def _mark_subjects(self, masks: Array) -> None:
+        """All from the first subject to the last are one batch, and other images among them keep their masks."""
+        backend, scene, first = self.backend, self.scene, int(self.subjects[0])
+        some = slice(first, int(self.subjects[-1]) + 1)
+        images = slice(self.images.start + some.start, self.images.start + some.stop)
+        pieces = self.batch.pieces(backend, images, self.limit).map(
+            lambda piece: scene.restrict(backend, piece, some)
+        )
+        found = backend.xp.empty(masks[some].shape, bool)
+        subject.mark_pieces(backend, self.batch, pieces, self.batch.all_valid and scene.is_whole, found)
+        if len(self.subjects) == len(found):
+            chunks.store(backend, masks[some], found)
+        else:
+            for i in self.subjects.tolist():
+                chunks.store(backend, masks[i], found[i - first])
+        rows, columns = np.stack([sample.points_in(box, scene.side) for box in scene.boxes[self.subjects]], 1)
+        places = ((self.subjects - first)[:, None] * found.shape[1] + rows) * found.shape[2] + columns
+        inside = backend.get(found.reshape(-1)[backend.put(places[:, ::3])])
+        values, valid = scene.sample.values[self.subjects, :, ::3], scene.sample.valid[self.subjects, ::3]
+        self.shaky[self.subjects] = doubt.of_outline(values, inside, valid)
+
+    def verdict(self) -> Verdict:
+        return Verdict(np.array(self.found), doubt.overall(self.shaky, self.unsure), self.rivals)
+
+
+def mark(wish: Wish, backend: Backend, batch: Batch, images: slice, limit: int, masks: Array) -> Verdict:
+    _check(wish, batch)
+    search = Search(wish, backend, batch, images, limit)
+    search.mark(masks)
+    return search.verdict()
+
+
+def banded(wish: Wish, backend: Backend, batch: Batch) -> Banded:
+    _check(wish, batch)
+    with backend.current():
+        search = Search(wish, backend, batch, slice(0, 1), chunks.whole(batch))
+    tiles = search.tiles
+    assert tiles, "a subject is never sought in a picture that is read on demand"
+
+    def bands() -> Iterator[tuple[int, None, np.ndarray]]:
+        for band in chunks.made_on(backend, tiles.pyramid.bands()):
+            mask = np.empty((1, band.last - band.first, batch.shape[1]), bool)
+            with backend.current():
+                tiles.mark(band, mask)
+            yield band.first, None, mask[0]
+
+    found, doubts, rivals = (column[0].item() for column in search.verdict())
+    result = Banded(batch.shape, bands, None, None, 2, wish.steps or 1, True)
+    return replace(result, found=found, doubt=doubts, rival=rivals)
+
+
+def _check(wish: Wish, batch: Batch) -> None:
+    recipe = wish.recipe
+    if recipe is SUBJECT and batch.lazy:
+        raise ValueError("a subject needs the whole image in memory")
+    if recipe and not targets.suits(recipe, batch):
+        raise ValueError(
+            f"{recipe.name!r} is told by its colour, and needs RGB images; got {batch.channels} channel(s)"
+        )

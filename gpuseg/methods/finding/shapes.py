@@ -1,0 +1,120 @@
+"""Read from a pyramid which side things are on, how wide they are and how round.
+
+Noise, ramps and straight edges bend an image up as much as down. Things on a ground bend it one way more, and
+most at the level of their own size. So the Laplacian's signed energy gives both the side and the size.
+"""
+
+from functools import cached_property
+
+import numpy as np
+
+from ...rules.finding import pyramid
+from . import light
+from .pyramid import Pyramid
+from .statistics import TINY, Ranked, mean, ramp, two_means
+
+FEW = 150  # a level of so many pixels counts for half
+CHANCE = 5.0  # about three standard deviations of noise's signed energy
+SMOOTH = 40, 20  # energy that grows so many times in two levels comes from light: edges grow it fourfold
+LIGHTLIKE = 2000  # pixels in a level
+COARSE = (
+    0.8  # in the vote on the side, a level counts for 2^-COARSE of the one before, since light varies too
+)
+TILT = 0.25  # the same for the size
+RISING = 1.5  # energy that grows less than this from one level to the next has halted
+
+
+class Shapes:
+    """What a pyramid holds. Each figure is worked out when it is first asked for."""
+
+    def __init__(self, source: Pyramid) -> None:
+        self.pyramid = source
+
+    @cached_property
+    def sums(self) -> np.ndarray:
+        """(columns, n, levels)."""
+        return self.pyramid.energies().transpose(2, 0, 1)
+
+    @cached_property
+    def _signed(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each level's mean signed energy; and the same less what noise or light could give, as a vote."""
+        sums = self.sums
+        count, levels = sums[pyramid.COUNT], np.arange(sums.shape[2])
+        pixels = np.maximum(count, 1)
+        energy = sums[pyramid.SQUARES] / pixels
+        sharp = ramp(energy / (energy[:, np.maximum(levels - 2, 0)] + TINY), *SMOOTH)
+        coarse = (
+            count < LIGHTLIKE
+        )  # a smooth rise that levels off only at the image's own size is still light
+        sharp = np.where(coarse, np.minimum.accumulate(np.where(coarse, sharp, 1), 1), sharp)
+        bend = sums[pyramid.PLAIN] / pixels  # what vignetting adds to every pixel
+        signed = sums[pyramid.SIGNED] - bend * (2 * sums[pyramid.ABSOLUTE] - abs(bend) * count)
+        chance = CHANCE * energy[:, :1] / 4.0**levels * np.sqrt(count)
+        return signed / pixels, (signed - signed.clip(-chance, chance)) / (count + FEW) * sharp
+
+    @cached_property
+    def skew(self) -> np.ndarray:
+        """From -1 for scattered dark things to 1 for bright ones."""
+        sums = self.sums
+        weights = 2 ** (-COARSE * np.arange(sums.shape[2]))
+        energy = sums[pyramid.SQUARES] / (sums[pyramid.COUNT] + FEW)
+        return (self._signed[1] * weights).sum(1) / ((energy * weights).sum(1) + TINY)
+
+    def _weights(self, sign: np.ndarray) -> np.ndarray:
+        """(n, levels) that sum to 1: how much each level speaks for the size of things on this side."""
+        means, votes = (np.maximum(each * sign[:, None], 0) for each in self._signed)
+        # Things make the energy rise up to their size. Whatever lies beyond the first halt is their layout.
+        rise = (means[:, 1:] + TINY) / (np.maximum.accumulate(means, 1)[:, :-1] + TINY)
+        begun = np.maximum.accumulate(votes[:, :-1], 1) > 0
+        votes[:, 1:] *= np.where(begun, (rise / RISING).clip(0.3, 1) ** 2, 1).cumprod(1)
+        weights = (votes * 2 ** (-TILT * np.arange(votes.shape[1]))) ** 2
+        weights[:, 1] += TINY**2  # the size given to an image with nothing in it
+        return weights / weights.sum(1, keepdims=True)
+
+    def width(self, sign: np.ndarray) -> np.ndarray:
+        """In pixels, of the things on this side."""
+        weights = self._weights(sign)
+        return 2 ** (self.pyramid.levels.first + (weights * np.arange(weights.shape[1])).sum(1))
+
+    def roundness(self, sign: np.ndarray) -> np.ndarray:
+        """The Hessian's determinant over the squared Laplacian: 0 for straight strokes, and 1 for discs."""
+        sums, weights, sign = self.sums, self._weights(sign), sign[:, None]
+        peaks = sums[pyramid.DETERMINANTS] + sign * sums[pyramid.SIGNED_DETERMINANTS]
+        shares = peaks / (abs(sums[pyramid.SQUARES] + sign * sums[pyramid.SIGNED]) + TINY)
+        finer = np.c_[shares[:, :1], shares[:, :-1]]
+        return (weights * finer).sum(1)
+
+    @cached_property
+    def convexity(self) -> np.ndarray:
+        """From -1 to 1: whether edges curve around the bright side, as they do even where things touch."""
+        sums = self.sums
+        weights = sums[pyramid.COUNT] / (sums[pyramid.COUNT] + FEW)
+        return mean(sums[pyramid.CONVEX] / (sums[pyramid.EDGES] + TINY), weights)
+
+    @cached_property
+    def smooth(self) -> np.ndarray:
+        """(n, side, side): the sample, without most of its noise."""
+        source, side = self.pyramid, self.pyramid.scene.side
+        return source.probe(source.backend.put(source.layouts()), None)[1].reshape(-1, side, side)
+
+    @cached_property
+    def light(self) -> np.ndarray:
+        """(n, 6): the terms of a quadratic that follows the light. See `rules.finding.cells.begin`."""
+        return light.fitted(self.smooth)
+
+    @cached_property
+    def evened(self) -> np.ndarray:
+        """`smooth`, without the light."""
+        return self.smooth - light.on_lattice(self.light, self.smooth.shape[1])
+
+    @cached_property
+    def classes(self) -> tuple[np.ndarray, np.ndarray]:
+        """The brighter class's share, and the logarithm of how much more it varies than the darker."""
+        grid = self.evened
+        steps = Ranked(grid).steps(256)
+        lower, upper, share = two_means(steps.clip(steps[:, 4:5], steps[:, -5:-4]))
+        bright = grid > ((lower + upper) / 2)[:, None, None]
+        changes = abs(np.diff(grid[:, :-1])) + abs(np.diff(grid[..., :-1], axis=1))
+        varied = [Ranked(np.where(side[:, :-1, :-1], changes, np.nan)).at(0.5) for side in (bright, ~bright)]
+        least = 0.02 * (upper - lower) + TINY
+        return share, np.log((varied[0] + least) / (varied[1] + least))

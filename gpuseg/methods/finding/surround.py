@@ -1,0 +1,184 @@
+"""What surrounds one image's scene: straight strips such as frames and banners, and the fill around a field.
+
+A surround has one value, meets the edge of the picture and ends abruptly. So does the plain ground around one
+large object, and so a surround that is noisy counts only if what it surrounds holds things of its own.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from .sample import points_in
+
+Reader = Callable[[np.ndarray, np.ndarray], np.ndarray]  # the brightness at rows and columns
+Box = tuple[int, int, int, int]  # top, left, height and width
+
+LOOSEST = 0.03  # of an image's range: values within this of a surround's may belong to it
+DEEPEST = 0.45  # of the image, for one strip
+BLURRED = 8  # pixels over which compression or resizing may smear a surround's edge
+RAYS, RAY_STEPS = 128, 40  # along which the edge of a field is sought
+
+
+class Fill(NamedTuple):
+    value: float
+    noise: float  # the distance from it of three in four of its pixels
+    tolerance: float
+
+    def holds(self, values: np.ndarray) -> np.ndarray:
+        return abs(values - self.value) <= self.tolerance
+
+
+def middle(values: np.ndarray, share: float = 0.5) -> float:
+    """A quantile of the valid values; NaN if there are none."""
+    valid = np.sort(values[values == values])
+    return float(valid[int(share * (len(valid) - 0.5))]) if len(valid) else np.nan
+
+
+def fill_like(values: np.ndarray, spread: float) -> Fill:
+    """The fill that most of `values` would be, in an image of this range."""
+    value = middle(values)
+    gaps = abs(values - value)
+    noise = middle(gaps[gaps <= 3 * LOOSEST * spread], 0.75)
+    return Fill(value, noise, min(3 * noise, 3 * LOOSEST * spread))
+
+
+def grain(grid: np.ndarray) -> float:
+    return middle(abs(np.diff(grid)))
+
+
+def holds_things(grid: np.ndarray) -> bool:
+    """Whether points stand out from their neighbours all over a lattice, as colonies do and one bone does not."""
+    lone = abs(2 * grid[:, 1:-1] - grid[:, :-2] - grid[:, 2:]) > 10 * grain(grid)
+    rows, columns = np.nonzero(lone)
+    places = np.nonzero(grid == grid)
+    return len(rows) > 0 and rows.std() > 0.45 * places[0].std() and columns.std() > 0.45 * places[1].std()
+
+
+def is_flat(grid: np.ndarray) -> bool:
+    return not middle(grid, 0.998) > middle(grid, 0.002)
+
+
+def without_strips(
+    read: Reader, box: Box, grid: np.ndarray, spread: float, quantum: float
+) -> tuple[Box, bool]:
+    """The box within the strips along its sides, and whether they were all free of noise."""
+    top, left, height, width = box
+    rows, columns = np.arange(top, top + height), np.arange(left, left + width)
+    sides = [(grid, rows), (grid[::-1], rows[::-1]), (grid.T, columns), (grid.T[::-1], columns[::-1])]
+    depths, clean, inner = [], True, slice(len(grid) // 8, -len(grid) // 8)
+    for side, (turned, lines) in enumerate(sides):
+        fill, others = fill_like(turned[0], spread), columns if side < 2 else rows
+        shares = fill.holds(turned[: int(DEEPEST * len(grid)) + 2, inner]).mean(1)
+        end = int((shares - 0.4).cumsum().argmax()) + 1
+        if shares[0] < 0.5 or end == len(shares) or shares[end : end + 3].mean() > 0.3:
+            depths.append(0)
+            continue
+        first = max(end - 2, 0) * len(lines) // len(grid)
+        near = lines[first : (end + 3) * len(lines) // len(grid) + 2 * BLURRED]
+        along = others[(np.linspace(0.1, 0.9, 48) * len(others)).astype(int)]
+        places = np.broadcast_arrays(near[:, None], along)
+        depth = _strip_end(read(*places[:: 1 if side < 2 else -1]), fill, quantum)
+        depths.append(first + depth if depth else 0)
+        clean &= not depth or fill.noise == 0
+    above, below, before, after = depths
+    if above + below >= height or before + after >= width:
+        return box, True
+    return (top + above, left + before, height - above - below, width - before - after), clean
+
+
+def _strip_end(lines: np.ndarray, fill: Fill, quantum: float) -> int:
+    """How many of these lines belong to a strip, if it ends among them in a straight edge; else 0."""
+    end = int((fill.holds(lines).mean(1) - 0.3).cumsum().argmax()) + 1
+    gaps = np.sort(np.nan_to_num(abs(lines - fill.value)), 1)
+    typical, largest = gaps[:, gaps.shape[1] // 2], gaps[:, -4]
+    inside = middle(typical[end : end + 2 * BLURRED], 0.7)
+    # A slow slope also steps by whole levels, and lettering never reaches a banner's last lines.
+    if (
+        not inside > max(2.5 * quantum, 2 * fill.tolerance)
+        or largest[max(end - 3, 0) : end].min() > 0.3 * inside
+    ):
+        return 0
+    return end + int((typical[end : end + BLURRED] > 0.6 * inside).argmax())
+
+
+def convex_spans(rows: np.ndarray, columns: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """(2, len(wanted)): the ends of those rows in the convex hull of some points; NaN outside it."""
+    ends = []
+    for way in (1, -1):
+        chain: list[tuple[float, float]] = []
+        for y, x in sorted(zip(rows.tolist(), (way * columns).tolist(), strict=True)):
+            if chain and y == chain[-1][0]:
+                continue
+            while len(chain) > 1:
+                (y0, x0), (y1, x1) = chain[-2:]
+                if (x1 - x0) * (y - y0) < (x - x0) * (y1 - y0):
+                    break
+                chain.pop()
+            chain.append((y, x))
+        ends.append(way * np.interp(wanted, *zip(*chain, strict=True), left=np.nan, right=np.nan))
+    return np.array(ends)
+
+
+def field(read: Reader, box: Box, grid: np.ndarray, spread: float, black: float) -> np.ndarray | None:
+    """(2, rows of the box): the ends of a convex field of view within a fill, if there is one.
+
+    `black` is the level below which a fill may be a camera's dark surround.
+    """
+    side, (_, _, height, width) = len(grid), box
+    border = np.concatenate([grid[0], grid[-1], grid[:, 0], grid[:, -1]])
+    corners = [grid[0, 0], grid[0, -1], grid[-1, 0], grid[-1, -1]]
+    nearness = [abs(border - corner) <= LOOSEST * spread for corner in corners]
+    fill = fill_like(border[max(nearness, key=np.sum)], spread)
+    if fill.value <= black and fill.noise > 0:  # stray light makes a camera's dark surround uneven
+        fill = fill._replace(tolerance=max(fill.tolerance, fill.value, 3 * LOOSEST * spread))
+    inside = ~fill.holds(grid) & (grid == grid)
+    inside[:, 1:-1] &= inside[:, :-2] | inside[:, 2:]  # the fill's own noise makes lone points
+    (lines,) = np.nonzero(inside.sum(1) > 2)
+    if len(lines) < 4 or inside.mean() > 0.98:
+        return None
+    first, last = inside[lines].argmax(1), side - 1 - inside[lines, ::-1].argmax(1)
+    hull = convex_spans(np.r_[lines, lines], np.r_[first, last], np.arange(side))
+    within = (np.arange(side) >= hull[0, :, None]) & (np.arange(side) <= hull[1, :, None])
+    if inside.sum() < 0.8 * within.sum() or (last - first + 1).sum() < 0.93 * within.sum():
+        return None
+
+    rows, columns = (places.reshape(side, side) for places in points_in(box, side))
+    core = np.full_like(grid, np.nan)  # well clear of the rim
+    deep = within[2:-2, :-4] & within[2:-2, 4:] & within[:-4, 2:-2] & within[4:, 2:-2]
+    core[2:-2, 2:-2][deep] = grid[2:-2, 2:-2][deep]
+    tall, wide = np.ptp(rows[within]) + height / side, np.ptp(columns[within]) + width / side
+    area, extent = within.mean() * height * width / (tall * wide), min(tall, wide) / min(height, width)
+    is_round = abs(area - np.pi / 4) < 0.035 and abs(tall / wide - 1) < 0.06 and extent > 0.6
+    if fill.noise == 0:
+        counts = (extent > 0.85 or is_round or area > 0.95) and not is_flat(core)
+    else:
+        calm = 10 * fill.noise < middle(core, 0.98) - middle(core, 0.02)
+        counts = (fill.value <= black and extent > 0.85 and calm) or (is_round and holds_things(core))
+    return _outline(read, box, rows[within], columns[within], side, fill) if counts else None
+
+
+def _outline(
+    read: Reader, box: Box, rows: np.ndarray, columns: np.ndarray, side: int, fill: Fill
+) -> np.ndarray:
+    """The ends of each row of a field that holds these points, found along rays from its middle."""
+    top, left, height, width = box
+    points = np.stack([rows, columns]).astype(np.float64)
+    centre, cell = points.mean(1), np.array([height, width]) / side
+    # Rays aim at the outermost points, in units of the lattice, so that corners get one each.
+    offsets = (points - centre[:, None]) / cell[:, None]
+    sectors = (np.arctan2(*offsets) / (2 * np.pi) * RAYS).astype(int) + (offsets[0] >= 0)
+    radii = np.hypot(*offsets)
+    order = np.lexsort((radii, sectors))
+    farthest = order[np.r_[np.diff(sectors[order]) != 0, True]]
+    farthest = farthest[radii[farthest] > 0]
+    ways = offsets[:, farthest] / radii[farthest] * cell[:, None]
+    reach = np.linspace(2.5, -2.5, RAY_STEPS)
+    places = centre[:, None, None] + ways[..., None] * (radii[farthest, None] + reach)
+    limits = np.array([[top, left], [top + height - 1, left + width - 1]])[..., None, None]
+    gaps = np.nan_to_num(abs(read(*np.rint(places.clip(*limits)).astype(np.intp)) - fill.value))
+    inner = np.median(gaps[:, -RAY_STEPS // 4 :], 1, keepdims=True)
+    entered = gaps > np.maximum(0.6 * inner, fill.tolerance)
+    edges = places[:, np.arange(len(gaps)), np.where(entered.any(1), entered.argmax(1), RAY_STEPS // 2)]
+    edges -= ways / np.hypot(*ways) * (2 + min(height, width) / 400)  # clear of the blur along the rim
+    return convex_spans(edges[0], edges[1], np.arange(top, top + height))

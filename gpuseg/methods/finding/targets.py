@@ -1,0 +1,144 @@
+"""What can be sought. Each target is a recipe for the tile-wise K-means of `tiles`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from ..arguments import Colour
+from ..batch import Batch
+from . import planes
+from .planes import Plane
+from .sample import Sample
+from .shapes import Shapes
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A *gap* is the usual height of things over the ground, and a *width* is their usual width."""
+
+    name: str
+
+    # The plane, and the side of it that things are on: above 0 for the higher.
+    plane: Callable[[Sample], Plane] = planes.light
+    side: float | Callable[[Shapes], np.ndarray] = 1
+    needs_colour: bool = False
+
+    # The background. With a window of so many widths it is an opening; with none, the lower of two classes,
+    window: float = 0
+    lit: bool = False  # which follows the light, if it is to
+    highest_ground: float = np.inf  # or this level, where things leave no ground to see
+
+    # What counts as nothing: a height below any of these.
+    faintest: float = 0.35  # gaps
+    noises: float = 3  # standard deviations of the ground,
+    faint_noises: float = 6  # or these, where things are too faint or too few to form a class
+    least: float = -np.inf  # a level of the plane, of 255, for colours that are absolute
+    surest: float = np.inf  # but a class this high is real, however noisy
+    plainest: float = np.inf  # and so is a gap this wide
+    contrast: float = 0  # a share of the ground's brightness
+    blur: float = 0  # so many gaps more, in tiles without a sharp edge
+    slopes: float = 0  # times the ground's change from cell to cell, by which it is unsure
+
+    # The cut is this share of the way up to the upper centre of a tile, whose radius is so many cells.
+    share: float = 0.5
+    tile: int = 2
+    steps: int = 1
+
+    # Smoothing: 1 takes the means of 2 x 2 pixels, and 2 blurs those too. Noise adds to it.
+    smoothing: float = 0
+    smoothing_by_noise: float = 4
+    detail: float = np.inf  # pixels across a width that are worth keeping
+    widest: float = 1  # a width is at most this share of the picture's size
+    along_lines: bool = False
+
+
+def solid_side(shapes: Shapes) -> np.ndarray:
+    """Particles are convex, vary more than their ground does, and are more often the lesser and the bright part."""
+    share, varied = shapes.classes
+    return 8 * shapes.convexity + 0.3 * varied.clip(-3, 3) + 0.4 * (0.5 - share) + shapes.skew + 0.15
+
+
+def thin_side(shapes: Shapes) -> np.ndarray:
+    """Cracks and vessels are dark, so lines are taken for bright only where they plainly are."""
+    return shapes.skew - 0.15
+
+
+VEGETATION = Recipe(
+    "vegetation",
+    planes.green,
+    needs_colour=True,
+    highest_ground=3,
+    faintest=0.38,
+    faint_noises=3,
+    least=5,
+    surest=18,
+    smoothing_by_noise=6,
+)
+INK = Recipe(
+    "ink",
+    side=-1,
+    window=2.7,
+    faintest=0.25,
+    noises=2.5,
+    contrast=0.04,
+    blur=1.2,
+    slopes=0.75,
+    share=0.53,
+    tile=1,
+    smoothing=0.1,
+    smoothing_by_noise=1,
+)
+CELLS = Recipe("cells", planes.dye, window=3.5, faintest=0.12, slopes=0.75, share=0.47, detail=12)
+STAIN = Recipe(
+    "stain",
+    planes.stain,
+    lit=True,
+    faintest=0.6,
+    plainest=15,
+    share=0.65,
+    smoothing=2,
+    detail=6,
+    widest=1 / 40,
+)
+PARTICLES = Recipe(
+    "particles", planes.plainest, solid_side, lit=True, faintest=0.28, share=0.35, smoothing_by_noise=14
+)
+LINES = Recipe(
+    "lines",
+    side=thin_side,
+    window=2.5,
+    faintest=0.5,
+    faint_noises=3.7,
+    share=0.55,
+    smoothing=0.92,
+    smoothing_by_noise=0,
+    detail=3,
+    widest=1 / 80,
+    along_lines=True,
+)
+COLOUR = Recipe(
+    "", needs_colour=True, highest_ground=20, faintest=0.4, least=25, surest=60, share=0.3, smoothing=1
+)
+SUBJECT = Recipe("subject")  # stands for `methods.subject`, which has no tiles
+GREYISH = 24  # a colour whose channels differ by less is a shade of grey
+LEAF_HUES = 0.9  # the cosine of the widest angle from green
+
+
+def for_colour(name: str, colour: Colour) -> Recipe:
+    if np.ptp(colour) < GREYISH:
+        return replace(PARTICLES, name=name, plane=planes.light, side=1 if np.mean(colour) > 127 else -1)
+    if planes.hue_of(colour) @ planes.hue_of((0, 255, 0)) > 1.5 * LEAF_HUES:
+        return replace(VEGETATION, name=name)
+    strength = np.dot(planes.hue_of(colour), colour) / 255  # a dull colour asks for less
+    least = min(COLOUR.least * strength * 2, COLOUR.least)
+    return replace(COLOUR, name=name, plane=partial(planes.hue, colour), least=least)
+
+
+NAMED = {recipe.name: recipe for recipe in (VEGETATION, INK, CELLS, STAIN, PARTICLES, LINES, SUBJECT)}
+NAMED["red"] = for_colour("red", (255, 0, 0))
+
+
+def suits(recipe: Recipe, batch: Batch) -> bool:
+    return not batch.lazy if recipe is SUBJECT else batch.channels == 3 or not recipe.needs_colour

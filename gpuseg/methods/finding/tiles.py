@@ -1,0 +1,147 @@
+"""Two-means in overlapping tiles, on heights over a ground. All tiles of a chunk's images are one batch."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from ...rules.finding import cells, paint, pyramid, smoothing
+from ...rules.finding.cells import FIRST, GROUND, LEAST, MEAN, MOST, SECOND, SHARPNESS, SUM, THIRD
+from ...rules.finding.rows import REACH, STRIP
+from ...rules.team import Array, parts_of
+from .. import chunks
+from . import heights
+from .pyramid import Band
+from .shapes import Shapes
+from .statistics import TINY, Ranked, two_means
+from .targets import Recipe
+
+PLAIN_CELLS = 48  # along a side, where there is no opening: tiles then only follow the light
+SHARP = 0.7  # of the usual sharpness of things: an edge of so much is in focus
+WAYS = 8  # directions in which lines are followed
+
+
+def groups(recipes: Sequence[Recipe]) -> list[tuple[Recipe, Any]]:
+    """Each recipe of a chunk, and the images that it is for."""
+    kinds = {id(recipe): recipe for recipe in recipes}.values()
+    if len(kinds) == 1:
+        return [(recipes[0], slice(None))]
+    return [(kind, np.flatnonzero([recipe is kind for recipe in recipes])) for kind in kinds]
+
+
+@cache
+def _line_steps() -> np.ndarray:
+    angles, taps = np.arange(WAYS)[:, None] * np.pi / WAYS, np.arange(-REACH, REACH + 1)
+    return (np.rint(taps * np.sin(angles)) * smoothing.LINE + np.rint(taps * np.cos(angles))).astype(np.int32)
+
+
+class Tiles:
+    """The grids of a chunk, and the steps that fill them. `tile` is a side in pixels, if the user gave one."""
+
+    def __init__(
+        self, shapes: Shapes, recipes: Sequence[Recipe], tile: float | None, steps: int | None
+    ) -> None:
+        self.pyramid = source = shapes.pyramid
+        self.backend, self.n, self.groups = source.backend, source.n, groups(recipes)
+        self.layout, self.plan = source.layouts(), np.zeros((self.n, cells.PLAN_COLUMNS), np.float32)
+        for recipe, some in self.groups:
+            self._lay_out(shapes, recipe, some, tile)
+        self.layouts, self.plans = self.backend.put(self.layout), self.backend.put(self.plan)
+        self.finest = source.levels.shapes[self.layout[:, cells.FINE].min()].tolist()
+        source.build(int(self.layout[:, cells.CELL].max()))
+        rows, columns = source.levels.shapes[self.layout[:, cells.CELL].min(), 1:3].tolist()
+        shape = self.n, cells.LAYERS, rows + 2 * REACH, columns + 2 * REACH
+        self.grids = self.backend.xp.empty(shape, np.float32)
+        self._find_ground()
+        self._weigh()
+        self._find_cuts(steps or max(recipe.steps for recipe, _ in self.groups))
+
+    def _lay_out(self, shapes: Shapes, recipe: Recipe, some: Any, tile: float | None) -> None:
+        levels, layout = self.pyramid.levels, self.layout
+        side = recipe.side(shapes) if callable(recipe.side) else np.full(self.n, recipe.side)
+        sign, last = np.where(side < 0, -1, 1), len(levels.shapes) - 1
+        sized = recipe.window or recipe.detail < np.inf
+        size = np.sqrt(layout[some, cells.TALL] * layout[some, cells.WIDE].astype(float))
+        width = np.minimum(shapes.width(sign)[some], recipe.widest * size) if sized else 1
+        if recipe.window:  # the opening is five to nine cells wide
+            window = np.full(len(sign[some]), tile) if tile else recipe.window * width
+            cell = np.log2(window / 4).astype(int).clip(levels.first + 1, last)
+            layout[some, cells.WINDOW] = np.rint((window / 2.0**cell - 1) / 2).clip(1, REACH)
+            layout[some, cells.SPREAD], layout[some, cells.EDGE] = 1, recipe.blur > 0
+        else:
+            size = np.full_like(size, tile / (2 * recipe.tile + 1)) if tile else size / PLAIN_CELLS
+            cell = np.log2(size).astype(int).clip(levels.first + 1, last)
+        fine = np.log2(np.maximum(width / recipe.detail, 1)).round().astype(int).clip(levels.first, cell - 1)
+        layout[some, cells.CELL], layout[some, cells.FINE], layout[some, cells.TILE] = cell, fine, recipe.tile
+        layout[some, cells.SMOOTH] = levels.size if recipe.along_lines else levels.shapes[fine, pyramid.START]
+        self.plan[some, cells.SIGN] = sign[some]
+        if recipe.lit:
+            self.plan[some, cells.LIGHT :] = (sign[:, None] * shapes.light)[some]
+
+    def _by_rows(self, kernel: Any, *args: Any) -> None:
+        self.backend.run(kernel, (self.n, parts_of(self.grids.shape[2], cells.BAND)), *args)
+
+    def _spread(self, kind: int, source: int, target: int, radius: int) -> None:
+        self._by_rows(
+            cells.spread, self.pyramid.shapes, self.layouts, self.grids, source, target, kind, radius
+        )
+
+    def _find_ground(self) -> None:
+        source, (_, height, _, pitch) = self.pyramid, self.finest
+        tables = source.values, source.shapes, self.layouts, self.plans
+        if any(recipe.along_lines for recipe, _ in self.groups):
+            parts = parts_of(height, smoothing.ROWS) * parts_of(pitch, smoothing.SPAN)
+            self.backend.run(smoothing.follow, (self.n, parts), *tables, self.backend.put(_line_steps()))
+        self._by_rows(cells.begin, *tables, self.grids)
+        if self.layout[:, cells.EDGE].any():
+            self._spread(MOST, SECOND, SHARPNESS, cells.EDGE)
+        if self.layout[:, cells.WINDOW].any():
+            self._spread(LEAST, FIRST, SECOND, cells.WINDOW)
+            self._spread(MOST, SECOND, FIRST, cells.WINDOW)
+        self._spread(MEAN, FIRST, GROUND, cells.SPREAD)
+
+    def _weigh(self) -> None:
+        source, plan, sample = self.pyramid, self.plan, self.pyramid.scene.sample
+        plain, soft, ground, sharpness = source.probe(self.layouts, self.grids)
+        sign = plan[:, cells.SIGN, None]
+        samples = [sign * each - ground for each in (source.tones.values, plain, soft)]
+        self.heights = []
+        for recipe, some in self.groups:
+            found = heights.read(recipe, *(each[some] for each in samples), sample.quantum[some])
+            faintest = recipe.contrast * (source.tones.median - sample.black)[some]
+            found = found._replace(floor=np.maximum(found.floor, faintest))
+            self.heights.append(found)
+            plan[some, cells.OFFSET], plan[some, cells.FLOOR] = found.offset, found.floor
+            plan[some, cells.SHARE], plan[some, cells.SLOPES] = recipe.share, recipe.slopes
+            plan[some, cells.SMOOTHING] = found.smoothing.clip(0, 1)
+            plan[some, cells.SOFTENING] = (found.smoothing - 1).clip(0)
+            if recipe.blur:
+                usual = two_means(Ranked(sharpness[some]).steps(256)).upper
+                plan[some, cells.BLUR], plan[some, cells.SHARP] = (
+                    recipe.blur * found.gap,
+                    1 / (SHARP * usual + TINY),
+                )
+        self.plans = self.backend.put(plan)
+
+    def _find_cuts(self, steps: int) -> None:
+        source, (_, height, width, pitch) = self.pyramid, self.finest
+        tables = source.shapes, self.layouts, self.plans
+        self._by_rows(cells.cut, *tables, self.grids, 0)
+        for _ in range(steps):
+            self._by_rows(cells.split, source.values, *tables, self.grids)
+            self._spread(SUM, FIRST, THIRD, cells.TILE)
+            self._spread(SUM, SECOND, FIRST, cells.TILE)
+            self._by_rows(cells.cut, *tables, self.grids, 1)
+        self.bars = self.backend.xp.empty((self.n, height * pitch), np.float32)
+        flat = self.grids.reshape(self.n, cells.LAYERS, -1)
+        grid = self.n, parts_of(height, paint.LINES) * parts_of(width, STRIP)
+        self.backend.run(paint.set_bars, grid, source.values, *tables, flat, self.grids.shape[3], self.bars)
+
+    def mark(self, band: Band, masks: Array) -> None:
+        """Fill the (n, lines, width) masks of a band, which lie on any device."""
+        source = self.pyramid
+        grid = self.n, parts_of(masks.shape[1], paint.LINES) * parts_of(masks.shape[2], STRIP)
+        with chunks.writing(self.backend, masks) as out:
+            args = source.views, source.shapes, self.layouts, self.plans, self.bars, out
+            self.backend.run(paint.mark, grid, *band, *args, **source.constants)

@@ -1,1 +1,0 @@
-"""The kernels of `adaptive_kmeans`, in the order that they run: `plane`, `cells`, `ground`, `cuts`."""

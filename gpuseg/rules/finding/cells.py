@@ -1,0 +1,185 @@
+"""Grids of cells, and two-means in the tile around each. Tiles overlap, and so leave no seams.
+
+`grids` is (n, layers, rows, columns). An image's cells are the pixels of one level of its pyramid, with REACH
+more on every side. Values are multiplied by the image's sign, so that the object is the higher class.
+"""
+
+from ..team import LANES, Array, Number, Task, at, f32, index, magnitude, place, scratch, sync, vectorize
+from .pyramid import HEIGHT, PITCH, START, WIDTH
+from .rows import INF, NAN, PADDED, REACH, STRIP, greater, known
+
+# Columns of `layouts`. CELL and FINE are levels; SMOOTH is where the fine level starts once it is smoothed.
+# WINDOW, SPREAD, EDGE and TILE are radii in cells, of the opening, its mean, the sharpness and the two-means.
+CELL, FINE, SMOOTH, WINDOW, SPREAD, EDGE, TILE, TOP, LEFT, TALL, WIDE = range(11)
+# Columns of `plans`; see `methods.finding.tiles`. LIGHT is the first of the six terms of a quadratic.
+SIGN, OFFSET, FLOOR, SHARE, SLOPES, BLUR, SHARP, SMOOTHING, SOFTENING, LIGHT = range(10)
+PLAN_COLUMNS = LIGHT + 6
+GROUND, SHARPNESS, CUT, FIRST, SECOND, THIRD = range(6)  # layers; the last three are working space
+LAYERS = 6
+
+LEAST, MOST, MEAN, SUM = range(4)  # what `spread` takes
+BAND = 16  # grid rows in one part
+PRIOR = 0.02  # of a tile is imagined at the ground's level in its upper class, which is then never empty
+
+
+def grid_of(layout: Array, shapes: Array, part: Number) -> tuple[Number, Number, Number, Number]:
+    """An image's rows and columns with their margins, and the first and last row of this part."""
+    shape = shapes[layout[CELL]]
+    rows = index(shape[HEIGHT]) + 2 * REACH
+    return rows, index(shape[WIDTH]) + 2 * REACH, part * BAND, min(part * BAND + BAND, rows)
+
+
+def blocks_of(layout: Array, shapes: Array, y: Number) -> tuple[Number, Number]:
+    """Where the two rows of pixels start whose 2 x 2 blocks are row y of the grid, and REACH blocks before."""
+    shape = shapes[layout[CELL] - 1]
+    start = index(layout[SMOOTH] if layout[FINE] == layout[CELL] - 1 else shape[START])
+    upper = start + 2 * (y - REACH) * index(shape[PITCH]) - 2 * REACH
+    return upper, upper + index(shape[PITCH])
+
+
+@vectorize(lanes=64)
+def begin(task: Task, pyramid: Array, shapes: Array, layouts: Array, plans: Array, grids: Array) -> None:
+    """Into FIRST the cells, or the light if there is to be no opening; into SECOND how far each one peaks."""
+    p, part, lane = place(task)
+    flat, layout, plan = pyramid[p], layouts[p], plans[p]
+    shape, sign = shapes[layout[CELL]], plan[SIGN]
+    rows, columns, first, last = grid_of(layout, shapes, part)
+    side = f32(1 << index(layout[CELL]))
+    for y in range(first, last):
+        out, peaks = grids[p, FIRST, y], grids[p, SECOND, y]
+        for x in range(lane, columns, LANES):
+            out[at(x)] = f32(NAN)
+            peaks[at(x)] = f32(NAN)
+        sync()
+        if layout[WINDOW] == 0:
+            v = ((f32(y - REACH) + f32(0.5)) * side - f32(layout[TOP])) / f32(layout[TALL]) - f32(0.5)
+            level = plan[LIGHT] + v * (plan[LIGHT + 1] + v * plan[LIGHT + 3])
+            tilt, bend, left = plan[LIGHT + 2] + v * plan[LIGHT + 5], plan[LIGHT + 4], f32(layout[LEFT])
+            step = f32(1) / f32(layout[WIDE])
+            for x in range(lane, columns, LANES):
+                u = ((f32(x - REACH) + f32(0.5)) * side - left) * step - f32(0.5)
+                out[at(x)] = level + u * (tilt + u * bend)
+        elif y >= REACH and y < rows - REACH:
+            start = index(shape[START]) + (y - REACH) * index(shape[PITCH]) - REACH
+            upper, lower = blocks_of(layout, shapes, y)
+            for x in range(REACH + lane, columns - REACH, LANES):
+                out[at(x)] = sign * flat[at(start + x)]
+            for x in range(REACH + lane, (columns - REACH) * index(layout[EDGE] > 0), LANES):
+                peak = greater(sign * flat[at(upper + 2 * x)], f32(-INF))
+                peak = greater(sign * flat[at(upper + 2 * x + 1)], peak)
+                peak = greater(
+                    sign * flat[at(lower + 2 * x)], greater(sign * flat[at(lower + 2 * x + 1)], peak)
+                )
+                peaks[at(x)] = peak - sign * flat[at(start + x)]
+
+
+@vectorize(lanes=64)
+def spread(
+    task: Task, shapes: Array, layouts: Array, grids: Array, source: int, target: int, kind: int, column: int
+) -> None:
+    """The least, the most, the mean or the sum of the valid cells within the radius in `column` of each.
+
+    Invalid cells get values too. So an opening hangs over every edge, and keeps light that rises towards one.
+    """
+    p, part, lane = place(task)
+    values, counts, totals = scratch(f32, PADDED), scratch(f32, PADDED), scratch(f32, STRIP)
+    rows, columns, first, last = grid_of(layouts[p], shapes, part)
+    radius = index(layouts[p, column])
+    way = f32(-1) if kind == LEAST else f32(1)
+    for y in range(first, last):
+        out = grids[p, target, y]
+        for left in range(0, columns, STRIP):
+            count = min(STRIP, columns - left)
+            low, high = max(radius - left, 0), min(count + 2 * radius, columns - left + radius)
+            for s in range(lane, count + 2 * radius, LANES):
+                values[s] = f32(-INF) if kind <= MOST else f32(0)
+                counts[s] = f32(0)
+            sync()
+            for line in range(max(y - radius, 0), min(y + radius + 1, rows)):
+                row = grids[p, source, line]
+                if kind <= MOST:
+                    for s in range(low + lane, high, LANES):
+                        values[at(s)] = greater(way * row[at(left - radius + s)], values[at(s)])
+                else:
+                    for s in range(low + lane, high, LANES):
+                        value = row[at(left - radius + s)]
+                        values[at(s)] += known(value)
+                        counts[at(s)] += f32(value == value)
+            sync()
+            across(values, totals, count, radius, kind, lane)
+            for s in range(lane, count, LANES):
+                out[at(left + s)] = way * totals[s] if totals[s] > f32(-INF) else f32(NAN)
+            if kind == MEAN:
+                across(counts, totals, count, radius, kind, lane)
+                for s in range(lane, count, LANES):
+                    out[at(left + s)] /= totals[s]
+            sync()
+
+
+def across(values: Array, totals: Array, count: Number, radius: Number, kind: Number, lane: Number) -> None:
+    for s in range(lane, count, LANES):
+        totals[s] = values[s]
+    for step in range(radius):
+        if kind <= MOST:
+            for s in range(lane, count, LANES):
+                pair = greater(values[at(s + 2 * step + 1)], values[at(s + 2 * step + 2)])
+                totals[s] = greater(pair, totals[s])
+        else:
+            for s in range(lane, count, LANES):
+                totals[s] += values[at(s + 2 * step + 1)] + values[at(s + 2 * step + 2)]
+
+
+@vectorize(lanes=64)
+def split(task: Task, pyramid: Array, shapes: Array, layouts: Array, plans: Array, grids: Array) -> None:
+    """Into FIRST the share of each cell that is above its cut, and into SECOND that share's mean height."""
+    p, part, lane = place(task)
+    flat, layout, sign, offset = pyramid[p], layouts[p], plans[p, SIGN], plans[p, OFFSET]
+    rows, columns, first, last = grid_of(layout, shapes, part)
+    for y in range(first, last):
+        shares, heights = grids[p, FIRST, y], grids[p, SECOND, y]
+        for x in range(lane, columns, LANES):
+            shares[at(x)] = f32(0)
+            heights[at(x)] = f32(0)
+        sync()
+        if y >= REACH and y < rows - REACH:
+            cuts, ground = grids[p, CUT, y], grids[p, GROUND, y]
+            upper, lower = blocks_of(layout, shapes, y)
+            for x in range(REACH + lane, columns - REACH, LANES):
+                cut, base = cuts[at(x)], ground[at(x)] + offset
+                a, b = sign * flat[at(upper + 2 * x)], sign * flat[at(upper + 2 * x + 1)]
+                c, d = sign * flat[at(lower + 2 * x)], sign * flat[at(lower + 2 * x + 1)]
+                shares[at(x)] = (f32(a > cut) + f32(b > cut) + f32(c > cut) + f32(d > cut)) * f32(0.25)
+                total = over(a, cut, base) + over(b, cut, base) + over(c, cut, base) + over(d, cut, base)
+                heights[at(x)] = total * f32(0.25)
+
+
+def over(value: Number, cut: Number, base: Number) -> Number:
+    return value - base if value > cut else f32(0)
+
+
+@vectorize(lanes=64)
+def cut(task: Task, shapes: Array, layouts: Array, plans: Array, grids: Array, again: int) -> None:
+    """Each cell's CUT: its floor, or `again` a share of its tile's upper centre, from sums in THIRD and FIRST."""
+    p, part, lane = place(task)
+    layout, plan = layouts[p], plans[p]
+    rows, columns, first, last = grid_of(layout, shapes, part)
+    offset, floor, slopes, blur, sharp = plan[OFFSET], plan[FLOOR], plan[SLOPES], plan[BLUR], plan[SHARP]
+    share, prior = plan[SHARE], f32(PRIOR) * f32((2 * layout[TILE] + 1) * (2 * layout[TILE] + 1))
+    floors = scratch(f32, STRIP)
+    for y in range(max(first, 1), min(last, rows - 1)):
+        above, here, below = grids[p, GROUND, y - 1], grids[p, GROUND, y], grids[p, GROUND, y + 1]
+        sharpness, out = grids[p, SHARPNESS, y], grids[p, CUT, y]
+        shares, heights = grids[p, THIRD, y], grids[p, FIRST, y]
+        for left in range(1, columns - 1, STRIP):
+            count = min(STRIP, columns - 1 - left)
+            for s in range(lane, count, LANES):
+                x = left + s
+                slope = magnitude(known(here[at(x + 1)] - here[at(x - 1)]))
+                slope += magnitude(known(below[at(x)] - above[at(x)]))
+                floors[s] = floor + f32(0.5) * slopes * slope
+            for s in range(lane, count * index(blur > 0), LANES):
+                floors[s] += blur * greater(f32(1) - sharpness[at(left + s)] * sharp, f32(0))
+            for s in range(lane, count * index(again), LANES):
+                floors[s] = greater(share * heights[at(left + s)] / (shares[at(left + s)] + prior), floors[s])
+            for s in range(lane, count, LANES):
+                out[at(left + s)] = here[at(left + s)] + offset + floors[s]

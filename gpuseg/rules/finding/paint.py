@@ -1,0 +1,111 @@
+"""From the cells' cuts to a mask.
+
+A pixel is marked if a blend of itself and the fine level exceeds the cut. The fine level's part is taken
+from the cut beforehand, which leaves one *bar* at that level for each pixel's own part to clear.
+"""
+
+from ..switches import STEP
+from ..team import LANES, Array, Task, at, f32, index, place, scratch, sync, vectorize
+from .cells import CELL, CUT, FINE, SIGN, SMOOTH, SMOOTHING, SOFTENING
+from .plane import load_row
+from .pyramid import HEIGHT, PITCH, WIDTH
+from .rows import PADDED, REACH, STRIP, between, blend, clamp, fetch, widen
+from .smoothing import binomial
+
+LINES = 32  # in one part
+TWO_ROWS, THREE_ROWS = 2 * STRIP, 3 * PADDED
+
+
+@vectorize(lanes=128)
+def set_bars(
+    task: Task,
+    pyramid: Array,
+    shapes: Array,
+    layouts: Array,
+    plans: Array,
+    grids: Array,
+    pitch: int,
+    bars: Array,
+) -> None:
+    """`grids` has its rows of `pitch` cells run together."""
+    p, part, lane = place(task)
+    coarse, cuts, rows = scratch(f32, PADDED), scratch(f32, TWO_ROWS), scratch(f32, THREE_ROWS)
+    flat, layout, out = pyramid[p], layouts[p], bars[p]
+    shape, shift = shapes[layout[FINE]], index(layout[CELL] - layout[FINE])
+    height, width, step = index(shape[HEIGHT]), index(shape[WIDTH]), index(shape[PITCH])
+    columns, rows_of_cells = index(shapes[layout[CELL], WIDTH]), index(shapes[layout[CELL], HEIGHT])
+    sign, smoothing, softening = plans[p, SIGN], plans[p, SMOOTHING], plans[p, SOFTENING]
+    strips = (width + STRIP - 1) // STRIP
+    left, first = part % strips * STRIP, part // strips * LINES
+    count, held = min(STRIP, width - left), index(-2)
+    for y in range(first, min(first + LINES, height)):
+        above, down = between(y, shift)
+        for line in range(max(above, held + 1), above + 2):  # each row of cells is widened once
+            start = (clamp(line, rows_of_cells) + REACH) * pitch + REACH
+            widen(grids[p, CUT], start, columns, left, count, shift, coarse, cuts, (line & 1) * STRIP, lane)
+        held = above + 1
+        sync()
+        for line in range(index(softening == 0), 3 - index(softening == 0)):
+            start = index(layout[SMOOTH]) + clamp(y + line - 1, height) * step
+            fetch(flat, start, width, left - 1, count + 2, rows, line * PADDED, lane)
+        sync()
+        for s in range(lane, count * index(softening > 0), LANES):
+            upper = binomial(rows[s], rows[s + 1], rows[s + 2])
+            middle = binomial(rows[PADDED + s], rows[PADDED + s + 1], rows[PADDED + s + 2])
+            lower = binomial(rows[2 * PADDED + s], rows[2 * PADDED + s + 1], rows[2 * PADDED + s + 2])
+            soft, own = binomial(upper, middle, lower), rows[PADDED + s + 1]
+            coarse[s] = blend(own, soft, softening) if soft == soft else own
+        for s in range(lane, count * index(softening == 0), LANES):
+            coarse[s] = rows[PADDED + s + 1]
+        upper_cuts, lower_cuts = (above & 1) * STRIP, (held & 1) * STRIP
+        for s in range(lane, count, LANES):
+            cut, value = blend(cuts[at(upper_cuts + s)], cuts[at(lower_cuts + s)], down), sign * coarse[s]
+            out[at(y * step + left + s)] = cut - smoothing * (value if value == value else cut)
+
+
+@vectorize(lanes=128)
+def mark(
+    task: Task,
+    pixels: Array,
+    valid: Array,
+    masked: int,
+    top: int,
+    first: int,
+    last: int,
+    views: Array,
+    shapes: Array,
+    layouts: Array,
+    plans: Array,
+    bars: Array,
+    mask: Array,
+) -> None:
+    """Fill `mask`, which holds lines `first` to `last`, from a band of pixels that starts at line `top`."""
+    p, part, lane = place(task)
+    coarse, cuts, values = scratch(f32, PADDED), scratch(f32, TWO_ROWS), scratch(f32, STRIP)
+    shift = index(layouts[p, FINE])
+    height, columns, pitch = (
+        index(shapes[shift, HEIGHT]),
+        index(shapes[shift, WIDTH]),
+        index(shapes[shift, PITCH]),
+    )
+    width, own = index(pixels.shape[2]) // STEP, plans[p, SIGN] * (f32(1) - plans[p, SMOOTHING])
+    strips = (width + STRIP - 1) // STRIP
+    left, start = part % strips * STRIP, first + part // strips * LINES
+    count, held = min(STRIP, width - left), index(-2)
+    for s in range(lane, count, LANES):
+        values[s] = f32(0)
+    for y in range(start, min(start + LINES, last)):
+        above, down = between(y, shift)
+        for line in range(max(above, held + 1), above + 2):  # each row of bars is widened once
+            source = clamp(line, height) * pitch
+            widen(bars[p], source, columns, left, count, shift, coarse, cuts, (line & 1) * STRIP, lane)
+        held = above + 1
+        if own != 0:
+            load_row(pixels[p], y - top, left, count, views[p], values, lane)
+        out, upper, lower = mask[p, y - first], (above & 1) * STRIP, (held & 1) * STRIP
+        for s in range(lane, count, LANES):
+            out[at(left + s)] = own * values[s] > blend(cuts[at(upper + s)], cuts[at(lower + s)], down)
+        if masked:
+            keep = valid[p, y - top]
+            for s in range(lane, count, LANES):
+                out[at(left + s)] = out[at(left + s)] & keep[at(left + s)]

@@ -1,0 +1,111 @@
+"""The one number that stands for each pixel, and the first level of its pyramid."""
+
+from ..switches import CHANNELS, STEP, real
+from ..team import LANES, Array, Number, Task, at, f32, i32, index, magnitude, place, scratch, sync, vectorize
+from .rows import NAN, STRIP, clamp
+
+# Columns of `views`. The plane is the channels times their WEIGHTS, less the size of RGB times ASIDE. It is
+# held between LEAST and MOST, and a lone pixel beyond them that is SPIKE above its neighbours is mended.
+ORIGIN, LEAST, MOST, SPIKE, ASIDE = range(5)
+WEIGHTS = ASIDE + 3
+ROWS = 8  # of the first level, in one part
+
+
+def plane_at(row: Array, x: Number, view: Array) -> Number:
+    total, aside = real(0), real(0)
+    for c in range(CHANNELS):
+        value = real(row[at(STEP * x + c)]) - view[ORIGIN]
+        total += view[WEIGHTS + c] * value
+        if CHANNELS == 3:
+            aside += view[ASIDE + c] * value
+    return f32(total - magnitude(aside))
+
+
+def mended(pixels: Array, y: Number, x: Number, view: Array) -> Number:
+    """The mean of a pixel's neighbours if it is far from them all, as a hot or dead pixel is; else NaN."""
+    value, total, count = plane_at(pixels[y], x, view), f32(0), f32(0)
+    for i in range(9):
+        line = clamp(y + i // 3 - 1, index(pixels.shape[0]))
+        column = clamp(x + i % 3 - 1, index(pixels.shape[1]) // STEP)
+        if line == y and column == x:
+            continue
+        other = plane_at(pixels[line], column, view)
+        if not magnitude(value - other) > f32(view[SPIKE]):
+            return f32(NAN)
+        total += other
+        count += f32(1)
+    return total / count
+
+
+def load_row(
+    pixels: Array, y: Number, left: Number, count: Number, view: Array, out: Array, lane: Number
+) -> None:
+    """A stretch of the plane, from (rows, width * STEP) pixels. Each lane gets every LANES-th value."""
+    row = pixels[y]
+    least, most = f32(view[LEAST]), f32(view[MOST])
+    beyond = i32(0)
+    for s in range(lane, count, LANES):
+        value = plane_at(row, left + s, view)
+        held = value if value > least else least
+        held = held if held < most else most
+        out[s] = held
+        beyond = i32(beyond | i32(held != value))
+    if beyond != 0:
+        for s in range(lane, count, LANES):
+            if out[s] == least or out[s] == most:
+                value = mended(pixels, y, left + s, view)
+                if value == value:
+                    out[s] = min(max(value, least), most)
+
+
+@vectorize(lanes=128)
+def shrink(
+    task: Task,
+    pixels: Array,
+    valid: Array,
+    masked: int,
+    top: int,
+    first: int,
+    last: int,
+    views: Array,
+    shift: int,
+    pitch: int,
+    pyramid: Array,
+) -> None:
+    """Means of the valid pixels in squares of 2^shift, for lines `first` to `last` of a band from `top`."""
+    p, part, lane = place(task)
+    values, totals, counts = scratch(f32, STRIP), scratch(f32, STRIP), scratch(f32, STRIP)
+    band, view, out = pixels[p], views[p], pyramid[p]
+    width = index(pixels.shape[2]) // STEP
+    strips = ((pitch << shift) + STRIP - 1) // STRIP
+    left = part % strips * STRIP
+    count, cells = max(min(STRIP, width - left), 0), min(STRIP >> shift, pitch - (left >> shift))
+    start = (first >> shift) + part // strips * ROWS
+    for y in range(start, min(start + ROWS, ((last - 1) >> shift) + 1)):
+        for s in range(lane, cells << shift, LANES):
+            totals[s] = f32(0)
+            counts[s] = f32(0)
+        for line in range((y << shift) - top, min((y + 1) << shift, last) - top):
+            load_row(band, line, left, count, view, values, lane)
+            if masked:
+                keep = valid[p, line]
+                for s in range(lane, count, LANES):
+                    totals[s] += values[s] if keep[at(left + s)] else f32(0)
+                    counts[s] += f32(keep[at(left + s)])
+            else:
+                for s in range(lane, count, LANES):
+                    totals[s] += values[s]
+                    counts[s] += f32(1)
+        sync()
+        to = y * pitch + (left >> shift)
+        if shift == 1:  # the usual case, in a form that is SIMD
+            for s in range(lane, cells, LANES):
+                out[at(to + s)] = (totals[2 * s] + totals[2 * s + 1]) / (counts[2 * s] + counts[2 * s + 1])
+        else:
+            for s in range(lane, cells, LANES):
+                total, weight = f32(0), f32(0)
+                for t in range(s << shift, (s + 1) << shift):
+                    total += totals[t]
+                    weight += counts[t]
+                out[at(to + s)] = total / weight
+        sync()
