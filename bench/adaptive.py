@@ -1,4 +1,4 @@
-"""`adaptive_kmeans` and `subject` beside Sauvola, scikit-learn and GrabCut, on the CPU."""
+"""The paper's independent tiles beside scikit-learn, and `subject` beside GrabCut, on the CPU."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -13,16 +13,15 @@ from . import inputs
 from .cpu import fit
 from .harness import Bench, Row
 from .inputs import CYCLE
-from .quality import grabcut, sauvola
+from .mask_peers import grabcut
 
 GRID = 2  # tiles along each side, as in the paper
-# Each gives masks. A row with a target is of the defaults, or of the very tiles that the peer is given.
-COLOUR: dict[str, Callable[..., Any]] = {
-    "adaptive": lambda images, device: gpuseg.adaptive_kmeans(images, device=device).mask,
-    f"adaptive, {GRID} x {GRID} independent tiles": lambda images, device: (
-        gpuseg.adaptive_kmeans(images, independent=True, grid=GRID, foreground="center", device=device).mask
-    ),
-}
+
+
+def tiles(images: Any, device: str) -> Any:
+    return gpuseg.adaptive_kmeans(
+        images, independent=True, grid=GRID, foreground="center", device=device
+    ).mask
 
 
 def subject(images: Any, device: str) -> Any:
@@ -46,16 +45,10 @@ def cpu_rows(bench: Bench) -> Iterator[Row]:
 
         return bench.rate(CYCLE * side**2, lambda: [labels(image) for image in inputs.colour(CYCLE, side)])
 
-    count, side = bench.size(64, 1024)
-    rate = partial(ours, COLOUR["adaptive"], inputs.grey, count, side)
-    peer = partial(theirs, lambda image: image <= sauvola(image), inputs.grey, side)
-    yield Row(f"CPU: grey adaptive, {count} x {side}²", rate, "scikit-image Sauvola", peer, 10)
     count, side = bench.size(64, 474)
-    for name, method in COLOUR.items():
-        rate, peer = partial(ours, method, inputs.colour, count, side), partial(sklearn, side)
-        yield Row(
-            f"CPU: colour {name}, {count} x {side}²", rate, f"scikit-learn, {GRID} x {GRID} tiles", peer, 20
-        )
+    rate, grid = partial(ours, tiles, inputs.colour, count, side), f"{GRID} x {GRID}"
+    name = f"CPU: colour adaptive, {grid} independent tiles, {count} x {side}²"
+    yield Row(name, rate, f"scikit-learn, {grid} tiles", partial(sklearn, side), 20)
     rate, peer = (
         partial(ours, subject, inputs.colour, count, side),
         partial(theirs, grabcut, inputs.colour, side),

@@ -56,7 +56,7 @@ def summary(name: str, done: Sequence[Trial], parts: Sequence[str]) -> list[str]
     kept = [[each.fall < FALL for each in done if part in (each.part, "all")] for part in parts]
     shares = [f"{np.mean(each):.1%}" if each else "" for each in kept]
     goal = sets.verdict(f"{GOAL:.0%}", np.mean(kept[-1]) >= GOAL)
-    return [name, str(len(done)), *shares, goal, f"{np.mean([each.fall for each in done]):.3f}"]
+    return [name, str(len(done)), *shares, goal, f"{np.mean([each.fall for each in done]):z.3f}"]
 
 
 def worst(done: Sequence[Trial], count: int) -> Iterator[list[str]]:
@@ -79,10 +79,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         parser.error(f"--only matches none of {'; '.join(DISTURBANCES)}")
     done = [trial for each in sets.present(options) for trial in trials(each, names, options)]
     groups = {name: own for name in names if (own := [each for each in done if each.disturbance == name])}
-    parts = sets.parts(options)
-    print(
-        f"gpuseg {gpuseg.__version__}, {options.find}: the share of images whose Dice falls by under {FALL}.\n"
-    )
+    parts, how = sets.parts(options), "named" if options.find == "named" else "guessed"
+    print(f"With the target {how}: the share of images whose Dice falls by under {FALL}.\n")
     sets.print_table(
         ["Disturbance", "Images", *map(str.title, parts), "Goal", "Mean fall"],
         (summary(name, own, parts) for name, own in (groups | {"All": done}).items() if own),

@@ -159,6 +159,12 @@ def adaptive(images: Any) -> Any:
     return gpuseg.adaptive_kmeans(images).mask
 
 
+def segment_row(bench: Bench, find: str, kind: str, draw: Callable[[int], np.ndarray]) -> Row:
+    batch = Batch(bench, draw, 256, 1024)
+    rate = batch.rate(lambda images: gpuseg.segment(images, find).mask)
+    return Row(f"`segment`, {find}, {kind}, {batch}", rate)
+
+
 def goals(bench: Bench) -> Iterator[Row]:
     """One or two rows for each goal. Those with many kernels to compile come last."""
     kmeans, fcm = iteration_row(bench, "K-means", 7, 300e9), iteration_row(bench, "FCM", 7, 100e9)
@@ -176,6 +182,7 @@ def goals(bench: Bench) -> Iterator[Row]:
     yield images_row("Subject", photos, lambda images: gpuseg.subject(images).mask, 2_000)
     films = Batch(bench, scenes.films, 256, 1024)
     yield images_row("Mammograms at 0.2 mm", films, lambda x: gpuseg.mammogram(x, 0.2), 1_000, "films/s")
+    yield segment_row(bench, "auto", "colour", scenes.field)
 
 
 def extras(bench: Bench) -> Iterator[Row]:
@@ -183,6 +190,15 @@ def extras(bench: Bench) -> Iterator[Row]:
     yield from wide_rows(bench, "K-means k=7")
     yield from (float_row(bench, "threshold"), host_row(bench, "K-means k=7"), one_image_row(bench, 2))
     yield clean_row(bench, min_size=64)
+    yield segment_row(bench, "vegetation", "colour", scenes.field)
+    for find, draw in (
+        ("auto", scenes.cells),
+        ("cells", scenes.cells),
+        ("particles", scenes.grey),
+        ("ink", scenes.strokes),
+        ("lines", scenes.strokes),
+    ):
+        yield segment_row(bench, find, "grey", draw)
     photos = Batch(bench, scenes.colour, 512, 474)
     for title, name in COLOUR_FITS.items():
         yield jax_row(bench, iteration_row(bench, title, 2), 2, title == "FCM")

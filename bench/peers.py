@@ -11,7 +11,7 @@ from skfuzzy import cmeans
 from skimage import color, filters, measure, util
 from sklearn.cluster import KMeans
 
-from .quality import grabcut, sauvola
+from .mask_peers import grabcut, sauvola
 
 
 class Peer(NamedTuple):

@@ -1,128 +1,101 @@
-"""Mean Dice of gpuseg, with its defaults, beside peers that are told which side is the object.
-
-DATA holds a folder for each set, with `images/` and `masks/`: 255 object, 0 background, 128 not scored.
-"""
+"""Mean Dice of `segment`, with the target named and guessed, and how well `doubt` tells the bad masks."""
 
 import argparse
-import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
-from skimage import color, filters, util
 
 import gpuseg
 from gpuseg.runs.compare import PAPER_STEPS
-from gpuseg.runs.inputs.discover import discover
-from gpuseg.runs.inputs.pairing import pair_up
-from gpuseg.runs.inputs.truth import Marking, Reader
-from gpuseg.runs.methods import function_of
-from gpuseg.runs.scoring import GOOD, score
+from gpuseg.runs.scoring import score
+
+from . import sets
+from .mask_peers import PEERS
+
+MODES = ("named", "auto")
+AUTO_GOAL, AUC_GOAL = 0.78, 0.85  # for the mean over all sets, and for doubt under auto
+BAD, DOUBTFUL = 0.5, 0.5  # a mask is bad below this Dice, and flagged from this doubt up
 
 
-def grey(image: np.ndarray) -> np.ndarray:
-    return image if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
+class Score(NamedTuple):
+    part: str
+    by: str  # a mode or a peer
+    dice: float
+    doubt: float = np.nan
 
 
-def rgb(image: np.ndarray) -> np.ndarray:
-    return image if image.ndim == 3 else color.gray2rgb(image)
+def scaled(example: sets.Example, scale: float) -> sets.Example:
+    picture, truth = example.picture, example.truth
+    size = [max(1, round(side * scale)) for side in picture.shape[::-1]]
+    how = cv2.INTER_AREA if scale < 1 else cv2.INTER_LINEAR
+
+    def resized(mask: np.ndarray | None) -> Any:
+        return None if mask is None else cv2.resize(mask * np.uint8(255), size, interpolation=how) > 127
+
+    pixels = cv2.resize(picture.pixels, size, interpolation=how)
+    return example._replace(
+        picture=replace(picture, pixels=pixels, valid=resized(picture.valid), solid=resized(picture.solid)),
+        truth=truth._replace(inside=resized(truth.inside), scored=resized(truth.scored)),
+    )
 
 
-def split(image: np.ndarray, threshold: Callable[[np.ndarray], Any], bright: bool) -> np.ndarray:
-    return (image > threshold(image)) == bright
+def measure(each: sets.Set, options: argparse.Namespace) -> Iterator[Score]:
+    for example in sets.examples(options.data / each.name, options.part):
+        _, part, picture, truth = example if options.scale == 1 else scaled(example, options.scale)
+        for mode, find in zip(MODES, (each.target, "auto"), strict=True):
+            result = gpuseg.segment(picture, find, device=options.device)
+            yield Score(part, mode, score(result.mask, truth)["dice"], float(result.doubt))
+        for name, peer in ({} if options.no_peers else PEERS[each.target]).items():
+            yield Score(part, name, score(peer(picture.pixels), truth)["dice"])
+        if options.paper:
+            mask = gpuseg.adaptive_kmeans(picture, **PAPER_STEPS, device=options.device).mask
+            yield Score(part, "the paper's steps", score(mask, truth)["dice"])
 
 
-def grabcut(image: np.ndarray) -> np.ndarray:
-    """Three iterations from a rectangle 4% inside the frame."""
-    height, width = image.shape[:2]
-    x, y = max(1, round(0.04 * width)), max(1, round(0.04 * height))
-    mask, models = np.zeros((height, width), np.uint8), np.zeros((2, 1, 65))
-    cv2.setRNGSeed(0)
-    frame = x, y, width - 2 * x, height - 2 * y
-    cv2.grabCut(util.img_as_ubyte(rgb(image)), mask, frame, *models, 3, cv2.GC_INIT_WITH_RECT)
-    return np.isin(mask, (cv2.GC_FGD, cv2.GC_PR_FGD))
+def picked(scores: Sequence[Score], by: str, part: str) -> list[Score]:
+    return [each for each in scores if each.by == by and part in (each.part, "all")]
 
 
-def sauvola(image: np.ndarray) -> np.ndarray:
-    return filters.threshold_sauvola(image, 51)
+def mean(values: Any) -> float:
+    return float(np.mean(values)) if len(values) else np.nan
 
 
-def thresholds(bright: bool) -> dict[str, Callable[[np.ndarray], np.ndarray]]:
-    def peer(threshold: Callable[[np.ndarray], Any]) -> Callable[[np.ndarray], np.ndarray]:
-        return lambda image: split(grey(image), threshold, bright)
-
-    second = {"mean threshold": peer(filters.threshold_mean)} if bright else {"Sauvola": peer(sauvola)}
-    return {"Otsu": peer(filters.threshold_otsu), **second}
+def shown(value: float, form: str = ".3f") -> str:
+    return "" if np.isnan(value) else format(value, form)
 
 
-GREEN = {"Otsu on a*": lambda image: split(color.rgb2lab(rgb(image))[..., 1], filters.threshold_otsu, False)}
+def dice_rows(scores: dict[sets.Set, list[Score]], parts: Sequence[str]) -> Iterator[list[str]]:
+    """A goal is judged on the last of the parts."""
+
+    def dice(each: sets.Set, by: str, part: str = parts[-1]) -> float:
+        return mean([score.dice for score in picked(scores[each], by, part)])
+
+    for each, own in scores.items():
+        named, auto = ([shown(dice(each, mode, part)) for part in parts] for mode in MODES)
+        goal = sets.verdict(f"{each.goal:.2f}", dice(each, "named") >= each.goal)
+        peers = dict.fromkeys(score.by for score in own if score.by not in MODES)
+        theirs = ", ".join(f"{peer} {dice(each, peer):.3f}" for peer in peers)
+        yield [each.name, each.target, str(len(picked(own, "auto", "all"))), *named, goal, *auto, "", theirs]
+    named, auto = ([mean([dice(each, mode, part) for each in scores]) for part in parts] for mode in MODES)
+    goal = sets.verdict(str(AUTO_GOAL), auto[-1] >= AUTO_GOAL) if len(scores) == len(sets.SETS) else ""
+    yield [f"Mean of {len(scores)} sets", "", "", *map(shown, named), "", *map(shown, auto), goal, ""]
 
 
-class Set(NamedTuple):
-    name: str
-    method: str
-    target: float
-    peers: dict[str, Callable[[np.ndarray], np.ndarray]]
+def auc(doubt: np.ndarray, bad: np.ndarray) -> float:
+    """The chance that a bad mask has more doubt than another mask. A tie counts half."""
+    return mean((np.sign(doubt[bad, None] - doubt[~bad]).ravel() + 1) / 2)
 
 
-SETS = (
-    Set("documents", "adaptive", 0.89, thresholds(bright=False)),
-    Set("diary", "adaptive", 0.78, thresholds(bright=False)),
-    Set("nuclei", "adaptive", 0.90, thresholds(bright=True)),
-    Set("nuclei-uneven", "adaptive", 0.82, thresholds(bright=True)),
-    Set("nuclei-16bit", "adaptive", 0.86, thresholds(bright=True)),
-    Set("carrots", "adaptive", 0.94, GREEN),
-    Set("weeds", "adaptive", 0.955, GREEN),
-    Set("plants", "subject", 0.90, {"GrabCut": grabcut}),
-    Set("flowers", "subject", 0.96, {"GrabCut": grabcut}),
-)
-
-
-def examples(folder: Path, scale: float) -> Iterator[tuple[str, gpuseg.Picture, Marking]]:
-    images, masks = (discover([str(folder / name)]) for name in ("images", "masks"))
-    reader = Reader([each.path for each in masks.sources], "auto")
-    for image, mask, error in pair_up(images, masks):
-        if not (image and mask):
-            raise SystemExit(f"{(image or mask).path}: {error}")
-        picture, truth = gpuseg.read(image.path), reader.read(mask.path)
-        if scale != 1:
-            size = [max(1, round(side * scale)) for side in picture.shape[::-1]]
-            smooth = cv2.INTER_AREA if scale < 1 else cv2.INTER_LINEAR
-
-            def resized(mask: np.ndarray | None, size: list[int] = size, how: int = smooth) -> Any:
-                return (
-                    None if mask is None else cv2.resize(mask * np.uint8(255), size, interpolation=how) > 127
-                )
-
-            pixels = cv2.resize(picture.pixels, size, interpolation=smooth)
-            picture = replace(picture, pixels=pixels, valid=resized(picture.valid))
-            truth = truth._replace(inside=resized(truth.inside), scored=resized(truth.scored))
-        yield Path(image.path).name, picture, truth
-
-
-def measure(each: Set, options: argparse.Namespace) -> list[str]:
-    method, settings = ("adaptive", PAPER_STEPS) if options.paper else (each.method, {})
-    peers = {} if options.no_peers else each.peers
-    ours, theirs = [], {name: [] for name in peers}
-    for name, picture, truth in examples(options.data / each.name, options.scale):
-        mask = function_of(method)(picture, **settings, device=options.device).mask
-        ours.append((score(mask, truth)["dice"], name))
-        for peer, run in peers.items():
-            theirs[peer].append(score(run(picture.pixels), truth)["dice"])
-    dice = np.array([value for value, _ in ours])
-    return [
-        "the paper's steps" if options.paper else method,
-        each.name,
-        str(len(dice)),
-        f"{dice.mean():.3f}",
-        f"{np.mean(dice > GOOD):.0%}",
-        "" if options.paper else f"{each.target}: {'met' if dice.mean() >= each.target else 'MISSED'}",
-        ", ".join(f"{peer} {np.mean(values):.3f}" for peer, values in theirs.items()),
-        "{:.3f} ({})".format(*min(ours)),
-    ]
+def doubt_row(scores: Sequence[Score], mode: str, part: str) -> list[str]:
+    own = picked(scores, mode, part)
+    doubt, bad = np.array([each.doubt for each in own]), np.array([each.dice < BAD for each in own], bool)
+    area, flagged = auc(doubt, bad), doubt >= DOUBTFUL
+    goal = sets.verdict(str(AUC_GOAL), area >= AUC_GOAL) if mode == "auto" and not np.isnan(area) else ""
+    shares = (shown(mean(each), ".0%") for each in (flagged, flagged[bad]))
+    return [mode, part, str(len(own)), str(bad.sum()), shown(area), goal, *shares]
 
 
 def factor(text: str) -> float:
@@ -133,29 +106,34 @@ def factor(text: str) -> float:
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = sets.parser_for(__doc__)
     add = parser.add_argument
-    add("data", type=Path, metavar="DATA")
-    add("sets", nargs="?", default="", type=re.compile, help="only sets whose name matches this pattern")
-    add("--paper", action="store_true", help="run the paper's literal steps in place of the defaults")
     add("--scale", type=factor, default=1.0, help="resize images and truth first, such as by 1/4 or 4")
     add("--no-peers", action="store_true", help="leave out the peers, which take most of the time")
-    add("--device", default="auto")
+    add("--paper", action="store_true", help="add the paper's literal steps to the peers")
     options = parser.parse_args(argv)
-    chosen = [each for each in SETS if options.sets.search(each.name)]
-    present = [each for each in chosen if (options.data / each.name).is_dir()]
-    if not present:
-        parser.error(f"{options.data} holds no chosen set of {', '.join(each.name for each in SETS)}")
-    print(f"gpuseg {gpuseg.__version__}, images at {options.scale:g} times their size.\n")
-    print(
-        f"| Method | Set | Images | Mean Dice | Above {GOOD} | Target | Peers | Worst image |\n"
-        + "|---" * 8
-        + "|"
+    scores, parts = (
+        {each: list(measure(each, options)) for each in sets.present(options)},
+        sets.parts(options),
     )
-    for each in present:
-        print(f"| {' | '.join(measure(each, options))} |", flush=True)
-    if absent := [each.name for each in chosen if each not in present]:
-        print(f"\nNot in {options.data}: {', '.join(absent)}.")
+    print(f"gpuseg {gpuseg.__version__}: mean Dice, with images at {options.scale:g} times their size.\n")
+    named, auto = ([f"{mode.title()}, {part}" for part in parts] for mode in MODES)
+    header = ["Set", "Target", "Images", *named, "Goal", *auto, "Goal", f"Peers, {parts[-1]}"]
+    sets.print_table(header, dice_rows(scores, parts))
+    pooled = [score for own in scores.values() for score in own]
+    sets.print_table(
+        [
+            "Find",
+            "Part",
+            "Masks",
+            f"Bad: Dice under {BAD}",
+            "AUC of doubt",
+            "Goal",
+            f"Flagged at {DOUBTFUL}",
+            "Bad ones flagged",
+        ],
+        (doubt_row(pooled, mode, part) for mode in MODES[::-1] for part in parts),
+    )
 
 
 if __name__ == "__main__":

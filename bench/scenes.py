@@ -55,6 +55,33 @@ def colour(side: int) -> np.ndarray:
     return (mottle(side) + tint).clip(0, 255).astype(np.uint8)
 
 
+def patches(side: int, inside: tuple[int, int, int], outside: tuple[int, int, int]) -> np.ndarray:
+    """uint8 RGB: ragged patches of one colour on another, unevenly lit."""
+    paint = np.where(clouds(side, 7)[..., None] > 0.7, inside, outside)
+    return (paint * (1 + 0.15 * clouds(side, 8, 1)[..., None])).clip(0, 255).astype(np.uint8)
+
+
+def field(side: int) -> np.ndarray:
+    return patches(side, (70, 130, 50), (125, 105, 85))
+
+
+def fruit(side: int) -> np.ndarray:
+    return patches(side, (200, 40, 30), (70, 110, 60))
+
+
+def cells(side: int) -> np.ndarray:
+    """uint8: round bright things, about 24 pixels wide, on a dark field."""
+    y, x = np.ogrid[:side, :side]
+    lit = np.sin(y / 12 + clouds(side, 9, 3)) * np.sin(x / 12 + clouds(side, 10, 3)) > 0.6
+    return (15 + 120 * lit + 3 * clouds(side, 11, 0)).clip(0, 255).astype(np.uint8)
+
+
+def strokes(side: int) -> np.ndarray:
+    """uint8: thin dark curves on uneven paper."""
+    inked = abs(clouds(side, 12, 2.5) % 0.5) < 0.05
+    return (200 - 140 * inked + 8 * clouds(side, 13)).clip(0, 255).astype(np.uint8)
+
+
 def films(side: int) -> np.ndarray:
     """uint8 mammograms: a breast against the left edge, the muscle in its upper corner, and a label."""
     y, x = np.ogrid[0 : 1 : side * 1j, 0 : 1 : side * 1j]

@@ -1,0 +1,23 @@
+"""`baseline.py CHECKOUT IMAGES.npy REPEATS` prints the median seconds of that checkout's `adaptive_kmeans`.
+
+It is run as a script and imports nothing of `bench`, which that checkout has its own copy of.
+"""
+
+import statistics
+import sys
+import timeit
+
+import numpy as np
+
+
+def main(checkout: str, file: str, repeats: str) -> None:
+    sys.path.insert(0, checkout)
+    import gpuseg
+
+    images = np.load(file)
+    timer = timeit.Timer(lambda: gpuseg.adaptive_kmeans(images, device="cpu").mask)
+    print(statistics.median(timer.repeat(1 + int(repeats), 1)[1:]))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,67 @@
+"""Other ways to a mask, each told which side is the object."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import cv2
+import numpy as np
+from skimage import color, filters, util
+
+
+def grey(image: np.ndarray) -> np.ndarray:
+    return image if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
+
+
+def rgb(image: np.ndarray) -> np.ndarray:
+    return image if image.ndim == 3 else color.gray2rgb(image)
+
+
+def split(image: np.ndarray, threshold: Callable[[np.ndarray], Any], bright: bool) -> np.ndarray:
+    return (image > threshold(image)) == bright
+
+
+def grabcut(image: np.ndarray) -> np.ndarray:
+    """Three iterations from a rectangle 4% inside the frame."""
+    height, width = image.shape[:2]
+    x, y = max(1, round(0.04 * width)), max(1, round(0.04 * height))
+    mask, models = np.zeros((height, width), np.uint8), np.zeros((2, 1, 65))
+    cv2.setRNGSeed(0)
+    frame = x, y, width - 2 * x, height - 2 * y
+    cv2.grabCut(util.img_as_ubyte(rgb(image)), mask, frame, *models, 3, cv2.GC_INIT_WITH_RECT)
+    return np.isin(mask, (cv2.GC_FGD, cv2.GC_PR_FGD))
+
+
+def sauvola(image: np.ndarray) -> np.ndarray:
+    return filters.threshold_sauvola(image, 51)
+
+
+def thresholds(bright: bool) -> dict[str, Callable[[np.ndarray], np.ndarray]]:
+    def peer(threshold: Callable[[np.ndarray], Any]) -> Callable[[np.ndarray], np.ndarray]:
+        return lambda image: split(grey(image), threshold, bright)
+
+    second = {"mean threshold": peer(filters.threshold_mean)} if bright else {"Sauvola": peer(sauvola)}
+    return {"Otsu": peer(filters.threshold_otsu), **second}
+
+
+def otsu_on_a(image: np.ndarray, red: bool) -> np.ndarray:
+    return split(color.rgb2lab(rgb(image))[..., 1], filters.threshold_otsu, red)
+
+
+def doxa_sauvola(image: np.ndarray) -> np.ndarray:
+    """Of 8-bit grey, with ink as 0."""
+    import doxapy
+
+    method, binary = doxapy.Binarization(doxapy.Binarization.Algorithms.SAUVOLA), np.empty_like(image)
+    method.initialize(image)
+    method.to_binary(binary)
+    return binary
+
+
+PEERS: dict[str, dict[str, Callable[[np.ndarray], np.ndarray]]] = {
+    "vegetation": {"Otsu on a*": partial(otsu_on_a, red=False)},
+    "red": {"Otsu on a*": partial(otsu_on_a, red=True)},
+    **dict.fromkeys(("cells", "particles"), thresholds(bright=True)),
+    **dict.fromkeys(("ink", "stain", "lines"), thresholds(bright=False)),
+    "subject": {"GrabCut": grabcut},
+}
