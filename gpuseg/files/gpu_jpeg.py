@@ -151,12 +151,12 @@ def _open(path: str, max_pixels: int) -> _File | None:
             data = source.data()
     except Exception:  # the CPU reader will meet it again, and word it
         return None
-    names = bytes(layer[0] for layer in header.layer)
-    untransformed = header.layers == 3 and (header.info.get("adobe_transform") == 0 or names == b"RGB")
-    if header.mode == "CMYK" or untransformed:
+    channels = len(header.components)
+    untransformed = channels == 3 and (header.adobe_transform == 0 or header.components == b"RGB")
+    if channels == 4 or untransformed:
         return None
-    shape = header.height, header.width, header.layers
-    return _File(data, scan, shape, exif_orientation(header.info.get("exif")))
+    shape = header.height, header.width, channels
+    return _File(data, scan, shape, exif_orientation(header.exif))
 
 
 def _may_be_filler(tail: np.ndarray) -> bool:

@@ -129,10 +129,33 @@ def test_vast_claims_are_refused_in_little_memory(tmp_path):
     assert int(lines[-1].split()[0]) < 250_000, done.stdout
 
 
-def test_pillows_own_limit_is_neither_used_nor_changed(path, rgb, monkeypatch):
-    files = [encoded(kind, rgb) for kind in ("PNG", "JPEG", "BMP", "TIFF", "JPEG2000")]
-    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 10)
-    for data in files:
-        path.write_bytes(data)
-        assert read(path).shape == (21, 35)
-    assert Image.MAX_IMAGE_PIXELS == 10
+@pytest.mark.parametrize(
+    ("kind", "count", "options"),
+    [(kind, 1, {}) for kind in (*STILLS, "PCX", "TGA", "QOI")]
+    + [(kind, 3, {}) for kind in ("PNG", "GIF", "WEBP", "AVIF")]
+    + [("GIF", 3, {"disposal": 2}), ("GIF", 3, {"disposal": 3}), ("PNG", 3, {"disposal": 1, "blend": 1})],
+)
+@pytest.mark.parametrize(
+    "limit", [10, 500]
+)  # Pillow refuses 735 pixels at the first, and warns at the second
+def test_pillows_own_limit_is_neither_used_nor_changed(
+    tmp_path, rgb, monkeypatch, kind, count, options, limit
+):
+    path = tmp_path / f"image.{kind.lower().replace('jpeg2000', 'jp2')}"
+    path.write_bytes(encoded(kind, *(rgb + 40 * n for n in range(count)), **options))
+    expected = read(path)
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", limit)
+    np.testing.assert_array_equal(read(path).pixels, expected.pixels)
+    assert expected.shape == (3, 21, 35)[count == 1 :]
+    assert limit == Image.MAX_IMAGE_PIXELS
+    if kind != "NPY":
+        with pytest.raises((Image.DecompressionBombError, Image.DecompressionBombWarning)):
+            Image.open(io.BytesIO(path.read_bytes()))
+
+
+def test_junk_between_a_jpegs_segments_is_skipped(path, rgb):
+    data = encoded("JPEG", rgb)
+    path.write_bytes(data)
+    expected = read(path).pixels
+    path.write_bytes(data.replace(b"\xff\xc0", b"\xff\xff\xff\xc0").replace(b"\xff\xda", b"junk\xff\xda"))
+    np.testing.assert_array_equal(read(path).pixels, expected)

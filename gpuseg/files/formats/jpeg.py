@@ -1,32 +1,64 @@
-"""JPEG: the header by Pillow, the pixels by libjpeg-turbo. Of a phone's several pictures, the first."""
+"""JPEG, by libjpeg-turbo. Of a phone's several pictures, the first."""
 
-import io
+import re
+import struct
+from typing import NamedTuple
 
 import imagecodecs
 import numpy as np
-from PIL import Image, JpegImagePlugin
 
 from ...picture import Picture
 from ..pixels import exif_orientation, finish, light_from_ink, one_frame
-from ..source import Source, truncated
+from ..source import ReadError, Source, truncated
 
 PIXELS_PER_BYTE = 8 * 64  # a block of 64 costs at least a bit
 _END = b"\xff\xd9"
+_MARKER = re.compile(rb"\xff([^\x00\xff])")  # junk and padding may stand between segments
+_FRAMES = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
+_BARE = {0x01, *range(0xD0, 0xDA)}  # markers that no segment follows
+_SCAN, _EXIF, _ADOBE = 0xDA, 0xE1, 0xEE
 
 
-class _Header(JpegImagePlugin.JpegImageFile):
-    def getexif(self) -> Image.Exif:
-        # Pillow would search the EXIF block for a resolution, slowly, and warn if it is damaged.
-        return Image.Exif()
+class Header(NamedTuple):
+    height: int
+    width: int
+    components: bytes  # their names, a byte each
+    adobe_transform: int | None
+    exif: bytes
 
 
-def checked_header(source: Source) -> tuple[JpegImagePlugin.JpegImageFile, int]:
+def _header(data: bytes) -> tuple[Header, int]:
+    """Pillow's parser would apply its process-wide pixel limit."""
+    frame, transform, exif, at = b"", None, b"", 2
+    while found := _MARKER.search(data, at):
+        marker, at = found[1][0], found.end()
+        if marker in _BARE:
+            continue
+        end = at + max(2, int.from_bytes(data[at : at + 2]))
+        if end > len(data):
+            break
+        body, at = data[at + 2 : end], end
+        if marker in _FRAMES:
+            frame = body
+        elif marker == _EXIF and body.startswith(b"Exif\0\0"):
+            exif += body[6:]  # a long block goes on in further segments
+        elif marker == _ADOBE and body.startswith(b"Adobe"):
+            transform = body[11] if len(body) > 11 else 1
+        elif marker == _SCAN:
+            if len(frame) < 6:
+                break
+            bits, height, width, count = struct.unpack_from(">BHHB", frame)
+            if bits != 8 or count not in (1, 3, 4):
+                raise ReadError(f"JPEGs of {count} channel(s) of {bits} bits are not read")
+            return Header(height, width, frame[6::3][:count], transform, exif), at
+    raise truncated("the JPEG's header is not whole")
+
+
+def checked_header(source: Source) -> tuple[Header, int]:
     """The header of a file that may be decoded, and where its first scan starts."""
     data = source.data()
-    stream = io.BytesIO(data)
-    header = _Header(stream)
+    header, scan = _header(data)  # past any thumbnail, which has an end mark of its own
     source.admit(header.height, header.width, per_byte=PIXELS_PER_BYTE)
-    scan = stream.tell()  # past any thumbnail, which has an end mark of its own
     if data.rfind(_END, scan) < 0:
         raise truncated("the JPEG has no end mark")
     return header, scan
@@ -40,7 +72,7 @@ def lengthened(data: bytes, scan: int) -> bytes:
 def read(source: Source) -> Picture:
     header, scan = checked_header(source)
     data = source.data()
-    space = "CMYK" if header.mode == "CMYK" else None
+    space = "CMYK" if len(header.components) == 4 else None
     samples = one_frame(imagecodecs.jpeg8_decode(data, outcolorspace=space))
 
     # A scan that stops early is completed in mid-grey, without an error. If the last pixel is that grey,
@@ -50,5 +82,6 @@ def read(source: Source) -> Picture:
         if not np.array_equal(samples, one_frame(imagecodecs.jpeg8_decode(longer, outcolorspace=space))):
             raise truncated("the JPEG's data ends before its picture does")
     if space:
-        samples = light_from_ink(samples if "adobe" in header.info else ~samples, 255)  # Adobe inverts inks
-    return finish(samples, orientation=exif_orientation(header.info.get("exif")))
+        inverted = header.adobe_transform is not None  # as Adobe stores inks
+        samples = light_from_ink(samples if inverted else ~samples, 255)
+    return finish(samples, orientation=exif_orientation(header.exif))

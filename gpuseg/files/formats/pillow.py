@@ -1,6 +1,5 @@
 """GIF, WebP, AVIF, older formats, and rare forms of PNG and BMP, by Pillow. An animation is a stack."""
 
-import io
 from importlib import import_module
 
 import numpy as np
@@ -10,6 +9,7 @@ from ...picture import Picture
 from ..pixels import exif_orientation, finish, one_frame
 from ..source import ReadError, Source, truncated
 from . import identify
+from .pillow_limit import opened
 
 # Pillow's plugin, and the most pixels that a byte holds. WebP and AVIF decoders notice missing data.
 _PLUGINS = {"GIF": ("Gif", 4096), "WebP": ("WebP", None), "AVIF": ("Avif", None)}
@@ -24,14 +24,12 @@ def read(source: Source) -> Picture:
     if not getattr(plugin, "SUPPORTED", True):
         raise ReadError(f"this build of Pillow cannot read {kind.name}")
     data = source.data()
-    # The plugin's own class, since Image.open would apply Pillow's process-wide pixel limit.
-    image = getattr(plugin, f"{name}ImageFile")(io.BytesIO(data))
-    source.admit(image.height, image.width, per_byte=per_byte)
-    if name == "Gif" and data.rfind(b"\0;", -16) < 0 and not data.rstrip(b"\0").endswith(b"\0;"):
-        raise truncated("the GIF has no end mark")  # Pillow would return the frames before the cut
-    if name == "Pcx" and image.mode in ("L", "P") and data[3] == 8 and data[-769:-768] != b"\x0c":
-        raise truncated("the PCX has no palette at its end")  # Pillow would show the indices as grey
-    return frames(source, image, exif_orientation(image.info.get("exif")))
+    with opened(getattr(plugin, f"{name}ImageFile"), source, per_byte) as image:
+        if name == "Gif" and data.rfind(b"\0;", -16) < 0 and not data.rstrip(b"\0").endswith(b"\0;"):
+            raise truncated("the GIF has no end mark")  # Pillow would return the frames before the cut
+        if name == "Pcx" and image.mode in ("L", "P") and data[3] == 8 and data[-769:-768] != b"\x0c":
+            raise truncated("the PCX has no palette at its end")  # Pillow would show the indices as grey
+        return frames(source, image, exif_orientation(image.info.get("exif")))
 
 
 def frames(source: Source, image: Image.Image, orientation: int) -> Picture:

@@ -1,6 +1,5 @@
 """PNG, by libpng, which keeps 16-bit colour and turns palettes and tRNS into colours and alpha."""
 
-import io
 import struct
 
 import imagecodecs
@@ -26,8 +25,10 @@ def read(source: Source) -> Picture:
         from PIL.PngImagePlugin import PngImageFile
 
         from .pillow import frames
+        from .pillow_limit import opened
 
-        return frames(source, PngImageFile(io.BytesIO(data)), orientation)
+        with opened(PngImageFile, source, _PIXELS_PER_BYTE) as image:
+            return frames(source, image, orientation)
     samples = one_frame(imagecodecs.png_decode(data))
     if source.indices and colour == _GREY and bits < 8:
         samples //= 255 // (2**bits - 1)  # libpng stretched them
