@@ -1,6 +1,6 @@
 """A path to upright pixels and a validity mask, and writers whose files appear whole or not at all."""
 
-from .demand import is_on_demand, parts
+from .demand import is_on_demand, parts, planes
 from .folders import size_of
 from .names import SUFFIXES, is_candidate, is_litter, is_temporary, stem
 from .reading import read, read_indices
@@ -20,6 +20,7 @@ __all__ = [
     "is_on_demand",
     "is_temporary",
     "parts",
+    "planes",
     "read",
     "read_indices",
     "remove",

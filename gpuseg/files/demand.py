@@ -5,7 +5,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -85,7 +85,8 @@ class Reader:
         channels = () if block.channel_axis is None else block.pixels.shape[-1:]
         pixels: Any = Slices(self, "pixels", block.pixels.dtype, channels, 0 if self.frames == 1 else None)
         valid: Any = replace(pixels, field="valid", dtype=np.dtype(bool), channels=())
-        return replace(block, pixels=pixels, valid=valid if self.stored.masked else None)
+        # `solid` is not kept on demand. `planes` gives it to the parts of a stack that it brings into memory.
+        return replace(block, pixels=pixels, valid=valid if self.stored.masked else None, solid=None)
 
     def pieces(self, first: int, last: int, top: int, bottom: int) -> Iterator[tuple[int, int, Picture]]:
         """The blocks that hold these rows of these frames, each after its own top and bottom."""
@@ -173,5 +174,13 @@ def parts(picture: Picture) -> Iterator[Picture]:
             yield replace(picture, pixels=replace(pixels, frame=i), valid=valid and replace(valid, frame=i))
     else:
         for first in range(0, pixels.reader.frames, pixels.reader.step):
-            some = slice(first, first + pixels.reader.step)
-            yield replace(picture, pixels=pixels[some], valid=valid and valid[some])
+            yield planes(picture, slice(first, first + pixels.reader.step))
+
+
+def planes(stack: Picture, some: slice) -> Picture:
+    """Some planes of a stack, in memory."""
+    valid: Any = stack.valid
+    solid: Any = replace(valid, field="solid") if isinstance(valid, Slices) else stack.solid
+    pixels, valid, solid = (None if each is None else each[some] for each in (stack.pixels, valid, solid))
+    solid = None if solid is None or solid.all() else solid
+    return replace(stack, pixels=cast(np.ndarray, pixels), valid=valid, solid=solid)

@@ -24,6 +24,7 @@ def finish(
     samples: np.ndarray,
     *,
     alpha: bool = False,
+    opacity: np.ndarray | None = None,
     rgb: bool = True,
     valid: np.ndarray | None = None,
     orientation: int = 1,
@@ -32,15 +33,17 @@ def finish(
 ) -> Picture:
     """Make a picture of `samples`, (N, H, W, C), and `valid`, (N, H, W).
 
-    `alpha` says that the last channel is opacity, and `rgb` that three channels are colours.
+    `alpha` says that the last channel is opacity, and `rgb` that three channels are colours. A format
+    that has taken its `opacity` out already passes it, (N, H, W).
     """
     solid = None
     if alpha:
-        opaque = samples[..., -1] != 0
+        samples, opacity = samples[..., :-1], samples[..., -1]
+    if opacity is not None:
+        opaque = opacity != 0
         valid = opaque if valid is None else valid & opaque
         if not opaque.all():
-            solid = _tidy(upright(samples[..., -1:] > samples[..., -1].max() / 2, orientation))
-        samples = samples[..., :-1]
+            solid = _tidy(upright(opacity[..., None] > opacity.max() / 2, orientation))
     if saved_as_rgb := rgb and samples.shape[-1] == 3 and _is_grey(samples):
         samples = samples[..., :1]
     if valid is not None:

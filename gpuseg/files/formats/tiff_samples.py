@@ -35,10 +35,9 @@ def interpret(source: Source, page: Any, samples: np.ndarray, valid: np.ndarray 
 
     if not source.indices and (present := _has_data(page, samples)) is not None:
         valid = present if valid is None else valid & present
+    alpha = None
     if samples.shape[-1] == page.samplesperpixel > _COLOURS[kind]:
         samples, alpha = _without_alpha(page, samples, _COLOURS[kind], full)
-        if alpha is not None:
-            valid = alpha != 0 if valid is None else valid & (alpha != 0)
 
     if source.indices:
         pass
@@ -53,7 +52,8 @@ def interpret(source: Source, page: Any, samples: np.ndarray, valid: np.ndarray 
     elif kind in (PHOTOMETRIC.CIELAB, PHOTOMETRIC.ICCLAB):
         samples = _rgb_from_lab(samples[..., :3], signed=kind == PHOTOMETRIC.CIELAB)
     rgb = _COLOURS[kind] > 1 or kind == PHOTOMETRIC.PALETTE
-    return finish(samples, rgb=rgb, valid=valid, orientation=page.tags.valueof("Orientation", 1), peak=peak)
+    orientation = page.tags.valueof("Orientation", 1)
+    return finish(samples, opacity=alpha, rgb=rgb, valid=valid, orientation=orientation, peak=peak)
 
 
 def _has_data(page: Any, samples: np.ndarray) -> np.ndarray | None:
