@@ -32,7 +32,7 @@ def compare(
     quiet: Quiet = False,
     max_pixels: MaxPixels = None,
 ) -> None:
-    """Run every method on the images, and write a page that shows them side by side.
+    """Try every target and method on the images, and write a page that shows them side by side.
 
     Exit status: 0 all done, 1 some inputs or methods failed and the rest are done, 2 a wrong call.
     """

@@ -11,6 +11,7 @@ import typer
 from ..runs.errors import Stopped
 from ..runs.jobs.job import Job
 from ..runs.loop import run
+from ..runs.methods import FIND, NOTHING
 from ..runs.outputs.layout import REPORT, RESULTS
 from ..runs.progress import Summary, Watcher
 from . import terminal
@@ -27,6 +28,8 @@ class Progress(Watcher):
         self._stack.enter_context(terminal.stopping_by(self.stop))
         if self._quiet or not sys.stderr.isatty():
             return
+        for line in _expectation(summary):  # now, since a long run may be worth stopping for it
+            terminal.say(line)
         from rich import progress
         from rich.console import Console
 
@@ -62,6 +65,7 @@ def run_and_report(
         **asdict(summary),
         "images_per_second": summary.segmented / summary.seconds,
         "method": job.method,
+        "find": job.settings.get("find"),
         "out": str(job.out),
         "results": str(job.out / RESULTS),
         "report": str(job.out / REPORT),
@@ -74,6 +78,18 @@ def run_and_report(
         raise typer.Exit(1)
 
 
+def _expectation(summary: Summary) -> list[str]:
+    if summary.expect_reason is None:
+        return []
+    if summary.expect:
+        advice = f"--find {summary.expect} forces it; --expect WHAT or --expect {NOTHING} changes it"
+    else:
+        advice = (
+            "each image is guessed on its own; --find WHAT forces a target, and --expect WHAT favours one"
+        )
+    return [f"Expect:  {summary.expect or NOTHING} ({summary.expect_reason})", f"         {advice}"]
+
+
 def _describe(summary: Summary, job: Job) -> list[str]:
     counts = f"{summary.segmented:,} segmented"
     if summary.already_done:
@@ -81,9 +97,15 @@ def _describe(summary: Summary, job: Job) -> list[str]:
     counts += f", {summary.failed:,} failed in {summary.seconds:.1f} s"
     if summary.segmented:
         counts += f" ({summary.segmented / summary.seconds:,.1f} images/s)"
-    lines = [
-        counts,
-        f"Method:  {job.method}",
+    lines = [counts, f"Find:    {job.settings['find']}" if job.method == FIND else f"Method:  {job.method}"]
+    lines += _expectation(summary)
+    if summary.found:
+        lines.append("Found:   " + ", ".join(f"{name} {n:,}" for name, n in summary.found.items()))
+        advice = "; the report opens with the worst" if summary.doubtful else ""
+        lines.append(
+            f"Doubt:   {summary.doubtful:,} of {sum(summary.found.values()):,} masks doubtful{advice}"
+        )
+    lines += [
         f"Device:  {summary.device} ({summary.device_reason})",
         f"Masks:   {job.out / 'masks'}",
         f"Table:   {job.out / RESULTS}",

@@ -5,7 +5,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from ..runs.methods import DEFAULT_METHOD, METHODS, clean_up, filters, resolve
+from ..runs.methods import FIND, METHOD_NAMES, METHODS, clean_up, filters, resolve
 from .options import (
     AsJson,
     Cluster,
@@ -33,6 +33,8 @@ EXAMPLES = """Examples:
 
 gpuseg segment photos -o out
 
+gpuseg segment field -o out --find vegetation
+
 gpuseg segment scans -o out --method threshold --foreground dark
 
 gpuseg segment leaves -o out --method fcm -k 3 --foreground green --save overlays
@@ -45,7 +47,7 @@ if TYPE_CHECKING:
     Extra = str
     Decoder = str
 else:
-    MethodName = StrEnum("MethodName", list(METHODS))
+    MethodName = StrEnum("MethodName", list(METHOD_NAMES))
     Extra = StrEnum("Extra", _EXTRAS)
     Decoder = StrEnum("Decoder", ["cpu", "gpu"])
 
@@ -61,9 +63,27 @@ def segment(
     overwrite: Overwrite = False,
     as_json: AsJson = False,
     quiet: Quiet = False,
+    find: Annotated[
+        str | None,
+        option(
+            "What to find",
+            "vegetation, ink, cells, stain, particles, lines, subject, or a colour such as red or '#c03020'. "
+            "Default: auto, which guesses.",
+            metavar="WHAT",
+        ),
+    ] = None,
+    expect: Annotated[
+        str | None,
+        option(
+            "What to find",
+            "The target that auto takes unless an image plainly shows another, or nothing. "
+            "Default: what most of a sample of the inputs shows.",
+            metavar="WHAT",
+        ),
+    ] = None,
     method: Annotated[
         MethodName | None,
-        option("Method", f"One of {', '.join(METHODS)}. Default: {DEFAULT_METHOD}.", metavar="NAME"),
+        option("Method", f"In place of --find, one of {', '.join(METHOD_NAMES)}.", metavar="NAME"),
     ] = None,
     model: Annotated[
         Path | None, option("Method", "Apply this model from `gpuseg fit` to every image.", metavar="FILE")
@@ -129,7 +149,7 @@ def segment(
     options |= {"init": parse_init(init), "max_iter": max_iter, "tol": tol}
     options |= {"tile": parse_size("--tile", tile), "grid": parse_size("--grid", grid)}
     options |= {"resize": parse_size("--resize", resize), "independent": independent or None}
-    options |= {"spatial": spatial, "volume": volume or None}
+    options |= {"spatial": spatial, "volume": volume or None, "find": find, "expect": expect}
     if model is None:
         name, settings = resolve(method and str(method), options, extras)
     else:
@@ -140,6 +160,7 @@ def segment(
 
     from ..files import MAX_PIXELS
     from ..runs.jobs.segment import SegmentJob
+    from ..runs.outputs.folder import with_earlier_default
     from .running import run_and_report
 
     settings |= filters(enhance, smooth) | clean_up(fill_holes, min_size, keep_largest)
@@ -153,4 +174,6 @@ def segment(
         from ..runs.jobs.gpu_decoding import decoding_on_gpu
 
         job = decoding_on_gpu(job, here=cluster in (None, "local"))
-    run_and_report(job, inputs, overwrite=overwrite, as_json=as_json, quiet=quiet, cluster=cluster)
+    unnamed = name == FIND and find is None and expect is None
+    chosen = with_earlier_default(job, overwrite) if unnamed else job
+    run_and_report(chosen, inputs, overwrite=overwrite, as_json=as_json, quiet=quiet, cluster=cluster)

@@ -1,6 +1,6 @@
 """A path to upright pixels and a validity mask, and writers whose files appear whole or not at all."""
 
-from .demand import is_on_demand, parts, planes
+from .demand import fits_by_planes, is_on_demand, parts, planes
 from .folders import size_of
 from .names import SUFFIXES, is_candidate, is_litter, is_temporary, stem
 from .reading import read, read_indices
@@ -15,6 +15,7 @@ __all__ = [
     "TooLarge",
     "atomic",
     "encode_jpeg",
+    "fits_by_planes",
     "is_candidate",
     "is_litter",
     "is_on_demand",

@@ -160,6 +160,12 @@ def is_on_demand(picture: Picture) -> bool:
     return isinstance(picture.pixels, Slices)
 
 
+def fits_by_planes(picture: Picture) -> bool:
+    """Whether each of its `parts` is in memory."""
+    pixels: Any = picture.pixels
+    return not is_on_demand(picture) or (picture.is_stack and not pixels.reader.large)
+
+
 def parts(picture: Picture) -> Iterator[Picture]:
     """A picture in parts that methods take. Any but a stack that is read on demand is its own only part.
 

@@ -2,7 +2,9 @@
 
 import numpy as np
 
-TINTS = np.array([(255, 0, 200), (0, 255, 220)], np.uint16)  # magenta, and a cyan for objects that hide it
+TINTS = np.array(
+    [(255, 0, 200), (0, 255, 220)], np.uint8
+)  # of outlines: magenta, and a cyan for red and purple objects
 FILL = 1e30  # values beyond it stand for no data, and would leave the rest without contrast
 
 
@@ -29,19 +31,28 @@ def to_rgb(pixels: np.ndarray, channel_axis: int | None, valid: np.ndarray | Non
 
 
 def overlay(rgb: np.ndarray, mask: np.ndarray) -> np.ndarray:
-    """`rgb` with the mask tinted and its edge drawn, in a colour that stands out from each image's object."""
-    n = 1 + max(mask.shape[-2:]) // 1000  # the edge's width: a large picture is seen scaled down
-    edge = np.zeros_like(mask)
-    across, down = mask[..., n:] != mask[..., :-n], mask[..., n:, :] != mask[..., :-n, :]
-    edge[..., n:] |= across
-    edge[..., :-n] |= across
-    edge[..., n:, :] |= down
-    edge[..., :-n, :] |= down
-    weight = mask * (1 + 3 * edge.astype(np.uint16))  # quarters of tint
-    some, inside = rgb[..., ::n, ::n, :], mask[..., ::n, ::n]
-    redness = (inside * (some[..., 0].astype(np.int16) - some[..., 1] - 20)).sum((-2, -1), keepdims=True)
-    tint = TINTS[(redness > 0).astype(int)]
-    result = np.empty_like(rgb)
+    """`rgb` faded around the mask. The outline lies outside it, so thin things keep their colours."""
+    n = 1 + max(mask.shape[-2:]) // 1000  # the outline's width: a large picture is seen scaled down
+    near = mask.copy()
+    for step in range(1, n + 1):
+        near[..., step:] |= mask[..., :-step]
+        near[..., :-step] |= mask[..., step:]
+        near[..., step:, :] |= mask[..., :-step, :]
+        near[..., :-step, :] |= mask[..., step:, :]
+    step = 1 + max(mask.shape[-2:]) // 256
+    some, inside = rgb[..., ::step, ::step, :], mask[..., ::step, ::step]
+    thing, rest = _mean_colour(some, inside), _mean_colour(some, ~inside)
+    tint = TINTS[(thing[..., ::2].max(-1) > thing[..., 1] + 20).astype(int)]
+    # The rest fades away from the object: to white around a dark one, and otherwise to black.
+    veil = np.uint8(128) * ((thing.sum(-1) <= rest.sum(-1)) & inside.any((-2, -1), keepdims=True))
+    edge, result = near & ~mask, np.empty_like(rgb)
     for c in range(3):
-        result[..., c] = (rgb[..., c] * (4 - weight) + weight * tint[..., c]) >> 2
+        plane = np.where(mask, rgb[..., c], (rgb[..., c] >> 1) + veil)
+        result[..., c] = np.where(edge, tint[..., c], plane)
     return result
+
+
+def _mean_colour(rgb: np.ndarray, where: np.ndarray) -> np.ndarray:
+    """(..., 1, 1, 3), and black where there is no pixel."""
+    chosen = where[..., None]
+    return (rgb * chosen).sum((-3, -2), keepdims=True) / chosen.sum((-3, -2), keepdims=True).clip(1)

@@ -108,7 +108,7 @@ class Segmentation:
         return derived.quantized(self._batch, self._settings, self.labels, self.centers, self._colours)
 
     def overlay(self) -> np.ndarray:
-        """uint8 RGB (..., H, W, 3) on the host: the images with the foreground tinted and outlined."""
+        """uint8 RGB (..., H, W, 3) on the host: the foreground outlined, and the rest faded."""
         return display.overlay(derived.as_rgb(self._batch, stretch=True), self._batch.home.get(self.mask))
 
     def cutout(self) -> np.ndarray:

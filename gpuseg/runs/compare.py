@@ -1,4 +1,4 @@
-"""The work of `gpuseg compare`: every method on every input, timed and scored."""
+"""The work of `gpuseg compare`: every target and method on every input, timed and scored."""
 
 import os
 import time
@@ -13,12 +13,16 @@ from .. import files
 from ..backends import DeviceError, notices
 from ..backends.choice import as_it_went, held_to
 from ..methods import metrics
+from ..methods.finding import targets
+from ..methods.finding.guess import GUESSES
+from ..methods.inputs import as_batch
 from ..picture import Picture
 from .errors import RunError, cause_of, refusing, writing_to
 from .inputs.discover import Source, discover, no_images, spread
 from .inputs.pairing import Pair, masks_for, pair_up
 from .inputs.truth import Marking, Reader, read_marking
-from .methods import METHODS, flag, function_of
+from .jobs.verdicts import verdict
+from .methods import FIND, METHOD_NAMES, METHODS, NOTHING, flag, function_of
 from .outputs.folder import locked, remove_temporaries
 from .outputs.journal import Row
 from .outputs.layout import MANIFEST, REPORT, RESULTS, new_manifest, read_manifest, write_manifest
@@ -31,12 +35,23 @@ from .workers.hiring import choose_device
 PAPER_STEPS = {"independent": True, "grid": (2, 2), "foreground": "center", "resize": 474}
 PAPER_K = 7
 FIGURES = ("seconds", "mse", "normalized_mse", "psnr")
-COLUMNS = ("input", "method", "status", "error", "truth", "foreground_share", *FIGURES, *SCORES)
+COLUMNS = (
+    "input",
+    "method",
+    "status",
+    "error",
+    "truth",
+    "foreground_share",
+    *FIGURES,
+    *SCORES,
+    "found",
+    "doubt",
+)
 _SUSPECT = 2  # a fit that takes this many times its best pace may have compiled something
 
 
 class Entrant(NamedTuple):
-    """A method with its settings."""
+    """A method with its settings, or a target."""
 
     name: str
     method: str
@@ -50,16 +65,28 @@ class Entrant(NamedTuple):
     @property
     def flags(self) -> str:
         """The same settings, as `gpuseg segment` takes them."""
-        words = ["--method", self.method]
+        words = [] if self.is_target else ["--method", self.method]
         for name, value in self.options.items():
             text = "x".join(map(str, value)) if isinstance(value, tuple) else str(value)
             words += [flag(name)] if value is True else [flag(name), text]
+        if self.options.get("find") == "auto":  # here each image stands alone
+            words += [flag("expect"), NOTHING]
         return " ".join(words)
+
+    @property
+    def is_target(self) -> bool:
+        return self.method == FIND
+
+    def suits(self, picture: Picture) -> bool:
+        """A target that is told by its colour is not sought in a grey image."""
+        recipe = targets.NAMED.get(self.options.get("find", ""))
+        return recipe is None or targets.suits(recipe, as_batch(picture, "auto", None))
 
 
 def entrants() -> list[Entrant]:
-    found = []
-    for name, method in METHODS.items():
+    found = [Entrant(f"find {name}", FIND, {"find": name}) for name in ("auto", *GUESSES)]
+    for name in METHOD_NAMES:
+        method = METHODS[name]
         options = {key: value for key, value in (("k", 2), ("foreground", "auto")) if key in method.options}
         found.append(Entrant(name, name, options))
         if name == "kmeans":
@@ -85,6 +112,8 @@ class Comparison:
         summaries = []
         for entrant in self.entrants:
             rows = [row for row in self.rows if row["method"] == entrant.name and "seconds" in row]
+            if entrant.is_target and not any(row["method"] == entrant.name for row in self.rows):
+                continue  # it suits none of the images
             means = {}
             for name in FIGURES:  # a perfect copy has no finite PSNR, and would swamp the mean
                 values = [row[name] for row in rows if np.isfinite(row[name])]
@@ -182,7 +211,7 @@ class _Trial:
                 trouble = cause_of(error)
         status = self._failed(source, trouble) if trouble else {"status": "ok", "error": ""}
         strip = Strip(shown_as, picture, truth) if shown_as else None
-        for entrant in result.entrants:
+        for entrant in (each for each in result.entrants if each.suits(picture)):
             row = {"input": source.path, "method": entrant.name, "truth": true.path if true else ""}
             try:
                 row |= status | self._measure(entrant, picture, truth, strip)
@@ -212,6 +241,8 @@ class _Trial:
         if entrant.is_mask:
             row["foreground_share"] = int(np.count_nonzero(fit.mask)) / fit.mask.size
             row |= score(fit.mask, truth) if truth else {}
+        if fit.found is not None:
+            row |= {name: value for name, value in verdict(fit).items() if name in COLUMNS}
         if strip and entrant.is_mask:
             strip.draw_mask(entrant.name, fit.mask)
         elif strip:

@@ -15,7 +15,7 @@ from ..methods import arguments
 from ..picture import Picture
 from .errors import RunError
 from .inputs.discover import discover
-from .methods import METHODS, default_method, function_of
+from .methods import FIND, METHOD_NAMES, METHODS, default_method, function_of
 from .workers.crew import keep_freed_memory
 from .workers.stream import ROOM
 
@@ -43,16 +43,19 @@ def stream(
     Parameters
     ----------
     paths : a file or a folder, or any iterable of them, even an endless one. Folders are searched.
-    method : "adaptive" (the default), "threshold", "kmeans" (the default with `k`), "fcm", "subject",
-        or a `Model`.
+    method : "adaptive", "threshold", "kmeans", "fcm", "subject", or a `Model`. With none, `segment` finds
+        what `find` names, or guesses for each image on its own. `k` alone picks "kmeans", and the keywords
+        of `adaptive_kmeans` alone pick "adaptive".
     max_pixels : as in `read`.
-    options : the method's keywords.
+    options : the method's keywords, or those of `segment`.
     """
+    if method is not None and (wishes := [name for name in METHODS[FIND].options if name in options]):
+        raise ValueError(f"{wishes[0]} says what to find and method says how, so they do not go together")
     if hasattr(method, "predict"):
         function = method.predict
     else:
-        name = method or default_method(options)
-        function = function_of(arguments.one_of("method", name, tuple(METHODS)))
+        name = arguments.one_of("method", method, METHOD_NAMES) if method else default_method(options)
+        function = function_of(name)
     function([], **options)  # a wrong call is refused now, and not once for each file
     if not max_pixels >= 1:
         raise ValueError(f"max_pixels must be at least 1, got {max_pixels}")

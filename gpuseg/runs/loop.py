@@ -10,6 +10,7 @@ from .. import backends
 from ..backends import notices
 from ..backends.choice import Choice, as_it_went, held_to
 from .errors import RunError, Stopped
+from .expectation import with_expectation
 from .inputs.discover import Inputs, no_images, spread
 from .inputs.roi import discover_with
 from .jobs.job import Job
@@ -86,6 +87,8 @@ def _fill(
 ) -> None:
     if not overwrite:
         job = with_earlier_extras(job)
+    job, summary.expect_reason = with_expectation(job, inputs.sources, overwrite)
+    summary.expect = job.settings.get("expect")
     manifest = new_manifest(
         job.command,
         method=job.method,
@@ -97,6 +100,8 @@ def _fill(
         tables=list(job.tables),
         finished=False,
     )
+    if summary.expect_reason:
+        manifest["expect_reason"] = summary.expect_reason
     plan = prepare(inputs, journal, job, manifest, overwrite=overwrite)
     summary.already_done = len(inputs.sources) - len(plan.todo)
     summary.gone, summary.renamed = len(plan.gone), plan.renamed
@@ -124,7 +129,8 @@ def _fill(
         if crew.untidy:
             remove_temporaries(job.out)
         write_tables(journal, job)
-        write_report(journal, job, manifest)
+        tally = write_report(journal, job, manifest, inputs.sources)
+        summary.found, summary.doubtful = dict(tally.found.most_common()), tally.doubtful
         write_manifest(job.out, manifest | {"finished": True})
     except Stopped:
         remove_temporaries(job.out)

@@ -17,8 +17,11 @@ class Method(NamedTuple):
 
 _OPTIONS = ("foreground", "init", "max_iter", "tol", "volume")
 _EXTRAS = ("overlays", "quantized", "cutouts", "regions")
-_IF_GIVEN = ("spatial", "volume")  # settings only of the runs that use them
+_IF_GIVEN = ("spatial", "volume", "expect")  # settings only of the runs that use them
+FIND = "find"  # stands where a method would, for a run that says what to find and not how
+NOTHING = "nothing"  # the value of --expect with which each image is guessed on its own
 METHODS = {
+    FIND: Method("segment", ("find", "expect"), _EXTRAS),
     "adaptive": Method(
         "adaptive_kmeans",
         ("tile", "grid", "independent", "resize", "color_space", "foreground", "max_iter"),
@@ -29,12 +32,17 @@ METHODS = {
     "kmeans": Method("kmeans", ("k", "color_space", *_OPTIONS), _EXTRAS),
     "fcm": Method("fcm", ("k", "m", "spatial", "color_space", *_OPTIONS), (*_EXTRAS, "memberships")),
 }
-DEFAULT_METHOD = "adaptive"
+METHOD_NAMES = tuple(name for name in METHODS if name != FIND)  # what --method takes
 CLEAN_UP = ("fill_holes", "min_size", "keep_largest")
 
 
 def default_method(options: dict[str, Any]) -> str:
-    return "kmeans" if "k" in options else DEFAULT_METHOD
+    """The method of a call that names none, from the options that it gives."""
+    if options.keys() & METHODS[FIND].options:
+        return FIND
+    if "k" in options:
+        return "kmeans"
+    return "adaptive" if options.keys() & METHODS["adaptive"].options else FIND
 
 
 def function_of(method: str) -> Callable[..., Any]:
@@ -49,6 +57,12 @@ def flag(option: str) -> str:
 def resolve(method: str | None, options: dict[str, Any], extras: list[str]) -> tuple[str, dict[str, Any]]:
     """Check a call, and return its method with a value for every option. None stands for "not given"."""
     given = {name: value for name, value in options.items() if value is not None}
+    if method and (wishes := [name for name in METHODS[FIND].options if name in given]):
+        raise RunError(
+            f"{flag(wishes[0])} says what to find and --method says how, so they do not go together"
+        )
+    if "expect" in given and given.get("find", "auto") != "auto":
+        raise RunError(f"--expect is for --find auto, and does not go with --find {given['find']}")
     method = method or default_method(given)
     for name in given:
         _refuse_unless_taken(method, flag(name), [key for key, m in METHODS.items() if name in m.options])
@@ -68,12 +82,16 @@ def resolve(method: str | None, options: dict[str, Any], extras: list[str]) -> t
             f"--init optimal is for grey, and does not go with --color-space {given['color_space']}"
         )
 
+    # A run whose settings lack "expect" settles it from its inputs, so "nothing" has to be stated.
+    stated = {"expect": None} if given.get("expect") == NOTHING else {}
+    given |= stated
+
     function = function_of(method)
     with refusing(ValueError, TypeError):
         function([], **given, device="cpu")
     defaults = inspect.signature(function).parameters
     names = [name for name in METHODS[method].options if given.get(name) or name not in _IF_GIVEN]
-    return method, {name: given.get(name, defaults[name].default) for name in names}
+    return method, {name: given.get(name, defaults[name].default) for name in names} | stated
 
 
 def filters(enhance: bool, smooth: float | None) -> dict[str, Any]:
@@ -91,4 +109,5 @@ def clean_up(*values: bool | int | None) -> dict[str, Any]:
 
 def _refuse_unless_taken(method: str, what: str, takers: list[str]) -> None:
     if method not in takers:
-        raise RunError(f"{what} does not go with --method {method}; it needs --method {' or '.join(takers)}")
+        chosen = "--find" if method == FIND else f"--method {method}"
+        raise RunError(f"{what} does not go with {chosen}; it needs --method {' or '.join(takers)}")

@@ -17,6 +17,11 @@ class Summary:
     gone: int = 0  # earlier inputs that were removed; their masks stay
     renamed: int = 0  # inputs whose plain mask name belongs to an input of an earlier call
     seconds: float = 0
+    expect: str | None = None  # under --find auto, the target that is taken unless an image shows another
+    expect_reason: str | None = None
+    # These two count all the masks in the folder, as its report does.
+    found: dict[str, int] = field(default_factory=dict)
+    doubtful: int = 0
     first_failures: list[dict[str, str]] = field(default_factory=list)
 
 

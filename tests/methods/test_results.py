@@ -59,7 +59,8 @@ def test_overlay_and_cutout(device, make):
     result = gpuseg.threshold(images, device=device)
     overlay, cutout = result.overlay(), result.cutout()
     assert overlay.dtype == cutout.dtype == np.uint8
-    assert_array_equal((overlay != rgb).any(-1), result.mask)
+    assert_array_equal(overlay[result.mask], rgb[result.mask])
+    assert (overlay != rgb).any(-1)[~result.mask & (rgb % 255).any(-1)].all()
     assert_array_equal(cutout[..., :3], rgb)
     assert_array_equal(cutout[..., 3], result.mask * 255)
 

@@ -204,12 +204,20 @@ def test_a_gpu_short_of_memory_still_finishes(desk, emulator, monkeypatch):
 @pytest.mark.parametrize(
     "colour", [(255, 0, 200), (230, 30, 30), (255, 170, 200), (0, 255, 220), (40, 160, 40)]
 )
-def test_an_overlay_shows_on_any_colour(colour):
+def test_an_overlay_keeps_the_object_and_outlines_it_on_any_colour(colour):
     mask = np.zeros((9, 9), bool)
     mask[2:7, 2:7] = True
     rgb = np.full((9, 9, 3), colour, np.uint8)
     change = abs(overlay(rgb, mask).astype(int) - rgb).max(-1)
-    assert change[2, 2] > 150 and change[4, 4] > 40 and not change[~mask].any()
+    assert not change[mask].any() and change[1, 2:7].min() > 150
+
+
+@pytest.mark.parametrize(("thing", "faded"), [(20, 178), (220, 50)])
+def test_the_rest_of_an_overlay_fades_away_from_the_object(thing, faded):
+    mask = np.zeros((9, 9), bool)
+    mask[4] = True
+    drawn = overlay(np.where(mask[..., None], [thing] * 3, 100).astype(np.uint8), mask)
+    assert (drawn[4] == thing).all() and (drawn[:3] == faded).all()
 
 
 def test_k_alone_means_kmeans_and_init_sets_k(desk):

@@ -11,9 +11,10 @@ from typer.testing import CliRunner
 
 import gpuseg
 from gpuseg.cli import app
+from gpuseg.methods.finding.guess import GUESSES
 from gpuseg.runs import compare as work
 from gpuseg.runs.errors import RunError
-from gpuseg.runs.methods import METHODS
+from gpuseg.runs.methods import METHOD_NAMES
 
 pytestmark = pytest.mark.usefixtures("desk")
 DISC = np.hypot(*np.mgrid[-24:24, -32:32]) < 14
@@ -39,7 +40,13 @@ def test_every_method_is_measured_and_truth_among_the_inputs_is_no_input():
     save("in/a.png"), save("in/b.png", colour), save("in/t/a_gt.png", DISC), save("in/t/b.png", DISC)
     facts, rows, page = compare("--truth", "in/t")
     assert facts["images"] == 2
-    assert {name for _, name in rows} == {*METHODS, "kmeans k=7", "adaptive (paper)"}
+    targets = {f"find {name}" for name in ("auto", *GUESSES)}
+    assert {name for _, name in rows} == {*METHOD_NAMES, *targets, "kmeans k=7", "adaptive (paper)"}
+    assert {name for name in targets if ("in/a.png", name) not in rows} == {"find vegetation", "find red"}
+    assert float(rows["in/a.png", "find particles"]["dice"]) > 0.9
+    guess, row = gpuseg.segment(GREY), rows["in/a.png", "find auto"]
+    assert (row["found"], float(row["doubt"])) == (guess.found, pytest.approx(guess.doubt))
+    assert "<code>--find ink</code>" in page and "<code>--find auto --expect nothing</code>" in page
     assert all(float(row["seconds"]) > 0 for row in rows.values())
     for name in "threshold", "kmeans", "fcm":
         assert float(rows["in/a.png", name]["dice"]) == float(rows["in/b.png", name]["jaccard"]) == 1

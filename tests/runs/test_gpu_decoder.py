@@ -127,6 +127,7 @@ def test_pictures_are_the_cpu_readers_and_come_in_batches(desk, codec):
         "--method threshold --device cuda:1 --smooth 1 --save overlays --save cutouts",
         "--method fcm -k 3 --max-iter 2 --save quantized --save memberships",
         "--method adaptive",
+        "--find particles --min-size 2",
         "--model model.json",
     ],
 )

@@ -13,7 +13,7 @@ import gpuseg
 from gpuseg import files
 from gpuseg.files import banded, demand
 from gpuseg.methods import chunks
-from gpuseg.methods.adaptive import pyramid
+from gpuseg.methods.finding import pyramid
 
 COINS = data.coins()[::2, ::2]
 
@@ -32,7 +32,7 @@ def shrink(monkeypatch):
     return shrink
 
 
-@pytest.mark.parametrize("method", ["threshold", "kmeans", "fcm", "adaptive"])
+@pytest.mark.parametrize("method", ["threshold", "kmeans", "fcm", "adaptive", None])
 def test_the_outputs_are_those_made_in_memory(desk, shrink, method):
     os.mkdir("in")
     photo = np.dstack([data.astronaut()[::4, ::4], np.tri(128, k=90, dtype=np.uint8) * 255])
@@ -40,26 +40,24 @@ def test_the_outputs_are_those_made_in_memory(desk, shrink, method):
     tifffile.imwrite("in/photo.tif", photo, tile=(32, 32), extratags=[(274, "H", 1, 7)])
     tifffile.imwrite("in/large planes.tif", np.stack([COINS, COINS[::-1] // 2]))
     np.save("in/long.npy", np.stack([COINS[i : i + 40, :50] for i in range(7)]))
-    options = ["-k", "4"] if method in ("kmeans", "fcm") else []
+    options = ["-k", "4"] if method in ("kmeans", "fcm") else [] if method else ["--find", "particles"]
     desk.segment(*options, method=method, out="whole")
     shrink()
     desk.segment(*options, method=method)
     for name, row in desk.rows().items():
         expected = desk.rows("whole")[name]
         assert row["mask"].endswith(".tif")
-        for folder in ("masks", "labels") if options else ("masks",):
+        for folder in ("masks", "labels") if "-k" in options else ("masks",):
             mine, theirs = (r["mask"].replace("masks", folder) for r in (row, expected))
             np.testing.assert_array_equal(
                 files.read_indices(f"out/{mine}"), files.read_indices(f"whole/{theirs}")
             )
-        for column in ("width", "height", "planes", "foreground_share", "k", "converged"):
+        for column in ("width", "height", "planes", "foreground_share", "k", "converged", "found", "doubt"):
             assert row[column] == expected[column]
-        if method != "adaptive":
+        if method not in ("adaptive", None):
             np.testing.assert_allclose(json.loads(row["centers"]), json.loads(expected["centers"]), atol=1e-3)
-    pictures = [
-        {p.split('"')[0] for p in Path(o, "report.html").read_text().split("base64,")[1:]}
-        for o in ("out", "whole")
-    ]
+    samples = [Path(o, "report.html").read_text().partition("<h2>Sample")[2] for o in ("out", "whole")]
+    pictures = [{p.split('"')[0] for p in sample.split("base64,")[1:]} for sample in samples]
     assert pictures[0] == pictures[1] and len(pictures[0]) == 4
     assert desk.segment(*options, method=method)["already_done"] == 4
 

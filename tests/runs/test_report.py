@@ -44,7 +44,7 @@ def test_outliers_and_failures_are_shown_and_the_page_stays_small(desk):
     assert sum(map(int, re.findall(r"<small>(\d+)</small>", page["Foreground share"]))) == 302
     (picture,) = re.findall(r'base64,([^"]*)', page["Empty masks"])
     drawn = np.asarray(Image.open(io.BytesIO(base64.b64decode(picture))))
-    assert drawn.shape == (12, 32, 3) and (drawn[:, :16] == 200).all() and (drawn[:, 16:] == 0).all()
+    assert drawn.shape == (12, 32, 3) and (drawn[:, :16] == 100).all() and (drawn[:, 16:] == 0).all()
     assert not re.search("https?:|<script|<link", Path("out/report.html").read_text("utf-8"))
 
 

@@ -137,6 +137,13 @@ def test_a_run_on_a_users_cluster_resumes_one_from_this_machine(address, desk):
     desk.check()
 
 
+def test_a_cluster_finds_what_this_machine_does(address, desk):
+    desk.pictures(6)
+    alone, there = desk.segment(method=None, out="alone"), desk.segment("--cluster", address, method=None)
+    assert alone["found"] == there["found"] and sum(there["found"].values()) == 6
+    assert desk.rows("alone") == desk.rows() and desk.files("alone/masks") == desk.files("out/masks")
+
+
 def test_a_fit_on_a_cluster_is_the_fit_on_one_machine(address, desk):
     desk.pictures(30)
     assert gpuseg.fit("in", cluster=address).to_dict() == gpuseg.fit("in").to_dict()

@@ -39,6 +39,7 @@ class Source:
     base: str = ""  # the name of its outputs, without folder or suffix
     kept: dict[str, int] | None = None  # its outputs that stay while the missing ones are added
     roi: Roi | None = None
+    inherited: bool = False  # whether its kept mask is one that a new fit would not give
 
     @property
     def facts(self) -> list[float]:

@@ -12,8 +12,9 @@ from ... import files
 from ...files.banded import write_bands
 from ...picture import Picture
 from ..pages.thumbnails import Gatherer, thumbnail
+from .verdicts import FIELDS
 
-_FIGURES = ("k", "centers", "threshold", "n_iter", "converged")
+_FIGURES = ("k", "centers", "threshold", "n_iter", "converged", *FIELDS)
 
 
 def segment(

@@ -13,8 +13,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ... import files
-from ...backends import DeviceError
+from ...backends import DeviceError, backend_of
 from ...methods import auto_k
+from ...methods.cleaning import Cleaned
 from ...picture import Picture
 from ..errors import Stopped
 from ..outputs.journal import Row
@@ -68,6 +69,10 @@ class Job(ABC):
         """What stands for `fit` on the parts of a picture that is read on demand."""
         return self.fit
 
+    def inherits(self, row: Row) -> bool:
+        """Whether this row's mask is from an earlier release, whose fit would now come out otherwise."""
+        return False
+
     def measure(self, picture: Picture, mask: np.ndarray) -> dict[str, list[Row]]:
         """Rows of `tables` that come from the file's own pixels and the final mask."""
         return {}
@@ -116,7 +121,8 @@ class Job(ABC):
 
     def _do(self, batch: dict[Task, Picture]) -> dict[Task, Outcome]:
         try:
-            results = self.fit(list(batch.values()))
+            fits = zip(batch, self.fit(list(batch.values())), strict=True)
+            results = [self._with_kept_mask(task, fit) if task.inherited else fit for task, fit in fits]
         except DeviceError:
             raise
         except Exception as error:
@@ -126,6 +132,18 @@ class Job(ABC):
             return {task: self._write(task, batch[task], r) for task, r in zip(batch, results, strict=True)}
         # One picture that the method refuses, or too little memory for all at once, must not fail the others.
         return {task: self._do({task: picture})[task] for task, picture in batch.items()}
+
+    def _with_kept_mask(self, task: Task, fit: Any) -> Cleaned:
+        """So that added outputs show the mask that the folder holds. Nothing is known of its doubt."""
+        name = next(name for name in task.kept if name.startswith("masks/"))
+        mask = files.read_indices(self.out / name, max_pixels=self.max_pixels) != 0
+        if mask.shape != fit.mask.shape:
+            raise ValueError(f"{name} does not fit its input; delete it to have it made again")
+        home = backend_of(fit.mask)
+        with home.current():
+            result = Cleaned(fit, home.put(mask))
+        result.found = result.doubt = result.rival = None
+        return result
 
     def _write(self, task: Task, picture: Picture, result: Any) -> Outcome:
         """A picture that is read on demand has no result yet: it is fitted as it is written."""

@@ -16,6 +16,7 @@ from ..methods import CLEAN_UP, METHODS, flag, function_of
 from ..outputs.journal import Row
 from .job import Job
 from .task import Outcome
+from .verdicts import verdict
 
 # Options that take no bands.
 _WHOLE = ("enhance", "smooth", "independent", "resize", "spatial", "roi", *CLEAN_UP)
@@ -49,7 +50,7 @@ class SegmentJob(Job):
 
     @property
     def columns(self) -> tuple[str, ...]:
-        return ("threshold", "k", "centers", "n_iter", "converged")
+        return ("threshold", "k", "centers", "n_iter", "converged", "found", "doubt")
 
     @property
     def needs_whole(self) -> str:
@@ -57,6 +58,8 @@ class SegmentJob(Job):
         causes += [flag(name) for name in _WHOLE if self.settings.get(name)]
         if self.settings.get("volume") and (side := self.settings["foreground"]) in ("auto", "center"):
             causes.append(f"--volume with --foreground {side}")  # in parts, each plane would choose anew
+        if self.settings.get("find") == "subject":
+            return "--find subject"
         return "--method subject" if self.method == "subject" else next(iter(causes), "")
 
     def suffix(self, folder: str, picture: Picture) -> str:
@@ -91,6 +94,9 @@ class SegmentJob(Job):
 
         return predict
 
+    def inherits(self, row: Row) -> bool:
+        return self.method == "adaptive" and not self.settings["independent"] and not row.get("found")
+
     def measure(self, picture: Picture, mask: np.ndarray) -> dict[str, list[Row]]:
         if not self.tables:
             return {}
@@ -120,7 +126,7 @@ class SegmentJob(Job):
             files.write_picture(paths["quantized"], pixels, -1 if pixels.ndim > result.mask.ndim else None)
         if "memberships" in paths:
             files.write_picture(paths["memberships"], result.memberships())
-        outcome.row |= _figures(result)
+        outcome.row |= _figures(result) | verdict(result)
 
 
 def _fits_png(pixels: np.ndarray) -> bool:

@@ -17,6 +17,7 @@ class Task(NamedTuple):
     shown: bool = False  # whether the report wants a thumbnail
     kept: tuple[str, ...] = ()  # outputs that are there already, relative to OUT
     roi: Roi | None = None
+    inherited: bool = False  # whether its kept mask is one that a new fit would not give
 
 
 @dataclass

@@ -14,8 +14,18 @@ from ... import files
 from ..errors import RunError
 from ..inputs.discover import Inputs
 from ..jobs.job import Job
+from ..methods import resolve
 from .journal import Journal
-from .layout import MANIFEST, REPORT, RESULTS, STATE, output_folders, read_manifest, write_manifest
+from .layout import (
+    MANIFEST,
+    REPORT,
+    RESULTS,
+    STATE,
+    new_manifest,
+    output_folders,
+    read_manifest,
+    write_manifest,
+)
 from .plan import Plan, check_targets, claim, make_plan, not_ours, remove_stale
 
 
@@ -38,6 +48,25 @@ def with_earlier_extras(job: Job) -> Job:
     if not saved or "save" not in job.settings:
         return job
     return replace(job, settings=job.settings | {"save": sorted({*saved, *job.settings["save"]})})
+
+
+def resumes(job: Job, overwrite: bool) -> bool:
+    """Whether the job's folder holds a run that it must go on with, rather than replace."""
+    earlier = read_manifest(job.out)
+    if earlier is None or not overwrite:
+        return earlier is not None
+    now = new_manifest(job.command, method=job.method, settings=job.settings)
+    return not earlier.get("finished") and not _change(earlier, now, adding=False)
+
+
+def with_earlier_default(job: Job, overwrite: bool) -> Job:
+    """For a call that names no method and no target. Such a call once meant adaptive, and still resumes."""
+    if (read_manifest(job.out) or {}).get("method") != "adaptive":
+        return job
+    method, settings = resolve("adaptive", {}, [])
+    settings |= {name: value for name, value in job.settings.items() if name != "find"}
+    earlier = replace(job, method=method, settings=settings)
+    return earlier if resumes(earlier, overwrite) else job
 
 
 @contextmanager

@@ -84,6 +84,7 @@ def make_plan(inputs: Inputs, journal: Journal, job: Job, *, afresh: bool) -> Pl
                 plan.moved[entry.key] = owner
         elif "masks" in filled:  # it may have been retouched, so it is not written again
             owner.kept, plan.partial[entry.key] = intact, owner
+            owner.inherited = job.inherits(entry.row)
         else:
             plan.stale.append(entry.key)
     plan.todo = [source for source in inputs.sources if source.key not in done]
@@ -129,6 +130,7 @@ def claim(plan: Plan, journal: Journal, job: Job) -> None:
     """Record every file that may be written, before any is."""
     journal.update(replace(journal[key], status="gone") for key in plan.gone)
     journal.update(replace(journal[key], key=s.key, path=s.path) for key, s in plan.moved.items())
+    earlier = {source.key: key for key, source in plan.partial.items()}
     journal.update(
         (
             Entry(
@@ -137,6 +139,7 @@ def claim(plan: Plan, journal: Journal, job: Job) -> None:
                 s.base,
                 s.facts,
                 files=dict.fromkeys(job.targets(s.base, s.path), 0) | (s.kept or {}),
+                row=journal[earlier[s.key]].row if s.kept else {},  # it tells how the kept mask was made
             )
             for s in plan.todo
         ),

@@ -1,6 +1,7 @@
 """Write report.html: one small page that shows whether a run went well."""
 
 import math
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
@@ -9,12 +10,13 @@ import numpy as np
 
 from ... import files
 from ...backends import threads
-from ..inputs.discover import spread
+from ..inputs.discover import Source, spread
 from ..jobs.job import Job
 from ..outputs.journal import Entry, Journal
 from ..outputs.layout import REPORT
 from ..outputs.tables import listed
 from ..workers.stream import ROOM
+from . import doubts
 from .render import FAILURES, SAMPLE, render
 from .thumbnails import thumbnail
 
@@ -22,16 +24,17 @@ _OUTLIERS = 6  # shown of each kind
 _BINS = 40
 
 
-def write_report(journal: Journal, job: Job, manifest: dict[str, Any]) -> None:
+def write_report(journal: Journal, job: Job, manifest: dict[str, Any], sources: list[Source]) -> doubts.Tally:
     keys, shares, drawn, unconverged = [], [], [], []
     failures: list[Entry] = []
-    failed = 0
+    failed, tally = 0, doubts.Tally()
     for entry in listed(journal):
         if entry.status == "failed":
             failed += 1
             if failed <= FAILURES:
                 failures.append(entry)
             continue
+        tally.add(entry)
         keys.append(entry.key)
         shares.append(entry.row["foreground_share"])
         if entry.thumbnail:
@@ -49,10 +52,16 @@ def write_report(journal: Journal, job: Job, manifest: dict[str, Any]) -> None:
     sample = spread(drawn, SAMPLE)
     if len(sample) < SAMPLE:  # some of those that the run picked have failed
         sample = sorted(sample + spread([key for key in keys if key not in sample], SAMPLE - len(sample)))
-    shown = {
-        key: journal[key] for key in {*sample, *(k for kind in outliers.values() for k in kind[:_OUTLIERS])}
-    }
+    some = (key for kind in outliers.values() for key in kind[:_OUTLIERS])
+    shown = {key: journal[key] for key in {*sample, *some, *tally.worst}}
     _draw([entry for entry in shown.values() if not entry.thumbnail], job)
+    doubted = [shown[key] for key in tally.worst]
+    rois = {source.key: source.roi for source in sources if source.key in shown}
+    # An input that this call does not name has no roi at hand.
+    _for_each(
+        [e for e in doubted if "other" not in e.row and (e.key in rois or "roi" not in job.settings)],
+        lambda entry: doubts.draw_other(entry, job, rois.get(entry.key)),
+    )
     journal.update(shown.values())
 
     render(
@@ -63,6 +72,9 @@ def write_report(journal: Journal, job: Job, manifest: dict[str, Any]) -> None:
         ok=len(keys),
         failed=failed,
         failures=failures,
+        found=tally.found.most_common(),
+        doubtful=tally.doubtful,
+        doubts=[doubts.card(entry) for entry in doubted],
         flagged=len(set().union(*outliers.values())),
         median=float(np.median(share)) if keys else None,
         histogram=_histogram(share),
@@ -73,6 +85,7 @@ def write_report(journal: Journal, job: Job, manifest: dict[str, Any]) -> None:
             if kind
         ],
     )
+    return tally
 
 
 def _unusual(share: np.ndarray) -> np.ndarray:
@@ -105,6 +118,11 @@ def _draw(entries: list[Entry], job: Job) -> None:
             if mask.shape == picture.shape:
                 entry.thumbnail = thumbnail(picture, mask.astype(bool))
 
+    _for_each(entries, draw)
+
+
+def _for_each(entries: list[Entry], draw: Callable[[Entry], None]) -> None:
+    """On as many threads as can each hold the largest input."""
     largest = max((e.row["width"] * e.row["height"] * e.row["planes"] for e in entries), default=1)
     with ThreadPoolExecutor(max(1, threads.count() * ROOM // max(largest, ROOM))) as pool:
         list(pool.map(draw, entries))

@@ -37,6 +37,11 @@ class Shrinker:
     ) -> np.ndarray:
         return self.averaged(to_rgb(self.sampled(pixels), channel_axis, sampled_valid))
 
+    def beside(self, sampled_rgb: np.ndarray, sampled_mask: np.ndarray) -> str:
+        """The overlay is drawn before it is averaged, lest its outlines hide small things."""
+        pair = np.hstack([overlay(sampled_rgb, sampled_mask), to_rgb(sampled_mask * np.uint8(255), None)])
+        return encoded(self.averaged(pair))
+
 
 class Gatherer(Shrinker):
     """Samples a picture in its file as the bands of its mask go by, while their rows are decoded."""
@@ -54,7 +59,7 @@ class Gatherer(Shrinker):
 
     def thumbnail(self) -> str:
         mask, pixels, *valid = map(np.array, zip(*self._samples, strict=True))
-        return _beside(self.averaged(to_rgb(pixels, self._picture.channel_axis, *valid)), mask, self.step)
+        return self.beside(to_rgb(pixels, self._picture.channel_axis, *valid), mask)
 
 
 def encoded(rgb: np.ndarray) -> str:
@@ -66,11 +71,5 @@ def thumbnail(picture: Picture, mask: np.ndarray, plane: int | None = None) -> s
     """An overlay with its mask beside it, encoded."""
     shrinker = Shrinker(mask.shape, plane)
     valid = None if picture.valid is None else shrinker.sampled(picture.valid)
-    small = shrinker.rgb(picture.pixels, picture.channel_axis, valid)
-    return _beside(small, shrinker.sampled(mask), shrinker.step)
-
-
-def _beside(small: np.ndarray, sampled_mask: np.ndarray, step: int) -> str:
-    inside = sampled_mask[::step, ::step]
-    # The mask also stands alone, since any tint is lost on an object of its own colour.
-    return encoded(np.hstack([overlay(small, inside), to_rgb(inside * np.uint8(255), None)]))
+    rgb = to_rgb(shrinker.sampled(picture.pixels), picture.channel_axis, valid)
+    return shrinker.beside(rgb, shrinker.sampled(mask))

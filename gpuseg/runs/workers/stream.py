@@ -50,7 +50,9 @@ def _round(
     crowded = min(len(sources), workers) >= crew.cores
 
     def work(group: list[Source]) -> Finished:
-        tasks = [Task(crew.path(s), s.base, s.key in shown, tuple(s.kept or ()), s.roi) for s in group]
+        tasks = [
+            Task(crew.path(s), s.base, s.key in shown, tuple(s.kept or ()), s.roi, s.inherited) for s in group
+        ]
         return list(zip(group, crew.call(job, tasks, room, crowded), strict=True))
 
     in_batches, left = getattr(job, "decodes_in_batches", False), len(sources)

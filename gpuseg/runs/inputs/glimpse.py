@@ -1,0 +1,21 @@
+"""One plane of an input, for a look that is no part of its outputs."""
+
+from dataclasses import replace
+
+from ... import files
+from ...picture import Picture
+from .discover import Roi
+from .roi import within
+
+
+def glimpse(path: str, roi: Roi | None, max_pixels: int, plane: int | None = None) -> Picture:
+    """The picture within its roi; of a stack, `plane` or the middle one. One beyond memory is refused."""
+    picture = within(files.read(path, max_pixels=max_pixels, lazy=False if roi else "auto"), roi, max_pixels)
+    if not files.fits_by_planes(picture):
+        raise files.TooLarge("too large to hold in memory")
+    if not picture.is_stack:
+        return picture
+    plane = picture.shape[0] // 2 if plane is None else plane
+    one = files.planes(picture, slice(plane, plane + 1))
+    valid, solid = (None if each is None else each[0] for each in (one.valid, one.solid))
+    return replace(one, pixels=one.pixels[0], valid=valid, solid=solid)
