@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from ..runs.methods import FIND, METHOD_NAMES, METHODS, clean_up, filters, resolve
+from . import terminal
 from .options import (
     AsJson,
     Cluster,
@@ -176,4 +177,6 @@ def segment(
         job = decoding_on_gpu(job, here=cluster in (None, "local"))
     unnamed = name == FIND and find is None and expect is None
     chosen = with_earlier_default(job, overwrite) if unnamed else job
+    if chosen is not job and not quiet:
+        terminal.say(f"{out} was begun with --method adaptive, and keeps to it; --overwrite starts anew")
     run_and_report(chosen, inputs, overwrite=overwrite, as_json=as_json, quiet=quiet, cluster=cluster)

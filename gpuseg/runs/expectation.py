@@ -1,6 +1,5 @@
 """What `--find auto` expects of a folder. Bare soil or a blank page cannot be told alone."""
 
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -18,7 +17,7 @@ BUDGET = 4 * MOST_PIXELS  # of the whole sample
 MAJORITY = 0.7  # of the weight, so that a folder of two kinds in like numbers expects neither
 FEWEST = 2  # masks that show the target, since one image must not speak for the others
 EMPTY = 0.1  # the weight of a guess that found nothing, against one that found something
-LEAST_TRUST = 0.05  # many guesses that agree count for something, however doubtful each mask is
+LEAST_TRUST = 0.25  # many guesses that agree count for something, however doubtful each mask is
 GIVEN = "as --expect asked"
 
 
@@ -49,8 +48,9 @@ def decide(votes: list[Vote]) -> tuple[str | None, str]:
     for found, doubt, empty in votes:
         weights[found] += max(1 - doubt, LEAST_TRUST) * (EMPTY if empty else 1)
     best = max(weights, key=weights.__getitem__)
-    shown = Counter(vote.found for vote in votes if not vote.empty)[best]
-    if shown < FEWEST or weights[best] < MAJORITY * sum(weights.values()):
+    filled = [vote.found for vote in votes if not vote.empty]
+    shown = filled.count(best)
+    if shown < FEWEST or 2 * shown <= len(filled) or weights[best] < MAJORITY * sum(weights.values()):
         return None, f"no target has a clear majority among {len(votes)} sampled images"
     return best, f"seen in {shown} of {len(votes)} sampled images"
 

@@ -130,7 +130,8 @@ def test_a_colour_target_fails_only_grey_files(desk):
 def test_refinements_go_with_a_target(desk):
     save("in/a.png", cells(0))
     files.write_mask("roi.png", COLUMNS < 80)
-    find(desk, *"--find cells --roi roi.png --enhance --keep-largest --regions --save overlays".split())
+    words = "--find cells --roi roi.png --enhance --keep-largest --regions --save overlays"
+    find(desk, *words.split())
     picture = gpuseg.enhance(gpuseg.Picture(cells(0), valid=COLUMNS < 80, peak=255))
     expected, row = gpuseg.clean(gpuseg.segment(picture, "cells"), keep_largest=True), desk.rows()["in/a.png"]
     np.testing.assert_array_equal(mask_of(row), expected.mask)
@@ -177,7 +178,8 @@ def test_a_stream_finds_too(desk):
         ([("ink", 0.1, False)], None),
         ([("ink", 0.3, False)] * 2, "ink"),
         ([("ink", 0.3, False)] * 3 + [("cells", 0.3, False)] * 2, None),
-        ([("ink", 0.2, False)] * 2 + [("cells", 0.9, False)] * 3, "ink"),
+        ([("ink", 0.2, False)] * 3 + [("cells", 0.9, False)] * 2, "ink"),
+        ([("ink", 0.2, False)] * 3 + [("cells", 0.9, False)] * 3, None),
         ([("ink", 0.3, False)] * 4 + [("particles", 0.3, True)] * 11, "ink"),
         ([("ink", 0.0, False), ("cells", 1.0, False)], None),
         ([("particles", 0.3, True)] * 15, None),
