@@ -6,7 +6,7 @@ from skimage.transform import resize
 
 import gpuseg
 from gpuseg.backends import backend_named
-from gpuseg.methods.adaptive import pyramid
+from gpuseg.methods.finding import pyramid
 from gpuseg.methods.resizing import average
 
 H, W = 300, 400

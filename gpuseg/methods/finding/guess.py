@@ -26,15 +26,16 @@ def evidence(marks: Marks) -> np.ndarray:
 
     # A dark field is the darkest thing in its picture, and cells are many convex things on it.
     cells = ramp(marks.lean, 0.25, 0.5) * ramp(shapes.skew, 0.1, 0.2) * ramp(shapes.convexity, 0.17, 0.3)
-    cells *= ramp(marks.fineness, 3, 4)
+    cells *= ramp(marks.fineness, 3, 4) * ramp(colours["coloured"], 0.9, 0.5)
 
     # A field has only the colours of leaves and soil, all over. Bare soil is told from card by its roughness.
+    among_leaves = ramp(marks.apart, 0.1, 0.3) * ramp(colours["leaf"], 0.3, 0.5)
     leafy = ramp(colours["leaf"], 0.002, 0.02) * np.maximum(1 - plain, ramp(marks.greenest, 15, 30))
     bare = 0.6 * ramp(colours["soil"], 0.4, 0.7) * (1 - plain)
     vegetation = (
         np.maximum(leafy, bare) * ramp(colours["foreign"], 0.12, 0.02) * ramp(colours["red"], 0.03, 0.005)
     )
-    vegetation *= ramp(marks.apart, 0.5, 0.25) * (1 - ink) * (1 - 0.5 * cells * (1 - colours["soil"]))
+    vegetation *= (1 - among_leaves) * (1 - ink) * (1 - 0.5 * cells)
 
     # Sections are pink and purple, or brown and blue on a bright field, from edge to edge.
     counterstained = ramp(colours["blue"], 0.01, 0.05) * ramp(colours["pale"], 0.05, 0.15) * (1 - plain)
@@ -63,6 +64,6 @@ def evidence(marks: Marks) -> np.ndarray:
 
     red = 0.6 * ramp(colours["red"], 0.005, 0.03) * ramp(colours["leaf"], 0.2, 0.4) * spread_out
     subject = (
-        colourful * (DEFAULT + 0.05 + 0.6 * ramp(marks.apart, 0.1, 0.4)) * (1 - 0.7 * retina) * (1 - ink)
+        colourful * ((DEFAULT + 0.05) * ramp(marks.contrast, 0.1, 0.3) + 0.6 * ramp(marks.apart, 0.1, 0.4)) * (1 - 0.7 * retina) * (1 - ink)
     )
     return np.stack([vegetation, ink, cells, stain, particles, lines, red, subject], 1)

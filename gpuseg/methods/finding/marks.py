@@ -33,7 +33,8 @@ class Marks:
         sign = np.where(shapes.skew < 0, -1, 1)
         self.roundness = shapes.roundness(sign)
         self.fineness = np.log2(size / shapes.width(sign))  # of things, as halvings of the picture
-        self.parted = planes.separation(shapes.evened)[1]
+        gap, self.parted = planes.separation(shapes.evened)
+        self.contrast = gap / (self.sample.lightness + 1)
 
     @cached_property
     def greenest(self) -> np.ndarray:
@@ -74,7 +75,11 @@ class Marks:
         if self._rgb is None:
             return np.zeros(self.sample.n)
         n, (red, green, blue), side = self.sample.n, self._rgb.swapaxes(0, 1), self._valid.shape[1]
-        axes = (red + green + blue) / 765, (red - green) / 150 + 0.42, ((red + green) / 2 - blue) / 210 + 0.25
+        # Light changes no colour: brightness is evened out, and tints are taken relative to it.
+        step = self.sample.side // side
+        evened = np.nan_to_num(self.shapes.evened[:, ::step, ::step])
+        lit = 190 / ((red + green + blue) / 3 + 60)
+        axes = evened / 255, (red - green) * lit / 150 + 0.42, ((red + green) / 2 - blue) * lit / 210 + 0.25
         bins = np.arange(n)[:, None, None]
         for axis in axes:
             bins = bins * HUES + (axis * HUES).clip(0, HUES - 1).astype(np.intp)

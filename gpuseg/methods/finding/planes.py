@@ -111,7 +111,7 @@ class Tones(NamedTuple):
     median: np.ndarray
     least: np.ndarray
     most: np.ndarray
-    reach: np.ndarray  # from the median to the farther end of the scene's own range
+    span: np.ndarray  # the scene's own range
 
 
 _INNER = np.pad(np.ones((ZONES - 2, ZONES - 2), bool), 1).ravel()
@@ -131,12 +131,13 @@ def tones(sample: Sample, values: np.ndarray) -> Tones:
     # With no noise and nothing else in sight, whatever stands out is the scene.
     reach = np.where((ends > 0) | (noise > 0), reach, 1e6)
     least, most = (median - reach[0]).astype(np.float32), (median + reach[1]).astype(np.float32)
-    return Tones(values.clip(least[:, None], most[:, None]), median, least, most, reach.min(0))
+    return Tones(values.clip(least[:, None], most[:, None]), median, least, most, ends.sum(0))
 
 
 def views(sample: Sample, chosen: Plane, limits: Tones) -> np.ndarray:
     """The `views` of `rules.finding.plane`."""
+    spike = np.minimum(limits.most - limits.median, limits.median - limits.least) / 2
     table = np.empty((sample.n, plane.WEIGHTS + sample.channels), sample.origin.dtype)
-    table[:, : plane.ASIDE] = np.stack([sample.origin, limits.least, limits.most, limits.reach / 2], 1)
+    table[:, : plane.ASIDE] = np.stack([sample.origin, limits.least, limits.most, spike], 1)
     table[:, plane.ASIDE :] = np.hstack([chosen.aside, chosen.weights]) * sample.zoom[:, None]
     return table

@@ -93,6 +93,11 @@ class Sample:
     def brightness(self) -> np.ndarray:
         return brightness(self.values)
 
+    @cached_property
+    def lightness(self) -> np.ndarray:
+        """How far above black each image mostly is."""
+        return np.maximum(Ranked(self.brightness[:, ::3]).at(0.5) - self.black, 0)
+
 
 def _colour_range(batch: Batch, raw: np.ndarray, valid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     piece = Piece(raw.transpose(0, 2, 1), valid, 0, raw.shape[2])

@@ -99,7 +99,7 @@ class Shapes:
 
     @cached_property
     def light(self) -> np.ndarray:
-        """(n, 6): the terms of a quadratic that follows the light. See `rules.finding.cells.begin`."""
+        """(n, 6): the terms of a quadratic that follows the light. See `rules.finding.cells.lay_light`."""
         return light.fitted(self.smooth)
 
     @cached_property

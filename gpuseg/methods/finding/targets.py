@@ -27,6 +27,8 @@ class Recipe:
 
     # The background. With a window of so many widths it is an opening; with none, the lower of two classes,
     window: float = 0
+    plateau: float = 0  # from which sharp-edged things too large for it are taken, if so many gaps high
+    framed: bool = False  # and, if this is set, clear of the picture's edge
     lit: bool = False  # which follows the light, if it is to
     highest_ground: float = np.inf  # or this level, where things leave no ground to see
 
@@ -34,9 +36,10 @@ class Recipe:
     faintest: float = 0.35  # gaps
     noises: float = 3  # standard deviations of the ground,
     faint_noises: float = 6  # or these, where things are too faint or too few to form a class
+    specks: float = 7  # or these, in a tile that has little above its floor
     least: float = -np.inf  # a level of the plane, of 255, for colours that are absolute
     surest: float = np.inf  # but a class this high is real, however noisy
-    plainest: float = np.inf  # and so is a gap this wide
+    plainest: float = np.inf  # and so is a gap of this share of the picture's brightness
     contrast: float = 0  # a share of the ground's brightness
     blur: float = 0  # so many gaps more, in tiles without a sharp edge
     slopes: float = 0  # times the ground's change from cell to cell, by which it is unsure
@@ -71,55 +74,56 @@ VEGETATION = Recipe(
     needs_colour=True,
     highest_ground=3,
     faintest=0.38,
-    faint_noises=3,
+    faint_noises=2,
     least=5,
     surest=18,
-    smoothing_by_noise=6,
+    smoothing_by_noise=30,
 )
 INK = Recipe(
     "ink",
     side=-1,
     window=2.7,
+    plateau=0.9,
+    framed=True,
     faintest=0.25,
-    noises=2.5,
     contrast=0.04,
     blur=1.2,
     slopes=0.75,
     share=0.53,
     tile=1,
-    smoothing=0.1,
+    smoothing=0.3,
     smoothing_by_noise=1,
 )
-CELLS = Recipe("cells", planes.dye, window=3.5, faintest=0.12, slopes=0.75, share=0.47, detail=12)
+CELLS = Recipe("cells", planes.dye, window=3.5, plateau=0.5, faintest=0.11, noises=2.5, slopes=0.3, share=0.47, steps=2, detail=12)
 STAIN = Recipe(
     "stain",
     planes.stain,
     lit=True,
     faintest=0.6,
-    plainest=15,
-    share=0.65,
+    plainest=0.12, contrast=0.05,
+    share=0.7,
     smoothing=2,
     detail=6,
     widest=1 / 40,
 )
 PARTICLES = Recipe(
-    "particles", planes.plainest, solid_side, lit=True, faintest=0.28, share=0.35, smoothing_by_noise=14
+    "particles", planes.plainest, solid_side, lit=True, faintest=0.28, slopes=2, share=0.35, smoothing_by_noise=24
 )
 LINES = Recipe(
     "lines",
     side=thin_side,
     window=2.5,
-    faintest=0.5,
+    faintest=0.35,
     faint_noises=3.7,
-    share=0.55,
-    smoothing=0.92,
-    smoothing_by_noise=0,
+    contrast=0.02,
+    share=0.62,
+    smoothing_by_noise=20,
     detail=3,
     widest=1 / 80,
     along_lines=True,
 )
 COLOUR = Recipe(
-    "", needs_colour=True, highest_ground=20, faintest=0.4, least=25, surest=60, share=0.3, smoothing=1
+    "", needs_colour=True, highest_ground=20, faintest=0.4, least=20, surest=90, share=0, smoothing_by_noise=30
 )
 SUBJECT = Recipe("subject")  # stands for `methods.subject`, which has no tiles
 GREYISH = 24  # a colour whose channels differ by less is a shade of grey

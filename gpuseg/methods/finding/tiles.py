@@ -11,7 +11,7 @@ from ...rules.finding.cells import FIRST, GROUND, LEAST, MEAN, MOST, SECOND, SHA
 from ...rules.finding.rows import REACH, STRIP
 from ...rules.team import Array, parts_of
 from .. import chunks
-from . import heights
+from . import heights, plateaus
 from .pyramid import Band
 from .shapes import Shapes
 from .statistics import TINY, Ranked, two_means
@@ -19,6 +19,8 @@ from .targets import Recipe
 
 PLAIN_CELLS = 48  # along a side, where there is no opening: tiles then only follow the light
 SHARP = 0.7  # of the usual sharpness of things: an edge of so much is in focus
+ROUNDING, VISIBLE = 0.6, 0.012  # a thing differs from its ground by this many levels, and share of the range
+SPECKS = 0.6  # of the gap: the most that a floor is raised against specks
 WAYS = 8  # directions in which lines are followed
 
 
@@ -45,6 +47,7 @@ class Tiles:
         self.pyramid = source = shapes.pyramid
         self.backend, self.n, self.groups = source.backend, source.n, groups(recipes)
         self.layout, self.plan = source.layouts(), np.zeros((self.n, cells.PLAN_COLUMNS), np.float32)
+        self.light = np.zeros((self.n, 6))
         for recipe, some in self.groups:
             self._lay_out(shapes, recipe, some, tile)
         self.layouts, self.plans = self.backend.put(self.layout), self.backend.put(self.plan)
@@ -54,7 +57,8 @@ class Tiles:
         shape = self.n, cells.LAYERS, rows + 2 * REACH, columns + 2 * REACH
         self.grids = self.backend.xp.empty(shape, np.float32)
         self._find_ground()
-        self._weigh()
+        if self._lower_plateaus(self._weigh()):
+            self._weigh()
         self._find_cuts(steps or max(recipe.steps for recipe, _ in self.groups))
 
     def _lay_out(self, shapes: Shapes, recipe: Recipe, some: Any, tile: float | None) -> None:
@@ -77,7 +81,7 @@ class Tiles:
         layout[some, cells.SMOOTH] = levels.size if recipe.along_lines else levels.shapes[fine, pyramid.START]
         self.plan[some, cells.SIGN] = sign[some]
         if recipe.lit:
-            self.plan[some, cells.LIGHT :] = (sign[:, None] * shapes.light)[some]
+            self.light[some] = (sign[:, None] * shapes.light)[some]
 
     def _by_rows(self, kernel: Any, *args: Any) -> None:
         self.backend.run(kernel, (self.n, parts_of(self.grids.shape[2], cells.BAND)), *args)
@@ -93,36 +97,56 @@ class Tiles:
         if any(recipe.along_lines for recipe, _ in self.groups):
             parts = parts_of(height, smoothing.ROWS) * parts_of(pitch, smoothing.SPAN)
             self.backend.run(smoothing.follow, (self.n, parts), *tables, self.backend.put(_line_steps()))
-        self._by_rows(cells.begin, *tables, self.grids)
-        if self.layout[:, cells.EDGE].any():
-            self._spread(MOST, SECOND, SHARPNESS, cells.EDGE)
         if self.layout[:, cells.WINDOW].any():
+            self._by_rows(cells.begin, *tables, self.grids)
+            if self.layout[:, cells.EDGE].any():
+                self._spread(MOST, SECOND, SHARPNESS, cells.EDGE)
             self._spread(LEAST, FIRST, SECOND, cells.WINDOW)
             self._spread(MOST, SECOND, FIRST, cells.WINDOW)
-        self._spread(MEAN, FIRST, GROUND, cells.SPREAD)
+            self._spread(MEAN, FIRST, GROUND, cells.SPREAD)
+        if not self.layout[:, cells.WINDOW].all():
+            self._lay_light(np.where(self.layout[:, cells.WINDOW, None], np.nan, self.light))
 
-    def _weigh(self) -> None:
+    def _lay_light(self, terms: np.ndarray) -> None:
+        tables = self.pyramid.shapes, self.layouts, self.backend.put(terms, np.float32)
+        self._by_rows(cells.lay_light, *tables, self.grids)
+
+    def _weigh(self) -> np.ndarray:
+        """Fill in the plans from sampled heights. Returns the sampled ground."""
         source, plan, sample = self.pyramid, self.plan, self.pyramid.scene.sample
         plain, soft, ground, sharpness = source.probe(self.layouts, self.grids)
         sign = plan[:, cells.SIGN, None]
-        samples = [sign * each - ground for each in (source.tones.values, plain, soft)]
+        raw, plain, soft = (sign * each - ground for each in (source.tones.values, plain, soft))
+        unseen = np.maximum(ROUNDING * sample.quantum, VISIBLE * source.tones.span)
+        plan[:, cells.BLACK], plan[:, cells.PAPER] = -sample.black, 1 / (sample.lightness + TINY)
         self.heights = []
         for recipe, some in self.groups:
-            found = heights.read(recipe, *(each[some] for each in samples), sample.quantum[some])
-            faintest = recipe.contrast * (source.tones.median - sample.black)[some]
-            found = found._replace(floor=np.maximum(found.floor, faintest))
-            self.heights.append(found)
+            found = heights.read(recipe, raw[some], plain[some], soft[some], sample.lightness[some])
+            least = np.maximum(unseen, recipe.contrast * sample.lightness)[some]
+            self.heights.append(found := found._replace(floor=np.maximum(found.floor, least)))
             plan[some, cells.OFFSET], plan[some, cells.FLOOR] = found.offset, found.floor
             plan[some, cells.SHARE], plan[some, cells.SLOPES] = recipe.share, recipe.slopes
+            plan[some, cells.LONE] = np.minimum(recipe.specks * found.noise, SPECKS * found.gap + found.floor)
             plan[some, cells.SMOOTHING] = found.smoothing.clip(0, 1)
             plan[some, cells.SOFTENING] = (found.smoothing - 1).clip(0)
             if recipe.blur:
                 usual = two_means(Ranked(sharpness[some]).steps(256)).upper
-                plan[some, cells.BLUR], plan[some, cells.SHARP] = (
-                    recipe.blur * found.gap,
-                    1 / (SHARP * usual + TINY),
-                )
+                plan[some, cells.BLUR] = recipe.blur * found.gap
+                plan[some, cells.SHARP] = 1 / (SHARP * usual + TINY)
         self.plans = self.backend.put(plan)
+        return ground
+
+    def _lower_plateaus(self, ground: np.ndarray) -> bool:
+        """Take what was too large for the opening off the ground. Returns whether there was any."""
+        limits = np.full((self.n, 6), np.nan)
+        for (recipe, some), found in zip(self.groups, self.heights, strict=True):
+            if recipe.plateau:
+                height = np.maximum(recipe.plateau * found.gap, 2 * found.floor)
+                limits[some] = plateaus.light_beneath(ground[some], height, recipe.framed)
+        if np.isnan(limits).all():
+            return False
+        self._lay_light(limits)
+        return True
 
     def _find_cuts(self, steps: int) -> None:
         source, (_, height, width, pitch) = self.pyramid, self.finest

@@ -11,14 +11,16 @@ from .rows import INF, NAN, PADDED, REACH, STRIP, greater, known
 # Columns of `layouts`. CELL and FINE are levels; SMOOTH is where the fine level starts once it is smoothed.
 # WINDOW, SPREAD, EDGE and TILE are radii in cells, of the opening, its mean, the sharpness and the two-means.
 CELL, FINE, SMOOTH, WINDOW, SPREAD, EDGE, TILE, TOP, LEFT, TALL, WIDE = range(11)
-# Columns of `plans`; see `methods.finding.tiles`. LIGHT is the first of the six terms of a quadratic.
-SIGN, OFFSET, FLOOR, SHARE, SLOPES, BLUR, SHARP, SMOOTHING, SOFTENING, LIGHT = range(10)
-PLAN_COLUMNS = LIGHT + 6
+# Columns of `plans`; see `methods.finding.tiles`.
+SIGN, OFFSET, FLOOR, SHARE, SLOPES, LONE, BLUR, SHARP, BLACK, PAPER, SMOOTHING, SOFTENING = range(12)
+PLAN_COLUMNS = 12
 GROUND, SHARPNESS, CUT, FIRST, SECOND, THIRD = range(6)  # layers; the last three are working space
 LAYERS = 6
 
 LEAST, MOST, MEAN, SUM = range(4)  # what `spread` takes
 BAND = 16  # grid rows in one part
+CROWD = 0.12  # a tile with less than this share above its floor may hold mere specks of noise
+DARKEST = 0.3  # shade lowers what is asked of ink's sharpness, down to this share
 PRIOR = 0.02  # of a tile is imagined at the ground's level in its upper class, which is then never empty
 
 
@@ -39,38 +41,34 @@ def blocks_of(layout: Array, shapes: Array, y: Number) -> tuple[Number, Number]:
 
 @vectorize(lanes=64)
 def begin(task: Task, pyramid: Array, shapes: Array, layouts: Array, plans: Array, grids: Array) -> None:
-    """Into FIRST the cells, or the light if there is to be no opening; into SECOND how far each one peaks."""
+    """Into FIRST the cells, and into SECOND the most that a pixel of each peaks over its neighbours."""
     p, part, lane = place(task)
     flat, layout, plan = pyramid[p], layouts[p], plans[p]
     shape, sign = shapes[layout[CELL]], plan[SIGN]
     rows, columns, first, last = grid_of(layout, shapes, part)
-    side = f32(1 << index(layout[CELL]))
     for y in range(first, last):
         out, peaks = grids[p, FIRST, y], grids[p, SECOND, y]
         for x in range(lane, columns, LANES):
             out[at(x)] = f32(NAN)
             peaks[at(x)] = f32(NAN)
         sync()
-        if layout[WINDOW] == 0:
-            v = ((f32(y - REACH) + f32(0.5)) * side - f32(layout[TOP])) / f32(layout[TALL]) - f32(0.5)
-            level = plan[LIGHT] + v * (plan[LIGHT + 1] + v * plan[LIGHT + 3])
-            tilt, bend, left = plan[LIGHT + 2] + v * plan[LIGHT + 5], plan[LIGHT + 4], f32(layout[LEFT])
-            step = f32(1) / f32(layout[WIDE])
-            for x in range(lane, columns, LANES):
-                u = ((f32(x - REACH) + f32(0.5)) * side - left) * step - f32(0.5)
-                out[at(x)] = level + u * (tilt + u * bend)
-        elif y >= REACH and y < rows - REACH:
+        if y >= REACH and y < rows - REACH:
             start = index(shape[START]) + (y - REACH) * index(shape[PITCH]) - REACH
-            upper, lower = blocks_of(layout, shapes, y)
             for x in range(REACH + lane, columns - REACH, LANES):
                 out[at(x)] = sign * flat[at(start + x)]
-            for x in range(REACH + lane, (columns - REACH) * index(layout[EDGE] > 0), LANES):
-                peak = greater(sign * flat[at(upper + 2 * x)], f32(-INF))
-                peak = greater(sign * flat[at(upper + 2 * x + 1)], peak)
-                peak = greater(
-                    sign * flat[at(lower + 2 * x)], greater(sign * flat[at(lower + 2 * x + 1)], peak)
-                )
-                peaks[at(x)] = peak - sign * flat[at(start + x)]
+            upper, lower = blocks_of(layout, shapes, y)
+            above = 2 * upper - lower if y > REACH else upper
+            below = 2 * lower - upper if y + 1 < rows - REACH else lower
+            for x in range(REACH + 1 + lane, (columns - REACH - 1) * index(layout[EDGE] > 0), LANES):
+                # Two of the four pixels, on a diagonal, meet every row and column.
+                i, j = upper + 2 * x, lower + 2 * x + 1
+                first_peak = peak(flat[at(i)], flat[at(i - 1)], flat[at(i + 1)], flat[at(above + 2 * x)], flat[at(j - 1)])
+                last_peak = peak(flat[at(j)], flat[at(j - 1)], flat[at(j + 1)], flat[at(i + 1)], flat[at(below + 2 * x + 1)])
+                peaks[at(x)] = greater(sign * first_peak, sign * last_peak)
+
+
+def peak(value: Number, west: Number, east: Number, north: Number, south: Number) -> Number:
+    return value - f32(0.25) * ((west + east) + (north + south))
 
 
 @vectorize(lanes=64)
@@ -114,6 +112,24 @@ def spread(
                 for s in range(lane, count, LANES):
                     out[at(left + s)] /= totals[s]
             sync()
+
+
+@vectorize(lanes=64)
+def lay_light(task: Task, shapes: Array, layouts: Array, terms: Array, grids: Array) -> None:
+    """Make a quadratic the GROUND, or the most that an opened one may be. NaN `terms` skip their image."""
+    p, part, lane = place(task)
+    layout, term = layouts[p], terms[p]
+    _, columns, first, last = grid_of(layout, shapes, part)
+    side, left, step = f32(1 << index(layout[CELL])), f32(layout[LEFT]), f32(1) / f32(layout[WIDE])
+    opened = layout[WINDOW] > 0
+    for y in range(first, last * index(term[0] == term[0])):
+        out = grids[p, GROUND, y]
+        v = ((f32(y - REACH) + f32(0.5)) * side - f32(layout[TOP])) / f32(layout[TALL]) - f32(0.5)
+        level, tilt, bend = term[0] + v * (term[1] + v * term[3]), term[2] + v * term[5], term[4]
+        for x in range(lane, columns, LANES):
+            u = ((f32(x - REACH) + f32(0.5)) * side - left) * step - f32(0.5)
+            light = level + u * (tilt + u * bend)
+            out[at(x)] = out[at(x)] if opened and out[at(x)] < light else light
 
 
 def across(values: Array, totals: Array, count: Number, radius: Number, kind: Number, lane: Number) -> None:
@@ -164,7 +180,9 @@ def cut(task: Task, shapes: Array, layouts: Array, plans: Array, grids: Array, a
     layout, plan = layouts[p], plans[p]
     rows, columns, first, last = grid_of(layout, shapes, part)
     offset, floor, slopes, blur, sharp = plan[OFFSET], plan[FLOOR], plan[SLOPES], plan[BLUR], plan[SHARP]
-    share, prior = plan[SHARE], f32(PRIOR) * f32((2 * layout[TILE] + 1) * (2 * layout[TILE] + 1))
+    share, lone, black, paper = plan[SHARE], plan[LONE], plan[BLACK], plan[PAPER]
+    area = f32((2 * layout[TILE] + 1) * (2 * layout[TILE] + 1))
+    prior, crowd = f32(PRIOR) * area, f32(1) / (f32(CROWD) * area)
     floors = scratch(f32, STRIP)
     for y in range(max(first, 1), min(last, rows - 1)):
         above, here, below = grids[p, GROUND, y - 1], grids[p, GROUND, y], grids[p, GROUND, y + 1]
@@ -178,8 +196,11 @@ def cut(task: Task, shapes: Array, layouts: Array, plans: Array, grids: Array, a
                 slope += magnitude(known(below[at(x)] - above[at(x)]))
                 floors[s] = floor + f32(0.5) * slopes * slope
             for s in range(lane, count * index(blur > 0), LANES):
-                floors[s] += blur * greater(f32(1) - sharpness[at(left + s)] * sharp, f32(0))
+                lit = min(greater((black - here[at(left + s)]) * paper, f32(DARKEST)), f32(1))
+                floors[s] += blur * greater(lit - sharpness[at(left + s)] * sharp, f32(0))
             for s in range(lane, count * index(again), LANES):
-                floors[s] = greater(share * heights[at(left + s)] / (shares[at(left + s)] + prior), floors[s])
+                marked = shares[at(left + s)]
+                least = greater(lone * (f32(1) - marked * crowd), floors[s])
+                floors[s] = greater(share * heights[at(left + s)] / (marked + prior), least)
             for s in range(lane, count, LANES):
                 out[at(left + s)] = here[at(left + s)] + offset + floors[s]
