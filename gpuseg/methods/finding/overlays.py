@@ -1,6 +1,7 @@
 """Where lettering and scale bars may be: their thin, sharp strokes would outweigh the shapes of the scene."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -10,25 +11,33 @@ MOST_SHARE = 0.04  # of a sample
 GROWTH = 0.08, 0.06  # of the height and the width: a bar's caption lies beside it, and is easily missed
 
 
+def foreign(grids: np.ndarray) -> np.ndarray:
+    """(2, n, side, side): the lowest and the highest points of samples, where those may be an overlay.
+
+    An extreme that is common, or that also occurs between the margins, is the scene's own.
+    """
+    n, side = grids.shape[:2]
+    flat, deep = grids.reshape(n, -1), int(MARGIN * side)
+    low, high = np.fmin.reduce(flat, 1)[:, None], np.fmax.reduce(flat, 1)[:, None]
+    near = EXTREME * high - EXTREME * low
+    extremes = np.stack([flat < low + near, flat > high - near])
+    counts = np.count_nonzero(extremes, axis=2)
+    rare = (counts > 1) & (counts < MOST_SHARE * side**2) & ~extremes[..., deep * side : -deep * side].any(2)
+    return (extremes & rare[..., None]).reshape(2, n, side, side)
+
+
 def boxes(values: np.ndarray, scenes: np.ndarray) -> np.ndarray:
     """(n, 2, 4): in the upper and the lower margin, the first and last row and column of extreme values.
 
-    `values` is the (n, points) sample of the boxes `scenes`. An extreme that is common, or that also occurs
-    between the margins, is the scene's own.
+    `values` is the (n, points) sample of the boxes `scenes`.
     """
     n, side = len(values), math.isqrt(values.shape[1])
-    grids, deep = values.reshape(n, side, side), int(MARGIN * side)
-    low, high = np.fmin.reduce(values, 1)[:, None, None], np.fmax.reduce(values, 1)[:, None, None]
-    marked = np.zeros(grids.shape, bool)
-    for extreme in (grids > high - EXTREME * (high - low), grids < low + EXTREME * (high - low)):
-        counts = np.count_nonzero(extreme.reshape(n, -1), axis=1)
-        foreign = (counts > 1) & (counts < MOST_SHARE * side**2) & ~extreme[:, deep:-deep].any((1, 2))
-        marked |= extreme & foreign[:, None, None]
+    marked, deep = np.logical_or(*foreign(values.reshape(n, side, side))), int(MARGIN * side)
     found = np.full((n, 2, 4), -1, np.int32)
     if not marked.any():
         return found
     for margin, first in enumerate((0, side - deep)):
-        part = marked[:, first : first + deep]
+        part: Any = marked[:, first : first + deep]
         for axis, (used, start) in enumerate([(part.any(2), first), (part.any(1), 0)]):
             ends = np.stack([used.argmax(1), used.shape[1] - used[:, ::-1].argmax(1)], 1) + start
             places = scenes[:, axis, None] + scenes[:, 2 + axis, None] * (

@@ -1,11 +1,13 @@
 """Which part of each image is the scene. The rest sets nothing, and is never foreground."""
 
+from functools import partial
+
 import numpy as np
 
 from ...backends.protocol import Backend
 from ..batch import Batch, Piece
 from ..features import white_of
-from . import sample, surround
+from . import sample, scale_bars, surround
 from .statistics import Ranked
 from .surround import Box
 
@@ -18,7 +20,7 @@ class Scene:
 
     def __init__(self, batch: Batch, images: slice) -> None:
         self.batch, self.images, self.side = batch, images, sample.side_for(batch)
-        n, self.whole = images.stop - images.start, (0, 0, *batch.shape[-2:])
+        n, self.whole = images.stop - images.start, (0, 0, batch.shape[-2], batch.shape[-1])
         self.boxes = np.array([self.whole] * n)
         self._spans: np.ndarray | None = None  # (n, 2, rows): each row's first column, and its last
         self._fills = np.full(n, np.nan)  # values that mark missing pixels wherever they are
@@ -33,17 +35,24 @@ class Scene:
             ranked = ranked if self._spans is None else Ranked(sample.brightness(raw))
         for i in np.flatnonzero(_stands_apart(ranked)).tolist():
             self._drop_fill(i, raw[i])
+        self._patches: list[tuple[int, scale_bars.Patch]] = []
+        grids = sample.brightness(raw)
+        for i, hits in scale_bars.suspects(grids):
+            self._drop_bar(i, raw[i], grids[i], hits)
         self.sample = sample.Sample(batch, raw)
 
     def _lattice(self, images: slice, box: Box) -> np.ndarray:
         return sample.read(self.batch, images, *sample.points_in(box, self.side).reshape(2, self.side, -1))
 
+    def _image(self, i: int) -> slice:
+        return slice(self.images.start + i, self.images.start + i + 1)
+
+    def _read(self, i: int, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        return sample.brightness(sample.read(self.batch, self._image(i), rows, columns))[0].astype(np.float64)
+
     def _narrow(self, i: int, whole: np.ndarray, spread: float) -> np.ndarray:
         """Find image i's scene, and return its sample."""
-        image = slice(self.images.start + i, self.images.start + i + 1)
-
-        def read(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-            return sample.brightness(sample.read(self.batch, image, rows, columns))[0].astype(np.float64)
+        image, read = self._image(i), partial(self._read, i)
 
         def grid_of(raw: np.ndarray) -> np.ndarray:
             return sample.brightness(raw)[0].astype(np.float64)
@@ -101,27 +110,37 @@ class Scene:
                 raw[:, tied] = np.nan
                 return
 
+    def _drop_bar(self, i: int, raw: np.ndarray, grid: np.ndarray, hits: np.ndarray) -> None:
+        points = sample.points_in(self.boxes[i], self.side).reshape(2, self.side, -1)
+        if patch := scale_bars.patch_at(partial(self._read, i), self.boxes[i], grid, points, hits):
+            self._patches.append((i, patch))
+            raw[:, patch.covers(*points)] = np.nan
+
     @property
     def is_whole(self) -> bool:
-        return self._spans is None and bool(np.isnan(self._fills).all())
+        return self._spans is None and not self._patches and bool(np.isnan(self._fills).all())
 
     def restrict(self, backend: Backend, piece: Piece, some: slice = slice(None)) -> Piece:
         """A piece of `some` of the chunk's images, in which only the scene is valid."""
         if self.is_whole:
             return piece
-        xp, checks = backend.xp, [] if piece.valid is None else [piece.valid]
-        if self._spans is not None:
-            top, left = divmod(piece.before, self.batch.shape[-1])
-            width = min(piece.size, self.batch.shape[-1])
+        xp, n = backend.xp, len(piece.pixels)
+        top, left = divmod(piece.before, self.batch.shape[-1])
+        width = min(piece.size, self.batch.shape[-1])
+        if self._spans is None:
+            valid = xp.ones((n, piece.size // width, width), bool)
+        else:
             spans = backend.put(self._spans[some, :, top : top + piece.size // width, None])
             columns = xp.arange(left, left + width, dtype=np.int32)
-            checks.append(((columns >= spans[:, 0]) & (columns <= spans[:, 1])).reshape(len(spans), -1))
+            valid = (columns >= spans[:, 0]) & (columns <= spans[:, 1])
+        for i, patch in self._patches:
+            if (place := i - (some.start or 0)) in range(n):
+                patch.clear(backend, valid[place], top, left)
+        valid = valid.reshape(n, -1)
         if not np.isnan(self._fills).all():
-            fills = backend.put(self._fills[some, None], self.sample.origin.dtype)
-            checks.append(piece.pixels[..., 0] != fills)
-        valid = checks.pop()
-        for check in checks:
-            valid &= check
+            valid &= piece.pixels[..., 0] != backend.put(self._fills[some, None], self.sample.origin.dtype)
+        if piece.valid is not None:
+            valid &= piece.valid
         return piece._replace(valid=valid)
 
 

@@ -20,8 +20,7 @@ LIGHTLIKE = 2000  # pixels in a level
 COARSE = (
     0.8  # in the vote on the side, a level counts for 2^-COARSE of the one before, since light varies too
 )
-TILT = 0.25  # the same for the size
-RISING = 1.5  # energy that grows less than this from one level to the next has halted
+TILT = 0.4  # the same for the size
 
 
 class Shapes:
@@ -36,8 +35,8 @@ class Shapes:
         return self.pyramid.energies().transpose(2, 0, 1)
 
     @cached_property
-    def _signed(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each level's mean signed energy; and the same less what noise or light could give, as a vote."""
+    def _votes(self) -> np.ndarray:
+        """Each level's mean signed energy, less what noise or light could give."""
         sums = self.sums
         count, levels = sums[pyramid.COUNT], np.arange(sums.shape[2])
         pixels = np.maximum(count, 1)
@@ -50,7 +49,7 @@ class Shapes:
         bend = sums[pyramid.PLAIN] / pixels  # what vignetting adds to every pixel
         signed = sums[pyramid.SIGNED] - bend * (2 * sums[pyramid.ABSOLUTE] - abs(bend) * count)
         chance = CHANCE * energy[:, :1] / 4.0**levels * np.sqrt(count)
-        return signed / pixels, (signed - signed.clip(-chance, chance)) / (count + FEW) * sharp
+        return (signed - signed.clip(-chance, chance)) / (count + FEW) * sharp
 
     @cached_property
     def skew(self) -> np.ndarray:
@@ -58,17 +57,13 @@ class Shapes:
         sums = self.sums
         weights = 2 ** (-COARSE * np.arange(sums.shape[2]))
         energy = sums[pyramid.SQUARES] / (sums[pyramid.COUNT] + FEW)
-        return (self._signed[1] * weights).sum(1) / ((energy * weights).sum(1) + TINY)
+        return (self._votes * weights).sum(1) / ((energy * weights).sum(1) + TINY)
 
     def _weights(self, sign: np.ndarray) -> np.ndarray:
         """(n, levels) that sum to 1: how much each level speaks for the size of things on this side."""
-        means, votes = (np.maximum(each * sign[:, None], 0) for each in self._signed)
-        # Things make the energy rise up to their size. Whatever lies beyond the first halt is their layout.
-        rise = (means[:, 1:] + TINY) / (np.maximum.accumulate(means, 1)[:, :-1] + TINY)
-        begun = np.maximum.accumulate(votes[:, :-1], 1) > 0
-        votes[:, 1:] *= np.where(begun, (rise / RISING).clip(0.3, 1) ** 2, 1).cumprod(1)
-        weights = (votes * 2 ** (-TILT * np.arange(votes.shape[1]))) ** 2
-        weights[:, 1] += TINY**2  # the size given to an image with nothing in it
+        votes = np.maximum(self._votes * sign[:, None], 0)
+        weights = (votes * 2 ** (-TILT * np.arange(votes.shape[1]))) ** 3
+        weights[:, 1] += TINY**3  # the size given to an image with nothing in it
         return weights / weights.sum(1, keepdims=True)
 
     def width(self, sign: np.ndarray) -> np.ndarray:

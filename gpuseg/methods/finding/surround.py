@@ -176,9 +176,12 @@ def _outline(
     reach = np.linspace(2.5, -2.5, RAY_STEPS)
     places = centre[:, None, None] + ways[..., None] * (radii[farthest, None] + reach)
     limits = np.array([[top, left], [top + height - 1, left + width - 1]])[..., None, None]
-    gaps = np.nan_to_num(abs(read(*np.rint(places.clip(*limits)).astype(np.intp)) - fill.value))
+    places = np.rint(places.clip(*limits)).astype(np.intp)
+    gaps = np.nan_to_num(abs(read(*places) - fill.value))
     inner = np.median(gaps[:, -RAY_STEPS // 4 :], 1, keepdims=True)
     entered = gaps > np.maximum(0.6 * inner, fill.tolerance)
-    edges = places[:, np.arange(len(gaps)), np.where(entered.any(1), entered.argmax(1), RAY_STEPS // 2)]
-    edges -= ways / np.hypot(*ways) * (2 + min(height, width) / 400)  # clear of the blur along the rim
+    steps = np.where(entered.any(1), entered.argmax(1), RAY_STEPS // 2)
+    edges = places[:, np.arange(len(gaps)), steps]
+    # Keep clear of the blur along the rim, but not of the picture's own edge.
+    edges = edges - ways / np.hypot(*ways) * (2 + min(height, width) / 400) * (steps > 0)
     return convex_spans(edges[0], edges[1], np.arange(top, top + height))

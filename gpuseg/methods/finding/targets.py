@@ -82,7 +82,7 @@ VEGETATION = Recipe(
 INK = Recipe(
     "ink",
     side=-1,
-    window=2.7,
+    window=2.2,
     plateau=0.9,
     framed=True,
     faintest=0.25,
@@ -107,7 +107,7 @@ STAIN = Recipe(
     widest=1 / 40,
 )
 PARTICLES = Recipe(
-    "particles", planes.plainest, solid_side, lit=True, faintest=0.28, slopes=2, share=0.35, smoothing_by_noise=24
+    "particles", planes.plainest, solid_side, lit=True, faintest=0.28, slopes=2, share=0.35, smoothing_by_noise=30
 )
 LINES = Recipe(
     "lines",
