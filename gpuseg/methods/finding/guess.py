@@ -1,4 +1,7 @@
-"""The one guesser: how much speaks for each target, from 0 to 1. Marks that must all hold are multiplied."""
+"""The one guesser: how much speaks for each target, from 0 to 1. Marks that must all hold are multiplied.
+
+Each `ramp` runs from where a mark says nothing to where it is as in the pictures of that kind.
+"""
 
 import numpy as np
 
@@ -7,63 +10,84 @@ from .statistics import ramp
 
 GUESSES = ("vegetation", "ink", "cells", "stain", "particles", "lines", "red", "subject")
 EXPECTED = 0.45  # is added for the target that the other images of a folder show
-DEFAULT = 0.3  # speaks for particles in any picture, and for a subject in any colourful one
+DEFAULT = 0.3  # speaks for particles in any picture, and for a subject in any that is colourful and busy
+
+
+def page(marks: Marks) -> np.ndarray:
+    """Paper is the lightest thing on a page, and ink lies all over it in strokes that curve both ways."""
+    paper = ramp(marks.lean, 0.05, -0.25) * ramp(marks.texture, 0.2, 0.13) * ramp(marks.colours.red, 0.5, 0.2)
+    paper *= ramp(marks.colours.stained * (1 - marks.plain), 0.6, 0.3)
+    strokes = marks.slender * ramp(marks.skew, -0.04, -0.11) * ramp(marks.convexity, -0.27, -0.17)
+    return paper * strokes * ramp(marks.darkest, 0.1, 0.3) * ramp(marks.colours.apart, 0.55, 0.3)
+
+
+def dark_field(marks: Marks) -> np.ndarray:
+    """The field is the darkest thing in its picture, and cells are many convex things on it."""
+    field = ramp(marks.lean, 0.25, 0.5) * ramp(marks.colours.coloured, 0.9, 0.5)
+    return field * ramp(marks.skew, 0.1, 0.2) * ramp(marks.convexity, 0.13, 0.25) * ramp(marks.fineness, 3, 4)
+
+
+def crop(marks: Marks) -> np.ndarray:
+    """A field has only the colours of leaves and soil. Bare soil is told from card by its roughness."""
+    colours, rough = marks.colours, 1 - marks.plain
+    leaves = ramp(colours.leaf, 0.001, 0.01) * np.maximum(rough, ramp(colours.greenest, 18, 30))
+    bare = 0.6 * ramp(colours.soil, 0.4, 0.7) * rough
+    only = ramp(colours.foreign, 0.12, 0.03) * ramp(colours.red, 0.03, 0.005)
+    # Among leaves, anything else in the middle is a subject. On soil, that is where a plant stands.
+    among_leaves = ramp(colours.leafy_rim, 0.15, 0.35) * ramp(colours.apart, 0.06, 0.18)
+    return np.maximum(leaves, bare) * only * (1 - among_leaves) * ramp(colours.strange, 0.25, 0.1)
+
+
+def section(marks: Marks) -> np.ndarray:
+    """Tissue is pink and purple, or brown and blue on a bright field, from edge to edge."""
+    colours = marks.colours
+    counterstained = ramp(colours.blue, 0.01, 0.05) * ramp(colours.pale, 0.05, 0.15) * (1 - marks.plain)
+    dyed = np.maximum(ramp(colours.stained, 0.5, 0.85), 0.8 * counterstained)
+    return dyed * ramp(colours.leaf, 0.03, 0.005) * marks.all_over
+
+
+def retina(marks: Marks) -> np.ndarray:
+    """Smooth and red all over, with thin dark things."""
+    smooth = ramp(marks.colours.warm, 0.8, 0.95) * ramp(marks.texture, 0.06, 0.04)
+    return smooth * ramp(marks.thin_skew, 0.01, -0.04) * ramp(marks.contrast, 0.9, 0.6)
+
+
+def cracked(marks: Marks) -> np.ndarray:
+    """One even, grey surface, whose cracks are too few to form a class."""
+    even = ramp(marks.parted, 3.8, 3.2) * ramp(marks.contrast, 0.3, 0.18) * ramp(abs(marks.lean), 0.7, 0.4)
+    faint = ramp(marks.darkest, 0.08, 0.2) * ramp(abs(marks.convexity), 0.25, 0.13)
+    patched = 0.8 * ramp(marks.thin_skew, -0.005, -0.03) * ramp(marks.darkest, 0.6, 0.5) * (1 - marks.plain)
+    return np.maximum(even, patched) * faint * (1 - marks.colours.soil) * marks.all_over
+
+
+def bright_strokes(marks: Marks) -> np.ndarray:
+    strokes = marks.slender * ramp(marks.skew, 0.1, 0.2) * ramp(marks.convexity, 0.2, 0.1)
+    strokes *= ramp(marks.bright_share, 0.3, 0.18)
+    return strokes * ramp(marks.lean, 0.3, 0.6) * ramp(marks.fineness, 5.5, 6.3) * (1 - marks.colourful)
+
+
+def solids(marks: Marks) -> np.ndarray:
+    """Particles fall into two clear classes, or are convex. In colour they are scattered on a plain ground."""
+    solid = np.maximum(ramp(marks.parted, 3, 4.5), ramp(abs(marks.convexity), 0.08, 0.2))
+    return solid * np.maximum(1 - marks.colourful, marks.plain * ramp(marks.colours.apart, 0.2, 0.1))
+
+
+def fruit(marks: Marks) -> np.ndarray:
+    """Red that is scattered among leaves, or heaped from edge to edge."""
+    colours = marks.colours
+    scattered = 0.6 * ramp(colours.red, 0.005, 0.03) * ramp(colours.leaf, 0.2, 0.4) * marks.all_over
+    heaped = ramp(colours.red, 0.35, 0.5) * ramp(colours.strange, 0.3, 0.15) * (1 - marks.plain)
+    return np.maximum(scattered, heaped)
 
 
 def evidence(marks: Marks) -> np.ndarray:
-    """(n, len(GUESSES))."""
-    shapes, colours = marks.shapes, marks.colours
-    plain = ramp(marks.texture, 0.05, 0.025)
-    spread_out = ramp(marks.apart, 0.45, 0.15)
-    colourful = ramp(colours["coloured"], 0.1, 0.35)
-    slender = ramp(marks.roundness, 0.72, 0.64) * ramp(marks.fineness, 5, 6)
-
-    # Paper is the lightest thing on a page, and ink lies on it in many strokes that curve both ways.
-    ink = (
-        ramp(marks.lean, 0.05, -0.25) * ramp(shapes.skew, -0.04, -0.11) * ramp(shapes.convexity, -0.25, -0.15)
-    )
-    ink *= slender * ramp(marks.darkest, 0.1, 0.3) * ramp(marks.texture, 0.2, 0.13)
-
-    # A dark field is the darkest thing in its picture, and cells are many convex things on it.
-    cells = ramp(marks.lean, 0.25, 0.5) * ramp(shapes.skew, 0.1, 0.2) * ramp(shapes.convexity, 0.17, 0.3)
-    cells *= ramp(marks.fineness, 3, 4) * ramp(colours["coloured"], 0.9, 0.5)
-
-    # A field has only the colours of leaves and soil, all over. Bare soil is told from card by its roughness.
-    among_leaves = ramp(marks.apart, 0.1, 0.3) * ramp(colours["leaf"], 0.3, 0.5)
-    leafy = ramp(colours["leaf"], 0.002, 0.02) * np.maximum(1 - plain, ramp(marks.greenest, 15, 30))
-    bare = 0.6 * ramp(colours["soil"], 0.4, 0.7) * (1 - plain)
-    vegetation = (
-        np.maximum(leafy, bare) * ramp(colours["foreign"], 0.12, 0.02) * ramp(colours["red"], 0.03, 0.005)
-    )
-    vegetation *= (1 - among_leaves) * (1 - ink) * (1 - 0.5 * cells)
-
-    # Sections are pink and purple, or brown and blue on a bright field, from edge to edge.
-    counterstained = ramp(colours["blue"], 0.01, 0.05) * ramp(colours["pale"], 0.05, 0.15) * (1 - plain)
-    stain = np.maximum(
-        ramp(colours["stained"], 0.4, 0.8), 0.8 * counterstained * ramp(colours["leaf"], 0.02, 0)
-    )
-    stain *= spread_out * (1 - cells) * (1 - ink)
-
-    # Lines are a faint tail on one even surface, or vessels on the smooth red of a retina, or bright strokes.
-    surface = ramp(marks.darkest, 0.08, 0.2) * ramp(marks.darkest, 0.7, 0.5) * ramp(marks.parted, 3.8, 3.2)
-    surface *= ramp(abs(shapes.convexity), 0.2, 0.1) * ramp(abs(marks.lean), 0.7, 0.4) * (1 - colours["soil"])
-    retina = ramp(colours["warm"], 0.85, 0.95) * plain * slender * ramp(shapes.skew, 0.05, -0.02)
-    bright = (
-        slender
-        * ramp(shapes.skew, 0.1, 0.2)
-        * ramp(shapes.convexity, 0.25, 0.15)
-        * ramp(marks.lean, 0.3, 0.6)
-    )
-    lines = np.maximum.reduce(
-        [0.8 * surface * spread_out, retina * (1 - ink), 0.8 * bright * (1 - colourful)]
-    )
-
-    # Particles fall into two clear classes, or are convex.
-    solid = np.maximum(ramp(marks.parted, 3, 4.5), ramp(abs(shapes.convexity), 0.08, 0.2))
-    particles = DEFAULT + 0.4 * solid * (1 - ink) * np.maximum(1 - colourful, plain * spread_out)
-
-    red = 0.6 * ramp(colours["red"], 0.005, 0.03) * ramp(colours["leaf"], 0.2, 0.4) * spread_out
-    subject = (
-        colourful * ((DEFAULT + 0.05) * ramp(marks.contrast, 0.1, 0.3) + 0.6 * ramp(marks.apart, 0.1, 0.4)) * (1 - 0.7 * retina) * (1 - ink)
-    )
+    """(n, len(GUESSES)). A kind of scene that is plain to see takes from those that it could pass for."""
+    colours, ink, cells, vessels = marks.colours, page(marks), dark_field(marks), retina(marks)
+    vegetation = crop(marks) * (1 - ink) * (1 - 0.5 * cells)
+    stain = section(marks) * (1 - ink) * (1 - cells)
+    particles = DEFAULT + 0.4 * solids(marks) * (1 - ink)
+    lines = np.maximum(vessels * (1 - ink), 0.8 * np.maximum(cracked(marks), bright_strokes(marks)))
+    red = fruit(marks)
+    subject = 1.2 * DEFAULT * ramp(marks.contrast, 0.1, 0.3) + 0.6 * ramp(colours.apart, 0.08, 0.35)
+    subject *= marks.colourful * (1 - ink) * (1 - 0.7 * vessels) * (1 - 0.5 * vegetation)
     return np.stack([vegetation, ink, cells, stain, particles, lines, red, subject], 1)

@@ -15,7 +15,7 @@ TAIL = 3.0, 4.0  # in standard deviations: three in a thousand values of mere no
 MERE_NOISE = 6.5  # standard deviations, which a picture of nothing never reaches
 NEIGHBOURS = 1.5  # the noise is at most this many median differences between neighbours of the sample
 STRAYS = 0.02  # of a sample, at each end: a label's black or white forms no class
-NOISIEST = 0.5  # of a distinct gap: no cut is raised above it, however noisy the ground
+NOISIEST = 0.45  # of a distinct gap: no cut is raised above it, however noisy the ground
 DIM = 128  # a bright field counts as no darker than this
 HARMLESS = 0.025  # grain of this share of the highest things needs no smoothing
 

@@ -8,7 +8,8 @@ from .sample import lattice
 from .statistics import TINY, Ranked, ramp
 
 BLOCKS = 16  # along each side
-ROUNDS = 4
+ROUNDS = 3
+GENTLE = 0.6  # the share of slopes that are taken to cross no edge
 
 
 @lru_cache
@@ -38,15 +39,17 @@ def fitted(grids: np.ndarray) -> np.ndarray:
     middle = blocks[..., (blocks.shape[3] - 1) // 2] / 2 + blocks[..., blocks.shape[3] // 2] / 2
     slopes, design = _slopes(np.where(np.isnan(blocks[..., -1]), np.nan, middle)), _design(grids.shape[1])
     valid, plain = ~np.isnan(slopes), np.nan_to_num(slopes).astype(np.float64)
-    terms, errors = np.zeros((len(grids), 6)), abs(slopes)
-    usual = before = Ranked(errors).at(0.3)
+    terms, n = np.zeros((len(grids), 6)), len(grids)
+    # The start is the median slope down and across, which most of a plain ramp's slopes have.
+    tilts = Ranked(slopes.reshape(2 * n, -1)).at(0.5).reshape(n, 2, 1)
+    errors = abs(slopes.reshape(n, 2, -1) - tilts).reshape(n, -1)
     for _ in range(ROUNDS):
-        weights = np.where(valid, 1 / (1 + (errors / (3 * usual[:, None] + 1e-3)) ** 2) ** 2, 0)
-        weighted = design * weights[:, None]
+        scale = 3 * Ranked(errors).at(0.35)[:, None] + 0.05
+        weighted = design * np.where(valid, 1 / (1 + (errors / scale) ** 2) ** 2, 0)[:, None]
         solution = np.linalg.solve(weighted @ design.T + 1e-4 * np.eye(5), weighted @ plain[..., None])
         terms[:, 1:], errors = solution[..., 0], abs(slopes - (solution * design).sum(1))
-        usual = Ranked(errors).at(0.3)
-    return terms * ramp(usual / (before + TINY), 0.95, 0.75)[:, None]
+    left = Ranked(errors).at(GENTLE) / (Ranked(abs(slopes)).at(GENTLE) + TINY)
+    return terms * ramp(left, 0.95, 0.75)[:, None]
 
 
 def on_lattice(terms: np.ndarray, side: int) -> np.ndarray:

@@ -17,7 +17,7 @@ OFF_HUE = 0.58  # a colour 60 degrees from the wanted hue, as yellow is from red
 ZONES = 4  # along each side
 OVERLAID = 3  # outer zones that a scale bar and a label may take
 HEADROOM = 1.5  # times the scene's own range
-LEAST_NOISES = 12
+LEAST_NOISES = 24  # a range is never so narrow that things in one corner would drown in noise
 
 
 class Plane(NamedTuple):
@@ -82,12 +82,12 @@ def tint(sample: Sample) -> Plane:
     return Plane.of(sample, (way[:, :, None] * weights).sum(1))
 
 
-def separation(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The gap between the two classes of sampled values, and that over their spread within the classes."""
+def separation(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The gap between two classes of sampled values, that over the spread within them, and the upper's share."""
     steps = Ranked(values).steps(256)
     lower, upper, share = two_means(steps)
     gap = upper - lower
-    return gap, gap / np.sqrt(np.maximum(steps.var(1) - share * (1 - share) * gap**2, TINY) + 1)
+    return gap, gap / np.sqrt(np.maximum(steps.var(1) - share * (1 - share) * gap**2, TINY) + 1), share
 
 
 def plainest(sample: Sample) -> Plane:
@@ -96,8 +96,11 @@ def plainest(sample: Sample) -> Plane:
     if sample.channels != 3:
         return bright
     tinted = tint(sample)
-    (gap, clear), (_, bright_clear) = separation(tinted.applied(sample)), separation(bright.applied(sample))
-    return choose((gap > 12) & (clear > bright_clear), tinted, bright)
+    gap, clear, _ = separation(tinted.applied(sample))
+    bright_gap, bright_clear, _ = separation(bright.applied(sample))
+    # A few coloured things are plain in tint, yet the lesser part of a picture with far more contrast.
+    outshone = (bright_gap > 4 * gap) & (bright_clear > 5)
+    return choose((gap > 12) & (clear > bright_clear) & ~outshone, tinted, bright)
 
 
 def choose(which: np.ndarray, first: Plane, second: Plane) -> Plane:

@@ -117,6 +117,11 @@ class Scene:
             raw[:, patch.covers(*points)] = np.nan
 
     @property
+    def sizes(self) -> np.ndarray:
+        """The side of a square as large as each box."""
+        return np.sqrt(self.boxes[:, 2:].prod(1, dtype=np.float64))
+
+    @property
     def is_whole(self) -> bool:
         return self._spans is None and not self._patches and bool(np.isnan(self._fills).all())
 

@@ -37,7 +37,7 @@ class Wish:
 class Choice(NamedTuple):
     recipes: list[Recipe]
     rivals: np.ndarray  # the names of the next best guesses
-    doubt: np.ndarray
+    odds: np.ndarray  # the logarithm of those that the guess is wrong
 
 
 def cost(batch: Batch) -> int:
@@ -54,7 +54,7 @@ def _guess(wish: Wish, shapes: Shapes) -> Choice:
     order = np.argsort(-scores, axis=1, kind="stable")[:, :2]
     best, second = np.take_along_axis(scores, order, 1).T
     recipes = {i: wish.adapt(targets.NAMED[allowed[i]]) for i in set(order[:, 0].tolist())}
-    unsure = 1 - (best - 0.5 * second).clip(0, 1)
+    unsure = doubt.of_guess(best, second)
     return Choice([recipes[i] for i in order[:, 0].tolist()], np.array(allowed)[order[:, 1]], unsure)
 
 
@@ -71,7 +71,7 @@ class Search:
             shapes = Shapes(Pyramid(backend, scene, planes.light(scene.sample), limit))
             choice = _guess(wish, shapes)
         self.found = [recipe.name for recipe in choice.recipes]
-        self.rivals, self.unsure, self.shaky = choice.rivals, choice.doubt, np.zeros(n)
+        self.rivals, self.unsure, self.shaky = choice.rivals, choice.odds, np.zeros(n)
         self.subjects = np.flatnonzero([recipe is SUBJECT for recipe in choice.recipes])
         self.drawn = drawings.among(scene, wish.recipe)
         self.tiles: Tiles | None = None
@@ -82,6 +82,9 @@ class Search:
             self.tiles = Tiles(self._shapes_for(recipes, shapes), recipes, wish.tile(batch), wish.steps)
             for (recipe, some), found in zip(self.tiles.groups, self.tiles.heights, strict=True):
                 self.shaky[some] = doubt.of_cut(found, recipe.share)
+                if recipe.side is targets.solid_side:
+                    marked = (found.blended > found.floor[:, None]).any(1)
+                    self.shaky[some] += doubt.of_side(self.tiles.sides[some]) * marked
 
     def _shapes_for(self, recipes: list[Recipe], known: Shapes | None) -> Shapes:
         (first, _), *others = groups(recipes)
@@ -101,7 +104,7 @@ class Search:
             self._mark_subjects(masks)
         for i in np.flatnonzero(self.drawn).tolist():
             drawings.mark(self.backend, self.batch, self.images.start + i, masks[i : i + 1])
-            self.found[i], self.shaky[i], self.unsure[i] = "ink", 0, 0
+            self.found[i], self.shaky[i], self.unsure[i] = "ink", doubt.CUT, 0
 
     def _mark_subjects(self, masks: Array) -> None:
         """All from the first subject to the last are one batch, and other images among them keep their masks."""
@@ -125,7 +128,7 @@ class Search:
         self.shaky[self.subjects] = doubt.of_outline(values, inside, valid)
 
     def verdict(self) -> Verdict:
-        return Verdict(np.array(self.found), doubt.overall(self.shaky, self.unsure), self.rivals)
+        return Verdict(np.array(self.found), doubt.likelihood(self.shaky + self.unsure), self.rivals)
 
 
 def mark(wish: Wish, backend: Backend, batch: Batch, images: slice, limit: int, masks: Array) -> Verdict:

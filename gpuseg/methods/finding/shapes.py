@@ -20,6 +20,7 @@ LIGHTLIKE = 2000  # pixels in a level
 COARSE = (
     0.8  # in the vote on the side, a level counts for 2^-COARSE of the one before, since light varies too
 )
+THIN = 1 / 100  # of the picture's size
 TILT = 0.4  # the same for the size
 
 
@@ -51,13 +52,20 @@ class Shapes:
         chance = CHANCE * energy[:, :1] / 4.0**levels * np.sqrt(count)
         return (signed - signed.clip(-chance, chance)) / (count + FEW) * sharp
 
+    def _skew(self, weights: np.ndarray) -> np.ndarray:
+        energy = self.sums[pyramid.SQUARES] / (self.sums[pyramid.COUNT] + FEW)
+        return (self._votes * weights).sum(1) / ((energy * weights).sum(1) + TINY)
+
     @cached_property
     def skew(self) -> np.ndarray:
         """From -1 for scattered dark things to 1 for bright ones."""
-        sums = self.sums
-        weights = 2 ** (-COARSE * np.arange(sums.shape[2]))
-        energy = sums[pyramid.SQUARES] / (sums[pyramid.COUNT] + FEW)
-        return (self._votes * weights).sum(1) / ((energy * weights).sum(1) + TINY)
+        return self._skew(2 ** (-COARSE * np.arange(self.sums.shape[2])))
+
+    @cached_property
+    def thin_skew(self) -> np.ndarray:
+        """The same, of thin things alone."""
+        sizes = 2.0 ** (self.pyramid.levels.first + np.arange(self.sums.shape[2]))
+        return self._skew(ramp(sizes / np.maximum(THIN * self.pyramid.scene.sizes[:, None], 8), 2, 1))
 
     def _weights(self, sign: np.ndarray) -> np.ndarray:
         """(n, levels) that sum to 1: how much each level speaks for the size of things on this side."""

@@ -17,6 +17,7 @@ Box = tuple[int, int, int, int]  # top, left, height and width
 LOOSEST = 0.03  # of an image's range: values within this of a surround's may belong to it
 DEEPEST = 0.45  # of the image, for one strip
 BLURRED = 8  # pixels over which compression or resizing may smear a surround's edge
+RINGING = 0.12  # of the step at that edge
 RAYS, RAY_STEPS = 128, 40  # along which the edge of a field is sought
 
 
@@ -89,15 +90,16 @@ def without_strips(
 
 def _strip_end(lines: np.ndarray, fill: Fill, quantum: float) -> int:
     """How many of these lines belong to a strip, if it ends among them in a straight edge; else 0."""
-    end = int((fill.holds(lines).mean(1) - 0.3).cumsum().argmax()) + 1
     gaps = np.sort(np.nan_to_num(abs(lines - fill.value)), 1)
     typical, largest = gaps[:, gaps.shape[1] // 2], gaps[:, -4]
-    inside = middle(typical[end : end + 2 * BLURRED], 0.7)
+    # Compression makes a strip ring before its edge, though far less than the scene differs from it.
+    near = gaps <= max(fill.tolerance, RINGING * middle(typical[-BLURRED:], 0))
+    end = int((near.mean(1) - 0.3).cumsum().argmax()) + 1
+    inside = middle(typical[end : end + BLURRED], 0.7)
     # A slow slope also steps by whole levels, and lettering never reaches a banner's last lines.
-    if (
-        not inside > max(2.5 * quantum, 2 * fill.tolerance)
-        or largest[max(end - 3, 0) : end].min() > 0.3 * inside
-    ):
+    if not inside > max(2.5 * quantum, 2 * fill.tolerance):
+        return 0
+    if largest[max(end - 2, 0) : end].min() > 0.3 * inside:
         return 0
     return end + int((typical[end : end + BLURRED] > 0.6 * inside).argmax())
 
@@ -125,22 +127,34 @@ def field(read: Reader, box: Box, grid: np.ndarray, spread: float, black: float)
 
     `black` is the level below which a fill may be a camera's dark surround.
     """
-    side, (_, _, height, width) = len(grid), box
     border = np.concatenate([grid[0], grid[-1], grid[:, 0], grid[:, -1]])
     corners = [grid[0, 0], grid[0, -1], grid[-1, 0], grid[-1, -1]]
     nearness = [abs(border - corner) <= LOOSEST * spread for corner in corners]
     fill = fill_like(border[max(nearness, key=np.sum)], spread)
-    if fill.value <= black and fill.noise > 0:  # stray light makes a camera's dark surround uneven
-        fill = fill._replace(tolerance=max(fill.tolerance, fill.value, 3 * LOOSEST * spread))
+    # Stray light makes a camera's dark surround uneven, and there may be true fill around that.
+    uneven = (fill.value < grid) & (grid <= black) if fill.noise == 0 else np.ones(grid.shape, bool)
+    if fill.value <= black and uneven.mean() > 0.03:
+        dark = Fill(0, np.nan, min(max(2 * fill.value, 4 * LOOSEST * spread), 2 * black))
+        if (ends := _within(read, box, grid, dark)) is not None:
+            return ends
+    return _within(read, box, grid, fill)
+
+
+def _within(read: Reader, box: Box, grid: np.ndarray, fill: Fill) -> np.ndarray | None:
+    """As `field`, for a given fill. A camera's dark surround has NaN for its noise."""
+    side, (_, _, height, width) = len(grid), box
     inside = ~fill.holds(grid) & (grid == grid)
-    inside[:, 1:-1] &= inside[:, :-2] | inside[:, 2:]  # the fill's own noise makes lone points
+    # Each point goes with the most of its neighbours, which removes the fill's noise and any lettering on it.
+    votes = np.pad(inside.view(np.uint8), 1, "edge")
+    votes = votes[:-2] + votes[1:-1] + votes[2:]
+    solid, inside = inside.sum(), votes[:, :-2] + votes[:, 1:-1] + votes[:, 2:] > 4
     (lines,) = np.nonzero(inside.sum(1) > 2)
-    if len(lines) < 4 or inside.mean() > 0.98:
+    if len(lines) < 4 or inside.mean() > 0.995:
         return None
     first, last = inside[lines].argmax(1), side - 1 - inside[lines, ::-1].argmax(1)
     hull = convex_spans(np.r_[lines, lines], np.r_[first, last], np.arange(side))
     within = (np.arange(side) >= hull[0, :, None]) & (np.arange(side) <= hull[1, :, None])
-    if inside.sum() < 0.8 * within.sum() or (last - first + 1).sum() < 0.93 * within.sum():
+    if solid < 0.8 * within.sum() or (last - first + 1).sum() < 0.93 * within.sum():
         return None
 
     rows, columns = (places.reshape(side, side) for places in points_in(box, side))
@@ -152,9 +166,12 @@ def field(read: Reader, box: Box, grid: np.ndarray, spread: float, black: float)
     is_round = abs(area - np.pi / 4) < 0.035 and abs(tall / wide - 1) < 0.06 and extent > 0.6
     if fill.noise == 0:
         counts = (extent > 0.85 or is_round or area > 0.95) and not is_flat(core)
+    elif np.isnan(fill.noise):
+        outer = grid[~within]
+        calm = 3 * (middle(outer, 0.9) - middle(outer, 0.1)) < middle(core, 0.99) - middle(core, 0.01)
+        counts = extent > 0.85 and calm and (last - first + 1).sum() > 0.98 * within.sum()
     else:
-        calm = 10 * fill.noise < middle(core, 0.98) - middle(core, 0.02)
-        counts = (fill.value <= black and extent > 0.85 and calm) or (is_round and holds_things(core))
+        counts = is_round and holds_things(core)
     return _outline(read, box, rows[within], columns[within], side, fill) if counts else None
 
 

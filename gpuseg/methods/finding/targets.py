@@ -28,7 +28,7 @@ class Recipe:
     # The background. With a window of so many widths it is an opening; with none, the lower of two classes,
     window: float = 0
     plateau: float = 0  # from which sharp-edged things too large for it are taken, if so many gaps high
-    framed: bool = False  # and, if this is set, clear of the picture's edge
+    on_page: bool = False  # and, on a page, clear of the picture's edge
     lit: bool = False  # which follows the light, if it is to
     highest_ground: float = np.inf  # or this level, where things leave no ground to see
 
@@ -65,7 +65,7 @@ def solid_side(shapes: Shapes) -> np.ndarray:
 
 def thin_side(shapes: Shapes) -> np.ndarray:
     """Cracks and vessels are dark, so lines are taken for bright only where they plainly are."""
-    return shapes.skew - 0.15
+    return shapes.thin_skew - 0.12
 
 
 VEGETATION = Recipe(
@@ -83,8 +83,8 @@ INK = Recipe(
     "ink",
     side=-1,
     window=2.2,
-    plateau=0.9,
-    framed=True,
+    plateau=0.75,
+    on_page=True,
     faintest=0.25,
     contrast=0.04,
     blur=1.2,
@@ -94,7 +94,7 @@ INK = Recipe(
     smoothing=0.3,
     smoothing_by_noise=1,
 )
-CELLS = Recipe("cells", planes.dye, window=3.5, plateau=0.5, faintest=0.11, noises=2.5, slopes=0.3, share=0.47, steps=2, detail=12)
+CELLS = Recipe("cells", planes.dye, window=3.2, plateau=0.5, faintest=0.11, noises=2.5, slopes=0.3, share=0.47, steps=2, detail=12)
 STAIN = Recipe(
     "stain",
     planes.stain,
@@ -123,7 +123,7 @@ LINES = Recipe(
     along_lines=True,
 )
 COLOUR = Recipe(
-    "", needs_colour=True, highest_ground=20, faintest=0.4, least=20, surest=90, share=0, smoothing_by_noise=30
+    "", needs_colour=True, highest_ground=20, faintest=0.4, least=24, surest=90, share=0, smoothing_by_noise=30
 )
 SUBJECT = Recipe("subject")  # stands for `methods.subject`, which has no tiles
 GREYISH = 24  # a colour whose channels differ by less is a shade of grey

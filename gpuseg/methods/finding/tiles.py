@@ -47,7 +47,7 @@ class Tiles:
         self.pyramid = source = shapes.pyramid
         self.backend, self.n, self.groups = source.backend, source.n, groups(recipes)
         self.layout, self.plan = source.layouts(), np.zeros((self.n, cells.PLAN_COLUMNS), np.float32)
-        self.light = np.zeros((self.n, 6))
+        self.light, self.sides = np.zeros((self.n, 7)), np.zeros(self.n)
         for recipe, some in self.groups:
             self._lay_out(shapes, recipe, some, tile)
         self.layouts, self.plans = self.backend.put(self.layout), self.backend.put(self.plan)
@@ -66,7 +66,7 @@ class Tiles:
         side = recipe.side(shapes) if callable(recipe.side) else np.full(self.n, recipe.side)
         sign, last = np.where(side < 0, -1, 1), len(levels.shapes) - 1
         sized = recipe.window or recipe.detail < np.inf
-        size = np.sqrt(layout[some, cells.TALL] * layout[some, cells.WIDE].astype(float))
+        size = self.pyramid.scene.sizes[some]
         width = np.minimum(shapes.width(sign)[some], recipe.widest * size) if sized else 1
         if recipe.window:  # the opening is five to nine cells wide
             window = np.full(len(sign[some]), tile) if tile else recipe.window * width
@@ -79,9 +79,9 @@ class Tiles:
         fine = np.log2(np.maximum(width / recipe.detail, 1)).round().astype(int).clip(levels.first, cell - 1)
         layout[some, cells.CELL], layout[some, cells.FINE], layout[some, cells.TILE] = cell, fine, recipe.tile
         layout[some, cells.SMOOTH] = levels.size if recipe.along_lines else levels.shapes[fine, pyramid.START]
-        self.plan[some, cells.SIGN] = sign[some]
+        self.plan[some, cells.SIGN], self.sides[some] = sign[some], side[some]
         if recipe.lit:
-            self.light[some] = (sign[:, None] * shapes.light)[some]
+            self.light[some, :6] = (sign[:, None] * shapes.light)[some]
 
     def _by_rows(self, kernel: Any, *args: Any) -> None:
         self.backend.run(kernel, (self.n, parts_of(self.grids.shape[2], cells.BAND)), *args)
@@ -138,11 +138,12 @@ class Tiles:
 
     def _lower_plateaus(self, ground: np.ndarray) -> bool:
         """Take what was too large for the opening off the ground. Returns whether there was any."""
-        limits = np.full((self.n, 6), np.nan)
+        limits = np.full((self.n, 7), np.nan)
         for (recipe, some), found in zip(self.groups, self.heights, strict=True):
             if recipe.plateau:
-                height = np.maximum(recipe.plateau * found.gap, 2 * found.floor)
-                limits[some] = plateaus.light_beneath(ground[some], height, recipe.framed)
+                usual = Ranked(found.blended).at(0.99) if recipe.on_page else found.gap
+                height = np.maximum(recipe.plateau * usual, 2 * found.floor)
+                limits[some] = plateaus.light_beneath(ground[some], height, recipe.on_page)
         if np.isnan(limits).all():
             return False
         self._lay_light(limits)

@@ -21,6 +21,8 @@ LEAST, MOST, MEAN, SUM = range(4)  # what `spread` takes
 BAND = 16  # grid rows in one part
 CROWD = 0.12  # a tile with less than this share above its floor may hold mere specks of noise
 DARKEST = 0.3  # shade lowers what is asked of ink's sharpness, down to this share
+PLATEAU = 0.5  # ground that has this share of a plateau's height is part of it; a fifth less, and it is not
+EDGE_SLOPES = 2.0  # the ground is less sure by so many slopes at the edge, where it is known from one side
 PRIOR = 0.02  # of a tile is imagined at the ground's level in its upper class, which is then never empty
 
 
@@ -116,7 +118,10 @@ def spread(
 
 @vectorize(lanes=64)
 def lay_light(task: Task, shapes: Array, layouts: Array, terms: Array, grids: Array) -> None:
-    """Make a quadratic the GROUND, or the most that an opened one may be. NaN `terms` skip their image."""
+    """Make a quadratic the GROUND. An opened one gives way to it on plateaus, whose height is the last term.
+
+    NaN `terms` skip their image.
+    """
     p, part, lane = place(task)
     layout, term = layouts[p], terms[p]
     _, columns, first, last = grid_of(layout, shapes, part)
@@ -129,7 +134,10 @@ def lay_light(task: Task, shapes: Array, layouts: Array, terms: Array, grids: Ar
         for x in range(lane, columns, LANES):
             u = ((f32(x - REACH) + f32(0.5)) * side - left) * step - f32(0.5)
             light = level + u * (tilt + u * bend)
-            out[at(x)] = out[at(x)] if opened and out[at(x)] < light else light
+            if opened:
+                rise = out[at(x)] - light
+                light += rise * min(max((f32(PLATEAU) - rise / term[6]) * f32(5), f32(0)), f32(1))
+            out[at(x)] = light
 
 
 def across(values: Array, totals: Array, count: Number, radius: Number, kind: Number, lane: Number) -> None:
@@ -194,7 +202,8 @@ def cut(task: Task, shapes: Array, layouts: Array, plans: Array, grids: Array, a
                 x = left + s
                 slope = magnitude(known(here[at(x + 1)] - here[at(x - 1)]))
                 slope += magnitude(known(below[at(x)] - above[at(x)]))
-                floors[s] = floor + f32(0.5) * slopes * slope
+                outer = (min(x, y) <= REACH) | (min(columns - x, rows - y) <= REACH + 1)
+                floors[s] = floor + f32(0.5) * slope * (slopes + f32(EDGE_SLOPES) if outer else slopes)
             for s in range(lane, count * index(blur > 0), LANES):
                 lit = min(greater((black - here[at(left + s)]) * paper, f32(DARKEST)), f32(1))
                 floors[s] += blur * greater(lit - sharpness[at(left + s)] * sharp, f32(0))
