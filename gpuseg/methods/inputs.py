@@ -80,7 +80,7 @@ def as_batch(images: Any, channel_axis: Any, roi: Any, *, alpha: bool = True) ->
                 )
             pixels = Lazy(images.pixels, add_channel=images.channel_axis is None)
         # A picture that was changed after it was read may have outgrown this.
-        solid = images.solid if np.shape(images.solid) == images.shape else None
+        solid = images.solid if getattr(images.solid, "shape", None) == images.shape else None
         images, channel_axis, alpha, peak = images.pixels, images.channel_axis, False, images.peak
     if pixels is None:
         pixels = _channels_last(_entering(images, "images"), channel_axis)
