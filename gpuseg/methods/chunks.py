@@ -23,6 +23,7 @@ class Work(NamedTuple):
     batch: Batch
     cost: int  # bytes of working memory for a pixel
     job: Callable[[Backend, slice, int], object]  # given some images, and the most pixels to hold of each
+    together: int = 0  # pixels that the CPU takes at once even so, where each chunk costs many calls of NumPy
 
 
 def pick(device: str, batches: Sequence[Batch], kind: str) -> Backend:
@@ -100,6 +101,8 @@ def _cut(backend: Backend, stretch: Chunk, resident: bool) -> list[Chunk]:
     stored = batch.channels + batch.alpha
     pixels = backend.chunk_pixels(work.cost, resident) // (stored if resident else 1)  # 32-bit positions
     limit = max(pixels, whole(batch))
+    if backend.name == "cpu":
+        pixels = max(pixels, min(work.together, 8 * pixels))
     step = max(1, min(pixels // batch.size, -(-count // (1 if resident else threads.available()))))
     if count * batch.size <= WHOLE // 64:
         step = max(step, min(pixels // batch.size, count))  # too little to share out

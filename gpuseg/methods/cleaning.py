@@ -131,6 +131,7 @@ class Cleaned(Segmentation):
     def __init__(self, fit: Segmentation, mask: Array) -> None:
         self._fit, self.mask = fit, mask
         self.found, self.doubt, self.rival = fit.found, fit.doubt, fit.rival
+        self.scene_pixels = fit.scene_pixels
 
     def __getattr__(self, name: str) -> Any:
         if name == "_fit" or name.startswith("__"):

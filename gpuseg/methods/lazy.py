@@ -60,3 +60,4 @@ class Banded:
     found: str | None = None
     doubt: float | None = None
     rival: str | None = None
+    scene_pixels: int | None = None

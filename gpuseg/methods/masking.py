@@ -20,11 +20,12 @@ from .result import Segmentation, scalar
 
 
 class Verdict(NamedTuple):
-    """For each image, on the host: the target that was sought, the doubt, and the next best guess or ""."""
+    """For each image, on the host: the target that was sought, the doubt, the next best guess, the scene's size."""
 
     found: np.ndarray
     doubt: np.ndarray
     rival: np.ndarray
+    scene_pixels: np.ndarray | None
 
 
 # Given a backend, a batch, some of its images and the most pixels to hold of each: fill their (n, H, W)
@@ -41,10 +42,11 @@ def find_masks(
     roi: Any,
     device: str,
     banded: Callable[[Backend, Batch], Banded] | None = None,
+    together: int = 0,
 ) -> Any:
     """`cost` is `mark`'s working memory in bytes a pixel; `settings.max_iter` is reported as `n_iter`.
 
-    `banded` takes the place of `mark` for pictures that are read on demand.
+    `banded` takes the place of `mark` for pictures that are read on demand. `together` is as in `chunks.Work`.
     """
 
     def job(result: Outline, batch: Batch, masks: Array, backend: Backend, some: slice, limit: int) -> None:
@@ -63,7 +65,7 @@ def find_masks(
             with batch.home.current():
                 masks = batch.home.xp.empty((batch.count, *batch.shape[-2:]), bool)
             results.append(result := Outline(masks.reshape(batch.shape), batch, settings))
-            works.append(chunks.Work(batch, cost(batch), partial(job, result, batch, masks)))
+            works.append(chunks.Work(batch, cost(batch), partial(job, result, batch, masks), together))
         chunks.run(backend, works, device)
         return results
 
@@ -86,7 +88,7 @@ class Outline(Segmentation):
         if not self.verdicts and (self._batch.count or self._settings.method == "subject"):
             return None
         parts = [getattr(self.verdicts[first], column) for first in sorted(self.verdicts)]
-        return np.concatenate([np.empty(0, kind), *parts])
+        return None if any(part is None for part in parts) else np.concatenate([np.empty(0, kind), *parts])
 
     def _names(self, column: str) -> Any:
         names = self._joined(column, str)
@@ -106,6 +108,11 @@ class Outline(Segmentation):
     def doubt(self) -> Array | None:  # type: ignore[override]
         doubts = self._joined("doubt", float)
         return None if doubts is None else self._put(doubts)
+
+    @cached_property
+    def scene_pixels(self) -> Array | None:  # type: ignore[override]
+        counts = self._joined("scene_pixels", np.int64)
+        return None if counts is None else self._put(counts)
 
     def _put(self, values: np.ndarray) -> Array:
         batch = self._batch

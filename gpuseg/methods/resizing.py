@@ -57,6 +57,6 @@ def resized(mark: Marker, shape: tuple[int, int]) -> Marker:
         verdict = mark(backend, small, slice(0, n), max(limit, small.size), found)
         found = nearest(backend, found, masks.shape[1:])
         chunks.store(backend, masks, found if piece.valid is None else found & valid[..., 0])
-        return verdict
+        return verdict and verdict._replace(scene_pixels=None)  # it was counted at the other size
 
     return mark_resized

@@ -29,14 +29,16 @@ class Segmentation:
         centre fills the rest of `centers`.
     n_iter, converged : (...), the iterations used, and whether the centres had then stopped moving.
     found : from `segment` and `adaptive_kmeans`, the target that was sought: a string for one image, and else
-        a NumPy array (...) of them. None from other methods, as are the next two.
+        a NumPy array (...) of them. None from other methods, as are the next three.
     doubt : float64 (...), from 0 to 1: how likely the mask is to be wrong. From 0.5, look at it.
     rival : like `found`, the next best guess; empty if the target was named.
+    scene_pixels : int64 (...), the valid pixels that are part of the scene, and so no frame, fill or scale bar.
     """
 
     found: Any = None
     doubt: Array | None = None
     rival: Any = None
+    scene_pixels: Array | None = None
 
     def __init__(
         self,
@@ -146,7 +148,7 @@ class _Part:
 
 
 _FIELDS = "mask", "labels", "centers", "threshold", "k", "n_iter", "converged", "found", "doubt", "rival"
-for _name in (*_FIELDS, "_colours", "_batch"):
+for _name in (*_FIELDS, "scene_pixels", "_colours", "_batch"):
     setattr(Member, _name, _Part(_name))
 
 

@@ -83,4 +83,6 @@ def adaptive_kmeans(
     if resize:
         mark = resized(mark, resize)
     sized = partial(resized_cost, cost, resize) if resize else cost
-    return find_masks(images, settings, mark, sized, channel_axis, roi, device, banded)
+    return find_masks(
+        images, settings, mark, sized, channel_axis, roi, device, banded, search.TOGETHER * (not independent)
+    )

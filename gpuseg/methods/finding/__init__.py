@@ -57,7 +57,7 @@ def segment(
         Settings("segment", 2, None, None, None, None, "lab", "auto"),
     )
     mark, banded = partial(search.mark, wish), partial(search.banded, wish)
-    return find_masks(images, settings, mark, search.cost, channel_axis, roi, device, banded)
+    return find_masks(images, settings, mark, search.cost, channel_axis, roi, device, banded, search.TOGETHER)
 
 
 def _recipe_for(find: Any) -> targets.Recipe:

@@ -26,7 +26,9 @@ def of_outline(values: np.ndarray, inside: np.ndarray, valid: np.ndarray) -> np.
     """The log-odds for a subject that is small, or whose (n, channels, points) colours are like the rest."""
     sides = [(side & valid)[:, None] for side in (inside, ~inside)]
     centres = [mean(values, side) for side in sides]
-    spreads = [mean((values - centre[..., None]) ** 2, side) for centre, side in zip(centres, sides, strict=True)]
+    spreads = [
+        mean((values - centre[..., None]) ** 2, side) for centre, side in zip(centres, sides, strict=True)
+    ]
     spread, apart = (spreads[0] + spreads[1]).sum(1), ((centres[0] - centres[1]) ** 2).sum(1)
     alike = np.where(sides[0].any((1, 2)), spread / (spread + apart + TINY), 1)
     return OUTLINE + SHAKY * alike - SMALL * np.sqrt(mean(inside, valid).clip(max=0.3))

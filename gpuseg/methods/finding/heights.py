@@ -29,7 +29,9 @@ class Heights(NamedTuple):
     blended: np.ndarray  # (n, points): the heights after that smoothing, over `offset`
 
 
-def read(recipe: Recipe, raw: np.ndarray, plain: np.ndarray, soft: np.ndarray, lightness: np.ndarray) -> Heights:
+def read(
+    recipe: Recipe, raw: np.ndarray, plain: np.ndarray, soft: np.ndarray, lightness: np.ndarray
+) -> Heights:
     """From the heights of pixels, of the fine level and of that blurred: all (n, points)."""
     # Where noise is clipped, the ground's lower half shows none, but pixels still differ from their means.
     ranked = Ranked(soft)
@@ -57,7 +59,9 @@ def read(recipe: Recipe, raw: np.ndarray, plain: np.ndarray, soft: np.ndarray, l
     tail = ramp((ranked.at(0.997) - middle) / spread, *TAIL)
     faint = middle - offset + spread * (MERE_NOISE + tail * (recipe.faint_noises - MERE_NOISE))
     clear = np.minimum(recipe.noises * noise, (NOISIEST if recipe.window else recipe.faintest) * gap)
-    distinct = np.maximum(ramp(gap / noise, *DISTINCT), ramp(gap / recipe.plainest / np.maximum(lightness, DIM), 0.6, 1))
+    distinct = np.maximum(
+        ramp(gap / noise, *DISTINCT), ramp(gap / recipe.plainest / np.maximum(lightness, DIM), 0.6, 1)
+    )
     distinct = np.maximum(distinct, sure)
     floor = np.maximum(faint + distinct * (clear - faint), recipe.faintest * gap)
     floor = np.maximum(floor, recipe.least - offset)

@@ -1,6 +1,5 @@
 """Where lettering and scale bars may be: their thin, sharp strokes would outweigh the shapes of the scene."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -26,19 +25,21 @@ def foreign(grids: np.ndarray) -> np.ndarray:
     return (extremes & rare[..., None]).reshape(2, n, side, side)
 
 
-def boxes(values: np.ndarray, scenes: np.ndarray) -> np.ndarray:
+def boxes(extremes: np.ndarray, scenes: np.ndarray) -> np.ndarray:
     """(n, 2, 4): in the upper and the lower margin, the first and last row and column of extreme values.
 
-    `values` is the (n, points) sample of the boxes `scenes`.
+    `extremes` is what `foreign` found in the samples of the boxes `scenes`.
     """
-    n, side = len(values), math.isqrt(values.shape[1])
-    marked, deep = np.logical_or(*foreign(values.reshape(n, side, side))), int(MARGIN * side)
+    n, side = extremes.shape[1:3]
+    marked, deep = extremes[0] | extremes[1], int(MARGIN * side)
     found = np.full((n, 2, 4), -1, np.int32)
     if not marked.any():
         return found
     for margin, first in enumerate((0, side - deep)):
         part: Any = marked[:, first : first + deep]
         for axis, (used, start) in enumerate([(part.any(2), first), (part.any(1), 0)]):
+            if not used.any():
+                break
             ends = np.stack([used.argmax(1), used.shape[1] - used[:, ::-1].argmax(1)], 1) + start
             places = scenes[:, axis, None] + scenes[:, 2 + axis, None] * (
                 ends / side + [-GROWTH[axis], GROWTH[axis]]

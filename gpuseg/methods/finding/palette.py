@@ -44,7 +44,9 @@ def _zones(valid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     rim = np.broadcast_to(radii > RIM, valid.shape)
     if not valid.all():
         inner = np.zeros_like(valid)
-        inner[:, 2:-2, 2:-2] = valid[:, :-4, 2:-2] & valid[:, 4:, 2:-2] & valid[:, 2:-2, :-4] & valid[:, 2:-2, 4:]
+        inner[:, 2:-2, 2:-2] = (
+            valid[:, :-4, 2:-2] & valid[:, 4:, 2:-2] & valid[:, 2:-2, :-4] & valid[:, 2:-2, 4:]
+        )
         rim = rim | (~inner & (radii > MIDDLE))
     return valid & (radii < MIDDLE), valid & rim
 
@@ -73,7 +75,11 @@ def of(shapes: Shapes) -> Palette:
     foreign = np.maximum(ramp(chroma, 30, 50), ramp(least, 215, 240)) * (1 - leaf) * (1 - earthy)
     stained = ramp(np.minimum(red, blue) - green, 0, 12)
     ripe = ramp(red - green - 0.5 * abs(green - blue), 30, 70) * (1 - stained)
-    warm, cold, pale = ramp(red - np.maximum(green, blue), 15, 30), ramp(blue - red, 5, 15), ramp(least, 170, 200)
+    warm, cold, pale = (
+        ramp(red - np.maximum(green, blue), 15, 30),
+        ramp(blue - red, 5, 15),
+        ramp(least, 170, 200),
+    )
     shares = _shares([coloured, leaf, earthy * coloured, foreign, stained, ripe, warm, cold, pale], valid)
 
     middle, rim = _zones(valid)

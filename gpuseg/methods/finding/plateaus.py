@@ -18,11 +18,13 @@ def light_beneath(ground: np.ndarray, least: np.ndarray, on_page: bool) -> np.nd
     `ground` is (n, points) of the sample. On a page a plateau is as dark as ink, and may have any shape.
     """
     terms, side = np.full((len(ground), 7), np.nan), math.isqrt(ground.shape[1])
-    ranked = Ranked(ground)
-    (some,) = np.nonzero(ranked.at(0.998) - ranked.at(0.1) > least)
+    # A plateau has an edge, at which the ground changes by much of its height within a few points.
+    lattices = ground.reshape(-1, side, side)
+    steps = abs(lattices[:, :, 3:] - lattices[:, :, :-3]).reshape(len(ground), -1)
+    (some,) = np.nonzero(np.count_nonzero(steps > 0.6 * least[:, None], axis=1) > 2)
     if not len(some):
         return terms
-    grids = ground[some].reshape(-1, side, side)
+    grids = lattices[some]
     fitted = light.fitted(grids)
     rises = grids - light.on_lattice(fitted, side)
     ranked = Ranked(rises)

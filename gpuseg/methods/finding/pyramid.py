@@ -35,7 +35,8 @@ class Levels(NamedTuple):
 def levels_of(height: int, width: int, most: int) -> Levels:
     shapes: list[tuple[int, int, int, int]] = [(0, height, width, width)]
     stretches: list[tuple[int, ...]] = []
-    start, starts, sizes = 0, [], []
+    sizes: list[int] = []
+    start, starts = 0, []
     while len(sizes) < 2 or min(height, width) >= 8:
         height, width = parts_of(height, 2), parts_of(width, 2)
         pitch = width + width % 2
@@ -50,6 +51,15 @@ def levels_of(height: int, width: int, most: int) -> Levels:
             start += sizes[-1]
     table, first = np.array(shapes, np.int32), len(shapes) - len(sizes)
     return Levels(first, table, start, sizes[0], np.array(stretches, np.int32), np.array(starts))
+
+
+def count_valid(backend: Backend, valid: Array | None, n: int, size: int) -> np.ndarray:
+    """How many of each image's `size` pixels are valid."""
+    if valid is None:
+        return np.full(n, size)
+    if backend.xp is np:  # which counts quickly only without an axis
+        return np.array([np.count_nonzero(each) for each in valid])
+    return backend.get(valid.reshape(n, -1).sum(1))
 
 
 class Band(NamedTuple):
@@ -84,7 +94,10 @@ class Pyramid:
         _, height, _, pitch = levels.shapes[levels.first].tolist()
         if height % 2:
             self.values[:, height * pitch : levels.first_size] = np.nan
+        self.pixels = np.zeros(n, np.int64)  # of each scene
         for band in self.bands():
+            own = band.valid[:, band.first - band.top : band.last - band.top] if band.masked else None
+            self.pixels += count_valid(backend, own, n, (band.last - band.first) * batch.shape[-1])
             rows = parts_of(band.last - band.first, plane.ROWS << levels.first)
             args = *band, self.views, levels.first, pitch, self.values
             backend.run(
@@ -125,7 +138,7 @@ class Pyramid:
         backend, stretches = self.backend, self.levels.stretches
         self.build(len(self.levels.shapes) - 1)
         sums = backend.xp.empty((self.n, len(stretches), pyramid.ENERGY_COLUMNS))
-        muted = backend.put(overlays.boxes(self.tones.values, self.scene.boxes))
+        muted = backend.put(overlays.boxes(self.scene.foreign, self.scene.boxes))
         backend.run(pyramid.measure, sums.shape[:2], self.values, backend.put(stretches), muted, sums)
         return np.add.reduceat(backend.get(sums), self.levels.starts, axis=1)
 

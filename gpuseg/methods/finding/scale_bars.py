@@ -41,11 +41,15 @@ class Patch(NamedTuple):
             valid[rows, columns] &= backend.put(~part)
 
 
-def suspects(grids: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
-    """Images whose (n, side, side) samples may have hit a bar, each with the points that may have."""
-    hits = overlays.foreign(grids)
-    for end, i in np.argwhere(hits.any((2, 3))).tolist():
-        yield i, hits[end, i]
+def suspects(grids: np.ndarray, extremes: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+    """Images whose samples may have hit a bar, each with the points that may have. See `overlays.foreign`."""
+    for end, i in np.argwhere(extremes.any((2, 3))).tolist():
+        # A bar is thinner than the lattice, so above or below each of its points there is a steep fall.
+        grid, (rows, columns) = grids[i], np.nonzero(extremes[end, i])
+        shade, beside = grid[rows, columns], grid[(rows + [[-1], [1]]).clip(0, len(grid) - 1), columns]
+        span = abs(shade[0] - grid[len(grid) // 2, :: len(grid) // 8])
+        if np.count_nonzero(abs(beside - shade).max(0) > 0.5 * middle(span)) > 1:
+            yield i, extremes[end, i]
 
 
 def _runs(alike: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -54,7 +58,9 @@ def _runs(alike: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return alike[:, half - 1 :: -1].cumprod(1).sum(1), alike[:, half:].cumprod(1).sum(1)
 
 
-def patch_at(read: Reader, box: np.ndarray, grid: np.ndarray, points: np.ndarray, hits: np.ndarray) -> Patch | None:
+def patch_at(
+    read: Reader, box: np.ndarray, grid: np.ndarray, points: np.ndarray, hits: np.ndarray
+) -> Patch | None:
     """The bar on which some of the `hits` lie, with its caption; None if they lie on none."""
     top, left, height, width = box.tolist()
     rows, columns = (each[hits][:: 1 + hits.sum() // 16, None] for each in points)
@@ -70,7 +76,9 @@ def patch_at(read: Reader, box: np.ndarray, grid: np.ndarray, points: np.ndarray
     each = np.arange(len(rows))
     starts, ends = xs[each, STEPS // 2 - before], xs[each, STEPS // 2 + after - 1]
     thickness = (above + below) * reach / (STEPS // 8)
-    lengths = np.where((ends - starts >= SLENDER * thickness) & (above + below < STEPS // 8), ends - starts, 0)
+    lengths = np.where(
+        (ends - starts >= SLENDER * thickness) & (above + below < STEPS // 8), ends - starts, 0
+    )
     best = lengths.argmax()
     if not LENGTHS[0] * width <= lengths[best] <= LENGTHS[1] * width:
         return None

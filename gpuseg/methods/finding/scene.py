@@ -7,7 +7,7 @@ import numpy as np
 from ...backends.protocol import Backend
 from ..batch import Batch, Piece
 from ..features import white_of
-from . import sample, scale_bars, surround
+from . import overlays, sample, scale_bars, surround
 from .statistics import Ranked
 from .surround import Box
 
@@ -26,18 +26,20 @@ class Scene:
         self._fills = np.full(n, np.nan)  # values that mark missing pixels wherever they are
         raw = self._lattice(images, self.whole)
         self.seen = ~np.isnan(raw[:, 0])  # (n, side, side): which points were valid to begin with
+        self._patches: list[tuple[int, scale_bars.Patch]] = []
         grids = sample.brightness(raw)
         ranked = Ranked(grids)
         spreads = ranked.at(0.99).astype(np.float64) - ranked.at(0.01)
         if min(batch.shape[-2:]) >= self.side:
             for i in np.flatnonzero(_suspect(grids, spreads)).tolist():
                 raw[i] = self._narrow(i, raw[i : i + 1], spreads[i])
-            ranked = ranked if self._spans is None else Ranked(sample.brightness(raw))
+        if self._spans is not None:
+            ranked = Ranked(grids := sample.brightness(raw))
         for i in np.flatnonzero(_stands_apart(ranked)).tolist():
             self._drop_fill(i, raw[i])
-        self._patches: list[tuple[int, scale_bars.Patch]] = []
-        grids = sample.brightness(raw)
-        for i, hits in scale_bars.suspects(grids):
+            grids[i] = sample.brightness(raw[i : i + 1])[0]
+        self.foreign = overlays.foreign(grids)
+        for i, hits in scale_bars.suspects(grids, self.foreign):
             self._drop_bar(i, raw[i], grids[i], hits)
         self.sample = sample.Sample(batch, raw)
 
@@ -160,7 +162,19 @@ def _suspect(grids: np.ndarray, spreads: np.ndarray) -> np.ndarray:
         noise = np.fmin(quarters[1] - quarters[0], quarters[2] - quarters[1])
         plain = noise <= surround.LOOSEST * spreads[:, None]
         rare = (abs(centre - quarters[1][..., None]) <= 6 * noise[..., None]).mean(2) < 0.3
-    return (plain & rare).any(1) & (spreads > 0)
+        found = plain & rare & (spreads > 0)[:, None]
+        if not (found & (noise > 0)).any():
+            return found.any(1)
+        # Light that falls off towards a noisy edge looks the same so far, but has no step on the way in.
+        middle, deep = slice(side // 2 - 2, side // 2 + 3), side // 2
+        across = grids[:, :, middle], grids[:, middle].transpose(0, 2, 1)
+        profiles = np.sort(np.stack([each[:, ::way][:, :deep] for each in across for way in (1, -1)], 1))[
+            ..., 2
+        ]
+        changes = abs(np.diff(profiles))
+        first = (abs(profiles - quarters[1][..., None])[..., 1:] > 0.15 * spreads[:, None, None]).argmax(2)
+        steps = np.take_along_axis(changes, first[..., None], 2)[..., 0]
+        return (found & ((noise == 0) | (steps > 0.1 * spreads[:, None]))).any(1)
 
 
 def _stands_apart(ranked: Ranked) -> np.ndarray:

@@ -1,7 +1,7 @@
 """From a chunk of images to their masks: find the scene, settle the target, and follow its recipe."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -15,11 +15,13 @@ from ..masking import Verdict
 from . import doubt, drawings, guess, planes, sample, targets
 from .guess import GUESSES
 from .marks import Marks
-from .pyramid import Pyramid
+from .pyramid import Pyramid, count_valid
 from .scene import Scene
 from .shapes import Shapes
 from .targets import SUBJECT, Recipe
 from .tiles import Tiles, groups
+
+TOGETHER = 1 << 22  # pixels in one chunk on the CPU
 
 
 @dataclass(frozen=True)
@@ -75,11 +77,13 @@ class Search:
         self.subjects = np.flatnonzero([recipe is SUBJECT for recipe in choice.recipes])
         self.drawn = drawings.among(scene, wish.recipe)
         self.tiles: Tiles | None = None
+        self.pixels = np.zeros(n, np.int64)  # of the scene
         if len(self.subjects) < n:
             # A subject's place in the batch is taken by another image's recipe, whose mask is then replaced.
             other = next(recipe for recipe in choice.recipes if recipe is not SUBJECT)
             recipes = [other if recipe is SUBJECT else recipe for recipe in choice.recipes]
             self.tiles = Tiles(self._shapes_for(recipes, shapes), recipes, wish.tile(batch), wish.steps)
+            self.pixels[:] = self.tiles.pyramid.pixels
             for (recipe, some), found in zip(self.tiles.groups, self.tiles.heights, strict=True):
                 self.shaky[some] = doubt.of_cut(found, recipe.share)
                 if recipe.side is targets.solid_side:
@@ -105,6 +109,7 @@ class Search:
         for i in np.flatnonzero(self.drawn).tolist():
             drawings.mark(self.backend, self.batch, self.images.start + i, masks[i : i + 1])
             self.found[i], self.shaky[i], self.unsure[i] = "ink", doubt.CUT, 0
+            self.pixels[i] = self.batch.size  # what is transparent is the paper
 
     def _mark_subjects(self, masks: Array) -> None:
         """All from the first subject to the last are one batch, and other images among them keep their masks."""
@@ -116,6 +121,7 @@ class Search:
         )
         found = backend.xp.empty(masks[some].shape, bool)
         subject.mark_pieces(backend, self.batch, pieces, self.batch.all_valid and scene.is_whole, found)
+        self.pixels[some] = sum(count_valid(backend, piece.valid, len(found), piece.size) for piece in pieces)
         if len(self.subjects) == len(found):
             chunks.store(backend, masks[some], found)
         else:
@@ -128,7 +134,9 @@ class Search:
         self.shaky[self.subjects] = doubt.of_outline(values, inside, valid)
 
     def verdict(self) -> Verdict:
-        return Verdict(np.array(self.found), doubt.likelihood(self.shaky + self.unsure), self.rivals)
+        return Verdict(
+            np.array(self.found), doubt.likelihood(self.shaky + self.unsure), self.rivals, self.pixels
+        )
 
 
 def mark(wish: Wish, backend: Backend, batch: Batch, images: slice, limit: int, masks: Array) -> Verdict:
@@ -152,9 +160,8 @@ def banded(wish: Wish, backend: Backend, batch: Batch) -> Banded:
                 tiles.mark(band, mask)
             yield band.first, None, mask[0]
 
-    found, doubts, rivals = (column[0].item() for column in search.verdict())
-    result = Banded(batch.shape, bands, None, None, 2, wish.steps or 1, True)
-    return replace(result, found=found, doubt=doubts, rival=rivals)
+    verdict = (column[0].item() for column in search.verdict() if column is not None)
+    return Banded(batch.shape, bands, None, None, 2, wish.steps or 1, True, *verdict)
 
 
 def _check(wish: Wish, batch: Batch) -> None:

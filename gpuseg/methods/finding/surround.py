@@ -118,7 +118,8 @@ def convex_spans(rows: np.ndarray, columns: np.ndarray, wanted: np.ndarray) -> n
                     break
                 chain.pop()
             chain.append((y, x))
-        ends.append(way * np.interp(wanted, *zip(*chain, strict=True), left=np.nan, right=np.nan))
+        ys, xs = np.transpose(chain)
+        ends.append(way * np.interp(wanted, ys, xs, left=np.nan, right=np.nan))
     return np.array(ends)
 
 

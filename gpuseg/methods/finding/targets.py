@@ -94,20 +94,39 @@ INK = Recipe(
     smoothing=0.3,
     smoothing_by_noise=1,
 )
-CELLS = Recipe("cells", planes.dye, window=3.2, plateau=0.5, faintest=0.11, noises=2.5, slopes=0.3, share=0.47, steps=2, detail=12)
+CELLS = Recipe(
+    "cells",
+    planes.dye,
+    window=3.2,
+    plateau=0.5,
+    faintest=0.11,
+    noises=2.5,
+    slopes=0.3,
+    share=0.47,
+    steps=2,
+    detail=12,
+)
 STAIN = Recipe(
     "stain",
     planes.stain,
     lit=True,
     faintest=0.6,
-    plainest=0.12, contrast=0.05,
+    plainest=0.12,
+    contrast=0.05,
     share=0.7,
     smoothing=2,
     detail=6,
     widest=1 / 40,
 )
 PARTICLES = Recipe(
-    "particles", planes.plainest, solid_side, lit=True, faintest=0.28, slopes=2, share=0.35, smoothing_by_noise=30
+    "particles",
+    planes.plainest,
+    solid_side,
+    lit=True,
+    faintest=0.28,
+    slopes=2,
+    share=0.35,
+    smoothing_by_noise=30,
 )
 LINES = Recipe(
     "lines",
@@ -123,7 +142,14 @@ LINES = Recipe(
     along_lines=True,
 )
 COLOUR = Recipe(
-    "", needs_colour=True, highest_ground=20, faintest=0.4, least=24, surest=90, share=0, smoothing_by_noise=30
+    "",
+    needs_colour=True,
+    highest_ground=20,
+    faintest=0.4,
+    least=24,
+    surest=90,
+    share=0,
+    smoothing_by_noise=30,
 )
 SUBJECT = Recipe("subject")  # stands for `methods.subject`, which has no tiles
 GREYISH = 24  # a colour whose channels differ by less is a shade of grey

@@ -64,8 +64,16 @@ def begin(task: Task, pyramid: Array, shapes: Array, layouts: Array, plans: Arra
             for x in range(REACH + 1 + lane, (columns - REACH - 1) * index(layout[EDGE] > 0), LANES):
                 # Two of the four pixels, on a diagonal, meet every row and column.
                 i, j = upper + 2 * x, lower + 2 * x + 1
-                first_peak = peak(flat[at(i)], flat[at(i - 1)], flat[at(i + 1)], flat[at(above + 2 * x)], flat[at(j - 1)])
-                last_peak = peak(flat[at(j)], flat[at(j - 1)], flat[at(j + 1)], flat[at(i + 1)], flat[at(below + 2 * x + 1)])
+                first_peak = peak(
+                    flat[at(i)], flat[at(i - 1)], flat[at(i + 1)], flat[at(above + 2 * x)], flat[at(j - 1)]
+                )
+                last_peak = peak(
+                    flat[at(j)],
+                    flat[at(j - 1)],
+                    flat[at(j + 1)],
+                    flat[at(i + 1)],
+                    flat[at(below + 2 * x + 1)],
+                )
                 peaks[at(x)] = greater(sign * first_peak, sign * last_peak)
 
 

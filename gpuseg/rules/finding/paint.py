@@ -100,12 +100,12 @@ def mark(
             source = clamp(line, height) * pitch
             widen(bars[p], source, columns, left, count, shift, coarse, cuts, (line & 1) * STRIP, lane)
         held = above + 1
+        keep = valid[p, y - top]
         if own != 0:
-            load_row(pixels[p], y - top, left, count, views[p], values, lane)
+            load_row(pixels[p], y - top, left, count, keep, masked, views[p], values, lane)
         out, upper, lower = mask[p, y - first], (above & 1) * STRIP, (held & 1) * STRIP
         for s in range(lane, count, LANES):
             out[at(left + s)] = own * values[s] > blend(cuts[at(upper + s)], cuts[at(lower + s)], down)
         if masked:
-            keep = valid[p, y - top]
             for s in range(lane, count, LANES):
                 out[at(left + s)] = out[at(left + s)] & keep[at(left + s)]

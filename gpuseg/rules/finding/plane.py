@@ -37,8 +37,24 @@ def mended(pixels: Array, y: Number, x: Number, view: Array) -> Number:
     return total / count
 
 
+def mend(pixels: Array, y: Number, left: Number, s: Number, view: Array, out: Array) -> None:
+    least, most = f32(view[LEAST]), f32(view[MOST])
+    if out[s] == least or out[s] == most:
+        value = mended(pixels, y, left + s, view)
+        if value == value:
+            out[s] = min(max(value, least), most)
+
+
 def load_row(
-    pixels: Array, y: Number, left: Number, count: Number, view: Array, out: Array, lane: Number
+    pixels: Array,
+    y: Number,
+    left: Number,
+    count: Number,
+    keep: Array,
+    masked: Number,
+    view: Array,
+    out: Array,
+    lane: Number,
 ) -> None:
     """A stretch of the plane, from (rows, width * STEP) pixels. Each lane gets every LANES-th value."""
     row = pixels[y]
@@ -50,12 +66,25 @@ def load_row(
         held = held if held < most else most
         out[s] = held
         beyond = i32(beyond | i32(held != value))
-    if beyond != 0:
+    if masked and beyond != 0:
+        beyond = i32(0)
         for s in range(lane, count, LANES):
-            if out[s] == least or out[s] == most:
-                value = mended(pixels, y, left + s, view)
-                if value == value:
-                    out[s] = min(max(value, least), most)
+            beyond = i32(beyond | i32(keep[at(left + s)] & ((out[s] == least) | (out[s] == most))))
+    if beyond == 0:
+        return
+    # Rows that cross a frame or a bright object get this far too, and must not go pixel by pixel.
+    width, lone = index(pixels.shape[1]) // STEP, i32(0)
+    first = lane + LANES * index(left + lane == 0)
+    for s in range(first, min(count, width - 1 - left), LANES):
+        value, spike = plane_at(row, left + s, view), f32(view[SPIKE])
+        before = magnitude(value - plane_at(row, left + s - 1, view)) > spike
+        lone = i32(lone | i32(before & (magnitude(value - plane_at(row, left + s + 1, view)) > spike)))
+    for s in range(lane, count * lone, LANES):
+        mend(pixels, y, left, s, view, out)
+    for end in range(2):
+        s = end * (width - 1) - left
+        if lone == 0 and s >= 0 and s < count and s % LANES == lane:
+            mend(pixels, y, left, s, view, out)
 
 
 @vectorize(lanes=128)
@@ -86,9 +115,9 @@ def shrink(
             totals[s] = f32(0)
             counts[s] = f32(0)
         for line in range((y << shift) - top, min((y + 1) << shift, last) - top):
-            load_row(band, line, left, count, view, values, lane)
+            keep = valid[p, line]
+            load_row(band, line, left, count, keep, masked, view, values, lane)
             if masked:
-                keep = valid[p, line]
                 for s in range(lane, count, LANES):
                     totals[s] += values[s] if keep[at(left + s)] else f32(0)
                     counts[s] += f32(keep[at(left + s)])

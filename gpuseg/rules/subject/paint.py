@@ -8,6 +8,8 @@ from .picture import FINE, HEIGHT, LEFT, TOP, WIDTH, colour, primary
 from .regions import TILE, around, remoteness, unlikeness
 
 OUTSIDE, INSIDE = 1, 2  # bits: the sides of the regions that can reach a tile
+GRID_EDGES = GRID + 1
+RUN = 256  # pixels of one tile that vote together, which is SIMD
 TOLERANCE = 5.0 * FINE  # regions nearer than this have much the same vote
 
 
@@ -23,14 +25,26 @@ def sides_near(sides: Array, tile_row: Number, tile_column: Number, grid: Number
 
 def position(i: Number, start: Number, scale: Number) -> Number:
     """Of a pixel's centre, in pixels of the working picture."""
-    return (f32(i - index(start)) + f32(0.5)) * scale
+    return (f32(i32(i - index(start))) + f32(0.5)) * scale
 
 
 def tile_at(where: Number, grid: Number) -> Number:
     return index(min(max(where * f32(1 / TILE), f32(0)), f32(grid - 1)))
 
 
-@vectorize(lanes=128)
+def first_column(tile: Number, start: Number, scale: Number, width: Number, grid: Number) -> Number:
+    """The first of a piece's columns that lies in this tile or a later one."""
+    low, high = index(0), index(width)
+    while low < high:
+        middle = (low + high) >> 1
+        if tile_at(position(middle, start, scale), grid) < tile:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+@vectorize()
 def paint(
     task: Task,
     pixels: Array,
@@ -57,26 +71,35 @@ def paint(
     down = position(index(piece[TOP]) + line, box[TOP], f32(grid * TILE) / f32(box[HEIGHT]))
     start, scale = index(box[LEFT]) - index(piece[LEFT]), f32(grid * TILE) / f32(box[WIDTH])
     top, bottom = around(tile_at(down, grid), grid)
-    seen = scratch(i32, GRID)
-    for t in range(lane, grid, LANES):
-        seen[t] = sides_near(side, tile_at(down, grid), t, grid)
+    seen, starts = scratch(i32, GRID), scratch(i32, GRID_EDGES)
+    xs, ys, zs, votes = scratch(f32, RUN), scratch(f32, RUN), scratch(f32, RUN), scratch(f32, RUN)
+    for t in range(lane, grid + 1, LANES):
+        starts[t] = i32(first_column(t, start, scale, width, grid))
+        if t < grid:
+            seen[t] = sides_near(side, tile_at(down, grid), t, grid)
     sync()
-    for column in range(lane, width, LANES):
-        i = line * width + column
-        across = position(column, start, scale)
-        tile = tile_at(across, grid)
-        vote = f32(seen[tile] == INSIDE)
-        if seen[tile] == INSIDE + OUTSIDE:
-            red = f32(primary(row, i, index(0), half, rest, gain, more))
-            green = f32(primary(row, i, index(1), half, rest, gain, more))
-            blue = f32(primary(row, i, index(2), half, rest, gain, more))
-            x, y, z = colour(red, green, blue, stretch)
-            left, right = around(tile, grid)
-            for tile_row in range(top, bottom):
-                for r in range(tile_row * grid + left, tile_row * grid + right):
-                    distance = remoteness(centre, r, down - f32(0.5), across - f32(0.5))
-                    distance += unlikeness(centre, r, x, y, z) + f32(TOLERANCE * TOLERANCE)
-                    vote += side[at(r)] / (distance * distance * distance)
-        if MASKED:
-            vote *= f32(valid[p, at(i)])
-        out[at(i)] = vote > 0
+    for tile in range(grid):
+        left, right = around(tile, grid)
+        for first in range(index(starts[tile]), index(starts[tile + 1]), RUN):
+            count, i = min(RUN, index(starts[tile + 1]) - first), line * width + first
+            for s in range(lane, count, LANES):
+                votes[s] = f32(seen[tile] == INSIDE)
+            if seen[tile] == INSIDE + OUTSIDE:
+                for s in range(lane, count, LANES):
+                    red = f32(primary(row, i + s, index(0), half, rest, gain, more))
+                    green = f32(primary(row, i + s, index(1), half, rest, gain, more))
+                    blue = f32(primary(row, i + s, index(2), half, rest, gain, more))
+                    xs[s], ys[s], zs[s] = colour(red, green, blue, stretch)
+                for tile_row in range(top, bottom):
+                    for r in range(tile_row * grid + left, tile_row * grid + right):
+                        for s in range(lane, count, LANES):
+                            across = position(first + s, start, scale)
+                            distance = remoteness(centre, r, down - f32(0.5), across - f32(0.5))
+                            distance += unlikeness(centre, r, xs[s], ys[s], zs[s]) + f32(
+                                TOLERANCE * TOLERANCE
+                            )
+                            votes[s] += side[at(r)] / (distance * distance * distance)
+            for s in range(lane, count, LANES):
+                if MASKED:
+                    votes[s] *= f32(valid[p, at(i + s)])
+                out[at(i + s)] = votes[s] > 0
