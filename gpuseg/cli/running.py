@@ -12,6 +12,7 @@ from ..runs.errors import Stopped
 from ..runs.jobs.job import Job
 from ..runs.loop import run
 from ..runs.methods import FIND, NOTHING
+from ..runs.outputs.keeping import set_aside_note
 from ..runs.outputs.layout import REPORT, RESULTS
 from ..runs.progress import Summary, Watcher
 from . import terminal
@@ -73,7 +74,10 @@ def run_and_report(
     if as_json:
         print(json.dumps(facts))
     elif not quiet:
-        print("\n".join(map(terminal.printable, _describe(summary, job))))
+        print("\n".join(map(terminal.printable, _describe(summary, job) + _changes(summary, job))))
+    if as_json or quiet:  # the user must hear of these in any case
+        for line in _changes(summary, job):
+            terminal.say(line)
     if summary.failed:
         raise typer.Exit(1)
 
@@ -118,3 +122,13 @@ def _describe(summary: Summary, job: Job) -> list[str]:
     if summary.gone:
         lines.append(f"Note:    inputs that are gone keep their masks but have no row: {summary.gone:,}")
     return lines
+
+
+def _changes(summary: Summary, job: Job) -> list[str]:
+    """What became of files that were in the folder before."""
+    counts = {
+        "masks replaced because their input changed": summary.replaced,
+        "damaged entries dropped from the journal": summary.recovered,
+        set_aside_note(job.out): summary.set_aside,
+    }
+    return [f"Note:    {what}: {count:,}" for what, count in counts.items() if count]

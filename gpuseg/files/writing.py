@@ -5,8 +5,9 @@ import itertools
 import os
 import shutil
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +18,22 @@ from .folders import is_zarr
 from .names import TEMPORARY_SUFFIX, is_temporary
 
 _JPEG_QUALITY = 90
-_TOKEN = os.urandom(4).hex()  # machines that share a folder may share process numbers
+TOKEN = os.urandom(4).hex()  # machines that share a folder may share process numbers
 _COUNT = itertools.count()
+
+# It is given the finished temporary path, the path that it will replace, and its bytes if they are at hand.
+Hook = Callable[[str, str, bytes | None], None]
+_hook: ContextVar[Hook | None] = ContextVar("hook", default=None)
+
+
+@contextmanager
+def before_replacing(hook: Hook) -> Iterator[None]:
+    """Within this, every writer of this thread calls `hook` just before its file gets its name."""
+    token = _hook.set(hook)
+    try:
+        yield
+    finally:
+        _hook.reset(token)
 
 
 @contextmanager
@@ -136,7 +151,7 @@ def _write_tiff(path: str | os.PathLike[str], array: np.ndarray, page_axes: int 
 
 
 def _write_bytes(path: str | os.PathLike[str], data: bytes) -> None:
-    with _replacing(os.fspath(path)) as temporary, open(temporary, "wb", buffering=0) as file:
+    with _replacing(os.fspath(path), data) as temporary, open(temporary, "wb", buffering=0) as file:
         rest = memoryview(data)
         while rest:
             rest = rest[file.write(rest) :]
@@ -145,11 +160,11 @@ def _write_bytes(path: str | os.PathLike[str], data: bytes) -> None:
 def _temporary(folder: str, name: str) -> str:
     # Of the real name only the suffix is kept, since the name may be as long as the system allows.
     suffix = os.path.splitext(name)[1][:8]
-    return os.path.join(folder, f".{_TOKEN}-{os.getpid()}-{next(_COUNT)}{suffix}{TEMPORARY_SUFFIX}")
+    return os.path.join(folder, f".{TOKEN}-{os.getpid()}-{next(_COUNT)}{suffix}{TEMPORARY_SUFFIX}")
 
 
 @contextmanager
-def _replacing(path: str) -> Iterator[str]:
+def _replacing(path: str, data: bytes | None = None) -> Iterator[str]:
     folder, name = os.path.split(path)
     if is_temporary(name):  # the caller's own `atomic` will rename it
         yield path
@@ -157,6 +172,8 @@ def _replacing(path: str) -> Iterator[str]:
     temporary = _temporary(folder, name)
     try:
         yield temporary
+        if hook := _hook.get():
+            hook(temporary, path, data)
         if name.endswith(".zarr"):  # a rename does not replace a folder
             remove(path)
         os.replace(temporary, path)

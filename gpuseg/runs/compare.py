@@ -25,6 +25,7 @@ from .jobs.verdicts import verdict
 from .methods import FIND, METHOD_NAMES, METHODS, NOTHING, flag, function_of
 from .outputs.folder import locked, remove_temporaries
 from .outputs.journal import Row
+from .outputs.keeping import set_aside_note
 from .outputs.layout import MANIFEST, REPORT, RESULTS, new_manifest, read_manifest, write_manifest
 from .outputs.tables import as_text, write_csv
 from .pages.compare_page import Strip, write_page
@@ -148,7 +149,7 @@ def compare(
     with refusing(DeviceError), writing_to(out):
         choice = choose_device(device, max_pixels, inputs.sources)
         result = Comparison(*choice)
-        with locked(out), notices.listening() as heard:
+        with locked(out, overwrite=True) as (_, keeper), notices.listening() as heard:
             _refuse_foreign(out)  # again, now that no other run can start
             trial = _Trial(result, reader, max_pixels, held_to(device, choice.device))
             shown = {source.key: inputs.name(source.key) for source in spread(inputs.sources, SAMPLE)}
@@ -168,6 +169,8 @@ def compare(
             write_manifest(out, manifest)  # first, since it says whose the other two are
             write_csv(out / RESULTS, COLUMNS, (as_text(row, "input", "truth") for row in result.rows))
             write_page(out / REPORT, result, trial.strips, manifest)
+            if moved := keeper.finish():
+                result.notes.append(f"{set_aside_note(out)}: {moved:,}")
     return result
 
 

@@ -16,14 +16,15 @@ from .inputs.roi import discover_with
 from .jobs.job import Job
 from .jobs.task import Outcome
 from .outputs.folder import (
+    keep_outputs_from_inputs,
     locked,
     prepare,
-    refuse_inputs_among_outputs,
     remove_temporaries,
     with_earlier_extras,
 )
 from .outputs.journal import Entry, Journal
-from .outputs.layout import STATE, new_manifest, read_manifest, write_manifest
+from .outputs.keeping import Keeper
+from .outputs.layout import SET_ASIDE, STATE, new_manifest, read_manifest, write_manifest
 from .outputs.tables import write_tables
 from .pages.render import SAMPLE
 from .pages.report import write_report
@@ -47,15 +48,18 @@ def run(
     start = time.perf_counter()
     earlier = {} if overwrite else read_manifest(job.out) or {}
     inputs = discover_with(paths, job.settings.get("roi"), earlier.get("input_root"))
-    refuse_inputs_among_outputs(inputs, job)
+    keep_outputs_from_inputs(inputs, job)
+    if not inputs.sources:
+        raise no_images(paths)
     try:
         crew, choice = hire(cluster, job.device, job.max_pixels, inputs.sources, job.work, job.out)
         summary = Summary(choice.device, choice.reason)
-        with closing(crew), locked(job.out) as journal:
+        with closing(crew), locked(job.out, overwrite=overwrite) as (journal, keeper):
             _fill(
                 replace(job, device=held_to(job.device, choice.device)),
                 inputs,
                 journal,
+                keeper,
                 summary,
                 crew,
                 overwrite,
@@ -69,7 +73,10 @@ def run(
             f"cannot write to {job.out}: {cause}; once that is mended, the same command resumes"
         ) from error
     except sqlite3.DatabaseError as error:
-        raise RunError(f"{job.out / STATE} is damaged ({error}); delete it, and add --overwrite") from error
+        raise RunError(
+            f"the journal in {job.out / STATE} is damaged ({error}); choose another folder, "
+            f"or add --overwrite, which moves the masks to {SET_ASIDE}/ and starts afresh"
+        ) from error
     if summary.ignored == len(inputs.sources):
         raise no_images(paths)
     summary.seconds = time.perf_counter() - start
@@ -80,6 +87,7 @@ def _fill(
     job: Job,
     inputs: Inputs,
     journal: Journal,
+    keeper: Keeper,
     summary: Summary,
     crew: Crew,
     overwrite: bool,
@@ -102,9 +110,12 @@ def _fill(
     )
     if summary.expect_reason:
         manifest["expect_reason"] = summary.expect_reason
-    plan = prepare(inputs, journal, job, manifest, overwrite=overwrite)
-    summary.already_done = len(inputs.sources) - len(plan.todo)
+    plan = prepare(inputs, journal, keeper, job, manifest, overwrite=overwrite)
+    summary.already_done = len(inputs.sources) - len(plan.todo) - len(plan.unreadable)
     summary.gone, summary.renamed = len(plan.gone), plan.renamed
+    summary.replaced, summary.recovered = plan.replaced, len(plan.damaged)
+    for key, error in plan.unreadable.items():
+        _count_failure(journal[key].path, error, summary)
     shown = {source.key for source in spread(inputs.sources, SAMPLE)}
     readable = [source for source in plan.todo if not source.error]
     _record([(s, Outcome("failed", s.error)) for s in plan.todo if s.error], journal, summary)
@@ -132,6 +143,7 @@ def _fill(
         tally = write_report(journal, job, manifest, inputs.sources)
         summary.found, summary.doubtful = dict(tally.found.most_common()), tally.doubtful
         write_manifest(job.out, manifest | {"finished": True})
+        summary.set_aside = keeper.finish()
     except Stopped:
         remove_temporaries(job.out)
         raise
@@ -145,13 +157,23 @@ def _record(finished: Finished, journal: Journal, summary: Summary) -> None:
         if outcome.status == "ignored":
             ignored.append(source.key)
             continue
-        outcome.files |= source.kept or {}
-        entries.append(Entry(source.key, source.path, source.base, source.facts, **vars(outcome)))
+        entry = Entry(source.key, source.path, source.base, source.facts, **vars(outcome))
+        if source.kept:
+            claimed = journal[source.key]
+            entry.files |= source.kept
+            entry.checksums |= claimed.checksums
+            if outcome.status != "ok":
+                entry.checksum, entry.row = claimed.checksum, claimed.row
+        entries.append(entry)
         if outcome.status == "ok":
             summary.segmented += 1
         else:
-            summary.failed += 1
-            if summary.failed <= _FAILURES_KEPT:
-                summary.first_failures.append({"input": source.path, "error": outcome.error})
+            _count_failure(source.path, outcome.error, summary)
     summary.ignored += len(ignored)
     journal.update(entries, drop=ignored)
+
+
+def _count_failure(path: str, error: str, summary: Summary) -> None:
+    summary.failed += 1
+    if summary.failed <= _FAILURES_KEPT:
+        summary.first_failures.append({"input": path, "error": error})

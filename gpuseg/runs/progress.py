@@ -16,6 +16,9 @@ class Summary:
     ignored: int = 0  # files that turned out not to be images
     gone: int = 0  # earlier inputs that were removed; their masks stay
     renamed: int = 0  # inputs whose plain mask name belongs to an input of an earlier call
+    replaced: int = 0  # masks that were replaced because their input changed
+    set_aside: int = 0  # files that were moved out of the way, since gpuseg could not tell them for its own
+    recovered: int = 0  # inputs whose entry in the journal was damaged
     seconds: float = 0
     expect: str | None = None  # under --find auto, the target that is taken unless an image shows another
     expect_reason: str | None = None

@@ -41,7 +41,7 @@ def test_masks_mirror_the_tree_and_rows_hold_the_figures(desk):
             "True",
         )
     manifest = json.loads(Path("out/run.json").read_text())
-    assert (manifest["format_version"], manifest["method"], manifest["finished"]) == (1, "threshold", True)
+    assert (manifest["format_version"], manifest["method"], manifest["finished"]) == (2, "threshold", True)
     assert manifest["settings"]["foreground"] == "bright"
 
 

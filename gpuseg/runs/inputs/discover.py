@@ -155,6 +155,10 @@ def _source(path: str, key: str) -> Source:
     return Source(path, key, _STAMP.pack(status.st_size, status.st_mtime, status.st_ctime), error_text)
 
 
+def stamp_of(path: str) -> bytes:
+    return _source(path, path).stamp
+
+
 def spread(items: list[T], n: int) -> list[T]:
     """At most n of the items, evenly spaced."""
     n = min(n, len(items))

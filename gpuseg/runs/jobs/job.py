@@ -18,7 +18,9 @@ from ...methods import auto_k
 from ...methods.cleaning import Cleaned
 from ...picture import Picture
 from ..errors import Stopped
+from ..outputs import checksums
 from ..outputs.journal import Row
+from ..outputs.keeping import Keeper
 from ..pages.thumbnails import thumbnail
 from . import banded
 from .task import Outcome, Task, failure, load
@@ -147,6 +149,18 @@ class Job(ABC):
 
     def _write(self, task: Task, picture: Picture, result: Any) -> Outcome:
         """A picture that is read on demand has no result yet: it is fitted as it is written."""
+        checksum = checksums.of_input_as_read(task.path, task.roi, task.stamp)
+        keeper = Keeper(self.out, checksum)
+        with keeper.guarding():
+            outcome = self._write_outputs(task, picture, result)
+        if outcome.status == "ok":
+            outcome.checksum, outcome.checksums = checksum, keeper.written
+        else:
+            for name, written in keeper.written.items():
+                keeper.discard(name, written)
+        return outcome
+
+    def _write_outputs(self, task: Task, picture: Picture, result: Any) -> Outcome:
         _check_wanted()
         if result is None:
             suffix = ".zarr" if _is_zarr(task.path) and not picture.is_stack else ".tif"
@@ -155,7 +169,6 @@ class Job(ABC):
             names = {folder: f"{folder}/{task.base}{self.suffix(folder, picture)}" for folder in self.folders}
         names |= {name.partition("/")[0]: name for name in task.kept}  # perhaps made the other way
         paths = {folder: f"{self.out}/{name}" for folder, name in names.items() if name not in task.kept}
-        written = []
         try:
             for path in paths.values():
                 if not os.path.isdir(parent := path.rpartition("/")[0]):
@@ -163,7 +176,6 @@ class Job(ABC):
             *planes, height, width = picture.shape
             row = {"mask": names["masks"], "width": width, "height": height, "planes": math.prod(planes)}
             outcome = Outcome("ok", row=row)
-            written = list(paths.values())
             if result is None:
                 figures, row["foreground_share"], outcome.thumbnail = banded.segment(
                     picture, self.fit_of_parts(picture), paths, self.most_labels, _check_wanted
@@ -184,8 +196,6 @@ class Job(ABC):
         except Exception as error:
             if isinstance(error, OSError) and error.errno not in _BAD_NAME:
                 raise
-            for path in written:
-                files.remove(path)
             return failure(error)
 
 

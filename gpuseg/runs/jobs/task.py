@@ -18,6 +18,7 @@ class Task(NamedTuple):
     kept: tuple[str, ...] = ()  # outputs that are there already, relative to OUT
     roi: Roi | None = None
     inherited: bool = False  # whether its kept mask is one that a new fit would not give
+    stamp: bytes = b""  # as the search found it
 
 
 @dataclass
@@ -28,6 +29,8 @@ class Outcome:
     row: Row = field(default_factory=dict)
     tables: dict[str, list[Row]] = field(default_factory=dict)
     thumbnail: str = ""
+    checksum: str = ""  # of the input
+    checksums: dict[str, str] = field(default_factory=dict)  # of the files written
 
 
 def failure(error: Exception) -> Outcome:

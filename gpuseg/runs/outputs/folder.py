@@ -1,9 +1,11 @@
 """Take charge of an output folder, and make it ready for a run."""
 
 import os
-from collections.abc import Iterator
+import sqlite3
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
+from functools import cache
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -15,31 +17,52 @@ from ..errors import RunError
 from ..inputs.discover import Inputs
 from ..jobs.job import Job
 from ..methods import resolve
+from . import format_1
+from .claims import claim, clear_the_way, files_in_the_way, not_ours, recover
 from .journal import Journal
+from .keeping import Keeper
 from .layout import (
     MANIFEST,
     REPORT,
     RESULTS,
+    SET_ASIDE,
     STATE,
+    manifest_fault,
     new_manifest,
     output_folders,
     read_manifest,
     write_manifest,
 )
-from .plan import Plan, check_targets, claim, make_plan, not_ours, remove_stale
+from .plan import Plan, make_plan
 
 
-def refuse_inputs_among_outputs(inputs: Inputs, job: Job) -> None:
-    names = {*job.folders, *output_folders(job.out)}
-    folders = tuple(os.path.join(os.path.realpath(job.out / name), "") for name in names)
+def keep_outputs_from_inputs(inputs: Inputs, job: Job) -> None:
+    """Refuse an input that lies where the outputs go. One that the search met by a link there is left out."""
+
+    def real_paths(names: Iterable[str]) -> tuple[str, ...]:
+        return tuple(os.path.join(os.path.realpath(job.out / name), "") for name in names)
+
+    filled = real_paths(output_folders(job.out))
+    folders, real_folder = (*real_paths(job.folders), *filled), cache(os.path.realpath)
+    linked = set()
     for source in inputs.sources:
-        real = os.path.realpath(source.key) if os.path.islink(source.key) else source.key
+        if os.path.islink(source.key):
+            real = os.path.realpath(source.key)
+        else:
+            parent, separator, name = source.key.rpartition(os.sep)
+            real = real_folder(parent + separator) + separator + name
         if real.startswith(folders):
-            raise RunError(f"the input {source.path} lies where the outputs go; choose another output folder")
-        if source.roi and source.roi.path.startswith(folders):
+            is_output = real.startswith(filled) or not os.path.lexists(real)
+            if not (is_output and real != source.key and source.key.startswith(inputs.folders)):
+                raise RunError(
+                    f"the input {source.path} lies where the outputs go; choose another output folder"
+                )
+            linked.add(source.key)
+        elif source.roi and source.roi.path.startswith(folders):
             raise RunError(
                 f"the roi {source.roi.path} lies where the outputs go; choose another output folder"
             )
+    inputs.sources = [source for source in inputs.sources if source.key not in linked]
 
 
 def with_earlier_extras(job: Job) -> Job:
@@ -70,8 +93,11 @@ def with_earlier_default(job: Job, overwrite: bool) -> Job:
 
 
 @contextmanager
-def locked(out: Path) -> Iterator[Journal]:
-    """Hold `out` against other runs. The system lets go of the lock if this process dies."""
+def locked(out: Path, *, overwrite: bool = False) -> Iterator[tuple[Journal, Keeper]]:
+    """Hold `out` against other runs. The system lets go of the lock if this process dies.
+
+    With `overwrite`, a journal that is damaged as a whole gives way to an empty one.
+    """
     (out / STATE).mkdir(parents=True, exist_ok=True)
     lock = filelock.FileLock(out / STATE / "lock", timeout=0)
     try:
@@ -81,55 +107,86 @@ def locked(out: Path) -> Iterator[Journal]:
             f"another gpuseg run is writing to {out}; wait for it, or choose another folder"
         ) from None
     try:
-        with closing(Journal(out / STATE / "journal.sqlite")) as journal:
-            yield journal
+        keeper = Keeper(out)
+        keeper.load()
+        with closing(_open_journal(out, overwrite)) as journal, keeper.guarding():
+            yield journal, keeper
     finally:
         lock.release()
 
 
-def prepare(inputs: Inputs, journal: Journal, job: Job, manifest: dict[str, Any], *, overwrite: bool) -> Plan:
+def _open_journal(out: Path, overwrite: bool) -> Journal:
+    path = out / STATE / "journal.sqlite"
+    try:
+        journal = Journal(path)
+        if overwrite:
+            journal.verify()
+        return journal
+    except sqlite3.DatabaseError as error:
+        if not overwrite or isinstance(error, sqlite3.OperationalError):
+            raise
+    for part in path.parent.glob("journal.sqlite*"):
+        part.unlink()
+    return Journal(path)
+
+
+def prepare(
+    inputs: Inputs, journal: Journal, keeper: Keeper, job: Job, manifest: dict[str, Any], *, overwrite: bool
+) -> Plan:
     """Plan the run, clear away what is stale, and claim the rest. Every refusal comes before any change."""
     out, earlier = job.out, read_manifest(job.out)
-    closing_files = [RESULTS, REPORT, *job.tables]
-    if earlier is None:
-        for name in (MANIFEST, *closing_files):
-            if os.path.lexists(out / name) and not overwrite:
-                raise not_ours(out / name)
-        if not overwrite and next(iter(journal), None):
-            raise RunError(
-                f"{out} holds a run whose {MANIFEST} is lost; choose another folder, or add --overwrite"
-            )
-        afresh = True
-    else:
-        change = _change(earlier, manifest, adding=not overwrite)
-        if change and not overwrite:
-            raise RunError(
-                f"{out} holds a run with other settings ({change}); choose another folder, or add --overwrite"
-            )
-        for name in job.tables.keys() - earlier.get("tables", ()):
-            if os.path.lexists(out / name) and not overwrite:
-                raise not_ours(out / name)
-        # A command that has --overwrite in it and was killed still resumes.
-        afresh = bool(change) or (overwrite and bool(earlier.get("finished")))
-        if not afresh:
-            inputs.root = inputs.root_after(earlier.get("input_root"))
+    documents = [RESULTS, REPORT, *job.tables]
+    if not overwrite:
+        _refuse_other_work(earlier, manifest, journal, job)
+    # A command that has --overwrite in it and was killed still resumes.
+    afresh = not resumes(job, overwrite)
+    if earlier and not afresh:
+        inputs.root = inputs.root_after(earlier["input_root"])
     manifest["input_root"] = inputs.root
+    if earlier and earlier["format_version"] == 1:
+        format_1.adopt_documents(earlier, journal, keeper)
+    finished = bool(earlier and earlier.get("finished"))
+    if not finished:
+        recover(journal, keeper)
 
-    plan = make_plan(inputs, journal, job, afresh=afresh)
-    check_targets(plan, inputs, journal, job, overwrite=overwrite)
+    plan = make_plan(inputs, journal, job, keeper, afresh=afresh)
+    foreign = files_in_the_way(plan, inputs, journal, job, overwrite=overwrite)
 
-    remove_temporaries(out, everywhere=not (earlier and earlier.get("finished")))
-    if earlier and (afresh or plan.stale):  # they would point at files that are about to go
-        for name in {*closing_files, *earlier.get("tables", ())} & set(os.listdir(out)):
-            (out / name).unlink()
-    remove_stale(plan, journal, out)
+    remove_temporaries(out, everywhere=not finished)
+    if earlier and finished and not afresh:  # from here on, a kill leaves something to recover
+        write_manifest(out, manifest)
+    if afresh or plan.stale or plan.bases:  # they would point at files that are about to go
+        for name in {*documents, *(earlier or {}).get("tables", ())}:
+            keeper.discard(name)
+    clear_the_way(plan, foreign, journal, keeper)
     if afresh:
         for folder, _, _ in _walk_outputs(out):
             with suppress(OSError):
                 os.rmdir(folder)  # only if it is empty
-    write_manifest(out, manifest)
+    if afresh or not finished:
+        write_manifest(out, manifest)
     claim(plan, journal, job)
     return plan
+
+
+def _refuse_other_work(
+    earlier: dict[str, Any] | None, manifest: dict[str, Any], journal: Journal, job: Job
+) -> None:
+    out, advice = job.out, "choose another folder, or add --overwrite"
+    has_entries = next(iter(journal), None) is not None
+    if earlier:
+        if change := _change(earlier, manifest, adding=True):
+            raise RunError(f"{out} holds a run with other settings ({change}); {advice}")
+        new = job.tables.keys() - earlier.get("tables", ())
+    elif has_entries and (fault := manifest_fault(out)):
+        raise RunError(f"{out / MANIFEST} cannot be used ({fault}); mend it, {advice}")
+    elif has_entries:
+        raise RunError(f"{out} holds a run whose {MANIFEST} is lost; {advice}")
+    else:
+        new = {MANIFEST, RESULTS, REPORT, *job.tables}
+    for name in sorted(new):
+        if os.path.lexists(out / name):
+            raise not_ours(out / name)
 
 
 def remove_temporaries(out: Path, *, everywhere: bool = True) -> None:
@@ -141,13 +198,13 @@ def remove_temporaries(out: Path, *, everywhere: bool = True) -> None:
 
 
 def _walk_outputs(out: Path) -> Iterator[tuple[str, list[str], list[str]]]:
-    for folder in set(output_folders(out)) & set(os.listdir(out)):
+    for folder in set(output_folders(out)) & set(os.listdir(out)) - {SET_ASIDE}:
         yield from os.walk(out / folder, topdown=False)
 
 
 def _change(earlier: dict[str, Any], manifest: dict[str, Any], *, adding: bool) -> str:
     """Name what differs between two runs in a way that changes their outputs. `adding` allows more."""
-    for key in ("format_version", "command", "method"):
+    for key in ("command", "method"):
         if earlier.get(key) != manifest[key]:
             return f"{key} was {earlier.get(key)}, now {manifest[key]}"
     was, now = earlier.get("settings", {}), manifest["settings"]

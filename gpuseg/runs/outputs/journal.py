@@ -2,29 +2,49 @@
 
 import json
 import os
+import re
 import sqlite3
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, TypedDict
+
+import msgspec
 
 Row = dict[str, Any]
 
+# A file in a subfolder of OUT, by a path that does not lead out of it.
+_OUTPUT = re.compile(r"\w+(?:/(?!\.\./)[^/\0]+)+")
 
-@dataclass
-class Entry:
+
+class _Figures(TypedDict):
+    """The columns that the report relies on in every finished row."""
+
+    mask: str
+    width: int
+    height: int
+    planes: int
+    foreground_share: float | None
+
+
+class Entry(msgspec.Struct, forbid_unknown_fields=True):
     key: str
     path: str
     base: str
     facts: list[float]
     # "pending" from before its first file is written; then "ok" or "failed"; "gone" once its input is.
-    status: str = "pending"
+    # "damaged" stands for an entry that could not be read.
+    status: Literal["pending", "ok", "failed", "gone", "damaged"] = "pending"
     error: str = ""
-    # Paths relative to OUT with their sizes: the only files that gpuseg ever deletes.
-    files: dict[str, int] = field(default_factory=dict)
-    row: Row = field(default_factory=dict)
-    tables: dict[str, list[Row]] = field(default_factory=dict)
+    # Paths relative to OUT with their sizes, or with 0 while they are only claimed.
+    files: dict[str, int] = {}
+    row: Row = {}
+    tables: dict[str, list[Row]] = {}
     thumbnail: str = ""
+    checksum: str = ""  # of its input
+    checksums: dict[str, str] = {}  # of its files as gpuseg wrote them; no other file is ever deleted
+
+
+_DECODER = msgspec.json.Decoder(Entry)
 
 
 class Journal:
@@ -32,26 +52,75 @@ class Journal:
 
     def __init__(self, path: Path) -> None:
         self._db = sqlite3.connect(path)
-        # A write-ahead log commits without fsync, and in exclusive mode it works on network file systems.
-        self._db.executescript(
-            "PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
-            "CREATE TABLE IF NOT EXISTS entries (key BLOB PRIMARY KEY, entry TEXT) WITHOUT ROWID"
-        )
+        self._db.text_factory = bytes  # damaged text is then the fault of one entry
+        try:
+            # A write-ahead log commits without fsync, and in exclusive mode it works on network file systems.
+            self._db.executescript(
+                "PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
+                "CREATE TABLE IF NOT EXISTS entries (key BLOB PRIMARY KEY, entry TEXT) WITHOUT ROWID"
+            )
+            if [column[1] for column in self._db.execute("PRAGMA table_info(entries)")] != [b"key", b"entry"]:
+                raise sqlite3.DatabaseError("its table has other columns")
+        except BaseException:
+            self._db.close()
+            raise
 
     def __iter__(self) -> Iterator[Entry]:
-        for (text,) in self._db.execute("SELECT entry FROM entries ORDER BY key"):
-            yield Entry(**json.loads(text))
+        for key, text in self._db.execute("SELECT key, entry FROM entries ORDER BY key"):
+            yield _decoded(key, text)
+
+    def checked(self) -> Iterator[Entry]:
+        """The entries, checked for more than their types. A run does this once, before it relies on any."""
+        return (entry if _is_sound(entry) else _damaged(entry.key) for entry in self)
 
     def __getitem__(self, key: str) -> Entry:
-        (text,) = self._db.execute("SELECT entry FROM entries WHERE key = ?", (os.fsencode(key),)).fetchone()
-        return Entry(**json.loads(text))
+        stored = self._db.execute(
+            "SELECT key, entry FROM entries WHERE key = ?", (os.fsencode(key),)
+        ).fetchone()
+        entry = _decoded(*stored)
+        return entry if _is_sound(entry) else _damaged(key)
 
     def update(self, put: Iterable[Entry] = (), drop: Iterable[str] = ()) -> None:
         """Drop some entries and store others, all or nothing."""
         with self._db:
             self._db.executemany("DELETE FROM entries WHERE key = ?", ((os.fsencode(key),) for key in drop))
-            rows = ((os.fsencode(entry.key), json.dumps(vars(entry))) for entry in put)
+            # Unlike msgspec's encoder, this one keeps NaN, and file names that are not UTF-8.
+            rows = ((os.fsencode(entry.key), json.dumps(msgspec.structs.asdict(entry))) for entry in put)
             self._db.executemany("INSERT OR REPLACE INTO entries VALUES (?, ?)", rows)
+
+    def verify(self) -> None:
+        """Raise, and close the file, if SQLite finds damage in it."""
+        try:
+            if self._db.execute("PRAGMA quick_check(1)").fetchone() != (b"ok",):
+                raise sqlite3.DatabaseError("database disk image is malformed")
+        except sqlite3.DatabaseError:
+            self.close()
+            raise
 
     def close(self) -> None:
         self._db.close()
+
+
+def _decoded(stored_key: bytes, text: bytes) -> Entry:
+    key = os.fsdecode(stored_key)
+    try:
+        try:
+            entry = _DECODER.decode(text)
+        except msgspec.DecodeError:
+            entry = msgspec.convert(json.loads(text), Entry)
+    except (msgspec.MsgspecError, ValueError, TypeError):
+        return _damaged(key)
+    return entry if entry.key == key else _damaged(key)
+
+
+def _is_sound(entry: Entry) -> bool:
+    if entry.status == "ok":
+        try:
+            msgspec.convert(entry.row, _Figures)
+        except msgspec.ValidationError:
+            return False
+    return bool(entry.path and len(entry.facts) >= 3 and all(map(_OUTPUT.fullmatch, entry.files)))
+
+
+def _damaged(key: str) -> Entry:
+    return Entry(key, key, "", [], "damaged")

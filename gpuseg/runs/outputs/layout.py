@@ -3,15 +3,49 @@
 import json
 import os
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal, Required, TypedDict
+
+import msgspec
 
 from ... import __version__, files
+from ..methods import METHODS
 
-FORMAT = 1
+FORMAT = 2  # format 1 had no checksums
 MANIFEST = "run.json"
 RESULTS = "results.csv"
 REPORT = "report.html"
-STATE = ".gpuseg"  # the lock and the journal
+STATE = ".gpuseg"  # the lock, the journal and the receipts
+SET_ASIDE = "set-aside"  # the user's files that had to make way
+
+_EXTRAS = tuple(sorted({name for method in METHODS.values() for name in method.extras}))
+_Extra: Any = Literal[_EXTRAS]
+_Name = Annotated[str, msgspec.Meta(pattern=r"^\w[\w.-]*$")]
+
+
+class _Settings(TypedDict, total=False):
+    """The settings that a rerun takes over. The others are only compared."""
+
+    save: list[_Extra]
+    expect: str | None
+
+
+class Manifest(TypedDict, total=False):
+    format_version: Required[int]
+    gpuseg_version: Required[str]
+    command: Required[Literal["segment", "mammogram", "compare"]]
+    method: str
+    settings: Required[_Settings]
+    expect_reason: str
+    device: str
+    device_reason: str
+    max_pixels: int
+    input_root: str
+    folders: list[_Name]
+    tables: list[_Name]
+    finished: bool
+
+
+_OF_A_RUN = ("method", "input_root", "folders", "finished")  # `compare` has none of these
 
 
 def new_manifest(command: str, **facts: Any) -> dict[str, Any]:
@@ -19,12 +53,39 @@ def new_manifest(command: str, **facts: Any) -> dict[str, Any]:
 
 
 def read_manifest(out: str | Path) -> dict[str, Any] | None:
-    """The `run.json` that gpuseg wrote into `out`, or None if there is none."""
+    """The `run.json` that gpuseg wrote into `out`, or None if there is none that can be used."""
     try:
-        manifest = json.loads(Path(out, MANIFEST).read_bytes())
+        return _load(out)
     except (OSError, ValueError):
         return None
-    return manifest if isinstance(manifest, dict) and "gpuseg_version" in manifest else None
+
+
+def manifest_fault(out: str | Path) -> str:
+    """What is wrong with the `run.json` of a folder that gpuseg has worked in, if anything."""
+    if os.path.isdir(Path(out, STATE)):
+        try:
+            _load(out)
+        except ValueError as error:
+            return str(error)
+        except FileNotFoundError:
+            pass
+        except OSError as error:
+            return str(error.strerror)
+    return ""
+
+
+def _load(out: str | Path) -> dict[str, Any]:
+    manifest = json.loads(Path(out, MANIFEST).read_bytes())
+    version = manifest.get("format_version") if isinstance(manifest, dict) else None
+    if isinstance(version, int) and version > FORMAT:
+        raise ValueError(f"format_version was {version}, and this gpuseg reads up to {FORMAT}: upgrade it")
+    try:
+        msgspec.convert(manifest, Manifest)
+    except msgspec.ValidationError as error:
+        raise ValueError(error) from None
+    if manifest["command"] != "compare" and (missing := [key for key in _OF_A_RUN if key not in manifest]):
+        raise ValueError(f"Object missing required field `{missing[0]}`")
+    return manifest
 
 
 def write_manifest(out: Path, manifest: dict[str, Any]) -> None:
@@ -36,4 +97,6 @@ def write_manifest(out: Path, manifest: dict[str, Any]) -> None:
 
 def output_folders(out: str | Path) -> list[str]:
     """The subfolders of `out` that an earlier run filled. They are never searched for inputs."""
-    return (read_manifest(out) or {}).get("folders", [])
+    if manifest := read_manifest(out):
+        return [*manifest.get("folders", ()), SET_ASIDE]
+    return ["masks", "labels", "breast", "pectoral", *_EXTRAS, SET_ASIDE] if manifest_fault(out) else []

@@ -1,150 +1,175 @@
 """Compare the inputs with the journal: what is done, what is stale, what is left to do."""
 
 import os
-from contextlib import suppress
-from dataclasses import dataclass, field, replace
+import posixpath
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from ... import files
-from ..errors import RunError
+from ..errors import cause_of
 from ..inputs.discover import Inputs, Source
 from ..jobs.job import Job
 from .journal import Entry, Journal
+from .keeping import Keeper
+from .matching import Matcher, Orphan
 from .naming import bases, fold
+from .renaming import with_base
 
 
 @dataclass
 class Plan:
+    """Entries are named by the keys that they have before the plan is carried out."""
+
     todo: list[Source]
     stale: list[str] = field(default_factory=list)  # entries to drop, with their files
-    moved: dict[str, Source] = field(default_factory=dict)  # finished entries whose input has a new path
-    partial: dict[str, Source] = field(default_factory=dict)  # entries that have a mask, but lack some output
+    moved: dict[str, Source] = field(default_factory=dict)  # entries whose input has a new path or stamp
+    partial: dict[str, Source] = field(
+        default_factory=dict
+    )  # entries that keep some outputs, and lack others
+    unreadable: dict[str, str] = field(default_factory=dict)  # entries that wait for their input, with why
     gone: list[str] = field(default_factory=list)  # entries whose input was removed; their files stay
+    bases: dict[str, str] = field(default_factory=dict)  # entries whose files get this new name
+    checksums: dict[str, str] = field(default_factory=dict)  # of the sources that were read, by their keys
+    damaged: set[str] = field(default_factory=set)  # stale entries that could not be read
+    replaced: int = 0  # masks that go because their input changed
     renamed: int = 0  # inputs that yielded their plain name to an input of an earlier call
 
 
-def make_plan(inputs: Inputs, journal: Journal, job: Job, *, afresh: bool) -> Plan:
-    """Name the outputs of every source, and sort the work. Nothing is written."""
-    out = job.out
-    names = [inputs.name(source.key) for source in inputs.sources]
+def make_plan(inputs: Inputs, journal: Journal, job: Job, keeper: Keeper, *, afresh: bool) -> Plan:
+    """Name the outputs of every source, and sort the work. No output is touched."""
     if afresh:
-        _name(inputs, bases(names, set()))
+        _name(inputs, bases([inputs.name(source.key) for source in inputs.sources], set()))
         return Plan(inputs.sources, stale=[entry.key for entry in journal])
+    planner = _Planner(inputs, journal, job, keeper)
+    planner.sort_entries()
+    planner.compare_contents()
+    planner.give_names()
+    planner.find_work()
+    return planner.plan
 
-    # OUT may also hold results for inputs that this call does not name. They keep their rows and names.
-    plan = Plan([])
-    owners = {source.key: source for source in inputs.sources}
-    reserved: set[str] = set()
-    missing: dict[tuple[object, ...], list[tuple[str, str]]] = {}
-    removed: list[tuple[str, str]] = []
-    for entry in journal:
-        if entry.key in owners:
-            continue
-        deleted = entry.files and not any(os.path.exists(f"{out}/{name}") for name in entry.files)
-        if deleted or (entry.status == "pending" and not any(entry.files.values())):
-            plan.stale.append(entry.key)
-        elif entry.status == "gone" or entry.key.startswith(inputs.folders):
-            if entry.files:
-                removed.append((entry.key, fold(entry.base)))
+
+class _Planner:
+    def __init__(self, inputs: Inputs, journal: Journal, job: Job, keeper: Keeper) -> None:
+        self.inputs, self.journal, self.job, self.keeper = inputs, journal, job, keeper
+        self.matcher = Matcher(inputs, journal, job)
+        self.plan = Plan([], checksums=self.matcher.checksums)
+        self.sources = {source.key: source for source in inputs.sources}
+        self.owners: dict[str, Source] = {}  # the unchanged input of an entry, by the entry's key
+        self.orphans: list[Orphan] = []
+        self.touched: list[Orphan] = []  # entries whose input has another size or time stamp
+        # OUT may also hold results for inputs that this call does not name. They keep their rows and names.
+        self.reserved: set[str] = set()
+        self.others: list[str] = []
+
+    def sort_entries(self) -> None:
+        inputs, plan, out = self.inputs, self.plan, self.job.out
+        for entry in self.journal.checked():
+            source = self.sources.get(entry.key)
+            if entry.status == "damaged":
+                plan.stale.append(entry.key)
+                plan.damaged.add(entry.key)
+            elif source and entry.facts == source.facts and not source.error:
+                self.owners[entry.key] = source
+            elif not any(os.path.lexists(f"{out}/{name}") for name in entry.files) and (
+                source or entry.files or entry.key.startswith(inputs.folders)
+            ):
+                plan.stale.append(entry.key)
+            elif source:
+                self.touched.append(Orphan.of(entry, searched=True))
+            elif entry.status == "gone" or entry.key.startswith(inputs.folders):
+                self.orphans.append(Orphan.of(entry, searched=True))
+            elif os.path.lexists(entry.key):
+                self.reserved.add(fold(entry.base))
+                if entry.key.startswith(inputs.root):  # a twin is a twin, even if this call leaves it out
+                    self.others.append(inputs.name(entry.key))
+            else:
+                self.orphans.append(Orphan.of(entry, searched=False))
+
+    def compare_contents(self) -> None:
+        plan, matcher = self.plan, self.matcher
+        matcher.read(self.sources[each.key] for each in self.touched)
+        for each in self.touched:
+            source = self.sources[each.key]
+            if matcher.same(each, source):
+                self.owners[each.key] = source
+            elif error := matcher.errors.get(source.key) or self._undecodable(each.key, source):
+                self.owners[each.key], plan.unreadable[each.key] = source, error
+            else:
+                self.orphans.append(each)
+        if self.orphans:
+            newcomers = [source for source in self.inputs.sources if source.key not in self.owners]
+            self.owners |= matcher.find_moved(self.orphans, newcomers)
+        for orphan in self.orphans:
+            if orphan.key in self.owners:
+                continue
+            if orphan.key in self.sources:
+                plan.stale.append(orphan.key)
+                plan.replaced += 1
+            elif orphan.searched:
+                plan.gone.append(orphan.key)
+            else:
+                self.reserved.add(fold(orphan.base))
+
+    def _undecodable(self, key: str, source: Source) -> str:
+        """A file that is half copied says nothing yet about the mask that the user retouched."""
+        entry = self.journal[key]
+        there = (name for name in entry.files if os.path.lexists(self.job.out / name))
+        if not all(self.keeper.is_own(name, entry.checksums.get(name, "")) for name in there):
+            try:
+                files.read(source.path, max_pixels=self.job.max_pixels, lazy="auto")
+            except (OSError, files.ReadError, MemoryError) as error:
+                return cause_of(error)
+        return ""
+
+    def give_names(self) -> None:
+        inputs, plan = self.inputs, self.plan
+        names = [inputs.name(source.key) for source in inputs.sources] + self.others
+        _name(inputs, bases(names, self.reserved))
+        if self.reserved:
+            plan.renamed = sum(s.base != b for s, b in zip(inputs.sources, bases(names, set()), strict=False))
+        if plan.gone:  # outputs that cannot be made again give way by taking a longer name
+            needed = {fold(source.base) for source in inputs.sources}
+            gone = {key: self.journal[key].base for key in plan.gone}
+            ousted = [key for key, base in gone.items() if fold(base) in needed]
+            names = [posixpath.join(posixpath.dirname(gone[key]), os.path.basename(key)) for key in ousted]
+            taken = needed | self.reserved | set(map(fold, gone.values()))
+            plan.bases |= zip(ousted, bases(names, taken), strict=True)
+
+    def find_work(self) -> None:
+        plan, job, done = self.plan, self.job, set()
+        unchecked = []
+        for entry in self.journal:
+            if (source := self.owners.get(entry.key)) is None:
+                continue
+            if entry.base != source.base:
+                plan.bases[entry.key] = source.base
+            if entry.key in plan.unreadable:
+                done.add(source.key)
+                continue
+            intact = dict(_intact(entry, job.out))
+            filled = {name.partition("/")[0] for name in intact}
+            # A mask that has a receipt but no row yet is from this release.
+            inherited = job.inherits(entry.row) and bool(entry.row or not entry.checksums)
+            if (
+                entry.status == "ok"
+                and filled.issuperset(job.folders)
+                and entry.tables.keys() >= job.tables.keys()
+            ):
+                done.add(source.key)
+                if inherited and not entry.checksum:  # no new fit could recognise its input later
+                    unchecked.append(source)
+                    plan.moved[entry.key] = source
+                elif (entry.key, entry.path, entry.facts) != (source.key, source.path, source.facts):
+                    plan.moved[entry.key] = source
+            elif "masks" in filled or (intact and not inherited):  # they may have been retouched
+                source.kept = {with_base(name, source.base): size for name, size in intact.items()}
+                source.inherited, plan.partial[entry.key] = inherited, source
             else:
                 plan.stale.append(entry.key)
-        elif os.path.lexists(entry.key):
-            reserved.add(fold(entry.base))
-            if entry.key.startswith(inputs.root):  # a twin is a twin, even if this call leaves it out
-                names.append(inputs.name(entry.key))
-        else:
-            missing.setdefault(_likeness(entry), []).append((entry.key, fold(entry.base)))
-    if missing:  # an input folder that was moved brings the same files under new paths
-        for source in inputs.sources:
-            if alike := missing.get(_likeness(source)):
-                owners[alike.pop(0)[0]] = source
-        reserved.update(base for alike in missing.values() for _, base in alike)
-
-    _name(inputs, bases(names, reserved))
-    if reserved:
-        plan.renamed = sum(s.base != b for s, b in zip(inputs.sources, bases(names, set()), strict=False))
-    if removed:
-        needed = {fold(source.base) for source in inputs.sources}
-        for key, base in removed:
-            (plan.stale if base in needed else plan.gone).append(key)
-
-    done = set()
-    for entry in journal:
-        if (owner := owners.get(entry.key)) is None:
-            continue
-        intact = _intact(entry, out) if (entry.facts, entry.base) == (owner.facts, owner.base) else {}
-        filled = {name.partition("/")[0] for name in intact}
-        if (
-            entry.status == "ok"
-            and filled.issuperset(job.folders)
-            and entry.tables.keys() >= job.tables.keys()
-        ):
-            done.add(owner.key)
-            if (entry.key, entry.path) != (owner.key, owner.path):
-                plan.moved[entry.key] = owner
-        elif "masks" in filled:  # it may have been retouched, so it is not written again
-            owner.kept, plan.partial[entry.key] = intact, owner
-            owner.inherited = job.inherits(entry.row)
-        else:
-            plan.stale.append(entry.key)
-    plan.todo = [source for source in inputs.sources if source.key not in done]
-    return plan
-
-
-def check_targets(plan: Plan, inputs: Inputs, journal: Journal, job: Job, *, overwrite: bool) -> None:
-    """Refuse to replace a file that gpuseg did not write: without `overwrite` any, and with it an input."""
-    if not any((job.out / folder).exists() for folder in job.folders):
-        return
-    ours = {fold(name) for key in (*plan.stale, *plan.partial) for name in journal[key].files}
-    targets = (
-        f"{job.out}/{name}"
-        for s in plan.todo
-        for name in job.targets(s.base, s.path)
-        if fold(name) not in ours
-    )
-    foreign = [path for path in targets if os.path.lexists(path)]
-    if foreign and not overwrite:
-        raise not_ours(foreign[0])
-    if foreign:
-        there = {_identity(path) for path in foreign if os.path.exists(path)}
-        for source in inputs.sources:
-            if not source.error and _identity(source.path) in there:
-                raise RunError(f"the input {source.path} would be overwritten; choose another output folder")
-
-
-def not_ours(path: str | Path) -> RunError:
-    return RunError(
-        f"{path} is not from a known gpuseg run; choose another output folder, or add --overwrite"
-    )
-
-
-def remove_stale(plan: Plan, journal: Journal, out: Path) -> None:
-    """Delete outdated files before their entries, so that a kill leaves no file without an owner."""
-    for key in plan.stale:
-        for name in journal[key].files:
-            files.remove(f"{out}/{name}")
-    journal.update(drop=plan.stale)
-
-
-def claim(plan: Plan, journal: Journal, job: Job) -> None:
-    """Record every file that may be written, before any is."""
-    journal.update(replace(journal[key], status="gone") for key in plan.gone)
-    journal.update(replace(journal[key], key=s.key, path=s.path) for key, s in plan.moved.items())
-    earlier = {source.key: key for key, source in plan.partial.items()}
-    journal.update(
-        (
-            Entry(
-                s.key,
-                s.path,
-                s.base,
-                s.facts,
-                files=dict.fromkeys(job.targets(s.base, s.path), 0) | (s.kept or {}),
-                row=journal[earlier[s.key]].row if s.kept else {},  # it tells how the kept mask was made
-            )
-            for s in plan.todo
-        ),
-        drop=[key for key, source in (plan.moved | plan.partial).items() if key != source.key],
-    )
+                plan.bases.pop(entry.key, None)
+        self.matcher.read(unchecked)
+        plan.todo = [source for source in self.inputs.sources if source.key not in done]
 
 
 def _name(inputs: Inputs, names: list[str]) -> None:
@@ -152,23 +177,22 @@ def _name(inputs: Inputs, names: list[str]) -> None:
         source.base = base
 
 
-def _likeness(item: Entry | Source) -> tuple[object, ...]:
-    return (os.path.basename(item.key), *item.facts[:2])
+def _intact(entry: Entry, out: Path) -> Iterator[tuple[str, int]]:
+    """Its files that are there, with their sizes. A retouched one counts, and a torn one does not.
 
-
-def _identity(path: str) -> tuple[int, int]:
-    status = os.stat(path)
-    return status.st_dev, status.st_ino
-
-
-def _intact(entry: Entry, out: Path) -> dict[str, int]:
-    """Its files that are there. One that was retouched counts; one that a power cut tore does not."""
-    found = {}
-    for name, size in entry.files.items():
-        if size:  # else it was only claimed
-            path = f"{out}/{name}"
-            with suppress(OSError, files.ReadError):
-                if files.size_of(path) != size:
-                    files.read(path, lazy="auto")
-                found[name] = size
-    return found
+    A file that a killed run had claimed counts too, since it appeared whole and may have been retouched.
+    """
+    for name, recorded in entry.files.items():
+        path = f"{out}/{name}"
+        try:
+            size = files.size_of(path)
+            if size != recorded or not size:
+                files.read(path, lazy="auto")
+        except (FileNotFoundError, NotADirectoryError, IsADirectoryError, files.ReadError):
+            if recorded and os.path.islink(path):  # its target may be on a disk that is unplugged
+                yield name, recorded
+        except OSError:  # it cannot be read just now
+            if os.path.lexists(path):
+                yield name, recorded
+        else:
+            yield name, recorded or size

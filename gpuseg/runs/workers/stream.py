@@ -51,7 +51,8 @@ def _round(
 
     def work(group: list[Source]) -> Finished:
         tasks = [
-            Task(crew.path(s), s.base, s.key in shown, tuple(s.kept or ()), s.roi, s.inherited) for s in group
+            Task(crew.path(s), s.base, s.key in shown, tuple(s.kept or ()), s.roi, s.inherited, s.stamp)
+            for s in group
         ]
         return list(zip(group, crew.call(job, tasks, room, crowded), strict=True))
 

@@ -1,0 +1,114 @@
+"""Carry out a plan: clear the way for its outputs, and record every file before it is written."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from ..errors import RunError
+from ..inputs.discover import Inputs
+from ..jobs.job import Job
+from .journal import Entry, Journal
+from .keeping import Keeper
+from .layout import SET_ASIDE
+from .naming import fold
+from .plan import Plan
+from .renaming import is_half_renamed, rename, rename_all, with_base
+
+
+def recover(journal: Journal, keeper: Keeper) -> None:
+    """Bring the journal up to date with what a killed run had written or was renaming."""
+    receipts = {receipt.name: receipt for receipt in keeper.receipts("outputs")}
+    noted, renaming = [], []
+    for entry in journal.checked():
+        if is_half_renamed(entry):
+            renaming.append(entry)
+        elif entry.status == "pending" and (found := [receipts[n] for n in entry.files if n in receipts]):
+            checksums = entry.checksums | {receipt.name: receipt.checksum for receipt in found}
+            noted.append(replace(entry, checksums=checksums, checksum=found[0].input_checksum))
+    journal.update(noted)
+    keeper.forget("outputs")
+    for entry in renaming:
+        rename(entry, entry.base, journal, keeper)
+
+
+def files_in_the_way(plan: Plan, inputs: Inputs, journal: Journal, job: Job, *, overwrite: bool) -> list[str]:
+    """Files of no entry that stand where outputs go. They need `overwrite`, and must not be inputs."""
+    if not any((job.out / folder).exists() for folder in job.folders):
+        return []
+    known = {fold(name) for key in (*plan.stale, *plan.partial, *plan.bases) for name in journal[key].files}
+    targets = [(s.key, name) for s in plan.todo for name in job.targets(s.base, s.path)]
+    targets += [
+        (key, with_base(name, base)) for key, base in plan.bases.items() for name in journal[key].files
+    ]
+    foreign = {n: key for key, n in targets if fold(n) not in known and os.path.lexists(f"{job.out}/{n}")}
+    for name, key in foreign.items():
+        if not overwrite and key not in plan.damaged:
+            raise not_ours(job.out / name)
+    if foreign:
+        there = {_identity(job.out / name) for name in foreign if os.path.exists(job.out / name)}
+        for source in inputs.sources:
+            if not source.error and _identity(source.path) in there:
+                raise RunError(f"the input {source.path} would be overwritten; choose another output folder")
+    return [name for name in foreign if name.endswith(".zarr") or not os.path.isdir(job.out / name)]
+
+
+def not_ours(path: Path) -> RunError:
+    return RunError(
+        f"{path} is not from a known gpuseg run; choose another output folder, "
+        f"or add --overwrite, which moves it to {SET_ASIDE}/"
+    )
+
+
+def clear_the_way(plan: Plan, foreign: list[str], journal: Journal, keeper: Keeper) -> None:
+    """Files go before their entries, so that a kill leaves no file without an owner."""
+    for name in foreign:
+        keeper.discard(name)
+    for key in plan.stale:
+        entry = journal[key]
+        for name in entry.files:
+            _discard(name, entry, keeper)
+    journal.update(drop=plan.stale)
+    rename_all(plan.bases, journal, keeper)
+    for key, source in plan.partial.items():
+        entry = journal[key]
+        for name in entry.files.keys() - (source.kept or {}).keys():
+            _discard(name, entry, keeper)
+
+
+def claim(plan: Plan, journal: Journal, job: Job) -> None:
+    """Record every file that may be written, before any is."""
+    journal.update(replace(journal[key], status="gone") for key in plan.gone)
+    journal.update(replace(journal[key], status="failed", error=why) for key, why in plan.unreadable.items())
+    # One input may have taken the path of another, so entries that change keys are read before any is stored.
+    heirs = plan.moved | plan.partial
+    rekeyed = {key: journal[key] for key, source in heirs.items() if key != source.key}
+
+    def entries() -> Iterator[Entry]:
+        for key, source in heirs.items():
+            entry = rekeyed.get(key) or journal[key]
+            checksum = plan.checksums.get(source.key, entry.checksum)
+            entry = replace(entry, key=source.key, path=source.path, facts=source.facts, checksum=checksum)
+            if kept := source.kept:  # the row stays, since it tells how the kept mask was made
+                claimed = dict.fromkeys(job.targets(source.base, source.path), 0) | kept
+                checksums = {name: value for name, value in entry.checksums.items() if name in kept}
+                entry = replace(entry, status="pending", files=claimed, checksums=checksums)
+            yield entry
+        for s in plan.todo:
+            if not s.kept:
+                yield Entry(
+                    s.key, s.path, s.base, s.facts, files=dict.fromkeys(job.targets(s.base, s.path), 0)
+                )
+
+    journal.update(entries(), drop=rekeyed)
+
+
+def _discard(name: str, entry: Entry, keeper: Keeper) -> None:
+    if name.endswith(".zarr") or not os.path.isdir(keeper.out / name):  # a folder holds others' outputs
+        keeper.discard(name, entry.checksums.get(name, ""))
+
+
+def _identity(path: str | Path) -> tuple[int, int]:
+    status = os.stat(path)
+    return status.st_dev, status.st_ino

@@ -1,0 +1,78 @@
+"""Go on with a folder of format 1, which recorded no checksums."""
+
+import csv
+import json
+import os
+import tempfile
+from contextlib import suppress
+from dataclasses import replace
+from itertools import zip_longest
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..inputs.discover import Source
+from ..jobs.job import Job
+from ..jobs.task import Task
+from .journal import Entry, Journal
+from .keeping import Keeper
+from .layout import MANIFEST, REPORT, RESULTS, STATE, Manifest
+from .tables import path_cell, text_cell
+
+# In these formats, other pixels almost always give another size.
+_COMPRESSED = (".jpg", ".jpeg", ".png", ".webp", ".jp2", ".jxl", ".avif", ".heic", ".gif")
+_REWRITE_SECONDS = 60  # after the report, within which a finished run wrote run.json
+
+
+def same_input(entry: Entry, source: Source, job: Job) -> bool:
+    """Whether a source of the entry's size is its input, judged by fitting it again.
+
+    Where a new fit cannot be compared with the recorded one, the size and time must do.
+    """
+    size = entry.files.get(entry.row.get("mask", ""))
+    if not size or job.inherits(entry.row) or "decoder" in job.settings:
+        same_time = entry.facts[1] == source.facts[1]
+        same_roi = entry.facts[3:5] == source.facts[3:5]
+        return same_roi and (same_time or source.key.lower().endswith(_COMPRESSED))
+    with tempfile.TemporaryDirectory(dir=job.out / STATE) as scratch:
+        [outcome] = replace(job, out=Path(scratch), device="cpu")([Task(source.path, "a", roi=source.roi)])
+    if outcome.status != "ok" or outcome.files[outcome.row["mask"]] != size:
+        return False
+    was, now = (np.array(json.loads(row.get("centers") or "[]")) for row in (entry.row, outcome.row))
+    return was.shape == now.shape and np.allclose(was, now, rtol=1e-4, atol=1e-4, equal_nan=True)
+
+
+def adopt_documents(manifest: dict[str, Any], journal: Journal, keeper: Keeper) -> None:
+    """Give receipts to the tables, report and run.json that are as the run left them."""
+    out = keeper.out
+    if manifest.keys() <= Manifest.__annotations__.keys():
+        keeper.adopt(MANIFEST)
+    with suppress(OSError, csv.Error):
+        if _lists_the_journal(out / RESULTS, journal):
+            keeper.adopt(RESULTS)
+    with suppress(OSError):
+        # A run wrote its tables, then its report, then run.json. A later edit breaks that order.
+        report = os.path.getmtime(out / REPORT)
+        if manifest.get("finished") and 0 <= os.path.getmtime(out / MANIFEST) - report < _REWRITE_SECONDS:
+            keeper.adopt(REPORT)
+            for name in manifest.get("tables", ()):
+                if os.path.getmtime(out / name) <= report:
+                    keeper.adopt(name)
+
+
+def _lists_the_journal(path: Path, journal: Journal) -> bool:
+    entries = (entry for entry in journal if entry.status in ("ok", "failed"))
+    known = {"input", "status", "error"}
+    with open(path, newline="", encoding="utf-8", errors="surrogateescape") as stream:
+        reader = csv.reader(stream)
+        header = next(reader, [])
+        for cells, entry in zip_longest(reader, entries):
+            if entry is None:
+                return False
+            row = {"input": path_cell(entry.path), "status": entry.status, "error": text_cell(entry.error)}
+            row |= entry.row
+            known.update(row)
+            if cells != ["" if row.get(name) is None else str(row[name]) for name in header]:
+                return False
+    return bool(header) and known.issuperset(header)

@@ -1,0 +1,51 @@
+"""Give an entry's files another name, so that a kill at any moment loses none of them."""
+
+import os
+
+from msgspec.structs import replace
+
+from .journal import Entry, Journal
+from .keeping import Keeper
+from .naming import fold
+
+
+def with_base(name: str, base: str) -> str:
+    """`masks/a.png` with the base `b` is `masks/b.png`."""
+    return f"{name.partition('/')[0]}/{base}.{name.rpartition('.')[2]}"
+
+
+def rename_all(bases: dict[str, str], journal: Journal, keeper: Keeper) -> None:
+    """`bases` holds the new base of each entry, by its key."""
+    wanted = set(map(fold, bases.values()))
+    for key in bases:
+        entry = journal[key]
+        if fold(entry.base) in wanted:  # two entries may be swapping names
+            rename(entry, f"{entry.base.removesuffix('~moving')}~moving", journal, keeper)
+    for key, base in bases.items():
+        rename(journal[key], base, journal, keeper)
+
+
+def is_half_renamed(entry: Entry) -> bool:
+    return any(name != with_base(name, entry.base) for name in entry.files)
+
+
+def rename(entry: Entry, base: str, journal: Journal, keeper: Keeper) -> None:
+    """The entry owns both the old names and the new while its files move."""
+    names = {old: with_base(old, base) for old in entry.files}
+    moves = {old: new for old, new in names.items() if old != new and os.path.lexists(keeper.out / old)}
+    for old, new in names.items():
+        if old in moves or new not in entry.files:
+            keeper.discard(new)
+    renamed = replace(
+        entry,
+        base=base,
+        files={names[name]: size for name, size in entry.files.items()},
+        checksums={with_base(name, base): checksum for name, checksum in entry.checksums.items()},
+        row=entry.row | {c: with_base(entry.row[c], base) for c in ("mask", "overlay") if entry.row.get(c)},
+    )
+    both = {"files": entry.files | renamed.files, "checksums": entry.checksums | renamed.checksums}
+    journal.update([replace(renamed, **both)])
+    for old, new in moves.items():
+        (keeper.out / new).parent.mkdir(parents=True, exist_ok=True)
+        os.rename(keeper.out / old, keeper.out / new)
+    journal.update([renamed])
