@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core import caching, codegen, compiler, event
+from numba.core import codegen, compiler, event
 
 from ..rules.team import Rule
 from . import cpu_team, notices
 from .binding import bind
+from .cpu_cache import KernelCache
 
 # Rules allocate nothing, so there are no reference counts to get in the way of vectorising.
 OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
@@ -23,14 +24,6 @@ kernel: Any = None  # what `drive` calls: set in each copy of it
 def drive(first: int, last: int, parts: int, *args: Any) -> None:
     for task in range(first, last):
         kernel((task // parts, task % parts), *args)
-
-
-class _QuickCache(caching.FunctionCache):
-    """Numba's own first imports all that it could compile, SciPy too, which loading does not need."""
-
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        with self._guard_against_spurious_io_errors():
-            return self._load_overload(sig, target_context)
 
 
 class _Unoptimised(codegen.JITCodeLibrary):
@@ -74,7 +67,7 @@ def compiled(rule: Rule, constants: tuple[tuple[str, Any], ...]) -> Any:
 
     dispatcher = njit(driver, **options)
     with suppress(RuntimeError):  # no folder is writable: compile in each process
-        dispatcher._cache = _QuickCache(driver)
+        dispatcher._cache = KernelCache(driver)
     return dispatcher
 
 
