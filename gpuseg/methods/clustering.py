@@ -39,7 +39,9 @@ def threshold(
         Only pixels where it is true are fitted, and only they can be foreground. Pixels that are NaN,
         infinite, masked or fully transparent are left out likewise.
     channel_axis : int, None or "auto"
-        "auto" takes a last axis of 3 or 4 as RGB or RGBA; None means that there are no channels.
+        "auto" takes an axis named like "channel" or "band", a last axis of 3 or 4 (RGB or RGBA), or the C of
+        a torch ([N,] C, H, W) tensor if it is 3 or 4. Other arrays like (N, 3, H, W) are refused as
+        ambiguous. None means that there are no channels.
     device : "auto", "cpu", "cuda" or "cuda:N"
 
     Returns

@@ -15,6 +15,7 @@ from ..rules.team import Array
 from . import arguments, chunks
 from .batch import Batch
 from .contrast import Stretch, exact_float, quantiles
+from .channel_axes import find_channel_axis
 from .inputs import as_array, for_batches, is_list
 
 MOST_SIGMA = 1000
@@ -157,9 +158,11 @@ def _like(image: Any, pixels: Array, channel_axis: Any) -> Any:
     if isinstance(image, Picture):
         peak = 255 if image.pixels.dtype == bool else image.peak
         return replace(image, pixels=_like(image.pixels, pixels, image.channel_axis), peak=peak)
-    if pixels.ndim > as_array(image, "images").ndim:
+    if channel_axis == "auto":
+        channel_axis = find_channel_axis(image, as_array(image, "images").shape)
+    if channel_axis is None:
         pixels = pixels[..., 0]
-    elif channel_axis != "auto":
+    else:
         axes = list(range(pixels.ndim - 1))
         axes.insert(channel_axis % pixels.ndim, pixels.ndim - 1)
         pixels = pixels.transpose(axes)

@@ -14,6 +14,7 @@ from ..picture import Picture
 from ..rules.team import Array
 from .batch import Batch
 from .booleans import normalised
+from .channel_axes import find_channel_axis
 from .lazy import Lazy
 
 MOST_CHANNELS = 256
@@ -48,8 +49,6 @@ def _entering(value: Any, name: str) -> Array:
 
 
 def _channels_last(pixels: Array, channel_axis: Any) -> Array:
-    if channel_axis == "auto":
-        channel_axis = -1 if pixels.ndim > 2 and pixels.shape[-1] in (3, 4) else None
     if pixels.ndim < (2 if channel_axis is None else 3):
         needed = "(..., H, W)" if channel_axis is None else "(..., H, W) and a channel axis"
         raise ValueError(f"images must have shape {needed}, got shape {pixels.shape}")
@@ -65,7 +64,7 @@ def _channels_last(pixels: Array, channel_axis: Any) -> Array:
     return pixels.transpose(*(a for a in range(pixels.ndim) if a != axis), axis)
 
 
-def as_batch(images: Any, channel_axis: Any, roi: Any, *, alpha: bool = True) -> Batch:
+def as_batch(images: Any, channel_axis: Any, roi: Any, *, alpha: bool = True, volume: bool = False) -> Batch:
     """One array or `Picture`. With `alpha`, the last of an array's four channels is opacity."""
     masks: list[Any] = []
     peak, pixels, solid = None, None, None
@@ -83,7 +82,10 @@ def as_batch(images: Any, channel_axis: Any, roi: Any, *, alpha: bool = True) ->
         solid = images.solid if getattr(images.solid, "shape", None) == images.shape else None
         images, channel_axis, alpha, peak = images.pixels, images.channel_axis, False, images.peak
     if pixels is None:
-        pixels = _channels_last(_entering(images, "images"), channel_axis)
+        array = _entering(images, "images")
+        if channel_axis == "auto":
+            channel_axis = find_channel_axis(images, array.shape, volume)
+        pixels = _channels_last(array, channel_axis)
     if pixels.dtype.kind not in "buif":
         raise TypeError(f"images must be of a bool, integer or float type, got {pixels.dtype}")
     if 0 in pixels.shape[-3:-1]:
@@ -138,7 +140,7 @@ def for_batches(
     """Apply `method` to `images`. Equal images of a list share a batch, whose result is then indexed."""
 
     def batch_of(images: Any, roi: Any) -> Batch:
-        batch = as_batch(images, channel_axis, roi, alpha=alpha)
+        batch = as_batch(images, channel_axis, roi, alpha=alpha, volume=volume)
         return batch.as_volumes() if volume else batch
 
     if not is_list(images):

@@ -19,6 +19,7 @@ from ..rules.team import Array
 from . import chunks
 from .batch import Batch
 from .features import white_for
+from .channel_axes import declared_axis
 from .inputs import as_array, as_batch, is_list
 from .result import Segmentation, scalar
 
@@ -207,7 +208,8 @@ def _mask_batch(mask: Any, roi: Any, compared: bool = False) -> tuple[Batch, boo
         as_is = compared or isinstance(mask, np.ma.MaskedArray)
         return as_batch(mask if as_is else array.view(np.uint8), None, roi), True
     # A batch of tiny masks can end in 3 or 4 too.
-    return as_batch(mask, "auto" if min(array.shape[-3:-1], default=0) > 4 else None, roi), False
+    coloured = array.ndim > 2 and array.shape[-1] in (3, 4) and min(array.shape[-3:-1]) > 4
+    return as_batch(mask, -1 if coloured else None, roi), False
 
 
 def _overlap(mask: Any, truth: Any, roi: Any, ignore: Any) -> Overlap:
@@ -239,6 +241,9 @@ def _image_batches(original: Any, image: Any, roi: Any, channel_axis: Any) -> tu
     pictures = [each for each in (original, image) if isinstance(each, Picture)]
     if pictures:  # an array beside a picture is laid out like it
         channel_axis = pictures[0].channel_axis
+    elif channel_axis == "auto" and (shape := getattr(original, "shape", ())) == getattr(image, "shape", ()):
+        declared = (declared_axis(each, tuple(shape)) for each in (original, image))  # and so beside a tensor
+        channel_axis = next((axis for axis in declared if axis is not None), "auto")
     alpha = not any(each.channel_axis and each.pixels.shape[-1] == 4 for each in pictures)
     first = as_batch(original, channel_axis, roi, alpha=alpha)
     second = as_batch(image, channel_axis, None, alpha=alpha)

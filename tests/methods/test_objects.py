@@ -82,3 +82,38 @@ def test_regions_of_lists_of_nothing_and_on_any_device(device):
     assert len(gpuseg.regions([])["area"]) == 0
     with pytest.raises(ValueError, match="shape"):
         gpuseg.regions(masks[0], masks[1])
+
+
+@pytest.mark.parametrize("dtype", ["u1", ">u2", "i8", "f4"])
+@pytest.mark.parametrize("share", [0.02, 1])
+def test_regions_of_a_label_image_keep_its_objects_apart_and_their_numbers(dtype, share):
+    rng = np.random.default_rng(3)
+    labels = (rng.integers(0, 9, (2, 6, 7)) * 5).repeat(5, 1).repeat(4, 2)  # they touch, and come in pieces
+    labels *= rng.random(labels.shape) < share
+    images = rng.random(labels.shape)
+    table = gpuseg.regions(labels.astype(dtype), images)
+    names = ["image", "label", "area", "centroid_y", "centroid_x", "box_y", "box_x"]
+    names += ["eccentricity", "perimeter", "solidity", "mean_intensity"]
+    rows = [
+        (
+            i,
+            r.label,
+            r.area,
+            *r.centroid,
+            *r.bbox[:2],
+            r.eccentricity,
+            r.perimeter,
+            r.solidity,
+            r.intensity_mean,
+        )
+        for i in range(2)
+        for r in measure.regionprops(labels[i], images[i])
+    ]
+    for name, expected in zip(names, np.transpose(rows), strict=True):
+        np.testing.assert_allclose(table[name], expected, atol=1e-6, err_msg=name)
+
+
+@pytest.mark.parametrize("row", [[255, 255, 0, 255], [0.6, 0.9, np.nan, 1.0]])
+def test_one_value_or_fractions_make_a_mask_and_not_labels(row):
+    table = gpuseg.regions([row])
+    assert table["label"].tolist() == [1, 2] and table["area"].tolist() == [2, 1]
