@@ -10,6 +10,7 @@ from ..backends.protocol import Backend
 from ..rules import colour_fcm, colour_kmeans, features, seeding
 from ..rules.colour import BLUE, RED
 from ..rules.colour_kmeans import CONVERGED, FOUND, MOVING, SHORT, STATE, STEPS, STOPPED
+from ..rules.grey_kmeans import FEW_CLUSTERS
 from ..rules.team import Array, parts_of
 from . import auto_k
 from .arguments import Settings
@@ -20,6 +21,9 @@ STEPS_ALLOWED = 300
 THINNING, MOST_THINNED = 11, 1 << 21  # a rehearsal takes one pixel in so many, and at most about so many
 SLOW_PASSES = 1 << 22  # pixels from which even a fit of few passes gains by one
 TRIES, SURVEY_TRIES = 6, 2  # starts on the sample; for each k when k is being chosen
+# With many classes, the spread within those that have a centre outweighs the last few that lack one, and
+# k-means++ misses them. So further tries draw pixels by the 2nd, 4th, 8th and 16th power of their error.
+FAR_TRIES = 4
 # Of the root mean square distance from pixel to centre. For K-means, times the root of k, which shrinks it.
 HARD_TOL, FUZZY_TOL = 0.003, 0.001
 
@@ -31,20 +35,34 @@ def _fixed_luck() -> tuple[np.ndarray, np.ndarray]:
     return uniform[: seeding.SAMPLE], (-1 / np.log(uniform[seeding.SAMPLE :])).astype(np.float32)
 
 
+@cache
+def _draw_weights(far_tries: int) -> np.ndarray:
+    """The luck of `seeding.draw`, then its repeated roots, each of which squares the weight of an error."""
+    rows = [_fixed_luck()[1]]
+    for _ in range(far_tries):
+        rows.append(np.sqrt(rows[-1]))
+    return np.stack(rows)
+
+
+def _far_tries(k: int) -> int:
+    return FAR_TRIES if k > FEW_CLUSTERS else 0
+
+
 def fuzzy_constants(encoding: Encoding, m: float) -> dict[str, object]:
     width = 256 if encoding.channels <= 32 else 32  # a tile has to fit in scratch
     return encoding.constants | {"WIDTH": width, "POINTS": width * encoding.channels, "SQUARE": m == 2}
 
 
 def best_try(
-    backend: Backend, constants: Mapping[str, int], sample: Array, k: int, tries: int
+    backend: Backend, constants: Mapping[str, int], sample: Array, k: int, tries: int, far_tries: int = 0
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each image's centres, their number and their error, from the best of several fits to its features."""
     xp, n, channels = backend.xp, len(sample), constants["CHANNELS"]
+    tries += far_tries
     centres, outcome = xp.zeros((n, tries, k, channels), np.int32), xp.empty((n, tries, 2))
     errors = xp.empty((n, tries, sample.shape[2]), np.float32)
     sums = xp.empty((n, tries, k, channels + 1), np.int64)
-    args = sample, backend.put(_fixed_luck()[1]), errors, sums, centres, outcome
+    args = sample, backend.put(_draw_weights(far_tries)), errors, sums, centres, outcome
     _, tuned = backend.colour_pass(seeding.try_start, n, sample.shape[2], k, constants)
     backend.run(seeding.try_start, (n, tries), *args, **tuned)
     outcome = backend.get(outcome)
@@ -75,8 +93,9 @@ class ColourFit:
     def cost(batch: Batch, settings: Settings) -> int:
         stored = batch.working_dtype.itemsize * (batch.channels + batch.alpha)
         encoded = 4 if batch.channels == 3 and batch.dtype == np.uint8 else 4 * batch.channels
-        sample = max(min(batch.size, seeding.SAMPLE), features.TILE) * (encoded + 4 * TRIES)
-        return stored + encoded + 1 + (sample + 12 * TRIES * settings.k * (batch.channels + 1)) // batch.size
+        tries = TRIES + _far_tries(settings.k)
+        sample = max(min(batch.size, seeding.SAMPLE), features.TILE) * (encoded + 4 * tries)
+        return stored + encoded + 1 + (sample + 12 * tries * settings.k * (batch.channels + 1)) // batch.size
 
     def __init__(
         self,
@@ -109,7 +128,12 @@ class ColourFit:
         elif start is None or settings.m is not None:
             sample = self._sample()
             centres, report[FOUND], error = best_try(
-                self.backend, self.encoding.constants, sample.pixels, settings.k, TRIES
+                self.backend,
+                self.encoding.constants,
+                sample.pixels,
+                settings.k,
+                TRIES,
+                _far_tries(settings.k),
             )
         else:
             centres, report[FOUND] = self.encoding.to_centres(start), settings.k

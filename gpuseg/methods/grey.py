@@ -16,6 +16,7 @@ from .chunks import WHOLE
 HARD_STEPS = 100_000  # K-means on levels always settles; this only bounds a fault
 FUZZY_STEPS = 10_000
 COARSE = 512  # levels that are enough to choose k from
+LEVELS_PER_CLUSTER, MOST_COARSE = 32, 2048  # and that are enough to tell separate classes apart
 
 
 def to_grey(backend: Backend, batch: Batch, piece: Piece) -> Piece:
@@ -43,26 +44,36 @@ def fuzzy_constants(m: float) -> dict[str, object]:
 
 
 def _best_start(backend: Backend, settings: Settings, table: tables.Table, report: Array) -> Array:
-    """Centres by dynamic programming. Their number goes in `report`."""
+    """Centres by dynamic programming, whose number goes in `report`.
+
+    Unless `init` or `k` asked for them, they are kept only where the levels fall into separate classes.
+    """
     xp, n = backend.xp, len(table.sizes)
+    coarse = COARSE if settings.auto_k else min(LEVELS_PER_CLUSTER * settings.k, MOST_COARSE)
 
     def partition(table: tables.Table, k: int) -> tuple[Array, Array]:
-        size = table.values.shape[1] if table.values.shape[1] <= COARSE else int(table.sizes.max())
+        size = table.values.shape[1] if table.values.shape[1] <= coarse else int(table.sizes.max())
         starts, errors = xp.empty((n, k, size + 1), np.int32), xp.zeros((n, k))
         backend.run(grey_optimal.partition, (n, 1), *table[1:], xp.empty((n, 4, size + 1)), starts, errors)
         return starts, errors
 
     report[FOUND] = settings.k
     source = table
-    if settings.auto_k:
-        source = tables.empty(backend, n, COARSE, xp.empty(n, np.int64))
+    if settings.auto_k or not settings.optimal:
+        source = tables.empty(backend, n, min(coarse, table.values.shape[1]), xp.empty(n, np.int64))
         backend.run(grey_optimal.coarsen, (n, 1), *table, *source)
+    if settings.auto_k:
         starts, errors = partition(source, auto_k.TRIED)
         report[FOUND] = backend.put(auto_k.choose(backend.get(errors)), np.int64)
     if settings.optimal:
         source, starts = table, partition(table, settings.k)[0]
+    elif not settings.auto_k:
+        starts = partition(source, settings.k)[0]
     centres = xp.zeros((n, settings.k))
     backend.run(grey_optimal.trace, (n, 1), *source, starts, report, centres)
+    if not settings.auto_k and not settings.optimal:
+        levels = table.values, table.counts, table.sizes, source.sizes
+        backend.run(grey_kmeans.space_unless_separate, (n, 1), *levels, centres)
     return centres
 
 
@@ -74,6 +85,8 @@ def solve(
     report = xp.empty((3, n), np.int64)
     if start is None and (settings.auto_k or settings.optimal):
         mode, centres = grey_kmeans.SOME, _best_start(backend, settings, table, report)
+    elif start is None and settings.k > grey_kmeans.FEW_CLUSTERS:
+        mode, centres = grey_kmeans.GIVEN, _best_start(backend, settings, table, report)
     elif start is None:
         mode = grey_kmeans.MEAN if settings.method == "threshold" else grey_kmeans.SPACED
         centres = xp.empty((n, settings.k))
@@ -102,11 +115,16 @@ class GreyFit:
     @staticmethod
     def cost(batch: Batch, settings: Settings) -> int:
         size, search = batch.working_dtype.itemsize, (32 + 4 * settings.k) * settings.optimal
+        if settings.k > grey_kmeans.FEW_CLUSTERS:
+            levels = min(MOST_COARSE, LEVELS_PER_CLUSTER * settings.k, 256**size)
+            start = (56 + 4 * settings.k) * levels // batch.size
+        else:
+            start = 0
         if tables.is_counted(batch.working_dtype, batch.size):
-            return size * (batch.channels + batch.alpha) + 1 + (28 + search) * 256**size // batch.size
+            return size * (batch.channels + batch.alpha) + 1 + (28 + search) * 256**size // batch.size + start
         if two_means.suits(batch, settings):
             return size * (batch.channels + batch.alpha) + 2
-        return size * (batch.channels + batch.alpha + 3) + 32 + search
+        return size * (batch.channels + batch.alpha + 3) + 32 + search + start
 
     def __init__(self, backend: Backend, batch: Batch, settings: Settings, images: slice, limit: int) -> None:
         self.backend, self.batch, self.settings = backend, batch, settings

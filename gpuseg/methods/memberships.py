@@ -16,7 +16,24 @@ from .features import Encoding
 BAND_PIXELS = 1 << 18  # of each image, on the CPU: its memberships stay in cache
 GPU_BAND_PIXELS = 1 << 22
 SPATIAL_STEPS = 20
-SPATIAL_TOL = 0.005  # of the centres' range
+SPATIAL_TOL = 0.005  # of the centres' range, without fill values
+FAR_GAP, FAR_MAGNITUDE = 1e3, 1e9
+
+
+def _ordinary_range(centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For (n, k) grey centres: their range without far gaps, and the narrowest far gap or infinity.
+
+    A gap is far, as that to a fill value is, if it dwarfs all the narrower ones together. The narrowest
+    has only the size of the centres to be compared with.
+    """
+    gaps = np.sort(np.diff(np.sort(centres, 1), axis=1), 1)
+    narrower = np.pad(gaps[:, :-1].cumsum(1), ((0, 0), (1, 0)))
+    size = abs(centres).min(1, keepdims=True)
+    only = (gaps > 0).sum(1, keepdims=True) == 1
+    far = np.where(narrower > 0, gaps / FAR_GAP > narrower, only & (size > 0) & (gaps / FAR_MAGNITUDE > size))
+    nearest_far = gaps.min(1, where=far, initial=np.inf)
+    ordinary = gaps.sum(1, where=gaps < nearest_far[:, None])
+    return np.where(ordinary > 0, ordinary, size[:, 0]), nearest_far
 
 
 class Band(NamedTuple):
@@ -65,11 +82,21 @@ class Memberships:
         terms = np.broadcast_arrays(near, (half - near).clip(-floats.LARGEST, floats.LARGEST), 2 * gain)
         return np.concatenate(terms, 2).astype(np.float32), gain
 
+    def _reaches(self, centres: np.ndarray) -> np.ndarray:
+        """How far off a pixel may lie and still move a centre. Neighbours lend any pixel some membership,
+        and the least share of a fill value such as -3.4e38 would swamp a mean.
+        """
+        if self.encoding:
+            return np.full(len(centres), fuzzy.HUGE)
+        reaches = _ordinary_range(centres[..., 0])[1] / 2 * np.ravel(self._points(centres)[1])
+        return reaches.clip(max=fuzzy.FARTHEST / 2 if self.split else np.finfo(float).max)
+
     def bands(self, centres: np.ndarray) -> Iterator[Band]:
         """`centres` is (n, k, channels), in the units of a result."""
         backend, xp, encoding, radius = self.backend, self.backend.xp, self.encoding, self.settings.spatial
         (n, k, channels), (height, width) = centres.shape, self.batch.shape[-2:]
         points = backend.put(self._points(centres)[0])
+        reaches = backend.put(self._reaches(centres), points.dtype) if radius else None
         rows = max(1, (BAND_PIXELS if xp is np else GPU_BAND_PIXELS) // width, 8 * radius)
         for first in range(0, height, rows):
             last = min(first + rows, height)
@@ -112,7 +139,7 @@ class Memberships:
                     (n, (last - first) * parts_of(width, spatial.STRIP), k, channels + 1), points.dtype
                 )
                 source = shares.reshape(n, k, -1, width), planes.reshape(n, channels, -1, width), first - top
-                args = *source, radius, self.m, points, out, labels, sums
+                args = *source, radius, self.m, points, reaches, out, labels, sums
                 across = self.constants.get("real", np.float32)
                 backend.run(spatial.heed, sums.shape[:2], *args, **self.constants, across=across)
                 band = band._replace(shares=out.reshape(n, k, -1), labels=labels.reshape(n, -1), sums=sums)
@@ -121,7 +148,8 @@ class Memberships:
     def settle(self, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Move centres to the means under spatial memberships. Also returns the steps, and who converged."""
         settings = self.settings
-        tol = SPATIAL_TOL * np.ptp(centres, axis=1).max(1) if settings.tol is None else settings.tol
+        spread = np.ptp(centres, axis=1).max(1) if self.encoding else _ordinary_range(centres[..., 0])[0]
+        tol = SPATIAL_TOL * spread if settings.tol is None else settings.tol
         steps, moving = np.zeros(len(centres), np.int64), self.found > 1
         live = np.arange(centres.shape[1])[:, None] < self.found[:, None, None]
         while moving.any() and steps.max() < (settings.max_iter or SPATIAL_STEPS):

@@ -1,7 +1,7 @@
 """Fuzzy c-means on a table of levels."""
 
 from .fuzzy import WIDTH, add_tile
-from .grey_kmeans import CONVERGED, FOUND, STEPS, insert
+from .grey_kmeans import CONVERGED, FOUND, STEPS, edge_after, insert
 from .tables import mean_of
 from .team import (
     LANES,
@@ -22,43 +22,76 @@ from .team import (
 
 PLAIN_STEPS = 20  # before momentum may start
 RELATIVE_TOL = 1e-6  # of k times the narrowest gap between centres
-WIDEST_RUN = 4  # times the span of the middle seven eighths of the levels
+CLUSTERS_PER_TILE, MOST_TILES = 8, 8  # of runs
+EDGES = MOST_TILES * WIDTH + 1
+FIRST_RECUT = 256  # runs are cut anew after so many steps, and twice as many, and so on
 
 
-def load_tile(
-    values: Array,
-    counts: Array,
-    totals: Array,
-    size: Number,
-    start: Number,
-    run: Number,
-    points: Array,
-    weights: Array,
-    lane: Number,
+def load_levels(
+    values: Array, counts: Array, size: Number, start: Number, points: Array, weights: Array, lane: Number
 ) -> None:
-    """Runs of levels from `start`, each as one point at its mean."""
-    if run == 1 and start + WIDTH <= size:
+    if start + WIDTH <= size:
         for t in range(lane, WIDTH, LANES):
             points[t] = values[at(start + t)]
             weights[t] = f64(counts[at(start + t + 1)] - counts[at(start + t)])
     else:
         for t in range(lane, WIDTH, LANES):
-            first = min(start + t * run, size)
-            last = min(first + run, size)
-            weights[t] = f64(counts[at(last)] - counts[at(first)])
-            points[t] = values[at(last - 1)]
-            if last - first > 1:
-                points[t] = mean_of(values, counts, totals, first, last)
+            points[t] = values[at(min(start + t, size - 1))]
+            weights[t] = f64(counts[at(min(start + t + 1, size))] - counts[at(min(start + t, size))])
 
 
-def run_length(values: Array, size: Number, lane: Number) -> Number:
-    """The levels in each run. It is 1 if a run would hold an outlier: its mean would be far from them all."""
-    run = (size + WIDTH - 1) // WIDTH if size > 2 * WIDTH else 1
-    widest = f64(0)
-    for first in range(lane * run, size, LANES * run):
-        widest = max(widest, values[at(min(first + run, size) - 1)] - values[at(first)])
-    middle = values[at(size - 1 - size // 16)] - values[at(size // 16)]
-    return 1 if team_max(widest) > middle * f64(WIDEST_RUN) else run
+def load_runs(
+    values: Array,
+    counts: Array,
+    totals: Array,
+    edges: Array,
+    start: Number,
+    points: Array,
+    weights: Array,
+    lane: Number,
+) -> None:
+    """Runs of levels from run `start`, each as one point at its mean."""
+    for t in range(lane, WIDTH, LANES):
+        first, last = edges[start + t], edges[start + t + 1]
+        weights[t] = f64(counts[at(last)] - counts[at(first)])
+        points[t] = values[at(max(last - 1, 0))]
+        if last - first > 1:
+            points[t] = mean_of(values, counts, totals, first, last)
+
+
+def level_at(values: Array, first: Number, last: Number, share: Number) -> Number:
+    """The level that lies this share of the way from `first` to `last`, half by rank and half by value."""
+    low, high = first, last
+    while low < high:
+        middle = (low + high) // 2
+        span = values[at(last - 1)] * f64(0.5) - values[at(first)] * f64(0.5)
+        rise = values[at(middle)] * f64(0.5) - values[at(first)] * f64(0.5)
+        if rise < (f64(2) * share - f64(middle - first) / f64(last - first)) * span:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+def sort_centres(centres: Array, k: Number, ascending: Array) -> None:
+    for j in range(k):
+        insert(ascending, j, centres[j, 0])
+
+
+def cut_runs(
+    values: Array, size: Number, ascending: Array, k: Number, runs: Number, edges: Array, lane: Number
+) -> None:
+    """Give every cluster as many runs. None is wide, even in a thin tail, and an outlier gets its own."""
+    each = runs // k
+    for run in range(lane, runs + 1, LANES):
+        j = run // each
+        edges[run] = size
+        if j < k:
+            first = index(0)
+            if j > 0:
+                first = edge_after(values, size, ascending, k, j - 1)
+            last = edge_after(values, size, ascending, k, j)
+            edges[run] = level_at(values, first, last, f64(run - j * each) / f64(each))
 
 
 @vectorize(loose=True)
@@ -77,13 +110,14 @@ def fuzzy_lloyd(
 ) -> None:
     """From `centres` (n, k, 1), with `sums` (n, 4, k, 2) as working memory. A negative `tol` is the default.
 
-    A long table is solved on one tile of runs of levels. Whenever that settles, a step over every level
+    A long table is solved on a few tiles of runs of levels. Whenever that settles, a step over every level
     measures the bias of the runs' sums, which the following steps add back.
     """
     p, _, lane = place(task)
     points = scratch(f64, WIDTH)
     weights = scratch(f64, WIDTH)
     ascending = scratch(f64, 256)
+    edges = scratch(index, EDGES)
     value = values[p]
     count = counts[p]
     centre = centres[p]
@@ -99,28 +133,37 @@ def fuzzy_lloyd(
         bias[j, 0] = f64(0)
         bias[j, 1] = f64(0)
         last_move[j, 0] = f64(0)
-    run = run_length(value, size, lane)
-    whole = run == 1
+    runs = min((k + CLUSTERS_PER_TILE - 1) // CLUSTERS_PER_TILE, MOST_TILES) * WIDTH
+    in_runs = size > 2 * runs
+    whole = not in_runs
     steps = 0
     streak = 0
     moving = True
     while moving and steps < max_iter:
         steps += 1
-        whole = whole or steps == max_iter
-        for stage in range(2 if whole and run > 1 else 1):
+        whole = whole or steps == max_iter or (steps >= FIRST_RECUT and (steps & (steps - 1)) == 0)
+        if in_runs and (whole or steps == 1):
+            if lane == 0:
+                sort_centres(centre, k, ascending)
+            sync()
+            cut_runs(value, size, ascending, k, runs, edges, lane)
+        for stage in range(2 if whole and in_runs else 1):
             out = sums[p, stage]
             for j in range(lane, k, LANES):
                 out[j, 0] = f64(0)
                 out[j, 1] = f64(0)
             sync()
-            stride = run if stage == 0 else 1
-            for start in range(0, size, stride * WIDTH):
-                load_tile(value, count, totals[p], size, start, stride, points, weights, lane)
+            coarse = in_runs and stage == 0
+            for start in range(0, runs if coarse else size, WIDTH):
+                if coarse:
+                    load_runs(value, count, totals[p], edges, start, points, weights, lane)
+                else:
+                    load_levels(value, count, size, start, points, weights, lane)
                 add_tile(points, weights, centre, k, m, out, lane)
             sync()
         for j in range(lane, k, LANES):
             for c in range(2):
-                if whole and run > 1:
+                if whole and in_runs:
                     bias[j, c] = sums[p, 1, j, c] - moments[j, c]
                 moments[j, c] += bias[j, c]
         # The narrowest gap sets the scale, so that a far outlier does not stop the others early.
@@ -142,15 +185,14 @@ def fuzzy_lloyd(
         for j in range(lane, k, LANES):
             last_move[j, 0] = moments[j, 0] + last_move[j, 0] * (f64(streak) / f64(streak + 3))
             centre[j, 0] += last_move[j, 0]
-        if run > 1:  # only a step over every level may end the fit
+        if in_runs:  # only a step over every level may end the fit
             settled = not moving
             moving = moving or not whole
             whole = settled
         sync()
 
     if lane == 0:
-        for j in range(k):
-            insert(ascending, j, centre[j, 0])
+        sort_centres(centre, k, ascending)
         for j in range(index(centres.shape[1])):
             centre[j, 0] = ascending[min(j, k - 1)]
         report[STEPS, p] = steps

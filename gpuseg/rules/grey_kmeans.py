@@ -2,9 +2,25 @@
 
 from .labelling import between
 from .tables import levels_up_to, mean_of
-from .team import LANES, Array, Number, Task, f64, index, magnitude, place, scratch, sync, team_max, vectorize
+from .team import (
+    LANES,
+    Array,
+    Number,
+    Task,
+    f64,
+    i32,
+    index,
+    magnitude,
+    place,
+    scratch,
+    sync,
+    team_max,
+    team_sum,
+    vectorize,
+)
 
 SPACED, MEAN, GIVEN, SOME = 0, 1, 2, 3  # starts; SOME is given too, but only `report[FOUND]` centres
+FEW_CLUSTERS = 8  # with more, the plain starts miss classes, and get help
 FOUND, STEPS, CONVERGED = 0, 1, 2  # rows of a report
 
 
@@ -45,6 +61,43 @@ def insert(ascending: Array, size: Number, value: Number) -> None:
     ascending[size] = value
 
 
+def spaced(values: Array, size: Number, j: Number, k: Number) -> Number:
+    """The middle of the j-th of k equal stretches of the range."""
+    half_range = values[size - 1] * f64(0.5) - values[0] * f64(0.5)
+    return (values[0] * f64(0.5) + (f64(j) + f64(0.5)) * (half_range / f64(k))) * f64(2)
+
+
+def pixels_between(values: Array, counts: Array, size: Number, low: Number, high: Number) -> Number:
+    return counts[levels_up_to(values, size, high)] - counts[levels_up_to(values, size, low)]
+
+
+@vectorize()
+def space_unless_separate(
+    task: Task, values: Array, counts: Array, sizes: Array, few_sizes: Array, centres: Array
+) -> None:
+    """Keep ascending `centres` that sit on separate classes, and replace any others by equally spaced ones.
+
+    They are separate if three in four gaps are valleys. The middle half of a valley has under a third of the
+    gap's pixels, where a smooth spread has half. They came from a table of `few_sizes` levels, which may be
+    too short to have given all k.
+    """
+    p, _, lane = place(task)
+    value, centre, size, k = values[p], centres[p], index(sizes[p]), index(centres.shape[1])
+    if size <= k:
+        return
+    valleys = 0
+    for j in range(lane, k - 1, LANES):
+        low, high = centre[j], centre[j + 1]
+        quarter = high * f64(0.25) - low * f64(0.25)
+        middle = pixels_between(value, counts[p], size, low + quarter, high - quarter)
+        valleys += i32(3 * middle < pixels_between(value, counts[p], size, low, high))
+    valleys = i32(team_sum(valleys))
+    sync()
+    if 4 * valleys < 3 * (k - 1) or few_sizes[p] < k:
+        for j in range(lane, k, LANES):
+            centre[j] = spaced(value, size, j, k)
+
+
 @vectorize()
 def lloyd(
     task: Task,
@@ -71,8 +124,7 @@ def lloyd(
         if size <= k:  # every level is a cluster, and the last one repeats
             centre[j] = value[min(j, size - 1)] if size > 0 else f64(0)
         elif start == SPACED:
-            half_range = value[size - 1] * f64(0.5) - value[0] * f64(0.5)
-            centre[j] = (value[0] * f64(0.5) + (f64(j) + f64(0.5)) * (half_range / f64(k))) * f64(2)
+            centre[j] = spaced(value, size, j, k)
         elif start == MEAN:
             centre[j] = mean_of(value, count, total, index(0), size)
         else:

@@ -86,7 +86,10 @@ def reset(planes: Array, errors: Array, error: Number, lane: Number) -> None:
 def try_start(
     task: Task, sample: Array, luck: Array, errors: Array, sums: Array, centres: Array, outcome: Array
 ) -> None:
-    """One try to a part. `outcome` gets the number of centres and their root mean square error."""
+    """One try to a part. `outcome` gets the number of centres and their root mean square error.
+
+    The last tries have a row of `luck` each, and the others share its first.
+    """
     p, attempt, lane = place(task)
     planes = sample[p]
     error = errors[p, attempt]
@@ -94,6 +97,7 @@ def try_start(
     total = sums[p, attempt]
     size = index(sample.shape[2])
     k = index(centres.shape[2])
+    own_luck = luck[max(attempt + index(luck.shape[0]) - index(centres.shape[1]), 0)]
     pixels = 0
     for i in range(lane, size, LANES):
         pixels += i32(is_valid(planes, i))
@@ -105,7 +109,7 @@ def try_start(
     while live < k:
         chosen = index(-1)
         for candidate in range(CANDIDATES if live > 0 else 1):
-            i = draw(error, luck, (attempt * 256 + live) * CANDIDATES + candidate, lane)
+            i = draw(error, own_luck, (attempt * 256 + live) * CANDIDATES + candidate, lane)
             sync()
             if error[i] >= f32(APART):
                 copy_pixel(planes, i, centre[live], lane)

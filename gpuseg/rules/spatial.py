@@ -12,6 +12,7 @@ from .team import (
     at,
     f32,
     index,
+    magnitude,
     place,
     power,
     scratch,
@@ -35,6 +36,7 @@ def heed(
     radius: int,
     m: float,
     centres: Array,
+    reaches: Array,
     out: Array,
     labels: Array,
     sums: Array,
@@ -42,6 +44,7 @@ def heed(
     """From (n, k, rows, width) `plain` memberships of `planes`, whose first `skip` rows are only neighbours.
 
     Fills `out`, `labels` and, for each part, the sums of `fuzzy.add_tile`. Invalid pixels have no membership.
+    A grey pixel adds nothing to the sums of a centre from which its offset is beyond the image's reach.
     """
     p, part, lane = place(task)
     columns, window = scratch(f32, PADDED), scratch(f32, STRIP)
@@ -89,6 +92,9 @@ def heed(
                 window[s] = share * share
             else:
                 window[s] = power(share, f32(m))
+            if CHANNELS == 1:
+                gap = magnitude(offset(planes[p, 0, y, at(left + s)], centres[p, j], 0))
+                window[s] = window[s] if gap < reaches[p] else f32(0)
             total += window[s]
         weight = team_sum(total)
         if lane == 0:
