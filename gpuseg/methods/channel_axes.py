@@ -46,7 +46,8 @@ def find_channel_axis(images: Any, shape: tuple[int, ...], volume: bool = False)
     if ndim - 1 in possible:
         return -1
     # The first axis is taken to count images, or a batch would be refused for its size alone.
-    if inner := [axis for axis in possible if 0 < axis < ndim - 2]:
+    own_axes = 3 if volume else 2
+    if inner := [axis for axis in possible if 0 < axis < ndim - own_axes]:
         raise ValueError(
             f"images of shape {shape} could be colour or stacks of grey planes: pass "
             f"channel_axis={inner[-1]} if that axis holds the channels, or channel_axis=None for grey"

@@ -95,5 +95,6 @@ def test_grey_stacks_stay_grey(images):
 
 def test_a_tensor_of_three_planes_can_be_a_volume_and_masks_have_no_channels():
     assert gpuseg.threshold(Tensor(FIRST[0]), volume=True).mask.shape == (3, 20, 24)
+    assert gpuseg.threshold(FIRST, volume=True).mask.shape == FIRST.shape
     masks = np.ones((2, 3, 5, 8, 8), np.uint8)
     assert gpuseg.metrics.dice(masks, masks).shape == (2, 3, 5)
