@@ -14,8 +14,8 @@ from ..rules import filters
 from ..rules.team import Array
 from . import arguments, chunks
 from .batch import Batch
-from .contrast import Stretch, exact_float, quantiles
 from .channel_axes import find_channel_axis
+from .contrast import Stretch, exact_float, quantiles
 from .inputs import as_array, for_batches, is_list
 
 MOST_SIGMA = 1000

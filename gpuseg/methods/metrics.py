@@ -18,8 +18,8 @@ from ..picture import Picture
 from ..rules.team import Array
 from . import chunks
 from .batch import Batch
-from .features import white_for
 from .channel_axes import declared_axis
+from .features import white_for
 from .inputs import as_array, as_batch, is_list
 from .result import Segmentation, scalar
 
