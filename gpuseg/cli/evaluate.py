@@ -36,7 +36,9 @@ def evaluate(
     ignore: Ignore = "auto",
     object_value: Object = None,
     csv: Annotated[Path | None, option("Output", "Also write the table here.", metavar="FILE")] = None,
-    overwrite: Annotated[bool, option("Output", "Let --csv replace any table.", "--overwrite")] = False,
+    overwrite: Annotated[
+        bool, option("Output", "Let --csv take the name of any table.", "--overwrite")
+    ] = False,
     as_json: AsJson = False,
     quiet: Annotated[bool, option("Output", "No line for each image.", "-q", "--quiet")] = False,
     max_pixels: MaxPixels = None,
@@ -59,8 +61,8 @@ def evaluate(
         object_value=object_value,
         max_pixels=max_pixels or MAX_PIXELS,
     )
-    if csv:
-        work.write_table(csv, rows)
+    if csv and (moved := work.write_table(csv, rows)):
+        terminal.say(f"Note: the earlier {csv} may hold your own work, and was moved to {moved}")
     scored, means = [row for row in rows if row["status"] == "ok"], summarise(rows)
     failed = len(rows) - len(scored)
     for row in rows:

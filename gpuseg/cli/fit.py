@@ -69,6 +69,7 @@ def fit(
     from ..methods.model import METHODS
     from ..methods.pooling import Pool
     from ..runs.fit import gather
+    from ..runs.outputs.keeping import set_aside
     from ..runs.progress import Summary
     from .running import Progress
 
@@ -97,8 +98,12 @@ def fit(
     _check_target(out)
     with writing_to(out):
         out.parent.mkdir(parents=True, exist_ok=True)
-        with files.atomic(os.path.realpath(out)) as temporary:
+        target = Path(os.path.realpath(out))
+        with files.atomic(target) as temporary:
             model.save(temporary)
+            # Nothing shows whether an earlier model was edited, and masks may depend on it.
+            if target.exists() and target.read_bytes() != temporary.read_bytes():
+                terminal.say(f"Note: the earlier {out} was moved to {set_aside(target.parent, target.name)}")
 
     seconds = time.perf_counter() - start
     if as_json:

@@ -1,5 +1,6 @@
 """`gpuseg samples`"""
 
+import os
 from importlib import resources
 from pathlib import Path
 from typing import Annotated
@@ -22,7 +23,7 @@ def samples(folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to
     pictures = {folder / name: (resources.files("skimage") / "data" / name).read_bytes() for name in _NAMES}
     with writing_to(folder):
         for path, content in pictures.items():
-            if path.exists() and path.read_bytes() != content:
+            if os.path.lexists(path) and not (path.is_file() and path.read_bytes() == content):
                 raise RunError(f"{path} exists and is another picture; choose another folder")
         folder.mkdir(parents=True, exist_ok=True)
         for path, content in pictures.items():

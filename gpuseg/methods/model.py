@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass, fields, replace
 from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, TypedDict
 
 import numpy as np
 
@@ -15,6 +15,26 @@ from .fitting import segment
 
 FORMAT, VERSION = "gpuseg-model", 1
 METHODS = ("threshold", "kmeans", "fcm")
+
+
+class _Stored(TypedDict):
+    """The types in a model's file. `Model.from_dict` checks the values."""
+
+    method: str
+    m: float | None
+    color_space: str
+    foreground: str
+    clusters: Any
+    pixel_type: Literal[
+        "bool", "uint8", "uint16", "uint32", "uint64", "int8", "int16", "int32", "int64", "float"
+    ]
+    channels: int
+    peak: float | None
+    black: float
+    white: float
+    n_iter: int
+    converged: bool
+    n_images: int
 
 
 class Kind(NamedTuple):
@@ -115,6 +135,8 @@ class Model:
 
     @classmethod
     def from_dict(cls, values: Any) -> "Model":
+        import msgspec
+
         if not isinstance(values, dict) or values.get("format") != FORMAT:
             raise ValueError("it is not a gpuseg model")
         if values.get("format_version") != VERSION:
@@ -123,6 +145,10 @@ class Model:
             )
         if missing := [field.name for field in fields(cls) if field.name not in values]:
             raise ValueError(f"it lacks {', '.join(missing)}")
+        try:
+            msgspec.convert(values, _Stored)
+        except msgspec.ValidationError as error:
+            raise ValueError(error) from None
         clusters = arguments.finite("clusters", values["clusters"], "finite numbers")
         model = replace(cls(*(values[field.name] for field in fields(cls))), clusters=clusters)
         arguments.one_of("method", model.method, METHODS)

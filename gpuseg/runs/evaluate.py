@@ -1,5 +1,7 @@
 """The work of `gpuseg evaluate`."""
 
+import csv
+import math
 import os
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,6 +12,7 @@ from .errors import RunError, cause_of, refusing, writing_to
 from .inputs.pairing import Pair, find_masks, pair_up
 from .inputs.truth import Reader, read_marking
 from .outputs.journal import Row
+from .outputs.keeping import set_aside
 from .outputs.tables import as_text, write_csv
 from .scoring import counted, inversion_hint, score
 
@@ -77,7 +80,46 @@ def check_table(path: Path, overwrite: bool) -> None:
         )
 
 
-def write_table(path: Path, rows: list[Row]) -> None:
+def write_table(path: Path, rows: list[Row]) -> Path | None:
+    """Returns where the file that was there went, unless it held nothing but scores."""
+    cells, moved = [as_text(row, "mask", "truth") for row in rows], None
     with writing_to(path):
         path.parent.mkdir(parents=True, exist_ok=True)
-        write_csv(path, COLUMNS, (as_text(row, "mask", "truth") for row in rows))
+        if os.path.lexists(path) and not os.path.isdir(path) and not _is_plain_table(path, cells):
+            moved = set_aside(path.parent, path.name)
+        write_csv(path, COLUMNS, cells)
+    return moved
+
+
+def _is_plain_table(path: Path, new: list[Row]) -> bool:
+    """Whether every row is a pair of files with the scores of its counts, or is in the new table too."""
+    again = {tuple("" if row.get(name) is None else str(row[name]) for name in COLUMNS) for row in new}
+
+    def is_plain(cells: list[str]) -> bool:
+        if tuple(cells) in again:
+            return True
+        row = dict(zip(COLUMNS, cells, strict=True))
+        hit, extra, missed, _ = (int(row[name]) for name in COLUMNS[-4:])
+        ratios = {
+            "dice": (2 * hit, 2 * hit + extra + missed),
+            "jaccard": (hit, hit + extra + missed),
+            "precision": (hit, hit + extra),
+            "recall": (hit, hit + missed),
+        }
+        return (
+            (row["status"], row["error"]) == ("ok", "")
+            and all(os.path.lexists(row[name]) for name in ("mask", "truth"))
+            and all(
+                math.isclose(float(row[name]), part / whole if whole else not extra + missed)
+                for name, (part, whole) in ratios.items()
+            )
+        )
+
+    if path.is_symlink() or not path.is_file():
+        return False
+    try:
+        with open(path, newline="", encoding="utf-8", errors="surrogateescape") as stream:
+            reader = csv.reader(stream)
+            return next(reader, None) == list(COLUMNS) and all(map(is_plain, reader))
+    except (OSError, ValueError, csv.Error):
+        return False

@@ -106,6 +106,9 @@ def test_version_1_files_open(tmp_path):
     [
         ({"format_version": 2}, "upgrade"),
         ({"clusters": [5, 1]}, "ascend"),
+        ({"peak": "high"}, "peak"),
+        ({"pixel_type": None}, "pixel_type"),
+        ({"converged": 3}, "converged"),
         ({"format": 0}, "not a gpuseg model"),
     ],
 )
