@@ -27,7 +27,7 @@ def _ordinary_range(centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     has only the size of the centres to be compared with.
     """
     gaps = np.sort(np.diff(np.sort(centres, 1), axis=1), 1)
-    narrower = np.pad(gaps[:, :-1].cumsum(1), ((0, 0), (1, 0)))
+    narrower = np.hstack([np.zeros((len(gaps), 1)), gaps[:, :-1].cumsum(1)])
     size = abs(centres).min(1, keepdims=True)
     only = (gaps > 0).sum(1, keepdims=True) == 1
     far = np.where(narrower > 0, gaps / FAR_GAP > narrower, only & (size > 0) & (gaps / FAR_MAGNITUDE > size))
@@ -83,13 +83,15 @@ class Memberships:
         return np.concatenate(terms, 2).astype(np.float32), gain
 
     def _reaches(self, centres: np.ndarray) -> np.ndarray:
-        """How far off a pixel may lie and still move a centre. Neighbours lend any pixel some membership,
-        and the least share of a fill value such as -3.4e38 would swamp a mean.
+        """How far off a pixel may lie and still move a centre, or 0 for any distance.
+
+        Neighbours lend every pixel some membership, and the least share of -3.4e38 would swamp a mean.
         """
         if self.encoding:
-            return np.full(len(centres), fuzzy.HUGE)
-        reaches = _ordinary_range(centres[..., 0])[1] / 2 * np.ravel(self._points(centres)[1])
-        return reaches.clip(max=fuzzy.FARTHEST / 2 if self.split else np.finfo(float).max)
+            return np.zeros(len(centres))
+        far_gaps = _ordinary_range(centres[..., 0])[1]
+        reaches = np.where(np.isfinite(far_gaps), far_gaps / 2, 0) * np.ravel(self._points(centres)[1])
+        return reaches.clip(max=fuzzy.FARTHEST / 2) if self.split else reaches
 
     def bands(self, centres: np.ndarray) -> Iterator[Band]:
         """`centres` is (n, k, channels), in the units of a result."""

@@ -90,7 +90,9 @@ def space_unless_separate(
         low, high = centre[j], centre[j + 1]
         quarter = high * f64(0.25) - low * f64(0.25)
         middle = pixels_between(value, counts[p], size, low + quarter, high - quarter)
-        valleys += i32(3 * middle < pixels_between(value, counts[p], size, low, high))
+        # Neighbouring levels have nothing between them, which makes no valley.
+        levels = levels_up_to(value, size, high) - levels_up_to(value, size, low)
+        valleys += i32(levels > 1 and 3 * middle < pixels_between(value, counts[p], size, low, high))
     valleys = i32(team_sum(valleys))
     sync()
     if 4 * valleys < 3 * (k - 1) or few_sizes[p] < k:

@@ -44,7 +44,7 @@ def heed(
     """From (n, k, rows, width) `plain` memberships of `planes`, whose first `skip` rows are only neighbours.
 
     Fills `out`, `labels` and, for each part, the sums of `fuzzy.add_tile`. Invalid pixels have no membership.
-    A grey pixel adds nothing to the sums of a centre from which its offset is beyond the image's reach.
+    Where an image has a reach above 0, a grey pixel adds nothing to the sums of a centre beyond it.
     """
     p, part, lane = place(task)
     columns, window = scratch(f32, PADDED), scratch(f32, STRIP)
@@ -92,10 +92,15 @@ def heed(
                 window[s] = share * share
             else:
                 window[s] = power(share, f32(m))
-            if CHANNELS == 1:
-                gap = magnitude(offset(planes[p, 0, y, at(left + s)], centres[p, j], 0))
-                window[s] = window[s] if gap < reaches[p] else f32(0)
             total += window[s]
+        if CHANNELS == 1:
+            reach, greys, own_centre = reaches[p], planes[p, 0, y], centres[p, j]
+            if reach > 0:
+                total = f32(0)
+                for s in range(lane, count, LANES):
+                    if magnitude(offset(greys[at(left + s)], own_centre, 0)) > reach:
+                        window[s] = f32(0)
+                    total += window[s]
         weight = team_sum(total)
         if lane == 0:
             sums[p, part, j, CHANNELS] = weight
