@@ -169,7 +169,7 @@ def compare(
             write_manifest(out, manifest)  # first, since it says whose the other two are
             write_csv(out / RESULTS, COLUMNS, (as_text(row, "input", "truth") for row in result.rows))
             write_page(out / REPORT, result, trial.strips, manifest)
-            if moved := keeper.finish():
+            if moved := keeper.finish().set_aside:
                 result.notes.append(f"{set_aside_note(out)}: {moved:,}")
     return result
 

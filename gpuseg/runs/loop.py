@@ -113,7 +113,7 @@ def _fill(
     plan = prepare(inputs, journal, keeper, job, manifest, overwrite=overwrite)
     summary.already_done = len(inputs.sources) - len(plan.todo) - len(plan.unreadable)
     summary.gone, summary.renamed = len(plan.gone), plan.renamed
-    summary.replaced, summary.recovered = plan.replaced, len(plan.damaged)
+    summary.recovered = len(plan.damaged)
     for key, error in plan.unreadable.items():
         _count_failure(journal[key].path, error, summary)
     shown = {source.key for source in spread(inputs.sources, SAMPLE)}
@@ -143,7 +143,7 @@ def _fill(
         tally = write_report(journal, job, manifest, inputs.sources)
         summary.found, summary.doubtful = dict(tally.found.most_common()), tally.doubtful
         write_manifest(job.out, manifest | {"finished": True})
-        summary.set_aside = keeper.finish()
+        summary.replaced, summary.set_aside = keeper.finish()
     except Stopped:
         remove_temporaries(job.out)
         raise

@@ -206,6 +206,18 @@ def test_a_retouch_between_a_kill_and_the_resume_is_kept(desk):
     assert desk.files("out/set-aside") == {"masks/002.png": mine}
 
 
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
+def test_the_resume_reports_what_a_killed_run_replaced(desk):
+    desk.pictures(2)
+    desk.segment()
+    retouch("out/masks/000.png")
+    desk.pictures(2)
+    with desk.start(prelude=before_rename("masks/001.png", "os.kill(os.getpid(), signal.SIGKILL)")) as run:
+        assert run.wait() < 0
+    summary = desk.segment()
+    assert (summary["replaced"], summary["set_aside"]) == (2, 1)
+
+
 @pytest.mark.parametrize("target", ["../out/masks", "../out/masks/000.png", "../out"])
 def test_a_link_into_out_feeds_no_masks_back(desk, target):
     desk.pictures(2)

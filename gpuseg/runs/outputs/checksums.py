@@ -7,7 +7,8 @@ import xxhash
 
 from ..inputs.discover import Roi, stamp_of
 
-_BLOCK = 1 << 20
+_BLOCK = 1 << 18  # it stays in the processor's cache between reading and hashing
+_READ = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 _UNKNOWN = "?"  # no file has this checksum
 
 
@@ -19,9 +20,12 @@ def of_file(path: str | os.PathLike[str]) -> str:
     """Of a file, or of the names and contents of all files in a Zarr folder."""
     total = xxhash.xxh3_64()
     try:
-        with open(path, "rb", buffering=0) as file:
-            while block := file.read(_BLOCK):
+        descriptor = os.open(path, _READ)  # for a small file, a file object would cost more than the reading
+        try:
+            while block := os.read(descriptor, _BLOCK):
                 total.update(block)
+        finally:
+            os.close(descriptor)
     except (IsADirectoryError, PermissionError):  # the latter is what Windows says of a folder
         if not os.path.isdir(path):
             raise

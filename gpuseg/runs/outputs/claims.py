@@ -63,6 +63,8 @@ def not_ours(path: Path) -> RunError:
 
 def clear_the_way(plan: Plan, foreign: list[str], journal: Journal, keeper: Keeper) -> None:
     """Files go before their entries, so that a kill leaves no file without an owner."""
+    for key in plan.replaced:
+        keeper.note_replaced(key)
     for name in foreign:
         keeper.discard(name)
     for key in plan.stale:

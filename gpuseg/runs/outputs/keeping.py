@@ -28,6 +28,13 @@ class Receipt(NamedTuple):
     name: str  # relative to OUT
 
 
+class Changes(NamedTuple):
+    """What the summary must report, even if the run that did it was killed."""
+
+    replaced: int  # masks whose input changed
+    set_aside: int
+
+
 def set_aside(folder: Path, name: str) -> Path:
     """Move `folder/name` to `folder/set-aside/name`, numbered if that is taken, and return its new path."""
     first = folder / SET_ASIDE / name
@@ -77,6 +84,9 @@ class Keeper:
         self._note("moves", Receipt("", "", name))
         set_aside(self.out, name)
 
+    def note_replaced(self, key: str) -> None:
+        self._note("replaced", Receipt("", "", key))
+
     def adopt(self, name: str) -> None:
         """Take a document as it stands for gpuseg's own."""
         self._note_document(name, checksums.of_file(self.out / name))
@@ -96,9 +106,9 @@ class Keeper:
         for path in list((self.out / _RECEIPTS).glob(f"{kind}-*")):
             path.unlink()
 
-    def finish(self) -> int:
-        """Drop spent receipts. Returns the number of files set aside since a run last finished."""
-        moves = sum(1 for _ in self.receipts("moves"))
+    def finish(self) -> Changes:
+        """Drop spent receipts, and count what has changed since a run last finished."""
+        changes = Changes(len(set(self.receipts("replaced"))), sum(1 for _ in self.receipts("moves")))
         current = [
             r for r in self.receipts("documents") if self.written.get(r.name, r.checksum) == r.checksum
         ]
@@ -107,9 +117,9 @@ class Keeper:
         latest.write_bytes(b"".join(map(_encoded, set(current))))
         for path in older - {latest}:
             path.unlink()
-        self.forget("outputs")
-        self.forget("moves")
-        return moves
+        for kind in ("outputs", "replaced", "moves"):
+            self.forget(kind)
+        return changes
 
     def _make_way(self, temporary: str, path: str, data: bytes | None) -> None:
         prefix = f"{self.out}/"

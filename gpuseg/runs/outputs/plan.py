@@ -32,7 +32,7 @@ class Plan:
     bases: dict[str, str] = field(default_factory=dict)  # entries whose files get this new name
     checksums: dict[str, str] = field(default_factory=dict)  # of the sources that were read, by their keys
     damaged: set[str] = field(default_factory=set)  # stale entries that could not be read
-    replaced: int = 0  # masks that go because their input changed
+    replaced: list[str] = field(default_factory=list)  # stale entries whose input changed
     renamed: int = 0  # inputs that yielded their plain name to an input of an earlier call
 
 
@@ -105,7 +105,7 @@ class _Planner:
                 continue
             if orphan.key in self.sources:
                 plan.stale.append(orphan.key)
-                plan.replaced += 1
+                plan.replaced.append(orphan.key)
             elif orphan.searched:
                 plan.gone.append(orphan.key)
             else:
