@@ -15,9 +15,9 @@ RIVALRY = 0.25  # of the next best guess's evidence counts against the best
 CLEAR_SIDE = 0.5  # a vote on the side of this size leaves no doubt
 
 
-def of_cut(found: Heights, share: float) -> np.ndarray:
+def of_cut(found: Heights) -> np.ndarray:
     """The log-odds from the share of the mask that would come or go if its cut moved by a third."""
-    cut = np.maximum(found.floor, share * found.gap)[:, None]
+    cut = np.maximum(found.floor, found.share * found.gap)[:, None]
     loose, tight = (np.count_nonzero(found.blended > cut * factor, axis=1) for factor in (2 / 3, 4 / 3))
     return CUT + SHAKY * (loose - tight) / (loose + 1)
 

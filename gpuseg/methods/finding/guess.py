@@ -9,7 +9,10 @@ from .marks import Marks
 from .statistics import ramp
 
 GUESSES = ("vegetation", "ink", "cells", "stain", "particles", "lines", "red", "subject")
-EXPECTED = 0.45  # is added for the target that the other images of a folder show
+EXPECTED = 0.5  # is added for the target that the other images of a folder show
+OVERRULED = (
+    0.6  # and this share is left of the evidence for particles or a subject, which any picture may have
+)
 DEFAULT = 0.3  # speaks for particles in any picture, and for a subject in any that is colourful and busy
 
 
@@ -18,6 +21,9 @@ def page(marks: Marks) -> np.ndarray:
     paper = ramp(marks.lean, 0.05, -0.25) * ramp(marks.texture, 0.2, 0.13) * ramp(marks.colours.red, 0.5, 0.2)
     paper *= ramp(marks.colours.stained * (1 - marks.plain), 0.6, 0.3)
     strokes = marks.slender * ramp(marks.skew, -0.04, -0.11) * ramp(marks.convexity, -0.27, -0.17)
+    strokes = np.maximum(strokes, marks.print)
+    heap = ramp(marks.bright_share, 0.8, 0.72) * ramp(marks.fineness, 6.5, 5.8) * ramp(marks.parted, 4.5, 6)
+    strokes *= 1 - heap  # whose gaps are dark and thin too
     return paper * strokes * ramp(marks.darkest, 0.1, 0.3) * ramp(marks.colours.apart, 0.55, 0.3)
 
 
@@ -54,14 +60,25 @@ def retina(marks: Marks) -> np.ndarray:
 
 def cracked(marks: Marks) -> np.ndarray:
     """One even, grey surface, whose cracks are too few to form a class."""
-    even = ramp(marks.parted, 3.8, 3.2) * ramp(marks.contrast, 0.3, 0.18) * ramp(abs(marks.lean), 0.7, 0.4)
-    faint = ramp(marks.darkest, 0.08, 0.2) * ramp(abs(marks.convexity), 0.25, 0.13)
+    colours = marks.colours
+    few = np.maximum(
+        ramp(marks.parted, 3.8, 3.2), ramp(marks.thin_skew, -0.02, -0.05) * ramp(marks.bright_share, 0.8, 0.9)
+    )
+    even = few * ramp(marks.contrast, 0.3, 0.18) * ramp(abs(marks.lean), 0.7, 0.4)
+    faint = ramp(marks.darkest, 0.08, 0.2) * ramp(
+        marks.convexity * np.where(marks.bright_share > 0.7, -1, np.sign(marks.convexity)), 0.25, 0.13
+    )
     patched = 0.8 * ramp(marks.thin_skew, -0.005, -0.03) * ramp(marks.darkest, 0.6, 0.5) * (1 - marks.plain)
-    return np.maximum(even, patched) * faint * (1 - marks.colours.soil) * marks.all_over
+    return (
+        np.maximum(even, patched)
+        * faint
+        * ramp(colours.soil + colours.leaf + colours.foreign, 0.6, 0.15)
+        * marks.all_over
+    )
 
 
 def bright_strokes(marks: Marks) -> np.ndarray:
-    strokes = marks.slender * ramp(marks.skew, 0.1, 0.2) * ramp(marks.convexity, 0.2, 0.1)
+    strokes = marks.slender * ramp(marks.thin_skew, 0.07, 0.15) * ramp(marks.convexity, 0.2, 0.1)
     strokes *= ramp(marks.bright_share, 0.3, 0.18)
     return strokes * ramp(marks.lean, 0.3, 0.6) * ramp(marks.fineness, 5.5, 6.3) * (1 - marks.colourful)
 
@@ -69,7 +86,9 @@ def bright_strokes(marks: Marks) -> np.ndarray:
 def solids(marks: Marks) -> np.ndarray:
     """Particles fall into two clear classes, or are convex. In colour they are scattered on a plain ground."""
     solid = np.maximum(ramp(marks.parted, 3, 4.5), ramp(abs(marks.convexity), 0.08, 0.2))
-    return solid * np.maximum(1 - marks.colourful, marks.plain * ramp(marks.colours.apart, 0.2, 0.1))
+    return solid * np.maximum(
+        1 - marks.colourful, np.maximum(marks.plain * ramp(marks.colours.apart, 0.2, 0.1), marks.print)
+    )
 
 
 def fruit(marks: Marks) -> np.ndarray:
@@ -83,11 +102,14 @@ def fruit(marks: Marks) -> np.ndarray:
 def evidence(marks: Marks) -> np.ndarray:
     """(n, len(GUESSES)). A kind of scene that is plain to see takes from those that it could pass for."""
     colours, ink, cells, vessels = marks.colours, page(marks), dark_field(marks), retina(marks)
-    vegetation = crop(marks) * (1 - ink) * (1 - 0.5 * cells)
+    thin = np.maximum(cracked(marks), bright_strokes(marks))
+    vegetation = crop(marks) * (1 - ink) * (1 - marks.print) * (1 - 0.5 * cells)
     stain = section(marks) * (1 - ink) * (1 - cells)
-    particles = DEFAULT + 0.4 * solids(marks) * (1 - ink)
-    lines = np.maximum(vessels * (1 - ink), 0.8 * np.maximum(cracked(marks), bright_strokes(marks)))
+    particles = DEFAULT + 0.4 * solids(marks) * (1 - np.maximum.reduce([ink, 0.5 * cells, 0.8 * thin]))
+    lines = np.maximum(vessels, 0.8 * thin) * (1 - ink)
     red = fruit(marks)
     subject = 1.2 * DEFAULT * ramp(marks.contrast, 0.1, 0.3) + 0.6 * ramp(colours.apart, 0.08, 0.35)
-    subject *= marks.colourful * (1 - ink) * (1 - 0.7 * vessels) * (1 - 0.5 * vegetation)
+    subject *= (
+        marks.colourful * (1 - ink) * (1 - 0.7 * vessels) * (1 - 0.5 * vegetation) * (1 - 0.6 * marks.print)
+    )
     return np.stack([vegetation, ink, cells, stain, particles, lines, red, subject], 1)

@@ -9,6 +9,8 @@ from .statistics import TINY, Ranked, ramp
 
 BLOCKS = 16  # along each side
 ROUNDS = 3
+GROUND = 0.3  # of the gap: points below this height are ground
+STIFFNESS = 0.003  # keeps the light from bending under things, where little ground is seen
 GENTLE = 0.6  # the share of slopes that are taken to cross no edge
 
 
@@ -50,6 +52,19 @@ def fitted(grids: np.ndarray) -> np.ndarray:
         terms[:, 1:], errors = solution[..., 0], abs(slopes - (solution * design).sum(1))
     left = Ranked(errors).at(GENTLE) / (Ranked(abs(slopes)).at(GENTLE) + TINY)
     return terms * ramp(left, 0.95, 0.75)[:, None]
+
+
+def refitted(grids: np.ndarray, terms: np.ndarray, gap: np.ndarray) -> np.ndarray:
+    """Terms that follow the ground itself, from some that come near it. Things stand a `gap` above it."""
+    n, side = grids.shape[:2]
+    design, values = _terms(side)[:, 1::2, 1::2].reshape(6, -1), grids[:, 1::2, 1::2].reshape(n, -1)
+    for _ in range(2):
+        errors = values - (terms[:, None] @ design)[:, 0]
+        ground = errors < GROUND * gap[:, None]
+        weighted = design * ground[:, None]
+        stiff = weighted @ design.T + STIFFNESS * values.shape[1] * np.eye(6)
+        terms = terms + np.linalg.solve(stiff, weighted @ np.where(ground, errors, 0)[..., None])[..., 0]
+    return terms
 
 
 def on_lattice(terms: np.ndarray, side: int) -> np.ndarray:

@@ -13,7 +13,9 @@ from .statistics import TINY, Ranked, mean, two_means
 GREENNESS = np.array([-0.65, 1.0, -0.35])
 # Haematoxylin takes red light and passes blue. Eosin passes both.
 STAINED = np.array([-1.0, 0.0, 0.45])
-OFF_HUE = 0.58  # a colour 60 degrees from the wanted hue, as yellow is from red, then scores nothing
+# How much a tint darkens ink. Every hue scores on this axis, and yellow, which highlights, least.
+INKED = 0.4 * np.array([1, -0.6, -0.4])
+OFF_HUE = 0.8  # a colour 50 degrees from the wanted hue, as yellow is from red, then scores nothing
 ZONES = 4  # along each side
 OVERLAID = 3  # outer zones that a scale bar and a label may take
 HEADROOM = 1.5  # times the scene's own range
@@ -37,6 +39,14 @@ class Plane(NamedTuple):
 
 def light(sample: Sample) -> Plane:
     return Plane.of(sample, brightness_weights(sample.channels))
+
+
+def paper(sample: Sample) -> Plane:
+    """Brightness, less any tint that the paper lacks, so that orange ink is as dark as blue."""
+    if sample.channels != 3:
+        return light(sample)
+    usual = Ranked(sample.values[..., ::5].reshape(3 * sample.n, -1)).at(0.6).reshape(-1, 3).clip(16)
+    return Plane.of(sample, LUMINANCE, INKED * usual.mean(1, keepdims=True) / usual)
 
 
 def green(sample: Sample) -> Plane:

@@ -31,11 +31,13 @@ def light_beneath(ground: np.ndarray, least: np.ndarray, on_page: bool) -> np.nd
     base, height = ranked.at(0.2), ranked.at(0.998) - ranked.at(0.2)
     rises = (rises - base[:, None, None]) / np.maximum(height, least[some])[:, None, None]
     raised, high = rises > 0.3, (rises > 0.6).sum((1, 2))
-    found = (height > least[some]) & (Ranked(np.where(raised, np.nan, abs(rises))).at(0.9) < EVEN)
     if on_page:
-        found &= high - (rises[:, 1:-1, 1:-1] > 0.6).sum((1, 2)) < ON_RIM * 4 * side
+        found = high - (rises[:, 1:-1, 1:-1] > 0.6).sum((1, 2)) < ON_RIM * 4 * side
     else:
-        found &= high > ABRUPT * raised.sum((1, 2))
+        found = (high > ABRUPT * raised.sum((1, 2))) & (
+            Ranked(np.where(raised, np.nan, abs(rises))).at(0.9) < EVEN
+        )
+    found &= height > least[some]
     fitted[:, 0] = base
     terms[some[found]] = np.c_[fitted, height][found]
     return terms

@@ -13,6 +13,11 @@ from .surround import Box
 
 NESTED = 3  # strips within strips, as a line within a margin
 NEARLY_BLACK = 0.06  # of white
+# The rows and columns of five points of the lattice in each corner.
+_CORNERS = (
+    np.array([[0, 0, 1, 0, 2], [0, 1, 0, 2, 0]])[:, None]
+    ^ np.array([[0, 0, -1, -1], [0, -1, 0, -1]])[..., None]
+)
 
 
 class Scene:
@@ -152,29 +157,32 @@ class Scene:
 
 
 def _suspect(grids: np.ndarray, spreads: np.ndarray) -> np.ndarray:
-    """Whether much of some edge has one value that the middle mostly lacks. It spares the rest a closer look."""
-    side = grids.shape[1]
-    edges = np.stack([grids[:, 0], grids[:, -1], grids[:, :, 0], grids[:, :, -1]], 1)
-    centre = grids[:, side * 3 // 8 : side * 5 // 8, side * 3 // 8 : side * 5 // 8].reshape(len(grids), 1, -1)
-    edges = np.sort(edges)
-    quarters = edges[..., side // 4], edges[..., side // 2], edges[..., side * 3 // 4]
+    """Whether an edge or a corner has one value that the middle mostly lacks. It spares the rest a closer look."""
+    n, side = grids.shape[:2]
+    edges = np.sort(np.stack([grids[:, 0], grids[:, -1], grids[:, :, 0], grids[:, :, -1]], 1))
+    corners = np.sort(grids[:, _CORNERS[0], _CORNERS[1]])
+    low, level, high = (
+        np.hstack([edges[..., side * i // 4], corners[..., j]]) for i, j in ((1, 0), (2, 2), (3, -1))
+    )
+    centre = grids[:, side * 3 // 8 : side * 5 // 8, side * 3 // 8 : side * 5 // 8].reshape(n, 1, -1)
     with np.errstate(over="ignore", invalid="ignore"):
-        noise = np.fmin(quarters[1] - quarters[0], quarters[2] - quarters[1])
-        plain = noise <= surround.LOOSEST * spreads[:, None]
-        rare = (abs(centre - quarters[1][..., None]) <= 6 * noise[..., None]).mean(2) < 0.3
-        found = plain & rare & (spreads > 0)[:, None]
-        if not (found & (noise > 0)).any():
-            return found.any(1)
-        # Light that falls off towards a noisy edge looks the same so far, but has no step on the way in.
-        middle, deep = slice(side // 2 - 2, side // 2 + 3), side // 2
-        across = grids[:, :, middle], grids[:, middle].transpose(0, 2, 1)
-        profiles = np.sort(np.stack([each[:, ::way][:, :deep] for each in across for way in (1, -1)], 1))[
-            ..., 2
-        ]
-        changes = abs(np.diff(profiles))
-        first = (abs(profiles - quarters[1][..., None])[..., 1:] > 0.15 * spreads[:, None, None]).argmax(2)
-        steps = np.take_along_axis(changes, first[..., None], 2)[..., 0]
-        return (found & ((noise == 0) | (steps > 0.1 * spreads[:, None]))).any(1)
+        noise = np.fmin(level - low, high - level)
+        # So few points are evidence only if they are all but equal.
+        noise[:, 4:] = np.where((high - low)[:, 4:] <= 0.005 * spreads[:, None], 0, np.inf)
+        rare = (abs(centre - level[..., None]) <= 6 * noise[..., None]).mean(2) < 0.3
+        found = (noise <= surround.LOOSEST * spreads[:, None]) & rare & (spreads > 0)[:, None]
+        if (found & (noise > 0)).any():
+            found[:, :4] &= (noise[:, :4] == 0) | _has_step(grids, level[:, :4], spreads)
+    return found.any(1)
+
+
+def _has_step(grids: np.ndarray, levels: np.ndarray, spreads: np.ndarray) -> np.ndarray:
+    """(n, 4): whether the way in from each edge leaves its level abruptly, as light that falls off does not."""
+    half = grids.shape[1] // 2
+    across = grids[:, :, half - 2 : half + 3], grids[:, half - 2 : half + 3].transpose(0, 2, 1)
+    profiles = np.sort(np.stack([each[:, ::way][:, :half] for each in across for way in (1, -1)], 1))[..., 2]
+    first = (abs(profiles - levels[..., None])[..., 1:] > 0.15 * spreads[:, None, None]).argmax(2)
+    return np.take_along_axis(abs(np.diff(profiles)), first[..., None], 2)[..., 0] > 0.1 * spreads[:, None]
 
 
 def _stands_apart(ranked: Ranked) -> np.ndarray:

@@ -51,9 +51,13 @@ def _guess(wish: Wish, shapes: Shapes) -> Choice:
     batch = shapes.pyramid.scene.batch
     allowed = [name for name in wish.allowed if targets.suits(targets.NAMED[name], batch)]
     scores = guess.evidence(Marks(shapes))[:, [GUESSES.index(name) for name in allowed]]
+    votes = scores
     if wish.expected in allowed:
         scores[:, allowed.index(wish.expected)] += guess.EXPECTED
-    order = np.argsort(-scores, axis=1, kind="stable")[:, :2]
+        votes = scores * [
+            guess.OVERRULED if name in {"particles", "subject"} - {wish.expected} else 1 for name in allowed
+        ]
+    order = np.argsort(-votes, axis=1, kind="stable")[:, :2]
     best, second = np.take_along_axis(scores, order, 1).T
     recipes = {i: wish.adapt(targets.NAMED[allowed[i]]) for i in set(order[:, 0].tolist())}
     unsure = doubt.of_guess(best, second)
@@ -85,7 +89,7 @@ class Search:
             self.tiles = Tiles(self._shapes_for(recipes, shapes), recipes, wish.tile(batch), wish.steps)
             self.pixels[:] = self.tiles.pyramid.pixels
             for (recipe, some), found in zip(self.tiles.groups, self.tiles.heights, strict=True):
-                self.shaky[some] = doubt.of_cut(found, recipe.share)
+                self.shaky[some] = doubt.of_cut(found)
                 if recipe.side is targets.solid_side:
                     marked = (found.blended > found.floor[:, None]).any(1)
                     self.shaky[some] += doubt.of_side(self.tiles.sides[some]) * marked

@@ -5,6 +5,7 @@ most at the level of their own size. So the Laplacian's signed energy gives both
 """
 
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,6 +23,16 @@ COARSE = (
 )
 THIN = 1 / 100  # of the picture's size
 TILT = 0.4  # the same for the size
+
+
+class Classes(NamedTuple):
+    """Of the two classes of a sample whose light is evened out."""
+
+    share: np.ndarray  # of the brighter
+    inward: np.ndarray  # how much more of the picture it has than of the rim
+    varied: np.ndarray  # the logarithm of how much more it varies than the darker
+    lower: np.ndarray
+    upper: np.ndarray
 
 
 class Shapes:
@@ -91,7 +102,9 @@ class Shapes:
     def convexity(self) -> np.ndarray:
         """From -1 to 1: whether edges curve around the bright side, as they do even where things touch."""
         sums = self.sums
-        weights = sums[pyramid.COUNT] / (sums[pyramid.COUNT] + FEW)
+        # Where thin things have faded, the spaces between them are what is left to look convex.
+        steepness = np.sqrt(sums[pyramid.EDGES] / (sums[pyramid.COUNT] + 1))
+        weights = steepness * sums[pyramid.COUNT] / (sums[pyramid.COUNT] + FEW)
         return mean(sums[pyramid.CONVEX] / (sums[pyramid.EDGES] + TINY), weights)
 
     @cached_property
@@ -111,13 +124,25 @@ class Shapes:
         return self.smooth - light.on_lattice(self.light, self.smooth.shape[1])
 
     @cached_property
-    def classes(self) -> tuple[np.ndarray, np.ndarray]:
-        """The brighter class's share, and the logarithm of how much more it varies than the darker."""
+    def classes(self) -> Classes:
         grid = self.evened
         steps = Ranked(grid).steps(256)
-        lower, upper, share = two_means(steps.clip(steps[:, 4:5], steps[:, -5:-4]))
-        bright = grid > ((lower + upper) / 2)[:, None, None]
+        lower, upper, share = two_means(steps.clip(steps[:, 2:3], steps[:, -3:-2]))
+        cut = ((lower + upper) / 2)[:, None, None]
         changes = abs(np.diff(grid[:, :-1])) + abs(np.diff(grid[..., :-1], axis=1))
-        varied = [Ranked(np.where(side[:, :-1, :-1], changes, np.nan)).at(0.5) for side in (bright, ~bright)]
-        least = 0.02 * (upper - lower) + TINY
-        return share, np.log((varied[0] + least) / (varied[1] + least))
+        sides = np.stack([grid > cut, grid <= cut])[..., :-1, :-1]
+        varied = Ranked(np.where(sides, changes, np.nan).reshape(2 * len(grid), -1)).at(0.5).reshape(2, -1)
+        varied += 0.02 * (upper - lower) + TINY
+        rim = np.hstack([grid[:, 0], grid[:, -1], grid[:, :, 0], grid[:, :, -1]])
+        on_rim = mean(np.sign(rim - cut[:, 0]), rim == rim) / 2 + 0.5
+        inward = np.where((rim == rim).mean(1) > 0.3, share - on_rim, 0)
+        return Classes(share, inward, np.log(varied[0] / varied[1]), lower, upper)
+
+    def ground(self, sign: np.ndarray) -> np.ndarray:
+        """(n, 6): the light, times the sign, as the class that things are not of shows it."""
+        classes = self.classes
+        level = np.where(sign > 0, classes.lower, classes.upper)
+        terms = self.light + np.c_[level, np.zeros((len(level), 5))]
+        return light.refitted(
+            self.smooth * sign[:, None, None], terms * sign[:, None], classes.upper - classes.lower
+        )

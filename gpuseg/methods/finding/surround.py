@@ -136,12 +136,12 @@ def field(read: Reader, box: Box, grid: np.ndarray, spread: float, black: float)
     uneven = (fill.value < grid) & (grid <= black) if fill.noise == 0 else np.ones(grid.shape, bool)
     if fill.value <= black and uneven.mean() > 0.03:
         dark = Fill(0, np.nan, min(max(2 * fill.value, 4 * LOOSEST * spread), 2 * black))
-        if (ends := _within(read, box, grid, dark)) is not None:
+        if (ends := _within(read, box, grid, dark, black)) is not None:
             return ends
-    return _within(read, box, grid, fill)
+    return _within(read, box, grid, fill, black)
 
 
-def _within(read: Reader, box: Box, grid: np.ndarray, fill: Fill) -> np.ndarray | None:
+def _within(read: Reader, box: Box, grid: np.ndarray, fill: Fill, black: float) -> np.ndarray | None:
     """As `field`, for a given fill. A camera's dark surround has NaN for its noise."""
     side, (_, _, height, width) = len(grid), box
     inside = ~fill.holds(grid) & (grid == grid)
@@ -166,7 +166,7 @@ def _within(read: Reader, box: Box, grid: np.ndarray, fill: Fill) -> np.ndarray 
     area, extent = within.mean() * height * width / (tall * wide), min(tall, wide) / min(height, width)
     is_round = abs(area - np.pi / 4) < 0.035 and abs(tall / wide - 1) < 0.06 and extent > 0.6
     if fill.noise == 0:
-        counts = (extent > 0.85 or is_round or area > 0.95) and not is_flat(core)
+        counts = (extent > 0.85 or (is_round and fill.value <= black) or area > 0.95) and not is_flat(core)
     elif np.isnan(fill.noise):
         outer = grid[~within]
         calm = 3 * (middle(outer, 0.9) - middle(outer, 0.1)) < middle(core, 0.99) - middle(core, 0.01)

@@ -58,9 +58,12 @@ class Recipe:
 
 
 def solid_side(shapes: Shapes) -> np.ndarray:
-    """Particles are convex, vary more than their ground does, and are more often the lesser and the bright part."""
-    share, varied = shapes.classes
-    return 8 * shapes.convexity + 0.3 * varied.clip(-3, 3) + 0.4 * (0.5 - share) + shapes.skew + 0.15
+    """Particles are convex, vary more than their ground and keep off the rim. More are bright than dark."""
+    classes = shapes.classes
+    rare = np.log(1 / classes.share - 1)
+    # Packed particles are the greater part, and bend a picture neither way, so only the plain cases count.
+    plainly = 1.3 * (rare - rare.clip(-1.4, 1.4)) + 6 * (shapes.skew - shapes.skew.clip(-0.08, 0.08))
+    return 8 * shapes.convexity + 0.3 * classes.varied.clip(-3, 3) + 1.5 * classes.inward + plainly + 0.1
 
 
 def thin_side(shapes: Shapes) -> np.ndarray:
@@ -75,20 +78,22 @@ VEGETATION = Recipe(
     highest_ground=3,
     faintest=0.38,
     faint_noises=2,
+    specks=10,
     least=5,
     surest=18,
     smoothing_by_noise=30,
 )
 INK = Recipe(
     "ink",
+    planes.paper,
     side=-1,
-    window=2.2,
-    plateau=0.75,
+    window=1.65,
+    plateau=0.8,
     on_page=True,
     faintest=0.25,
     contrast=0.04,
     blur=1.2,
-    slopes=0.75,
+    slopes=0.4,
     share=0.53,
     tile=1,
     smoothing=0.3,
@@ -136,7 +141,7 @@ LINES = Recipe(
     faint_noises=3.7,
     contrast=0.02,
     share=0.62,
-    smoothing_by_noise=20,
+    smoothing_by_noise=14,
     detail=3,
     widest=1 / 80,
     along_lines=True,
@@ -146,9 +151,10 @@ COLOUR = Recipe(
     needs_colour=True,
     highest_ground=20,
     faintest=0.4,
-    least=24,
+    least=20,
     surest=90,
     share=0,
+    steps=0,
     smoothing_by_noise=30,
 )
 SUBJECT = Recipe("subject")  # stands for `methods.subject`, which has no tiles

@@ -11,7 +11,8 @@ from ...rules.finding.cells import FIRST, GROUND, LEAST, MEAN, MOST, SECOND, SHA
 from ...rules.finding.rows import REACH, STRIP
 from ...rules.team import Array, parts_of
 from .. import chunks
-from . import heights, plateaus
+from . import plateaus
+from .heights import Heights
 from .pyramid import Band
 from .shapes import Shapes
 from .statistics import TINY, Ranked, two_means
@@ -21,6 +22,7 @@ PLAIN_CELLS = 48  # along a side, where there is no opening: tiles then only fol
 SHARP = 0.7  # of the usual sharpness of things: an edge of so much is in focus
 ROUNDING, VISIBLE = 0.6, 0.012  # a thing differs from its ground by this many levels, and share of the range
 SPECKS = 0.6  # of the gap: the most that a floor is raised against specks
+INKY = 0.85  # of the darkest ink: what is so dark is ink, sharp or not
 WAYS = 8  # directions in which lines are followed
 
 
@@ -50,6 +52,7 @@ class Tiles:
         self.light, self.sides = np.zeros((self.n, 7)), np.zeros(self.n)
         for recipe, some in self.groups:
             self._lay_out(shapes, recipe, some, tile)
+            self.layout[some, cells.STEPS] = steps or recipe.steps
         self.layouts, self.plans = self.backend.put(self.layout), self.backend.put(self.plan)
         self.finest = source.levels.shapes[self.layout[:, cells.FINE].min()].tolist()
         source.build(int(self.layout[:, cells.CELL].max()))
@@ -59,7 +62,7 @@ class Tiles:
         self._find_ground()
         if self._lower_plateaus(self._weigh()):
             self._weigh()
-        self._find_cuts(steps or max(recipe.steps for recipe, _ in self.groups))
+        self._find_cuts()
 
     def _lay_out(self, shapes: Shapes, recipe: Recipe, some: Any, tile: float | None) -> None:
         levels, layout = self.pyramid.levels, self.layout
@@ -81,7 +84,7 @@ class Tiles:
         layout[some, cells.SMOOTH] = levels.size if recipe.along_lines else levels.shapes[fine, pyramid.START]
         self.plan[some, cells.SIGN], self.sides[some] = sign[some], side[some]
         if recipe.lit:
-            self.light[some, :6] = (sign[:, None] * shapes.light)[some]
+            self.light[some, :6] = shapes.ground(sign)[some]
 
     def _by_rows(self, kernel: Any, *args: Any) -> None:
         self.backend.run(kernel, (self.n, parts_of(self.grids.shape[2], cells.BAND)), *args)
@@ -121,15 +124,18 @@ class Tiles:
         plan[:, cells.BLACK], plan[:, cells.PAPER] = -sample.black, 1 / (sample.lightness + TINY)
         self.heights = []
         for recipe, some in self.groups:
-            found = heights.read(recipe, raw[some], plain[some], soft[some], sample.lightness[some])
+            found = Heights(recipe, raw[some], plain[some], soft[some], sample.lightness[some])
             least = np.maximum(unseen, recipe.contrast * sample.lightness)[some]
-            self.heights.append(found := found._replace(floor=np.maximum(found.floor, least)))
+            found.floor = np.maximum(found.floor, least)
+            self.heights.append(found)
             plan[some, cells.OFFSET], plan[some, cells.FLOOR] = found.offset, found.floor
-            plan[some, cells.SHARE], plan[some, cells.SLOPES] = recipe.share, recipe.slopes
+            plan[some, cells.SHARE], plan[some, cells.SLOPES] = found.share, recipe.slopes
             plan[some, cells.LONE] = np.minimum(recipe.specks * found.noise, SPECKS * found.gap + found.floor)
             plan[some, cells.SMOOTHING] = found.smoothing.clip(0, 1)
             plan[some, cells.SOFTENING] = (found.smoothing - 1).clip(0)
+            plan[some, cells.CEILING] = np.inf
             if recipe.blur:
+                plan[some, cells.CEILING] = np.maximum(INKY * found.top, 2 * found.floor)
                 usual = two_means(Ranked(sharpness[some]).steps(256)).upper
                 plan[some, cells.BLUR] = recipe.blur * found.gap
                 plan[some, cells.SHARP] = 1 / (SHARP * usual + TINY)
@@ -141,7 +147,7 @@ class Tiles:
         limits = np.full((self.n, 7), np.nan)
         for (recipe, some), found in zip(self.groups, self.heights, strict=True):
             if recipe.plateau:
-                usual = Ranked(found.blended).at(0.99) if recipe.on_page else found.gap
+                usual = found.top if recipe.on_page else found.gap
                 height = np.maximum(recipe.plateau * usual, 2 * found.floor)
                 limits[some] = plateaus.light_beneath(ground[some], height, recipe.on_page)
         if np.isnan(limits).all():
@@ -149,15 +155,15 @@ class Tiles:
         self._lay_light(limits)
         return True
 
-    def _find_cuts(self, steps: int) -> None:
+    def _find_cuts(self) -> None:
         source, (_, height, width, pitch) = self.pyramid, self.finest
         tables = source.shapes, self.layouts, self.plans
         self._by_rows(cells.cut, *tables, self.grids, 0)
-        for _ in range(steps):
+        for step in range(self.layout[:, cells.STEPS].max()):
             self._by_rows(cells.split, source.values, *tables, self.grids)
             self._spread(SUM, FIRST, THIRD, cells.TILE)
             self._spread(SUM, SECOND, FIRST, cells.TILE)
-            self._by_rows(cells.cut, *tables, self.grids, 1)
+            self._by_rows(cells.cut, *tables, self.grids, step + 1)
         self.bars = self.backend.xp.empty((self.n, height * pitch), np.float32)
         flat = self.grids.reshape(self.n, cells.LAYERS, -1)
         grid = self.n, parts_of(height, paint.LINES) * parts_of(width, STRIP)

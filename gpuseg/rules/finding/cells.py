@@ -10,10 +10,11 @@ from .rows import INF, NAN, PADDED, REACH, STRIP, greater, known
 
 # Columns of `layouts`. CELL and FINE are levels; SMOOTH is where the fine level starts once it is smoothed.
 # WINDOW, SPREAD, EDGE and TILE are radii in cells, of the opening, its mean, the sharpness and the two-means.
-CELL, FINE, SMOOTH, WINDOW, SPREAD, EDGE, TILE, TOP, LEFT, TALL, WIDE = range(11)
+# STEPS is how many of those an image takes, and the last four are the box around its scene.
+CELL, FINE, SMOOTH, WINDOW, SPREAD, EDGE, TILE, STEPS, TOP, LEFT, TALL, WIDE = range(12)
 # Columns of `plans`; see `methods.finding.tiles`.
-SIGN, OFFSET, FLOOR, SHARE, SLOPES, LONE, BLUR, SHARP, BLACK, PAPER, SMOOTHING, SOFTENING = range(12)
-PLAN_COLUMNS = 12
+SIGN, OFFSET, FLOOR, SHARE, SLOPES, LONE, CEILING, BLUR, SHARP, BLACK, PAPER, SMOOTHING, SOFTENING = range(13)
+PLAN_COLUMNS = 13
 GROUND, SHARPNESS, CUT, FIRST, SECOND, THIRD = range(6)  # layers; the last three are working space
 LAYERS = 6
 
@@ -190,17 +191,21 @@ def over(value: Number, cut: Number, base: Number) -> Number:
 
 
 @vectorize(lanes=64)
-def cut(task: Task, shapes: Array, layouts: Array, plans: Array, grids: Array, again: int) -> None:
-    """Each cell's CUT: its floor, or `again` a share of its tile's upper centre, from sums in THIRD and FIRST."""
+def cut(task: Task, shapes: Array, layouts: Array, plans: Array, grids: Array, step: int) -> None:
+    """Each cell's CUT: its floor and, from step 1, a share of its tile's upper centre.
+
+    The tile's sums of `split`'s two layers are in THIRD and FIRST.
+    """
     p, part, lane = place(task)
     layout, plan = layouts[p], plans[p]
     rows, columns, first, last = grid_of(layout, shapes, part)
     offset, floor, slopes, blur, sharp = plan[OFFSET], plan[FLOOR], plan[SLOPES], plan[BLUR], plan[SHARP]
     share, lone, black, paper = plan[SHARE], plan[LONE], plan[BLACK], plan[PAPER]
+    ceiling = plan[CEILING]
     area = f32((2 * layout[TILE] + 1) * (2 * layout[TILE] + 1))
     prior, crowd = f32(PRIOR) * area, f32(1) / (f32(CROWD) * area)
     floors = scratch(f32, STRIP)
-    for y in range(max(first, 1), min(last, rows - 1)):
+    for y in range(max(first, 1), min(last, rows - 1) * index(step <= layout[STEPS])):
         above, here, below = grids[p, GROUND, y - 1], grids[p, GROUND, y], grids[p, GROUND, y + 1]
         sharpness, out = grids[p, SHARPNESS, y], grids[p, CUT, y]
         shares, heights = grids[p, THIRD, y], grids[p, FIRST, y]
@@ -215,9 +220,9 @@ def cut(task: Task, shapes: Array, layouts: Array, plans: Array, grids: Array, a
             for s in range(lane, count * index(blur > 0), LANES):
                 lit = min(greater((black - here[at(left + s)]) * paper, f32(DARKEST)), f32(1))
                 floors[s] += blur * greater(lit - sharpness[at(left + s)] * sharp, f32(0))
-            for s in range(lane, count * index(again), LANES):
+            for s in range(lane, count * index(step > 0), LANES):
                 marked = shares[at(left + s)]
                 least = greater(lone * (f32(1) - marked * crowd), floors[s])
                 floors[s] = greater(share * heights[at(left + s)] / (marked + prior), least)
             for s in range(lane, count, LANES):
-                out[at(left + s)] = here[at(left + s)] + offset + floors[s]
+                out[at(left + s)] = here[at(left + s)] + offset + min(floors[s], ceiling)

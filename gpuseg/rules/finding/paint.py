@@ -5,15 +5,21 @@ from the cut beforehand, which leaves one *bar* at that level for each pixel's o
 """
 
 from ..switches import STEP
-from ..team import LANES, Array, Task, at, f32, index, place, scratch, sync, vectorize
+from ..team import LANES, Array, Number, Task, at, f32, index, place, scratch, sync, vectorize
 from .cells import CELL, CUT, FINE, SIGN, SMOOTH, SMOOTHING, SOFTENING
 from .plane import load_row
 from .pyramid import HEIGHT, PITCH, WIDTH
-from .rows import PADDED, REACH, STRIP, between, blend, clamp, fetch, widen
+from .rows import PADDED, REACH, STRIP, between, blend, clamp, fetch, known, widen
 from .smoothing import binomial
 
 LINES = 32  # in one part
 TWO_ROWS, THREE_ROWS = 2 * STRIP, 3 * PADDED
+
+
+def valid_binomial(row: Array, s: Number) -> tuple[Number, Number]:
+    """The weighted sum of those of three values from s that are valid, and their weight."""
+    a, b, c = row[at(s)], row[at(s + 1)], row[at(s + 2)]
+    return binomial(known(a), known(b), known(c)), binomial(f32(a == a), f32(b == b), f32(c == c))
 
 
 @vectorize(lanes=128)
@@ -50,11 +56,11 @@ def set_bars(
             fetch(flat, start, width, left - 1, count + 2, rows, line * PADDED, lane)
         sync()
         for s in range(lane, count * index(softening > 0), LANES):
-            upper = binomial(rows[s], rows[s + 1], rows[s + 2])
-            middle = binomial(rows[PADDED + s], rows[PADDED + s + 1], rows[PADDED + s + 2])
-            lower = binomial(rows[2 * PADDED + s], rows[2 * PADDED + s + 1], rows[2 * PADDED + s + 2])
-            soft, own = binomial(upper, middle, lower), rows[PADDED + s + 1]
-            coarse[s] = blend(own, soft, softening) if soft == soft else own
+            upper, upper_weight = valid_binomial(rows, s)
+            middle, middle_weight = valid_binomial(rows, PADDED + s)
+            lower, lower_weight = valid_binomial(rows, 2 * PADDED + s)
+            soft = binomial(upper, middle, lower) / binomial(upper_weight, middle_weight, lower_weight)
+            coarse[s] = blend(rows[PADDED + s + 1], soft, softening)
         for s in range(lane, count * index(softening == 0), LANES):
             coarse[s] = rows[PADDED + s + 1]
         upper_cuts, lower_cuts = (above & 1) * STRIP, (held & 1) * STRIP

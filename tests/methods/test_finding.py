@@ -1,0 +1,242 @@
+"""`segment`: each target, the guess, and the doubt."""
+
+import io
+
+import numpy as np
+import pytest
+from PIL import Image
+from scipy import ndimage
+
+import gpuseg
+from gpuseg.methods.finding import pyramid
+
+from .scenes import (
+    CELLS,
+    KINDS,
+    LEAF,
+    PLANTS,
+    SOIL,
+    H,
+    W,
+    X,
+    Y,
+    clods,
+    dice,
+    discs,
+    field,
+    lettering,
+    prose,
+    scattered,
+    shoot,
+    strands,
+)
+
+TILED = [name for name in KINDS if name != "subject"]
+
+
+@pytest.mark.parametrize("target", KINDS)
+def test_a_target_is_found_by_name_and_by_guess(target):
+    image, truth = KINDS[target]
+    named, guessed = gpuseg.segment(image, target), gpuseg.segment(image)
+    assert dice(named.mask, truth) > (0.85 if target == "lines" else 0.93)
+    assert (named.found, named.rival, guessed.found) == (target, "", target)
+    assert guessed.rival not in ("", target)
+    np.testing.assert_array_equal(guessed.mask, named.mask)
+    assert named.doubt <= guessed.doubt < 0.6
+
+
+@pytest.mark.parametrize("target", TILED)
+def test_devices_agree(cuda, target):
+    image = (
+        KINDS[target][0][::5, ::5] if target in ("vegetation", "red") else KINDS[target][0][40:100, 100:180]
+    )
+    image = np.pad(image, [(2, 2), (2, 2), (0, 0)][: image.ndim], constant_values=255 * (target == "ink"))
+    result, expected = (
+        gpuseg.segment(cuda.asarray(image), target),
+        gpuseg.segment(image, target, device="cpu"),
+    )
+    assert expected.mask.any() and expected.scene_pixels == 60 * 80
+    np.testing.assert_array_equal(result.mask.get(), expected.mask)
+    assert result.doubt.get() == expected.doubt and result.scene_pixels.get() == expected.scene_pixels
+
+
+def test_each_image_of_a_mixed_batch_stands_alone(device):
+    step = 1 if device == "cpu" else 6
+    names = "subject", "vegetation", "cells", "subject", "ink", "particles", "lines"
+    pictures = (KINDS[name][0][::step, ::step] for name in names)
+    stack = np.stack([np.dstack([each] * 3) if each.ndim == 2 else each for each in pictures])
+    together = gpuseg.segment(stack, device=device)
+    assert together.found.shape == together.doubt.shape == (7,) and len(set(together.found)) > 3
+    for image, member in zip(stack, together, strict=True):
+        alone = gpuseg.segment(image, device="cpu")
+        np.testing.assert_array_equal(member.mask, alone.mask)
+        assert (member.found, member.rival, member.doubt) == (alone.found, alone.rival, alone.doubt)
+
+
+def test_a_list_gives_a_list_and_cleaning_keeps_the_verdict():
+    results = gpuseg.segment([KINDS["cells"][0], KINDS["ink"][0], KINDS["cells"][0]])
+    assert [each.found for each in results] == ["cells", "ink", "cells"]
+    cleaned = gpuseg.clean(results[1], min_size=3)
+    assert (cleaned.found, cleaned.doubt) == ("ink", results[1].doubt)
+    assert gpuseg.threshold(KINDS["cells"][0]).found is None
+
+
+@pytest.mark.parametrize("cover", [0, 0.01, 0.3, 0.97, 1])
+@pytest.mark.parametrize("call", [{}, {"find": "vegetation"}, {"find": "green"}, {"foreground": "green"}])
+def test_cover_is_right_from_bare_soil_to_closed_canopy(cover, call):
+    patches = ndimage.gaussian_filter(np.random.default_rng(3).normal(size=(H, W)), 5)
+    truth = patches > np.quantile(patches, 1 - cover) if cover < 1 else np.ones((H, W), bool)
+    result = (gpuseg.adaptive_kmeans if "foreground" in call else gpuseg.segment)(field(truth), **call)
+    assert result.mask.mean() == pytest.approx(cover, abs=0.01 if cover else 0)
+
+
+def test_leaves_in_deep_shade_are_leaves():
+    image = shoot(PLANTS, SOIL, LEAF, np.where(X < W / 2, 1, 0.28), noise=1.5)
+    assert dice(gpuseg.segment(image, "vegetation").mask[:, W // 2 :], PLANTS[:, W // 2 :]) > 0.9
+
+
+def test_a_colour_is_told_from_its_neighbours_on_the_wheel():
+    spots = [discs((150, x, 30)) for x in (60, 150, 240, 330)]
+    image = np.full((H, W, 3), 128, np.uint8)
+    for spot, colour in zip(
+        spots, [(220, 30, 30), (220, 210, 30), (30, 40, 220), (40, 200, 40)], strict=True
+    ):
+        image[spot] = colour
+    for spot, name in zip(spots[:3], ["#c03020", "yellow", "blue"], strict=False):
+        result = gpuseg.segment(image, name)
+        assert result.found == name and dice(result.mask, spot) > 0.97
+
+
+def test_ink_of_every_colour_and_size_is_ink_and_highlighter_is_not():
+    heading, body = lettering("Title", 20, 62, 2.2, 12), prose(98)
+    image = shoot(heading | body, (245, 243, 238), (20, 20, 20))
+    image[body & (abs(Y - 125) < 17)], image[body & (abs(Y - 193) < 17)] = (210, 30, 40), (50, 80, 210)
+    marked = (abs(Y - 228) < 13) & (X > 15) & (X < 300)
+    image[marked] = np.minimum(image[marked], (250, 240, 90))
+    result = gpuseg.segment(image)
+    assert result.found == "ink"
+    for rows in np.s_[:70], np.s_[108:142], np.s_[176:210], np.s_[212:244]:
+        assert dice(result.mask[rows], (heading | body)[rows]) > 0.9
+
+
+def test_what_shows_through_a_page_is_not_ink():
+    back = ndimage.gaussian_filter(prose(47)[:, ::-1] * 1.0, 2)
+    assert dice(gpuseg.segment(shoot(prose(), 225, 50, 1 - 0.4 * back), "ink").mask, prose()) > 0.95
+
+
+@pytest.mark.parametrize("shade", [0, 255])
+def test_ink_on_a_transparent_ground(device, tmp_path, shade):
+    opacity = (ndimage.gaussian_filter(prose()[:70, :120] * 255.0, 0.7)).astype(np.uint8)
+    image = np.dstack([np.full_like(opacity, shade)] * 3 + [opacity])
+    Image.fromarray(image).save(tmp_path / "ink.png")
+    for source in image, gpuseg.read(tmp_path / "ink.png"):
+        result = gpuseg.segment(source, device=device)
+        assert result.found == "ink" and dice(result.mask, opacity > 127) > 0.98
+
+
+@pytest.mark.parametrize("tones", [(40, 200), (200, 40)])
+@pytest.mark.parametrize(
+    "truth",
+    [discs((150, 200, 143)), (Y < 120) & (X < 130), discs((150, 0, 90), (150, 150, 70), (40, 330, 8))],
+)
+def test_particles_of_any_size_and_either_side(truth, tones):
+    for find in "particles", "auto":
+        assert dice(gpuseg.segment(shoot(truth, *tones), find).mask, truth) > 0.98
+
+
+def test_bright_roots_are_not_taken_for_the_soil_between_them():
+    assert dice(gpuseg.segment(shoot(strands(10), 40, 180, noise=6)).mask, strands(10)) > 0.9
+
+
+def test_dim_cells_count_beside_bright_ones_in_any_dye():
+    bright = CELLS & (X < W / 2)
+    image = shoot(CELLS, (4, 4, 8), (6, 12, 70), noise=1.5) + bright[..., None] * np.uint8([0, 20, 150])
+    assert dice(gpuseg.segment(image, "cells").mask, CELLS) > 0.95
+
+
+@pytest.mark.parametrize("find", ["auto", "ink", "cells", "stain", "particles"])
+@pytest.mark.parametrize(("level", "noise"), [(0, 5), (120, 0), (120, 8), (257, 4)])
+def test_a_scene_with_nothing_in_it_is_empty(find, level, noise):
+    assert not gpuseg.segment(shoot(discs(), level, 0, noise=noise), find).mask.any()
+
+
+def test_an_expectation_settles_what_cannot_be_told_alone():
+    bare = shoot(discs(), (120, 118, 115), LEAF, clods(0.05))
+    assert gpuseg.segment(bare).found != "vegetation"
+    result = gpuseg.segment(bare, expect="vegetation")
+    assert result.found == "vegetation" and not result.mask.any()
+    assert gpuseg.segment(KINDS["ink"][0], expect="vegetation").found == "ink"
+    assert gpuseg.segment(KINDS["cells"][0], expect="vegetation").found == "cells"
+
+
+def test_doubt_grows_as_things_sink_into_the_ground():
+    images = [shoot(scattered(30, 9), 100, 100 + height, clods(0.08)) for height in (120, 18)]
+    clear, faint = gpuseg.segment(np.stack(images), "cells").doubt
+    assert clear < 0.2 and faint > 2 * clear
+    assert gpuseg.segment(shoot(discs(), 120, 0, clods(0.3))).doubt > 0.5
+
+
+@pytest.mark.parametrize("target", ["vegetation", "cells", "ink"])
+@pytest.mark.parametrize(
+    "recode", [lambda x: x * np.uint16(257), lambda x: x / np.float32(255), lambda x: x.astype(">i4")]
+)
+def test_the_encoding_does_not_matter(target, recode):
+    image = KINDS[target][0]
+    assert dice(gpuseg.segment(recode(image)).mask, gpuseg.segment(image).mask) > 0.99
+
+
+def test_compression_does_not_matter():
+    image, truth = KINDS["vegetation"]
+    Image.fromarray(np.pad(image, [(21, 21), (21, 21), (0, 0)], constant_values=255)).save(
+        saved := io.BytesIO(), "JPEG", quality=85
+    )
+    result = gpuseg.segment(np.asarray(Image.open(saved)))
+    assert dice(result.mask, np.pad(truth, 21)) > 0.97
+    assert result.scene_pixels == pytest.approx(H * W, rel=0.02)
+
+
+@pytest.mark.parametrize("target", TILED)
+def test_a_picture_read_on_demand_gives_the_same_mask(monkeypatch, target):
+    class OnDemand:
+        def __init__(self, array):
+            self.array, self.shape, self.dtype = array, array.shape, array.dtype
+
+        def __getitem__(self, rows):
+            return self.array[rows]
+
+    image = KINDS[target][0].copy()
+    image[:9], image[100, 100] = 0, 255
+    whole = gpuseg.segment(image)
+    monkeypatch.setattr(pyramid, "BAND_PIXELS", 20_000)
+    monkeypatch.setattr("gpuseg.methods.chunks.WHOLE", 20_000)
+    result = gpuseg.segment(gpuseg.Picture(OnDemand(image), -1 if image.ndim == 3 else None), target)
+    bands = [mask for _, _, mask in result.bands()]
+    assert len(bands) > 3 and (result.found, result.scene_pixels) == (target, (H - 9) * W)
+    np.testing.assert_array_equal(np.vstack(bands), whole.mask)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("find", ["auto", *KINDS])
+def test_any_shape_and_content_gives_a_mask_and_no_warning(find):
+    random = np.random.default_rng(0)
+    for shape in (1, 1), (1, 70), (70, 1), (2, 3), (17, 1500), (33, 47):
+        for image in random.integers(0, 256, (*shape, 3), np.uint8), np.full((*shape, 3), np.nan, np.float32):
+            result = gpuseg.segment(image, find, channel_axis=-1)
+            assert result.mask.shape == shape and 0 <= result.doubt <= 1
+            assert result.scene_pixels >= result.mask.sum()
+    assert gpuseg.segment(np.empty((0, 8, 8, 3), np.uint8), find).found.shape == (0,)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"find": "weeds"}, "find must be one of 'auto', 'vegetation'.*got 'weeds'"),
+        ({"find": None}, "find must be.*None"),
+        ({"expect": "blue"}, "expect must be one of"),
+        ({"find": "ink", "expect": "ink"}, "only with find='auto'"),
+        ({"find": "vegetation"}, "needs RGB images; got 1 channel"),
+    ],
+)
+def test_bad_arguments(options, message):
+    with pytest.raises(ValueError, match=message):
+        gpuseg.segment(KINDS["cells"][0], **options)
