@@ -20,7 +20,7 @@ from .result import Segmentation, scalar
 
 
 class Verdict(NamedTuple):
-    """For each image, on the host: the target that was sought, the doubt, the next best guess, the scene's size."""
+    """For each image, on the host: these fields of a `Segmentation`."""
 
     found: np.ndarray
     doubt: np.ndarray
@@ -46,7 +46,8 @@ def find_masks(
 ) -> Any:
     """`cost` is `mark`'s working memory in bytes a pixel; `settings.max_iter` is reported as `n_iter`.
 
-    `banded` takes the place of `mark` for pictures that are read on demand. `together` is as in `chunks.Work`.
+    `banded` takes the place of `mark` for pictures that are read on demand.
+    `together` is as in `chunks.Work`.
     """
 
     def job(result: Outline, batch: Batch, masks: Array, backend: Backend, some: slice, limit: int) -> None:

@@ -32,7 +32,7 @@ class Segmentation:
         a NumPy array (...) of them. None from other methods, as are the next three.
     doubt : float64 (...), from 0 to 1: how likely the mask is to be wrong. From 0.5, look at it.
     rival : like `found`, the next best guess; empty if the target was named.
-    scene_pixels : int64 (...), the valid pixels that are part of the scene, and so no frame, fill or scale bar.
+    scene_pixels : int64 (...), the valid pixels that are the scene, and no frame, fill or scale bar.
     """
 
     found: Any = None

@@ -31,8 +31,8 @@ def segment(
         things on either side; "lines", such as vessels, cracks and roots; "subject", the main object of a
         photograph; or a colour such as "red" or "#c03020". "auto" guesses for each image on its own.
     expect : str, optional
-        With "auto", the target to take unless an image plainly shows another. Bare soil or a blank page cannot
-        be told alone.
+        With "auto", the target to take unless an image plainly shows another. Bare soil or a blank page
+        cannot be told alone.
     images, roi, channel_axis, device
         As for `threshold`.
 

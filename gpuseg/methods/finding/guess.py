@@ -84,7 +84,7 @@ def bright_strokes(marks: Marks) -> np.ndarray:
 
 
 def solids(marks: Marks) -> np.ndarray:
-    """Particles fall into two clear classes, or are convex. In colour they are scattered on a plain ground."""
+    """Particles fall into two clear classes, or are convex. In colour they lie on a plain ground."""
     solid = np.maximum(ramp(marks.parted, 3, 4.5), ramp(abs(marks.convexity), 0.08, 0.2))
     return solid * np.maximum(
         1 - marks.colourful, np.maximum(marks.plain * ramp(marks.colours.apart, 0.2, 0.1), marks.print)

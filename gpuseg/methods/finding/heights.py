@@ -73,7 +73,7 @@ class Heights:
             np.stack([self.smoothing, self.smoothing - 1]).clip(0, 1).astype(np.float32)[..., None]
         )
         self.blended = raw + first * (plain - raw) + second * (soft - plain)
-        # Where noise is clipped, the ground's lower half shows none, but pixels still differ from their means.
+        # Where noise is clipped, the ground's lower half shows none, but its pixels still differ.
         self._least_noise = 0.6 * grain * np.interp(self.smoothing, (0, 1, 2), LEFT) + TINY
 
     def _find_classes(self) -> None:
@@ -97,7 +97,7 @@ class Heights:
         self.noise, self._spread = np.maximum(noise, self._least_noise), np.maximum(spread, self._least_noise)
 
     def _find_floor(self, lightness: np.ndarray) -> None:
-        """It slides from that for mere noise, past that for a tail of faint things, to that for two classes."""
+        """It slides from that for mere noise, past that for a tail of faint things, to that for classes."""
         recipe = self.recipe
         sure, lowest, enough = self._weigh_colour() if recipe.needs_colour else (0, -np.inf, np.inf)
         # A cut lies above halfway only to keep a ragged ground out, and a clean one needs none of that.
@@ -118,7 +118,7 @@ class Heights:
         self.floor = np.maximum(floor, lowest - self.offset)
 
     def _weigh_colour(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Colour is absolute: how sure the upper class is, the least level of a thing, and one that will do."""
+        """Colour is absolute: how sure the upper class is, the least level of a thing, and one that does."""
         recipe = self.recipe
         sure = ramp((self.offset + self.gap) / recipe.surest, 0.6, 1) * (self.gap > 0)
         # A ground with a tinge of the colour, as in false colour, asks for more of it. A ground without lets

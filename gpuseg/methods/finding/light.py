@@ -1,4 +1,4 @@
-"""The light across a picture, as a quadratic fitted to its gentle slopes. Edges are steep, and have no say."""
+"""The light across a picture, as a quadratic fitted to its gentle slopes. Steep edges have no say."""
 
 from functools import lru_cache
 

@@ -1,7 +1,7 @@
 """Which kinds of colour an image has, and where. Shares are of its valid pixels."""
 
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -61,7 +61,7 @@ def of(shapes: Shapes) -> Palette:
     n, side = sample.n, sample.side
     if sample.channels != 3:
         return Palette(*np.zeros((len(Palette._fields), n)))
-    some = (..., *[slice(None, None, 2 if side > 32 else 1)] * 2)  # a quarter of the points say enough
+    some: Any = (..., *[slice(None, None, 2 if side > 32 else 1)] * 2)  # a quarter of the points say enough
     valid = sample.valid.reshape(n, side, side)[some]
     rgb = np.where(valid[:, None], sample.values.reshape(n, 3, side, side)[some], 0)
     red, green, blue = rgb.swapaxes(0, 1)

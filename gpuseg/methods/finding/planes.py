@@ -93,7 +93,7 @@ def tint(sample: Sample) -> Plane:
 
 
 def separation(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The gap between two classes of sampled values, that over the spread within them, and the upper's share."""
+    """Of sampled values' two classes: their gap, that over their spread, and the upper one's share."""
     steps = Ranked(values).steps(256)
     lower, upper, share = two_means(steps)
     gap = upper - lower

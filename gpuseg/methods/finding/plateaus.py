@@ -13,7 +13,7 @@ ON_RIM = 0.03  # of the picture's rim: a plateau that takes more is what a page 
 
 
 def light_beneath(ground: np.ndarray, least: np.ndarray, on_page: bool) -> np.ndarray:
-    """(n, 7): the terms of the light under plateaus at least so high, and their height; NaN if there are none.
+    """(n, 7): the terms of the light under plateaus at least so high, and their height; else NaN.
 
     `ground` is (n, points) of the sample. On a page a plateau is as dark as ink, and may have any shape.
     """

@@ -26,7 +26,8 @@ def side_for(batch: Batch) -> int:
 def lattice(side: int) -> np.ndarray:
     """(2, side^2) rows and columns, in 65,536ths of a box.
 
-    The outermost lie on its very edge, where frames are. The others are staggered, lest all miss a page's lines.
+    The outermost lie on its very edge, where frames are. The others are staggered, lest all miss the
+    lines of a page.
     """
     i, j = np.indices((side, side))
     places = np.stack([i + j * 0.618 % 1, j + i * 0.618 % 1]) / side

@@ -1,4 +1,4 @@
-"""Scale bars and their captions: a level stroke of a shade that the scene lacks, near the top or the bottom."""
+"""Scale bars and their captions. A bar is a level stroke in a margin, of a shade that the scene lacks."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -46,7 +46,7 @@ def suspects(grids: np.ndarray, extremes: np.ndarray) -> Iterator[tuple[int, np.
     for end, i in np.argwhere(extremes.any((2, 3))).tolist():
         # A bar is thinner than the lattice, so above or below each of its points there is a steep fall.
         grid, (rows, columns) = grids[i], np.nonzero(extremes[end, i])
-        shade, beside = grid[rows, columns], grid[(rows + [[-1], [1]]).clip(0, len(grid) - 1), columns]
+        shade, beside = grid[rows, columns], grid[np.add(rows, [[-1], [1]]).clip(0, len(grid) - 1), columns]
         span = abs(shade[0] - grid[len(grid) // 2, :: len(grid) // 8])
         if np.count_nonzero(abs(beside - shade).max(0) > 0.5 * middle(span)) > 1:
             yield i, extremes[end, i]

@@ -21,7 +21,7 @@ _CORNERS = (
 
 
 class Scene:
-    """Of one chunk of images. `boxes` is (n, 4): top, left, height and width. `sample` is from within them."""
+    """Of one chunk of images. `boxes` is (n, 4): top, left, height and width. `sample` is within them."""
 
     def __init__(self, batch: Batch, images: slice) -> None:
         self.batch, self.images, self.side = batch, images, sample.side_for(batch)
@@ -157,7 +157,7 @@ class Scene:
 
 
 def _suspect(grids: np.ndarray, spreads: np.ndarray) -> np.ndarray:
-    """Whether an edge or a corner has one value that the middle mostly lacks. It spares the rest a closer look."""
+    """Whether an edge or a corner has one value that the middle lacks. The rest need no closer look."""
     n, side = grids.shape[:2]
     edges = np.sort(np.stack([grids[:, 0], grids[:, -1], grids[:, :, 0], grids[:, :, -1]], 1))
     corners = np.sort(grids[:, _CORNERS[0], _CORNERS[1]])
@@ -177,7 +177,7 @@ def _suspect(grids: np.ndarray, spreads: np.ndarray) -> np.ndarray:
 
 
 def _has_step(grids: np.ndarray, levels: np.ndarray, spreads: np.ndarray) -> np.ndarray:
-    """(n, 4): whether the way in from each edge leaves its level abruptly, as light that falls off does not."""
+    """(n, 4): whether the way in from each edge leaves its level abruptly, as fading light does not."""
     half = grids.shape[1] // 2
     across = grids[:, :, half - 2 : half + 3], grids[:, half - 2 : half + 3].transpose(0, 2, 1)
     profiles = np.sort(np.stack([each[:, ::way][:, :half] for each in across for way in (1, -1)], 1))[..., 2]

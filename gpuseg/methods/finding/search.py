@@ -14,19 +14,20 @@ from ..lazy import Banded
 from ..masking import Verdict
 from . import doubt, drawings, guess, planes, sample, targets
 from .guess import GUESSES
+from .layout import Groups, Layout, groups
 from .marks import Marks
 from .pyramid import Pyramid, count_valid
 from .scene import Scene
 from .shapes import Shapes
 from .targets import SUBJECT, Recipe
-from .tiles import Tiles, groups
+from .tiles import Tiles
 
 TOGETHER = 1 << 22  # pixels in one chunk on the CPU
 
 
 @dataclass(frozen=True)
 class Wish:
-    """What the caller wants: a `recipe`, or else a guess among `allowed` whose recipe goes through `adapt`."""
+    """A `recipe`, or else a guess among `allowed`, whose recipe goes through `adapt`."""
 
     recipe: Recipe | None = None
     expected: str | None = None
@@ -86,16 +87,21 @@ class Search:
             # A subject's place in the batch is taken by another image's recipe, whose mask is then replaced.
             other = next(recipe for recipe in choice.recipes if recipe is not SUBJECT)
             recipes = [other if recipe is SUBJECT else recipe for recipe in choice.recipes]
-            self.tiles = Tiles(self._shapes_for(recipes, shapes), recipes, wish.tile(batch), wish.steps)
-            self.pixels[:] = self.tiles.pyramid.pixels
-            for (recipe, some), found in zip(self.tiles.groups, self.tiles.heights, strict=True):
-                self.shaky[some] = doubt.of_cut(found)
-                if recipe.side is targets.solid_side:
-                    marked = (found.blended > found.floor[:, None]).any(1)
-                    self.shaky[some] += doubt.of_side(self.tiles.sides[some]) * marked
+            self._fit(groups(recipes), shapes, wish)
 
-    def _shapes_for(self, recipes: list[Recipe], known: Shapes | None) -> Shapes:
-        (first, _), *others = groups(recipes)
+    def _fit(self, kinds: Groups, known: Shapes | None, wish: Wish) -> None:
+        shapes = self._shapes_for(kinds, known)
+        layout = Layout(shapes, kinds, wish.tile(self.batch), wish.steps)
+        self.tiles, self.pixels[:] = Tiles(shapes.pyramid, kinds, layout), shapes.pyramid.pixels
+        for (recipe, some), heights in zip(kinds, self.tiles.heights, strict=True):
+            self.shaky[some] = doubt.of_cut(heights)
+            if recipe.side is targets.solid_side:
+                marked = (heights.blended > heights.floor[:, None]).any(1)
+                self.shaky[some] += doubt.of_side(layout.votes[some]) * marked
+
+    def _shapes_for(self, kinds: Groups, known: Shapes | None) -> Shapes:
+        """Of each image's own plane. Those `known` from the guess will do if it is the same."""
+        (first, _), *others = kinds
         chosen = first.plane(self.scene.sample)
         for recipe, some in others:
             for whole, part in zip(chosen, recipe.plane(self.scene.sample), strict=True):
@@ -116,7 +122,7 @@ class Search:
             self.pixels[i] = self.batch.size  # what is transparent is the paper
 
     def _mark_subjects(self, masks: Array) -> None:
-        """All from the first subject to the last are one batch, and other images among them keep their masks."""
+        """All from the first subject to the last are one batch. Other images among them keep their masks."""
         backend, scene, first = self.backend, self.scene, int(self.subjects[0])
         some = slice(first, int(self.subjects[-1]) + 1)
         images = slice(self.images.start + some.start, self.images.start + some.stop)

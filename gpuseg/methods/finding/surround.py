@@ -49,7 +49,7 @@ def grain(grid: np.ndarray) -> float:
 
 
 def holds_things(grid: np.ndarray) -> bool:
-    """Whether points stand out from their neighbours all over a lattice, as colonies do and one bone does not."""
+    """Whether points stand out all over a lattice, as colonies do and one bone does not."""
     lone = abs(2 * grid[:, 1:-1] - grid[:, :-2] - grid[:, 2:]) > 10 * grain(grid)
     rows, columns = np.nonzero(lone)
     places = np.nonzero(grid == grid)

@@ -27,6 +27,7 @@ class Recipe:
 
     # The background. With a window of so many widths it is an opening; with none, the lower of two classes,
     window: float = 0
+    overhang: bool = True  # that takes in whatever runs along the picture's edge,
     plateau: float = 0  # from which sharp-edged things too large for it are taken, if so many gaps high
     on_page: bool = False  # and, on a page, clear of the picture's edge
     lit: bool = False  # which follows the light, if it is to
@@ -103,12 +104,15 @@ CELLS = Recipe(
     "cells",
     planes.dye,
     window=3.2,
+    overhang=False,
     plateau=0.5,
     faintest=0.11,
     noises=2.5,
     slopes=0.3,
     share=0.47,
+    tile=1,
     steps=2,
+    smoothing=0.2,
     detail=12,
 )
 STAIN = Recipe(

@@ -4,17 +4,20 @@
 more on every side. Values are multiplied by the image's sign, so that the object is the higher class.
 """
 
-from ..team import LANES, Array, Number, Task, at, f32, index, magnitude, place, scratch, sync, vectorize
+from ..team import LANES, Array, Number, Task, at, f32, i32, index, magnitude, place, scratch, sync, vectorize
 from .pyramid import HEIGHT, PITCH, START, WIDTH
 from .rows import INF, NAN, PADDED, REACH, STRIP, greater, known
 
 # Columns of `layouts`. CELL and FINE are levels; SMOOTH is where the fine level starts once it is smoothed.
 # WINDOW, SPREAD, EDGE and TILE are radii in cells, of the opening, its mean, the sharpness and the two-means.
-# STEPS is how many of those an image takes, and the last four are the box around its scene.
-CELL, FINE, SMOOTH, WINDOW, SPREAD, EDGE, TILE, STEPS, TOP, LEFT, TALL, WIDE = range(12)
+# STEPS is how many of those an image takes. OVERHANG lets the opening's window hang over the scene's edge.
+# The last four are the box around the scene.
+CELL, FINE, SMOOTH, WINDOW, SPREAD, EDGE, TILE, STEPS, OVERHANG, TOP, LEFT, TALL, WIDE = range(13)
 # Columns of `plans`; see `methods.finding.tiles`.
-SIGN, OFFSET, FLOOR, SHARE, SLOPES, LONE, CEILING, BLUR, SHARP, BLACK, PAPER, SMOOTHING, SOFTENING = range(13)
-PLAN_COLUMNS = 13
+SIGN, OFFSET, FLOOR, SHARE, SLOPES, TILT, LONE, CEILING, BLUR, SHARP, BLACK, PAPER, SMOOTHING, SOFTENING = (
+    range(14)
+)
+PLAN_COLUMNS = 14
 GROUND, SHARPNESS, CUT, FIRST, SECOND, THIRD = range(6)  # layers; the last three are working space
 LAYERS = 6
 
@@ -23,7 +26,6 @@ BAND = 16  # grid rows in one part
 CROWD = 0.12  # a tile with less than this share above its floor may hold mere specks of noise
 DARKEST = 0.3  # shade lowers what is asked of ink's sharpness, down to this share
 PLATEAU = 0.5  # ground that has this share of a plateau's height is part of it; a fifth less, and it is not
-EDGE_SLOPES = 2.0  # the ground is less sure by so many slopes at the edge, where it is known from one side
 PRIOR = 0.02  # of a tile is imagined at the ground's level in its upper class, which is then never empty
 
 
@@ -35,7 +37,7 @@ def grid_of(layout: Array, shapes: Array, part: Number) -> tuple[Number, Number,
 
 
 def blocks_of(layout: Array, shapes: Array, y: Number) -> tuple[Number, Number]:
-    """Where the two rows of pixels start whose 2 x 2 blocks are row y of the grid, and REACH blocks before."""
+    """Where the two rows of pixels whose 2 x 2 blocks are row y of the grid start, with its margin."""
     shape = shapes[layout[CELL] - 1]
     start = index(layout[SMOOTH] if layout[FINE] == layout[CELL] - 1 else shape[START])
     upper = start + 2 * (y - REACH) * index(shape[PITCH]) - 2 * REACH
@@ -88,7 +90,7 @@ def spread(
 ) -> None:
     """The least, the most, the mean or the sum of the valid cells within the radius in `column` of each.
 
-    Invalid cells get values too. So an opening hangs over every edge, and keeps light that rises towards one.
+    Invalid cells get values too, so that an opening can hang over an edge and keep what rises towards it.
     """
     p, part, lane = place(task)
     values, counts, totals = scratch(f32, PADDED), scratch(f32, PADDED), scratch(f32, STRIP)
@@ -118,6 +120,9 @@ def spread(
             across(values, totals, count, radius, kind, lane)
             for s in range(lane, count, LANES):
                 out[at(left + s)] = way * totals[s] if totals[s] > f32(-INF) else f32(NAN)
+            own = grids[p, source, y]
+            for s in range(lane, count * index(kind == LEAST and layouts[p, OVERHANG] == 0), LANES):
+                out[at(left + s)] = out[at(left + s)] if own[at(left + s)] == own[at(left + s)] else f32(NAN)
             if kind == MEAN:
                 across(counts, totals, count, radius, kind, lane)
                 for s in range(lane, count, LANES):
@@ -201,7 +206,8 @@ def cut(task: Task, shapes: Array, layouts: Array, plans: Array, grids: Array, s
     rows, columns, first, last = grid_of(layout, shapes, part)
     offset, floor, slopes, blur, sharp = plan[OFFSET], plan[FLOOR], plan[SLOPES], plan[BLUR], plan[SHARP]
     share, lone, black, paper = plan[SHARE], plan[LONE], plan[BLACK], plan[PAPER]
-    ceiling = plan[CEILING]
+    # At the edge the ground is known from one side only, and light that rises there would pass for a thing.
+    ceiling, tilt, reach = plan[CEILING], plan[TILT], 1 + index(layout[WINDOW] * (1 - layout[OVERHANG]))
     area = f32((2 * layout[TILE] + 1) * (2 * layout[TILE] + 1))
     prior, crowd = f32(PRIOR) * area, f32(1) / (f32(CROWD) * area)
     floors = scratch(f32, STRIP)
@@ -215,8 +221,8 @@ def cut(task: Task, shapes: Array, layouts: Array, plans: Array, grids: Array, s
                 x = left + s
                 slope = magnitude(known(here[at(x + 1)] - here[at(x - 1)]))
                 slope += magnitude(known(below[at(x)] - above[at(x)]))
-                outer = (min(x, y) <= REACH) | (min(columns - x, rows - y) <= REACH + 1)
-                floors[s] = floor + f32(0.5) * slope * (slopes + f32(EDGE_SLOPES) if outer else slopes)
+                inward = min(min(x, columns - 1 - x), min(y, rows - 1 - y)) - REACH
+                floors[s] = floor + f32(0.5) * slopes * slope + tilt * f32(i32(max(reach - inward, 0)))
             for s in range(lane, count * index(blur > 0), LANES):
                 lit = min(greater((black - here[at(left + s)]) * paper, f32(DARKEST)), f32(1))
                 floors[s] += blur * greater(lit - sharpness[at(left + s)] * sharp, f32(0))

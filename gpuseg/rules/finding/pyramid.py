@@ -74,7 +74,7 @@ def overlay_on(boxes: Array, line: Number) -> tuple[Number, Number]:
 
 @vectorize(lanes=COLUMNS)
 def measure(task: Task, pyramid: Array, stretches: Array, overlays: Array, energies: Array) -> None:
-    """Each part is a row of `stretches`: a level's start, width and pitch, the rows to look at, and its number.
+    """Each part is a row of `stretches`: a level's start, width and pitch, the rows to read, its number.
 
     `overlays` is (n, 2, 4): boxes, by their first and last row and column, whose content counts for little.
     """
