@@ -26,7 +26,11 @@ BUDGETS = {
     "fcm, 8-bit": (lambda x: gpuseg.fcm(x, 3).memberships(), GREY, "u1", (12, 2, 11)),
     "fcm, spatial": (lambda x: gpuseg.fcm(x, 3, spatial=1), (1, 16, 16), "u2", (21, 7, 14)),
     "fcm, colour": (lambda x: gpuseg.fcm(x, 7, max_iter=8), RGB, "u1", (25, 6, 10)),
-    "adaptive": (lambda x: gpuseg.adaptive_kmeans(x).centers, (1, 40, 40), "f4", (60, 9, 40)),
+    "adaptive": (lambda x: gpuseg.adaptive_kmeans(x).centers, (1, 40, 40), "f4", (31, 11, 16)),
+    "segment, auto": (gpuseg.segment, GREY, "u1", (20, 4, 12)),
+    "segment, ink": (lambda x: gpuseg.segment(x, "ink"), GREY, "u1", (19, 3, 11)),
+    "segment, lines": (lambda x: gpuseg.segment(x, "lines"), GREY, "u2", (19, 3, 12)),
+    "segment, vegetation": (lambda x: gpuseg.segment(x, "vegetation"), RGB, "u1", (12, 2, 10)),
     "clean": (lambda x: gpuseg.clean(x > 99, fill_holes=True, min_size=5), GREY, "u1", (7, 0, 6)),
     "dice": (lambda x: gpuseg.metrics.dice(x, x), GREY, "u1", (1, 1, 1)),
     "mse": (lambda x: gpuseg.metrics.mse(x, x), GREY, "f4", (1, 1, 1)),
@@ -34,7 +38,7 @@ BUDGETS = {
     "subject": (gpuseg.subject, (1, 30, 30, 3), "f4", (24, 5, 16)),
 }
 # These take float64 once for each level of a table, each centre, or each pixel of a sample of fixed size.
-NOT_BY_PIXEL = {"tabulate", "fuzzy_lloyd", "update_fuzzy", "draw_sample", "survey", "develop", "cut"}
+NOT_BY_PIXEL = {"tabulate", "fuzzy_lloyd", "update_fuzzy", "draw_sample", "develop", "cut"}
 
 
 def costs_of(call, images):

@@ -9,8 +9,8 @@ import pytest
 import gpuseg
 from gpuseg.backends import backend_named, cuda_copies, cuda_device, threads
 from gpuseg.methods import chunks, grey, memberships
-from gpuseg.methods.adaptive import pyramid
 from gpuseg.methods.batch import Batch
+from gpuseg.methods.finding import pyramid
 
 from .test_methods_on_gpu import scene
 

@@ -7,7 +7,7 @@ from skimage import color, data
 
 import gpuseg
 from gpuseg.methods import chunks, summaries
-from gpuseg.methods.adaptive import pyramid
+from gpuseg.methods.finding import pyramid
 from gpuseg.methods.pooling import Pool, fit_arrays
 
 

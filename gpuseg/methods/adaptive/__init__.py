@@ -52,7 +52,7 @@ def adaptive_kmeans(
 
     Returns
     -------
-    `Segmentation`, or a list of them, as from `segment`. Its centres are the means inside and outside the mask.
+    `Segmentation`, or a list of them, as from `segment`.
 
     Examples
     --------

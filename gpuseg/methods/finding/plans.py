@@ -13,7 +13,7 @@ VISIBLE = 0.012  # and by this share of the picture's range
 SPECKS = 0.6  # of the gap: the most that a floor is raised against specks
 SHARP = 0.7  # of the usual sharpness of things: an edge of so much is in focus
 INKY = 0.85  # of the darkest ink: what is so dark is ink, sharp or not
-TILTS = 1.3  # times the usual slope of the light is allowed for at the picture's edge
+TILTS = 1.6  # times the usual slope of the light is allowed for at the picture's edge
 
 
 def weigh(

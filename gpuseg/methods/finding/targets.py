@@ -88,7 +88,7 @@ INK = Recipe(
     "ink",
     planes.paper,
     side=-1,
-    window=1.65,
+    window=2.2,
     plateau=0.8,
     on_page=True,
     faintest=0.25,
