@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from . import terminal
-from .options import AsJson, MaxPixels, option
+from .options import AsJson, MaxPixels, option, path_argument, path_option
 
 EXAMPLES = """Examples:
 
@@ -31,11 +31,11 @@ Object = Annotated[
 
 
 def evaluate(
-    masks: Annotated[str, typer.Argument(metavar="MASKS", help="A mask, a folder of them, or a run's OUT.")],
-    truth: Annotated[str, typer.Argument(metavar="TRUTH", help="The true mask, or a folder of them.")],
+    masks: Annotated[str, path_argument("MASKS", "A mask, a folder of them, or a run's OUT.")],
+    truth: Annotated[str, path_argument("TRUTH", "The true mask, or a folder of them.")],
     ignore: Ignore = "auto",
     object_value: Object = None,
-    csv: Annotated[Path | None, option("Output", "Also write the table here.", metavar="FILE")] = None,
+    csv: Annotated[Path | None, path_option("Output", "Also write the table here.", metavar="FILE")] = None,
     overwrite: Annotated[
         bool, option("Output", "Let --csv take the name of any table.", "--overwrite")
     ] = False,

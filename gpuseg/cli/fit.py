@@ -29,6 +29,7 @@ from .options import (
     option,
     parse_init,
     parse_k,
+    path_option,
 )
 
 EXAMPLES = """Examples:
@@ -42,7 +43,9 @@ _MODEL_BYTES = 1 << 24  # no model is larger, so a larger file need not be read
 
 def fit(
     inputs: Inputs,
-    out: Annotated[Path, option("Output", "The model's file.", "-o", "--out", "--output", metavar="FILE")],
+    out: Annotated[
+        Path, path_option("Output", "The model's file.", "-o", "--out", "--output", metavar="FILE")
+    ],
     method: Annotated[
         str, option("Method", "threshold, kmeans or fcm. Default: kmeans.", metavar="NAME")
     ] = "kmeans",

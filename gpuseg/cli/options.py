@@ -1,5 +1,6 @@
 """The options that commands share, and the text that they take."""
 
+import os
 import re
 from pathlib import Path
 from typing import Annotated, Any
@@ -8,15 +9,37 @@ import typer
 
 from ..runs.errors import RunError
 
+# A scheme of one letter is a Windows drive. fsspec chains schemes, as in `zip::s3://`.
+_URL = re.compile(r"[A-Za-z][\w+.:-]+://")
+# A URL that has lost a slash, scp's `user@host:`, and GDAL's `/vsis3/`. A local folder may be named so too.
+_REMOTE = re.compile(r"[A-Za-z0-9][\w+.-]+:(?=/)|[\w.-]+@[\w.-]+:[^/]*|/vsi\w+(?=/)")
+
 
 def option(panel: str, help: str, *names: str, **more: Any) -> Any:
     return typer.Option(*names, help=help, rich_help_panel=panel, show_default=False, **more)
 
 
-Inputs = Annotated[
-    list[str], typer.Argument(metavar="INPUT", help="Image files, and folders to search recursively.")
-]
-Out = Annotated[Path, option("Output", "The folder to fill.", "-o", "--out", "--output", metavar="OUT")]
+def local(path: Any) -> Any:
+    """Refuse an address, which the system would take for a folder named `s3:` or the like."""
+    text = os.fspath(path)
+    if _URL.match(text) or ((remote := _REMOTE.match(text)) and not os.path.lexists(remote[0])):
+        raise RunError(
+            f"{text} is an address, and gpuseg reads and writes only local paths; "
+            "mount the storage, or use a local folder and copy it"
+        )
+    return path
+
+
+def path_option(panel: str, help: str, *names: str, metavar: str) -> Any:
+    return option(panel, help, *names, metavar=metavar, parser=local)
+
+
+def path_argument(metavar: str, help: str) -> Any:
+    return typer.Argument(metavar=metavar, help=help, parser=local)
+
+
+Inputs = Annotated[list[str], path_argument("INPUT", "Image files, and folders to search recursively.")]
+Out = Annotated[Path, path_option("Output", "The folder to fill.", "-o", "--out", "--output", metavar="OUT")]
 Overwrite = Annotated[bool, option("Output", "Replace the run that OUT holds.", "--overwrite")]
 AsJson = Annotated[bool, option("Output", "Print the result as JSON.", "--json")]
 Quiet = Annotated[bool, option("Output", "No progress bar and no summary.", "-q", "--quiet")]
@@ -37,7 +60,7 @@ ColorSpace = Annotated[
 ]
 Roi = Annotated[
     str | None,
-    option(
+    path_option(
         "Method", "Look only inside this mask, or a folder of masks named like the inputs.", metavar="PATH"
     ),
 ]

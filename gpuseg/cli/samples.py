@@ -5,9 +5,8 @@ from importlib import resources
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
 from ..runs.errors import RunError, writing_to
+from .options import path_argument
 from .terminal import printable
 
 EXAMPLES = "Example: gpuseg samples pictures && gpuseg segment pictures -o out"
@@ -16,7 +15,7 @@ EXAMPLES = "Example: gpuseg samples pictures && gpuseg segment pictures -o out"
 _NAMES = ("cell.png", "coins.png", "hubble_deep_field.jpg", "ihc.png", "page.png", "text.png")
 
 
-def samples(folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to put them.")]) -> None:
+def samples(folder: Annotated[Path, path_argument("DIR", "Where to put them.")]) -> None:
     """Write a few pictures that ship with scikit-image, to try gpuseg on."""
     from ..files import atomic
 

@@ -28,6 +28,7 @@ from .options import (
     parse_init,
     parse_k,
     parse_size,
+    path_option,
 )
 
 EXAMPLES = """Examples:
@@ -87,7 +88,8 @@ def segment(
         option("Method", f"In place of --find, one of {', '.join(METHOD_NAMES)}.", metavar="NAME"),
     ] = None,
     model: Annotated[
-        Path | None, option("Method", "Apply this model from `gpuseg fit` to every image.", metavar="FILE")
+        Path | None,
+        path_option("Method", "Apply this model from `gpuseg fit` to every image.", metavar="FILE"),
     ] = None,
     k: K = None,
     m: M = None,
