@@ -19,6 +19,7 @@ class Picture:
     pixel_size : the height and width of a pixel in millimetres, if the file says.
     saved_as_rgb : the file holds three equal channels, which `pixels` has as one.
     solid : like `valid`, True where a pixel is at least half opaque; None if no pixel is transparent.
+    orientation : the EXIF orientation, 1 to 8, by which the stored pixels were turned; 1 is no turn.
 
     For an image beyond memory, `pixels` and `valid` may be any (H, W[, C]) objects with `shape` and `dtype`
     that give an array for a slice of rows, such as Zarr arrays. Methods then return a `Banded` result.
@@ -31,6 +32,7 @@ class Picture:
     pixel_size: tuple[float, float] | None = None
     saved_as_rgb: bool = False
     solid: np.ndarray | None = None
+    orientation: int = 1
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -1,7 +1,7 @@
 """Windows on arrays with named axes: Y and X, C and S for channels, and any other letter for frames."""
 
+import io
 import math
-import mmap
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,9 +11,10 @@ import numpy as np
 from ..picture import Picture
 from . import demand
 from .pixels import finish
-from .source import NotAnImage, Source
+from .source import NotAnImage, Source, truncated
 
-_MAPPED = 1 << 25  # bytes of a file at a time: mapped pages count as the process's memory
+_BUFFER = 1 << 20  # bytes of a file at a time, where only some of them are wanted
+_GAP = 1 << 14  # bytes that take longer to read than to skip
 
 
 def arrange(array: np.ndarray, axes: str) -> np.ndarray:
@@ -70,7 +71,7 @@ def finished(samples: np.ndarray, axes: str) -> Picture:
 
 @dataclass(frozen=True)
 class Raw:
-    """An uncompressed array in a file."""
+    """An uncompressed array in a file. It is not mapped: a mapped file that shrinks kills its reader."""
 
     path: str
     offset: int
@@ -82,20 +83,37 @@ class Raw:
         shape, where = (self.shape[::-1], where[::-1]) if self.fortran else (self.shape, where)
         strides = [self.dtype.itemsize * math.prod(shape[i + 1 :]) for i in range(len(shape))]
         out = np.empty([part.stop - part.start for part in where], self.dtype.newbyteorder("="))
-        with open(self.path, "rb") as file:
+        with open(self.path, "rb", buffering=0) as file:
             start = self.offset + sum(part.start * s for part, s in zip(where, strides, strict=True))
-            self._copy(file.fileno(), start, strides, out)
+            self._copy(file, start, strides, out)
         return out.T if self.fortran else out
 
-    def _copy(self, file: int, start: int, strides: list[int], out: np.ndarray) -> None:
-        spans = [(n - 1) * stride for n, stride in zip(out.shape, strides, strict=True)]
-        if sum(spans) > _MAPPED:
-            axis = spans.index(max(spans))
-            near, far = np.array_split(out, 2, axis)
-            self._copy(file, start, strides, near)
-            self._copy(file, start + near.shape[axis] * strides[axis], strides, far)
+    def _copy(self, file: io.FileIO, start: int, strides: list[int], out: np.ndarray) -> None:
+        """Fill `out`, which is contiguous, from values that lie `strides` apart in the file."""
+        length = out.itemsize + sum((n - 1) * stride for n, stride in zip(out.shape, strides, strict=True))
+        if length == out.nbytes:
+            _read_into(file, start, out)
+            if not self.dtype.isnative:
+                out.byteswap(inplace=True)
             return
-        skip = start % mmap.ALLOCATIONGRANULARITY
-        length = skip + sum(spans) + out.itemsize
-        with mmap.mmap(file, length, access=mmap.ACCESS_READ, offset=start - skip) as mapped:
-            out[...] = np.ndarray(out.shape, self.dtype, mapped, skip, strides)
+        # Slices along the first axis are read several at once, gaps and all, unless the gaps are long.
+        inner = length - (len(out) - 1) * strides[0]
+        count = 1 if strides[0] - inner > _GAP else max(1, _BUFFER // strides[0])
+        if count == 1 or len(out) == 1:
+            for i in range(len(out)):
+                self._copy(file, start + i * strides[0], strides[1:], out[i, ...])
+            return
+        buffer = np.empty(min(length, count * strides[0]), np.uint8)
+        for i in range(0, len(out), count):
+            part = out[i : i + count]
+            _read_into(file, start + i * strides[0], buffer[: (len(part) - 1) * strides[0] + inner])
+            part[...] = np.ndarray(part.shape, self.dtype, buffer, 0, strides)
+
+
+def _read_into(file: io.FileIO, start: int, out: np.ndarray) -> None:
+    file.seek(start)
+    rest = out.reshape(-1).view(np.uint8).data
+    while rest:
+        if not (count := file.readinto(rest)):
+            raise truncated("it ends before its pixels do")
+        rest = rest[count:]

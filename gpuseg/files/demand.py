@@ -4,12 +4,14 @@ import math
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from ..picture import Picture
+from .folders import version_of
 from .pixels import TURNS
 from .source import MAX_PIXELS, ReadError, Source, TooLarge, explained, truncated
 
@@ -45,13 +47,22 @@ def on_demand(source: Source, stored: Stored) -> Picture:
     source.admit(height, width, frames, channels, limit=limit)
     if (count := frames * height * width) > max(LARGE_PLANE, source.size * PIXELS_PER_BYTE):
         raise truncated(f"{source.size:,} bytes cannot hold the {count:,} pixels that it claims")
-    reader = Reader(stored)
+    reader = Reader(stored._replace(read=partial(_unchanged, stored.read, source.path, source.version)))
     try:
         source.admit(reader.block_rows, reader.width, 1, channels)
         source.admit(*stored.chunk[1:], stored.chunk[0], channels)
     except TooLarge as error:
         raise TooLarge(f"{error}; that much must be decoded at once, so save it in small tiles") from None
     return reader.picture()
+
+
+def _unchanged(read: Callable[..., Picture], path: str, version: object, *window: slice) -> Picture:
+    """A window of the file as it was opened. One saved since would give a mask that is half of each."""
+    try:
+        return read(*window)
+    finally:  # a change is also the true cause of whatever the decoder raised
+        if (now := version_of(path)) != version:
+            raise ReadError(f"the file {'changed' if now else 'was removed'} while it was being read")
 
 
 class Reader:
@@ -158,6 +169,11 @@ class Slices:
 
 def is_on_demand(picture: Picture) -> bool:
     return isinstance(picture.pixels, Slices)
+
+
+def stored_of(picture: Picture) -> Stored:
+    """Of a picture that is read on demand."""
+    return cast(Slices, picture.pixels).reader.stored
 
 
 def fits_by_planes(picture: Picture) -> bool:

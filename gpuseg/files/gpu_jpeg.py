@@ -17,7 +17,8 @@ from ..backends import DeviceError, advice, backend_named, threads
 from ..backends.errors import DeviceFull
 from ..picture import Picture
 from .formats import identify, jpeg
-from .pixels import exif_orientation, upright
+from .pixels import applied, exif_orientation, upright
+from .sidecars import mask_beside
 from .source import Source
 from .writing import encode_jpeg
 
@@ -153,7 +154,7 @@ def _open(path: str, max_pixels: int) -> _File | None:
         return None
     channels = len(header.components)
     untransformed = channels == 3 and (header.adobe_transform == 0 or header.components == b"RGB")
-    if channels == 4 or untransformed:
+    if channels == 4 or untransformed or mask_beside(path):
         return None
     shape = header.height, header.width, channels
     return _File(data, scan, shape, exif_orientation(header.exif))
@@ -168,7 +169,8 @@ def _may_be_filler(tail: np.ndarray) -> bool:
 
 def _picture(array: Any, tail: np.ndarray, orientation: int) -> Picture:
     saved_as_rgb = array.shape[2] == 3 and all((a == a[..., :1]).all() for a in (tail, array))
-    array = upright(array[None], orientation)[0]
+    array, turn = upright(array[None], orientation)[0], applied(orientation)
     if saved_as_rgb or array.shape[2] == 1:
-        return Picture(cupy.ascontiguousarray(array[..., 0]), peak=255, saved_as_rgb=saved_as_rgb)
-    return Picture(cupy.ascontiguousarray(array), -1, peak=255)
+        grey = cupy.ascontiguousarray(array[..., 0])
+        return Picture(grey, peak=255, saved_as_rgb=saved_as_rgb, orientation=turn)
+    return Picture(cupy.ascontiguousarray(array), -1, peak=255, orientation=turn)

@@ -52,7 +52,8 @@ def finish(
         peak = 255  # wider types say nothing: 16 bits often hold 12
     channel_axis = -1 if samples.shape[-1] > 1 else None
     pixels = _tidy(upright(samples, orientation))
-    return Picture(pixels, channel_axis, valid, peak, pixel_size, saved_as_rgb, solid)
+    turn = applied(orientation)
+    return Picture(pixels, channel_axis, valid, peak, pixel_size, saved_as_rgb, solid, turn)
 
 
 def one_frame(image: np.ndarray) -> np.ndarray:
@@ -66,6 +67,11 @@ def upright(samples: np.ndarray, orientation: int) -> np.ndarray:
         return samples
     swap, down, across = TURNS[orientation]
     return (samples.swapaxes(1, 2) if swap else samples)[:, ::down, ::across]
+
+
+def applied(orientation: int) -> int:
+    """The orientation that `upright` acts on: a value outside 1 to 8 turns nothing."""
+    return int(orientation) if orientation in TURNS else 1
 
 
 def exif_orientation(exif: bytes | None) -> int:

@@ -10,6 +10,7 @@ from importlib import import_module
 import numpy as np
 
 from ..picture import Picture
+from . import sidecars
 from .folders import is_zarr
 from .formats import CAMERA_RAW, FORMATS, SNIFF_BYTES, UNREAD, identify
 from .source import MAX_PIXELS, Lazy, ReadError, Source, explained
@@ -23,6 +24,7 @@ def read(path: str | os.PathLike[str], *, max_pixels: int = MAX_PIXELS, lazy: La
     """Read an image file as a viewer shows it: upright, and higher where it is brighter.
 
     The format is told from the content. Samples keep their depth; pages, frames, Z and T make a stack.
+    Pixels that GDAL's mask file, `path` + ".msk", marks with 0 are invalid.
 
     Parameters
     ----------
@@ -35,10 +37,13 @@ def read(path: str | os.PathLike[str], *, max_pixels: int = MAX_PIXELS, lazy: La
 
     Raises
     ------
-    ReadError : (a ValueError) the file is empty, truncated, damaged, too large or not an image.
+    ReadError : (a ValueError) the file is empty, truncated, damaged, unsupported, too large or not an image.
     OSError : the system could not open or read it.
     """
-    return _read(path, max_pixels, indices=False, lazy=lazy)
+    picture = _read(path, max_pixels, indices=False, lazy=lazy)
+    if mask := sidecars.mask_beside(path):
+        return sidecars.masked(picture, mask, lambda lazy: _read(mask, max_pixels, indices=True, lazy=lazy))
+    return picture
 
 
 def read_indices(path: str | os.PathLike[str], *, max_pixels: int = MAX_PIXELS) -> np.ndarray:

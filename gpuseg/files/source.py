@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO, Any, Literal
 
-from .folders import size_of
+from .folders import size_of, version_of
 
 MAX_PIXELS = 1_000_000_000
 Lazy = bool | Literal["auto"]
@@ -62,7 +62,11 @@ class Source:
         self.lazy = lazy
         self.max_pixels = max_pixels
         self.indices = indices
-        self.size = os.fstat(file.fileno()).st_size if file else size_of(name)
+        if file:
+            status = os.fstat(file.fileno())
+            self.size, self.version = status.st_size, [(status.st_size, status.st_mtime_ns)]
+        else:
+            self.size, self.version = size_of(name), version_of(self.path)
         self.head = file.read(_HEAD_BYTES) if file else b""
 
     @property

@@ -48,7 +48,8 @@ LAYOUTS = [
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
     monkeypatch.setattr(demand, "BLOCK", 600)
-    monkeypatch.setattr(arrays, "_MAPPED", 500)
+    monkeypatch.setattr(arrays, "_BUFFER", 500)
+    monkeypatch.setattr(arrays, "_GAP", 100)
 
 
 def check(path):

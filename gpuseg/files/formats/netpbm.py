@@ -19,5 +19,5 @@ def read(source: Source) -> Picture:
     if file.magicnumber in ("P1", "P4"):
         return finish(~samples)  # a set bit is black
     if samples.dtype.kind == "f":
-        return finish(samples, alpha=file.depth == 4, orientation=4)  # rows run upwards
+        return finish(samples[:, ::-1], alpha=file.depth == 4)  # rows run upwards
     return finish(samples, alpha=file.tupltype.endswith("_ALPHA"), peak=file.maxval)
