@@ -8,7 +8,7 @@ import typer
 
 from . import terminal
 from .evaluate import Ignore, Object
-from .options import AsJson, Device, Inputs, MaxPixels, Out, Quiet, path_option
+from .options import AsJson, Device, Inputs, MaxPixels, Out, Quiet, local, path_option
 
 EXAMPLES = """Examples:
 
@@ -24,7 +24,9 @@ _COLUMNS |= {"seconds": "Seconds", "psnr": "PSNR (dB)", "mse": "MSE"}
 def compare(
     inputs: Inputs,
     out: Out,
-    truth: Annotated[str | None, path_option("Truth", "True masks, to score against.", metavar="DIR")] = None,
+    truth: Annotated[
+        str | None, path_option("Truth", "True masks, to score against.", metavar="DIR", parser=local)
+    ] = None,
     ignore: Ignore = "auto",
     object_value: Object = None,
     device: Device = "auto",

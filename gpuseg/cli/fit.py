@@ -72,6 +72,7 @@ def fit(
     from ..methods.model import METHODS
     from ..methods.pooling import Pool
     from ..runs.fit import gather
+    from ..runs.inputs.discover import passed_over_notes
     from ..runs.outputs.keeping import set_aside
     from ..runs.progress import Summary
     from .running import Progress
@@ -112,11 +113,17 @@ def fit(
     if as_json:
         facts = {"ok": summary.segmented, "failed": len(failures), "failures": failures, "seconds": seconds}
         facts |= {"method": method, "centers": model.centers.tolist(), "threshold": model.threshold}
-        print(json.dumps(facts | {"device": summary.device, "model": str(out)}))
+        print(
+            json.dumps(
+                facts | {"device": summary.device, "model": str(out), "passed_over": summary.passed_over}
+            )
+        )
     elif not quiet:
         print(f"{summary.segmented:,} read, {len(failures):,} failed in {seconds:.1f} s")
         print(f"Method:  {method}\nCentres: {model.centers.round(4).tolist()}")
         print(terminal.printable(f"Model:   {out}"))
+        for note in passed_over_notes(summary.passed_over, summary.ignored):
+            print(f"Note:    {note}")
     if failures:
         raise typer.Exit(1)
 

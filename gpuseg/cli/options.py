@@ -19,23 +19,26 @@ def option(panel: str, help: str, *names: str, **more: Any) -> Any:
     return typer.Option(*names, help=help, rich_help_panel=panel, show_default=False, **more)
 
 
-def local(path: Any) -> Any:
+def local(text: str) -> str:
     """Refuse an address, which the system would take for a folder named `s3:` or the like."""
-    text = os.fspath(path)
     if _URL.match(text) or ((remote := _REMOTE.match(text)) and not os.path.lexists(remote[0])):
         raise RunError(
             f"{text} is an address, and gpuseg reads and writes only local paths; "
             "mount the storage, or use a local folder and copy it"
         )
-    return path
+    return text
 
 
-def path_option(panel: str, help: str, *names: str, metavar: str) -> Any:
-    return option(panel, help, *names, metavar=metavar, parser=local)
+def local_path(text: str) -> Path:
+    return Path(local(text))
 
 
-def path_argument(metavar: str, help: str) -> Any:
-    return typer.Argument(metavar=metavar, help=help, parser=local)
+def path_option(panel: str, help: str, *names: str, metavar: str, parser: Any = local_path) -> Any:
+    return option(panel, help, *names, metavar=metavar, parser=parser)
+
+
+def path_argument(metavar: str, help: str, parser: Any = local) -> Any:
+    return typer.Argument(metavar=metavar, help=help, parser=parser)
 
 
 Inputs = Annotated[list[str], path_argument("INPUT", "Image files, and folders to search recursively.")]
@@ -61,7 +64,10 @@ ColorSpace = Annotated[
 Roi = Annotated[
     str | None,
     path_option(
-        "Method", "Look only inside this mask, or a folder of masks named like the inputs.", metavar="PATH"
+        "Method",
+        "Look only inside this mask, or a folder of masks named like the inputs.",
+        metavar="PATH",
+        parser=local,
     ),
 ]
 

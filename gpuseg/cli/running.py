@@ -9,6 +9,7 @@ from typing import Any
 import typer
 
 from ..runs.errors import Stopped
+from ..runs.inputs.discover import passed_over_notes
 from ..runs.jobs.job import Job
 from ..runs.loop import run
 from ..runs.methods import FIND, NOTHING
@@ -115,6 +116,7 @@ def _describe(summary: Summary, job: Job) -> list[str]:
         f"Table:   {job.out / RESULTS}",
         f"Report:  {job.out / REPORT}",
     ]
+    lines += [f"Note:    {note}" for note in passed_over_notes(summary.passed_over, summary.ignored)]
     if summary.renamed:
         lines.append(
             f"Note:    masks of other inputs were here first; longer names went to {summary.renamed:,}"

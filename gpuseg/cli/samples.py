@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Annotated
 
 from ..runs.errors import RunError, writing_to
-from .options import path_argument
+from .options import local_path, path_argument
 from .terminal import printable
 
 EXAMPLES = "Example: gpuseg samples pictures && gpuseg segment pictures -o out"
@@ -15,7 +15,7 @@ EXAMPLES = "Example: gpuseg samples pictures && gpuseg segment pictures -o out"
 _NAMES = ("cell.png", "coins.png", "hubble_deep_field.jpg", "ihc.png", "page.png", "text.png")
 
 
-def samples(folder: Annotated[Path, path_argument("DIR", "Where to put them.")]) -> None:
+def samples(folder: Annotated[Path, path_argument("DIR", "Where to put them.", local_path)]) -> None:
     """Write a few pictures that ship with scikit-image, to try gpuseg on."""
     from ..files import atomic
 

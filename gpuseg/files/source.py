@@ -3,6 +3,7 @@
 import errno
 import io
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO, Any, Literal
@@ -14,6 +15,10 @@ Lazy = bool | Literal["auto"]
 
 _HEAD_BYTES = 1 << 16  # a thumbnail arrives whole, in one system call
 _HARMLESS_PIXELS = 1 << 24  # a false claim of this size costs little to find out
+# How decoders say that they know what a file asks for, and cannot do it.
+_UNSUPPORTED = re.compile(
+    r"not supported|unsupported|not implemented|requires the '\w+' package", re.IGNORECASE
+)
 
 
 class ReadError(ValueError):
@@ -44,6 +49,8 @@ def explained(name: str) -> Iterator[None]:
         if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
             raise
         detail = " ".join(str(error).split())[:200] or type(error).__name__
+        if isinstance(error, NotImplementedError | ImportError) or _UNSUPPORTED.search(detail):
+            raise ReadError(f"unsupported kind of {name} file: {detail}") from error
         raise ReadError(f"truncated or damaged {name} file: {detail}") from error
 
 

@@ -18,9 +18,10 @@ from ..methods.finding.guess import GUESSES
 from ..methods.inputs import as_batch
 from ..picture import Picture
 from .errors import RunError, cause_of, refusing, writing_to
-from .inputs.discover import Source, discover, no_images, spread
+from .inputs.discover import Source, discover, no_images, passed_over_notes, spread
 from .inputs.pairing import Pair, masks_for, pair_up
 from .inputs.truth import Marking, Reader, read_marking
+from .jobs.shares import share_of
 from .jobs.verdicts import verdict
 from .methods import FIND, METHOD_NAMES, METHODS, NOTHING, flag, function_of
 from .outputs.folder import locked, remove_temporaries
@@ -47,6 +48,7 @@ COLUMNS = (
     *SCORES,
     "found",
     "doubt",
+    "valid_pixels",
 )
 _SUSPECT = 2  # a fit that takes this many times its best pace may have compiled something
 
@@ -158,6 +160,7 @@ def compare(
             if not result.images:
                 raise no_images(paths)
             result.notes = counted(trial.notes) + inversion_hint(result.rows)
+            result.notes += passed_over_notes(inputs.passed_over)
             if spare:
                 result.notes.append(f"truth files that go with no input: {spare:,}")
             result.device, result.device_reason = as_it_went(choice, heard)
@@ -242,7 +245,7 @@ class _Trial:
             "psnr": float(metrics.psnr(picture, quantized)),
         }
         if entrant.is_mask:
-            row["foreground_share"] = int(np.count_nonzero(fit.mask)) / fit.mask.size
+            row |= share_of(picture, fit)
             row |= score(fit.mask, truth) if truth else {}
         if fit.found is not None:
             row |= {name: value for name, value in verdict(fit).items() if name in COLUMNS}

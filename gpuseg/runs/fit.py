@@ -135,7 +135,8 @@ def gather(
     roi: str | None = None,
 ) -> Iterator[tuple[str, str]]:
     """Add every image under `paths` to an empty pool. Yield the path and the cause of each that fails."""
-    sources, watcher = discover_with(paths, roi).sources, watcher or Watcher()
+    inputs, watcher = discover_with(paths, roi), watcher or Watcher()
+    sources, summary.passed_over = inputs.sources, inputs.passed_over
     yield from ((source.path, source.error) for source in sources if source.error)
     readable = [source for source in sources if not source.error]
     # Colour is sampled on the host, so only counting grey levels could use a GPU.

@@ -25,6 +25,7 @@ from .outputs.folder import (
 from .outputs.journal import Entry, Journal
 from .outputs.keeping import Keeper
 from .outputs.layout import SET_ASIDE, STATE, new_manifest, read_manifest, write_manifest
+from .outputs.recounting import recount
 from .outputs.tables import write_tables
 from .pages.render import SAMPLE
 from .pages.report import write_report
@@ -53,7 +54,7 @@ def run(
         raise no_images(paths)
     try:
         crew, choice = hire(cluster, job.device, job.max_pixels, inputs.sources, job.work, job.out)
-        summary = Summary(choice.device, choice.reason)
+        summary = Summary(choice.device, choice.reason, passed_over=inputs.passed_over)
         with closing(crew), locked(job.out, overwrite=overwrite) as (journal, keeper):
             _fill(
                 replace(job, device=held_to(job.device, choice.device)),
@@ -139,6 +140,7 @@ def _fill(
                 watcher.advance(len(finished))
         if crew.untidy:
             remove_temporaries(job.out)
+        recount(journal, job, inputs.sources, watcher.stop)
         write_tables(journal, job)
         tally = write_report(journal, job, manifest, inputs.sources)
         summary.found, summary.doubtful = dict(tally.found.most_common()), tally.doubtful

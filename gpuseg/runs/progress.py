@@ -14,6 +14,7 @@ class Summary:
     already_done: int = 0
     failed: int = 0
     ignored: int = 0  # files that turned out not to be images
+    passed_over: dict[str, int] = field(default_factory=dict)  # files that the search left out, by kind
     gone: int = 0  # earlier inputs that were removed; their masks stay
     renamed: int = 0  # inputs whose plain mask name belongs to an input of an earlier call
     replaced: int = 0  # masks that were replaced because their input changed

@@ -61,6 +61,9 @@ def _decode(data: Any, stream: IO[bytes], shape: tuple[int, ...]) -> tuple[np.nd
     if syntax not in (*uid.UncompressedTransferSyntaxes, uid.RLELossless, *_JPEGS):
         raise ReadError(f"DICOM files in the transfer syntax '{syntax.name}' are not read")
 
+    if syntax == uid.RLELossless and data.BitsAllocated % 8:
+        raise ReadError(f"unsupported kind of DICOM file: {data.BitsAllocated}-bit RLE; save it uncompressed")
+
     # Read here rather than by dcmread, which answers a truncated file with a warning.
     rest: Any = data.buffer if syntax.is_deflated else stream
     element = next(data_element_generator(rest, implicit, little), None)

@@ -11,7 +11,9 @@ import numpy as np
 from ... import files
 from ...files.banded import write_bands
 from ...picture import Picture
+from ..outputs.journal import Row
 from ..pages.thumbnails import Gatherer, thumbnail
+from . import shares
 from .verdicts import FIELDS
 
 _FIGURES = ("k", "centers", "threshold", "n_iter", "converged", *FIELDS)
@@ -23,14 +25,14 @@ def segment(
     paths: dict[str, str],
     k: int,
     check: Callable[[], None],
-) -> tuple[Any, float, str]:
+) -> tuple[Any, Row, str]:
     """Write "masks" and "labels". Returns the planes' figures, the foreground share and a thumbnail.
 
     The thumbnail is always made, since the report could not afford to read the picture again.
     `check` is called before each band, and may raise to give up.
     """
     fits: list[dict[str, Any]] = []
-    inside, done, drawn = 0, 0, ""
+    inside, valid, done, drawn = 0, 0, 0, ""
     middle = picture.shape[0] // 2 if picture.is_stack else 0
     with ExitStack() as stack:
         writers = {
@@ -47,7 +49,11 @@ def segment(
         for part in files.parts(picture):
             [result] = fit([part])
             figures = {name: getattr(result, name) for name in _FIGURES}
+            scene = shares.scene_pixels(result)
+            valid += scene or 0
             if part.is_stack:
+                if scene is None:
+                    valid += shares.valid_pixels(part)
                 inside += write(result.labels if "labels" in writers else None, result.mask)
                 if done <= middle < done + part.shape[0]:
                     drawn = thumbnail(part, result.mask, middle - done)
@@ -55,6 +61,8 @@ def segment(
                 gatherer = Gatherer(part)
                 for top, labels, mask in result.bands():
                     inside += write(labels, mask)
+                    if scene is None:  # these rows have just been decoded
+                        valid += shares.valid_pixels(part, slice(top, top + len(mask)))
                     if done == middle:
                         gatherer.add(top, mask)
                 drawn = gatherer.thumbnail() if done == middle else drawn
@@ -66,4 +74,4 @@ def segment(
         for each in fits:
             each["centers"] = np.take(each["centers"], range(widest), 1, mode="clip")
     joined = {n: None if fits[0][n] is None else np.concatenate([f[n] for f in fits]) for n in _FIGURES}
-    return SimpleNamespace(**joined), inside / math.prod(picture.shape), drawn
+    return SimpleNamespace(**joined), shares.share(inside, valid), drawn

@@ -22,7 +22,7 @@ from ..outputs import checksums
 from ..outputs.journal import Row
 from ..outputs.keeping import Keeper
 from ..pages.thumbnails import thumbnail
-from . import banded
+from . import banded, shares
 from .task import Outcome, Task, failure, load
 
 # Small pictures gather up to this size for one call of the library.
@@ -136,7 +136,7 @@ class Job(ABC):
         return {task: self._do({task: picture})[task] for task, picture in batch.items()}
 
     def _with_kept_mask(self, task: Task, fit: Any) -> Cleaned:
-        """So that added outputs show the mask that the folder holds. Nothing is known of its doubt."""
+        """So that added outputs show the mask that the folder holds. Its doubt and scene are unknown."""
         name = next(name for name in task.kept if name.startswith("masks/"))
         mask = files.read_indices(self.out / name, max_pixels=self.max_pixels) != 0
         if mask.shape != fit.mask.shape:
@@ -144,7 +144,7 @@ class Job(ABC):
         home = backend_of(fit.mask)
         with home.current():
             result = Cleaned(fit, home.put(mask))
-        result.found = result.doubt = result.rival = None
+        result.found = result.doubt = result.rival = result.scene_pixels = None
         return result
 
     def _write(self, task: Task, picture: Picture, result: Any) -> Outcome:
@@ -175,15 +175,17 @@ class Job(ABC):
                     os.makedirs(parent, exist_ok=True)
             *planes, height, width = picture.shape
             row = {"mask": names["masks"], "width": width, "height": height, "planes": math.prod(planes)}
+            row["exif_orientation"] = picture.orientation
             outcome = Outcome("ok", row=row)
             if result is None:
-                figures, row["foreground_share"], outcome.thumbnail = banded.segment(
+                figures, share, outcome.thumbnail = banded.segment(
                     picture, self.fit_of_parts(picture), paths, self.most_labels, _check_wanted
                 )
+                row |= share
                 self.finish(figures, {}, outcome)
             else:
                 mask = result.mask
-                row["foreground_share"] = int(np.count_nonzero(mask)) / mask.size
+                row |= shares.share_of(picture, result)
                 outcome.thumbnail = thumbnail(picture, mask) if task.shown else ""
                 outcome.tables = self.measure(picture, mask)
                 self.finish(result, paths, outcome)

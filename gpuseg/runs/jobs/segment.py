@@ -14,6 +14,7 @@ from ... import files
 from ...picture import Picture
 from ..methods import CLEAN_UP, METHODS, flag, function_of
 from ..outputs.journal import Row
+from ..outputs.packing import pack
 from .job import Job
 from .task import Outcome
 from .verdicts import verdict
@@ -102,10 +103,7 @@ class SegmentJob(Job):
             return {}
         table = gpuseg.regions(mask, picture)
         table["plane"] = table["image"]
-        columns = {name: table[name].tolist() for name in _MEASURES if name in table}
-        rows = (zip(columns, values, strict=True) for values in zip(*columns.values(), strict=True))
-        # NaN, which is unequal to itself, is left blank.
-        return {REGIONS: [{name: value for name, value in row if value == value} for row in rows]}
+        return {REGIONS: pack(table, _MEASURES)}
 
     def segment(self, pictures: list[Picture]) -> Sequence[Any]:
         if "enhance" in self.settings:

@@ -5,6 +5,7 @@ from functools import lru_cache
 
 import xxhash
 
+from ...files.sidecars import mask_beside
 from ..inputs.discover import Roi, stamp_of
 
 _BLOCK = 1 << 18  # it stays in the processor's cache between reading and hashing
@@ -36,7 +37,8 @@ def of_file(path: str | os.PathLike[str]) -> str:
 
 def of_input(path: str, roi: Roi | None) -> str:
     """Of all the files that an input's outputs depend on."""
-    return of_file(path) + (_of_roi(roi) if roi else "")
+    sidecar = mask_beside(path)
+    return of_file(path) + (of_file(sidecar) if sidecar else "") + (_of_roi(roi) if roi else "")
 
 
 def of_input_as_read(path: str, roi: Roi | None, stamp: bytes) -> str:

@@ -1,16 +1,22 @@
 """Write results.csv, and a job's other tables, from the journal."""
 
 import csv
+import io
 import os
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import TextIO
 
 from ... import files
 from ..jobs.job import Job
+from . import packing
 from .journal import Entry, Journal, Row
 from .layout import RESULTS
 
 _COLUMNS = ("input", "status", "error", "mask", "width", "height", "planes", "foreground_share")
+# These follow the job's own, so that the columns of release 0.1.0 keep their places.
+_LAST_COLUMNS = ("valid_pixels", "exif_orientation")
 
 
 def listed(journal: Journal) -> Iterator[Entry]:
@@ -21,25 +27,50 @@ def listed(journal: Journal) -> Iterator[Entry]:
 def write_tables(journal: Journal, job: Job) -> None:
     rows = (
         {"input": path_cell(e.path), "status": e.status, "error": text_cell(e.error), **e.row}
+        | {"foreground_share": known_share(e)}
         for e in listed(journal)
     )
-    write_csv(job.out / RESULTS, (*_COLUMNS, *job.columns), rows)
+    write_csv(job.out / RESULTS, (*_COLUMNS, *job.columns, *_LAST_COLUMNS), rows)
     for name, columns in job.tables.items():
-        rows = (
-            {"input": path_cell(e.path), **row} for e in listed(journal) for row in e.tables.get(name, ())
-        )
-        write_csv(job.out / name, ("input", *columns), rows)
+        with _replacing(job.out / name) as stream:
+            writer = csv.writer(stream)
+            writer.writerow(("input", *columns))
+            for entry in listed(journal):
+                cell = path_cell(entry.path)
+                for row in entry.tables.get(name, ()):
+                    if packing.is_block(row):
+                        start = _line((cell, ""))
+                        stream.write(start + f"\r\n{start}".join(packing.lines_of(row, columns)) + "\r\n")
+                    else:
+                        writer.writerow((cell, *map(row.get, columns)))
+
+
+def known_share(entry: Entry) -> float | None:
+    """None for a row of release 0.1.0 that could not be counted again, whose share is of all pixels."""
+    return entry.row.get("foreground_share") if "valid_pixels" in entry.row else None
 
 
 def write_csv(path: Path, columns: tuple[str, ...], rows: Iterable[Row]) -> None:
+    with _replacing(path) as stream:
+        writer = csv.writer(stream)
+        writer.writerow(columns)
+        writer.writerows(map(row.get, columns) for row in rows)
+
+
+@contextmanager
+def _replacing(path: Path) -> Iterator[TextIO]:
     # A name that is not UTF-8 keeps its bytes, or its row would lead to no file.
     with (
         files.atomic(path) as temporary,
         open(temporary, "w", newline="", encoding="utf-8", errors="surrogateescape") as stream,
     ):
-        writer = csv.writer(stream)
-        writer.writerow(columns)
-        writer.writerows(map(row.get, columns) for row in rows)
+        yield stream
+
+
+def _line(cells: tuple[str, ...]) -> str:
+    text = io.StringIO()
+    csv.writer(text).writerow(cells)
+    return text.getvalue().removesuffix("\r\n")
 
 
 def path_cell(path: str) -> str:

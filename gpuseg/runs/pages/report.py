@@ -14,7 +14,7 @@ from ..inputs.discover import Source, spread
 from ..jobs.job import Job
 from ..outputs.journal import Entry, Journal
 from ..outputs.layout import REPORT
-from ..outputs.tables import listed
+from ..outputs.tables import known_share, listed
 from ..workers.stream import ROOM
 from . import doubts
 from .render import FAILURES, SAMPLE, render
@@ -36,13 +36,14 @@ def write_report(journal: Journal, job: Job, manifest: dict[str, Any], sources: 
             continue
         tally.add(entry)
         keys.append(entry.key)
-        shares.append(entry.row["foreground_share"])
+        shares.append(known_share(entry))
         if entry.thumbnail:
             drawn.append(entry.key)
         if not entry.row.get("converged", True):
             unconverged.append(entry.key)
 
-    share = np.array(shares)
+    share = np.array(shares, float)  # NaN where it is not known
+    known = share[~np.isnan(share)]
     outliers = {
         "Empty masks": [keys[i] for i in np.flatnonzero(share == 0)],
         "Full masks": [keys[i] for i in np.flatnonzero(share == 1)],
@@ -76,8 +77,8 @@ def write_report(journal: Journal, job: Job, manifest: dict[str, Any], sources: 
         doubtful=tally.doubtful,
         doubts=[doubts.card(entry) for entry in doubted],
         flagged=len(set().union(*outliers.values())),
-        median=float(np.median(share)) if keys else None,
-        histogram=_histogram(share),
+        median=float(np.median(known)) if len(known) else None,
+        histogram=_histogram(known),
         sample=[shown[key] for key in sample],
         outliers=[
             (title, len(kind), [shown[k] for k in kind[:_OUTLIERS]])

@@ -1,0 +1,43 @@
+"""Long tables of numbers, as blocks of compressed CSV lines.
+
+A dict for each row would cost ten times what it takes to measure an object, at every pass over the journal.
+"""
+
+import base64
+from collections.abc import Mapping
+
+import imagecodecs
+import msgspec
+import numpy as np
+
+from .journal import Row
+
+_ROWS = 1 << 13  # in a block
+
+
+def pack(table: Mapping[str, np.ndarray], columns: tuple[str, ...]) -> list[Row]:
+    """Blocks that stand in a journal entry where rows would. NaN and absent columns are left blank."""
+    count, blocks = len(table[columns[0]]), []
+    for first in range(0, count, _ROWS):
+        blank = [None] * min(_ROWS, count - first)
+        values = [table[name][first : first + _ROWS].tolist() if name in table else blank for name in columns]
+        # JSON's rows of numbers are nearly CSV, and msgspec writes floats ten times as fast as `repr`.
+        text = msgspec.json.encode(list(zip(*values, strict=True)))
+        lines = text[2:-2].replace(b"],[", b"\n").replace(b"null", b"")
+        packed = base64.b64encode(imagecodecs.zstd_encode(lines, 1)).decode()
+        blocks.append({"columns": ",".join(columns), "packed": packed})
+    return blocks
+
+
+def is_block(row: Row) -> bool:
+    return "packed" in row
+
+
+def lines_of(block: Row, columns: tuple[str, ...]) -> list[str]:
+    """A line of CSV for each row, with the cells of `columns`."""
+    lines = imagecodecs.zstd_decode(base64.b64decode(block["packed"])).decode().split("\n")
+    stored = block["columns"].split(",")
+    if stored == list(columns):
+        return lines
+    rows = (dict(zip(stored, line.split(","), strict=True)) for line in lines)
+    return [",".join(row.get(name, "") for name in columns) for row in rows]

@@ -1,0 +1,64 @@
+"""Bring rows of release 0.1.0 up to date: their `foreground_share` is of all pixels, valid or not."""
+
+from concurrent.futures import ThreadPoolExecutor
+from threading import Event
+
+from ... import files
+from ...backends import threads
+from ...files.demand import BLOCK
+from ...picture import Picture
+from ..errors import Stopped
+from ..inputs.discover import Roi, Source, source_at
+from ..jobs import shares
+from ..jobs.job import Job
+from ..jobs.task import Task, load
+from ..workers.stream import ROOM
+from .journal import Entry, Journal
+
+_AT_ONCE = 256  # entries between two commits
+
+
+def recount(journal: Journal, job: Job, sources: list[Source], stop: Event) -> None:
+    """Read the inputs of such rows for their valid pixels. Nothing is fitted, and no mask is touched.
+
+    A row whose input is not at hand waits for a later run, and meanwhile shows no share.
+    """
+    keys = [entry.key for entry in journal if entry.status == "ok" and "valid_pixels" not in entry.row]
+    named = {source.key: source for source in sources} if keys else {}
+
+    def update(entry: Entry) -> None:
+        source = named.get(entry.key) or source_at(entry.key)
+        # Outside this call an input has no roi at hand, and then fewer facts than its entry.
+        if not stop.is_set() and (entry.key in named or _unchanged(entry, source)):
+            _count(entry, source.path, source.roi, job.max_pixels)
+
+    for first in range(0, len(keys), _AT_ONCE):
+        entries = [journal[key] for key in keys[first : first + _AT_ONCE]]
+        largest = max(ROOM, *map(_pixels, entries))
+        with ThreadPoolExecutor(max(1, threads.count() * ROOM // largest)) as pool:
+            list(pool.map(update, entries))
+        journal.update(entry for entry in entries if "valid_pixels" in entry.row)
+        if stop.is_set():
+            raise Stopped
+
+
+def _unchanged(entry: Entry, source: Source) -> bool:
+    return len(entry.facts) == len(source.facts) and entry.facts[:2] == source.facts[:2]
+
+
+def _pixels(entry: Entry) -> int:
+    return entry.row["width"] * entry.row["height"] * entry.row["planes"]
+
+
+def _count(entry: Entry, path: str, roi: Roi | None, max_pixels: int) -> None:
+    picture = load(Task(path, entry.base, roi=roi), None, max_pixels, "--roi" if roi else "")
+    if not isinstance(picture, Picture) or entry.row["foreground_share"] is None:
+        return
+    valid, step = 0, max(1, BLOCK // picture.shape[-1])
+    try:
+        for part in files.parts(picture):
+            valid += sum(shares.valid_pixels(part, slice(i, i + step)) for i in range(0, part.shape[0], step))
+    except (files.ReadError, MemoryError):
+        return
+    entry.row |= shares.share(round(entry.row["foreground_share"] * _pixels(entry)), valid)
+    entry.row["exif_orientation"] = picture.orientation
