@@ -17,7 +17,8 @@ _HEAD_BYTES = 1 << 16  # a thumbnail arrives whole, in one system call
 _HARMLESS_PIXELS = 1 << 24  # a false claim of this size costs little to find out
 # How decoders say that they know what a file asks for, and cannot do it.
 _UNSUPPORTED = re.compile(
-    r"not supported|unsupported|not implemented|requires the '\w+' package", re.IGNORECASE
+    r"not supported|unsupported|omitted at compile time|unknown PCX mode|requires the '\w+' package",
+    re.IGNORECASE,
 )
 
 
@@ -37,6 +38,11 @@ def truncated(detail: str) -> ReadError:
     return ReadError(f"truncated file: {detail}")
 
 
+def unsupported(name: str, detail: str) -> ReadError:
+    """For a file that may well be sound."""
+    return ReadError(f"unsupported kind of {name} file: {detail}")
+
+
 @contextmanager
 def explained(name: str) -> Iterator[None]:
     """Turn whatever a decoder of the format `name` raises into a one-line cause."""
@@ -50,7 +56,7 @@ def explained(name: str) -> Iterator[None]:
             raise
         detail = " ".join(str(error).split())[:200] or type(error).__name__
         if isinstance(error, NotImplementedError | ImportError) or _UNSUPPORTED.search(detail):
-            raise ReadError(f"unsupported kind of {name} file: {detail}") from error
+            raise unsupported(name, detail) from error
         raise ReadError(f"truncated or damaged {name} file: {detail}") from error
 
 

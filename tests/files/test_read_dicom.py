@@ -186,3 +186,9 @@ def test_vast_claims(path, grey):
             save(path, grey, syntax=syntax, **claim)
             with pytest.raises(ReadError, match="truncated"):
                 read(path)
+
+
+def test_one_bit_rle_is_unsupported_and_not_damaged(path, grey):
+    save(path, grey, syntax=uid.RLELossless, BitsAllocated=1, BitsStored=1, HighBit=0)
+    with pytest.raises(ReadError, match=r"^unsupported kind of DICOM file: 1-bit RLE"):
+        read(path)

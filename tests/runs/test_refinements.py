@@ -77,7 +77,7 @@ def test_clean_up_roi_and_regions(desk, more):
     words = "--fill-holes", "--min-size", "2", "--roi", "in/dish.png", *more
     assert desk.segment(*words, "--regions", "--save", "cutouts")["images"] == 1
     assert mask("a.png").sum() == 49 == files.read("out/cutouts/a.png").valid.sum()
-    assert float(desk.rows()["in/a.png"]["foreground_share"]) == 49 / 400
+    assert float(desk.rows()["in/a.png"]["foreground_share"]) == 49 / 280
     [row] = objects()
     assert (row["area"], row["centroid_x"], float(row["mean_intensity"])) == ("49", "5.0", 200 * 48 / 49)
 

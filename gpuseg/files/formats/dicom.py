@@ -12,7 +12,7 @@ from pydicom.pixels import apply_color_lut, apply_modality_lut, convert_color_sp
 
 from ...picture import Picture
 from ..pixels import finish
-from ..source import NotAnImage, ReadError, Source, truncated
+from ..source import NotAnImage, ReadError, Source, truncated, unsupported
 
 _PIXELS_PER_BYTE = 1 << 16  # of compressed frames: only a blank picture comes near this
 _JPEGS = (*uid.JPEGTransferSyntaxes, *uid.JPEGLSTransferSyntaxes, *uid.JPEG2000TransferSyntaxes)
@@ -62,7 +62,7 @@ def _decode(data: Any, stream: IO[bytes], shape: tuple[int, ...]) -> tuple[np.nd
         raise ReadError(f"DICOM files in the transfer syntax '{syntax.name}' are not read")
 
     if syntax == uid.RLELossless and data.BitsAllocated % 8:
-        raise ReadError(f"unsupported kind of DICOM file: {data.BitsAllocated}-bit RLE; save it uncompressed")
+        raise unsupported("DICOM", f"{data.BitsAllocated}-bit RLE; save it uncompressed")
 
     # Read here rather than by dcmread, which answers a truncated file with a warning.
     rest: Any = data.buffer if syntax.is_deflated else stream

@@ -9,14 +9,14 @@ import numpy as np
 
 from ...picture import Picture
 from ..pixels import exif_orientation, finish, light_from_ink, one_frame
-from ..source import ReadError, Source, truncated
+from ..source import ReadError, Source, truncated, unsupported
 
 PIXELS_PER_BYTE = 8 * 64  # a block of 64 costs at least a bit
 _END = b"\xff\xd9"
 _MARKER = re.compile(rb"\xff([^\x00\xff])")  # junk and padding may stand between segments
 _FRAMES = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 _BARE = {0x01, *range(0xD0, 0xDA)}  # markers that no segment follows
-_SCAN, _EXIF, _ADOBE = 0xDA, 0xE1, 0xEE
+_SCAN, _EXIF, _ADOBE, _LS_FRAME = 0xDA, 0xE1, 0xEE, 0xF7
 
 
 class Header(NamedTuple):
@@ -40,6 +40,8 @@ def _header(data: bytes) -> tuple[Header, int]:
         body, at = data[at + 2 : end], end
         if marker in _FRAMES:
             frame = body
+        elif marker == _LS_FRAME:
+            raise unsupported("JPEG", "it is JPEG-LS; export it as TIFF or PNG")
         elif marker == _EXIF and body.startswith(b"Exif\0\0"):
             exif += body[6:]  # a long block goes on in further segments
         elif marker == _ADOBE and body.startswith(b"Adobe"):

@@ -6,7 +6,7 @@ import imagecodecs
 
 from ...picture import Picture
 from ..pixels import exif_orientation, finish, one_frame
-from ..source import Source, truncated
+from ..source import Source, truncated, unsupported
 
 _GREY, _PALETTE = 0, 3
 _PIXELS_PER_BYTE = 8 * 1032  # one bit each, at deflate's best ratio
@@ -14,6 +14,8 @@ _TAIL_BYTES = 1 << 16
 
 
 def read(source: Source) -> Picture:
+    if source.head[12:16] == b"CgBI":
+        raise unsupported("PNG", "it is in Apple's CgBI form; export it as a standard PNG")
     width, height, bits, colour = struct.unpack_from(">IIBB", source.head, 16)
     source.admit(height, width, per_byte=_PIXELS_PER_BYTE)
     data = source.data()

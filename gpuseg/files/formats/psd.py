@@ -8,7 +8,7 @@ from PIL.PsdImagePlugin import PsdImageFile
 
 from ...picture import Picture
 from ..pixels import finish, one_frame
-from ..source import ReadError, Source
+from ..source import ReadError, Source, unsupported
 
 _VERSION_INFO = 1057  # the resource whose fifth byte says whether the flattened picture is real
 _ADVICE = "export it as TIFF or PNG"
@@ -21,6 +21,8 @@ def read(source: Source) -> Picture:
         raise ReadError(f"{bits}-bit Photoshop files are not read: {_ADVICE}")
     data = source.data()
     image = PsdImageFile(io.BytesIO(data))
+    if not image.tile:
+        raise unsupported("Photoshop", f"its pixels are neither raw nor run-length coded; {_ADVICE}")
     if channels != len(image.getbands()):  # Pillow would decode from the wrong offset
         raise ReadError(f"Photoshop files with extra channels are not read: {_ADVICE}")
     if any(number == _VERSION_INFO and body[4:5] == b"\0" for number, _, body in image.resources):

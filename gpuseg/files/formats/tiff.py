@@ -13,7 +13,7 @@ from ...picture import Picture
 from .. import demand
 from ..arrays import arrange
 from ..pixels import upright
-from ..source import ReadError, Source, truncated
+from ..source import ReadError, Source, truncated, unsupported
 from . import tiff_windows
 from .tiff_samples import interpret
 from .tiff_strict import strictly
@@ -27,6 +27,8 @@ def read(source: Source) -> Picture:
         page = file.pages.first
         if file.is_dng or (page.is_reduced and page.subifds) or source.head[8:10] == b"CR":
             raise ReadError("camera raw files are not read: export it as TIFF or PNG")
+        if page.dtype is None:
+            raise unsupported("TIFF", f"{page.bitspersample}-bit samples in format {int(page.sampleformat)}")
         if series := _described(file):
             return _read_series(source, series)
         pages = _full_size(list(file.pages))
