@@ -12,7 +12,7 @@ import numpy as np
 
 from .journal import Row
 
-_ROWS = 1 << 13  # in a block
+_ROWS = 1 << 10  # in a block
 
 
 def pack(table: Mapping[str, np.ndarray], columns: tuple[str, ...]) -> list[Row]:
@@ -33,11 +33,11 @@ def is_block(row: Row) -> bool:
     return "packed" in row
 
 
-def lines_of(block: Row, columns: tuple[str, ...]) -> list[str]:
-    """A line of CSV for each row, with the cells of `columns`."""
-    lines = imagecodecs.zstd_decode(base64.b64decode(block["packed"])).decode().split("\n")
+def lines_of(block: Row, columns: tuple[str, ...]) -> str:
+    """A line of CSV for each row, with the cells of `columns`. The last has no line feed."""
+    lines = imagecodecs.zstd_decode(base64.b64decode(block["packed"])).decode()
     stored = block["columns"].split(",")
     if stored == list(columns):
         return lines
-    rows = (dict(zip(stored, line.split(","), strict=True)) for line in lines)
-    return [",".join(row.get(name, "") for name in columns) for row in rows]
+    rows = (dict(zip(stored, line.split(","), strict=True)) for line in lines.split("\n"))
+    return "\n".join(",".join(row.get(name, "") for name in columns) for row in rows)

@@ -37,10 +37,11 @@ def write_tables(journal: Journal, job: Job) -> None:
             writer.writerow(("input", *columns))
             for entry in listed(journal):
                 cell = path_cell(entry.path)
+                start = _line((cell, ""))
                 for row in entry.tables.get(name, ()):
                     if packing.is_block(row):
-                        start = _line((cell, ""))
-                        stream.write(start + f"\r\n{start}".join(packing.lines_of(row, columns)) + "\r\n")
+                        lines = packing.lines_of(row, columns).replace("\n", f"\r\n{start}")
+                        stream.writelines((start, lines, "\r\n"))
                     else:
                         writer.writerow((cell, *map(row.get, columns)))
 

@@ -55,7 +55,8 @@ def write_report(journal: Journal, job: Job, manifest: dict[str, Any], sources: 
         sample = sorted(sample + spread([key for key in keys if key not in sample], SAMPLE - len(sample)))
     some = (key for kind in outliers.values() for key in kind[:_OUTLIERS])
     shown = {key: journal[key] for key in {*sample, *some, *tally.worst}}
-    _draw([entry for entry in shown.values() if not entry.thumbnail], job)
+    undrawn = [entry for entry in shown.values() if not entry.thumbnail]
+    _draw(undrawn, job)
     doubted = [shown[key] for key in tally.worst]
     rois = {source.key: source.roi for source in sources if source.key in shown}
     # An input that this call does not name has no roi at hand.
@@ -63,7 +64,7 @@ def write_report(journal: Journal, job: Job, manifest: dict[str, Any], sources: 
         [e for e in doubted if "other" not in e.row and (e.key in rois or "roi" not in job.settings)],
         lambda entry: doubts.draw_other(entry, job, rois.get(entry.key)),
     )
-    journal.update(shown.values())
+    journal.update(undrawn + doubted)
 
     render(
         job.out / REPORT,
