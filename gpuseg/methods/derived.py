@@ -77,6 +77,16 @@ def quantized(
     return result.reshape(batch.own_shape + palette.shape[2:])
 
 
+def valid_pixels(batch: Batch) -> np.ndarray:
+    """How many each image has, on the host."""
+    cpu, counts = backend_named("cpu"), np.full(batch.count, batch.size, np.int64)
+    for i in range(0 if batch.all_valid else batch.count):
+        for piece in batch.pieces(cpu, slice(i, i + 1), batch.size):
+            if piece.valid is not None:
+                counts[i] -= piece.size - np.count_nonzero(piece.valid)
+    return counts.reshape(batch.lead)
+
+
 def as_rgb(batch: Batch, stretch: bool) -> np.ndarray:
     """The images for display, on the host. Without `stretch`, RGB of any type keeps its colours."""
     cpu = backend_named("cpu")

@@ -79,6 +79,19 @@ class Segmentation:
         with self._batch.home.current():
             return scalar(threshold_of(self._batch.home.xp, self.centers))
 
+    @cached_property
+    def valid_pixels(self) -> np.ndarray:
+        """int64 (...) on the host: `scene_pixels` where those are counted, and else all valid ones."""
+        if self.scene_pixels is None:
+            return scalar(derived.valid_pixels(self._batch))
+        return scalar(np.asarray(self._batch.home.get(self.scene_pixels)))
+
+    @cached_property
+    def foreground_share(self) -> np.ndarray:
+        """float64 (...) on the host: the foreground's share of `valid_pixels`, as in results.csv."""
+        masks = self._batch.home.get(self.mask).reshape(*self._batch.lead, self._batch.size)
+        return np.minimum(np.count_nonzero(masks, -1) / np.maximum(self.valid_pixels, 1), 1)
+
     def __len__(self) -> int:
         if not self._batch.lead:
             raise TypeError("the result of a single image has no length")

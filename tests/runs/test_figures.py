@@ -74,6 +74,15 @@ def test_a_model_and_a_stream_count_them_too(desk, partly_valid):
     assert {figures(row) for row in desk.rows().values()} == {FIGURES}
     for _, result, _ in gpuseg.stream("in", "threshold"):
         np.testing.assert_array_equal(result.mask, MASK & VALID)
+        assert (result.foreground_share, result.valid_pixels) == FIGURES
+
+
+def test_a_result_has_the_same_figures(device):
+    batch = gpuseg.threshold(np.stack([GREY, GREY]), roi=np.stack([VALID, VALID & False]), device=device)
+    assert batch.foreground_share.tolist() == [FIGURES[0], 0]
+    assert batch.valid_pixels.tolist() == [FIGURES[1], 0]
+    volume = gpuseg.threshold(np.where(VALID, [GREY, GREY], np.nan), volume=True, device=device)
+    assert (volume.foreground_share, volume.valid_pixels) == (FIGURES[0], 2 * FIGURES[1])
 
 
 def test_a_comparison_counts_them_too(desk, partly_valid, monkeypatch):
@@ -95,6 +104,8 @@ def test_a_black_collar_is_no_part_of_the_share(desk, monkeypatch, large):
         make_large(monkeypatch)
     desk.segment("--find", "particles", method=None)
     assert figures(desk.rows()["in/a.npy"]) == pytest.approx((spots.mean(), spots.size), rel=0.05)
+    result = gpuseg.segment(files.read("in/a.npy"), find="particles")
+    assert (result.foreground_share, result.valid_pixels) == figures(desk.rows()["in/a.npy"])
 
 
 def as_first_release(size):

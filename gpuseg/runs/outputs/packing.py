@@ -21,9 +21,9 @@ def pack(table: Mapping[str, np.ndarray], columns: tuple[str, ...]) -> list[Row]
     for first in range(0, count, _ROWS):
         blank = [None] * min(_ROWS, count - first)
         values = [table[name][first : first + _ROWS].tolist() if name in table else blank for name in columns]
-        # JSON's rows of numbers are nearly CSV, and msgspec writes floats ten times as fast as `repr`.
-        text = msgspec.json.encode(list(zip(*values, strict=True)))
-        lines = text[2:-2].replace(b"],[", b"\n").replace(b"null", b"")
+        # JSON's rows of numbers are nearly CSV, and msgspec writes floats much faster than `repr`.
+        text = msgspec.json.Encoder().encode_lines(list(zip(*values, strict=True)))
+        lines = text[:-1].translate(None, b"[]null")  # no number has any of these characters
         packed = base64.b64encode(imagecodecs.zstd_encode(lines, 1)).decode()
         blocks.append({"columns": ",".join(columns), "packed": packed})
     return blocks
