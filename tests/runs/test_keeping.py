@@ -269,6 +269,40 @@ def test_a_damaged_entry_is_made_again(desk, good, bad, more):
     desk.check()
 
 
+@pytest.mark.parametrize(
+    ("good", "bad"),
+    [
+        ('"valid_pixels"', '"valid_pixel"'),
+        ('"doubt"', '"dout"'),
+        ('"worst"', '"wurst"'),
+        ('"found": ', '"found": [1], "was": '),
+        ('"packed": "', '"packed": "AAAA'),
+        ('"columns"', '"colums"'),
+    ],
+)
+def test_an_entry_with_damaged_figures_is_made_again(desk, good, bad):
+    desk.pictures(2)
+    square = np.pad(np.full((12, 12), 200, np.uint8), 20, constant_values=30)
+    Path("in/000.png").write_bytes(imagecodecs.png_encode(square))
+    words = ("--find", "particles", "--regions")
+    desk.segment(*words, method=None)
+    tables = [Path("out", name) for name in ("results.csv", "regions.csv")]
+    before = [table.read_bytes() for table in tables]
+    edit_journal(lambda text: text.replace(good, bad, 1) if "000.png" in text else text)
+    assert desk.segment(*words, method=None)["segmented"] == 1
+    assert [table.read_bytes() for table in tables] == before
+
+
+@pytest.mark.parametrize("root", ["", "{}/in", "{}/i"])
+def test_an_input_root_without_its_separator_changes_no_name(desk, root):
+    desk.pictures(2)
+    desk.segment()
+    before = desk.files("out/masks")
+    edit_manifest(input_root=root.format(os.path.realpath(".")))
+    assert desk.segment()["already_done"] == 2
+    assert desk.files("out/masks") == before
+
+
 def test_a_damaged_journal_is_named_and_overwrite_recovers(desk):
     desk.pictures(1)
     desk.segment()

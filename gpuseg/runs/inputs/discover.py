@@ -61,7 +61,10 @@ class Inputs:
 
     def root_after(self, earlier: str | None) -> str:
         """A part of an earlier run's inputs keeps its place in that run's tree."""
-        return earlier if earlier is not None and self.root.startswith(earlier) else self.root
+        if earlier is None or (not earlier and os.name != "nt"):  # only Windows has several drives
+            return self.root
+        earlier = os.path.join(earlier, "")  # an edit of run.json may have lost the separator
+        return earlier if self.root.startswith(earlier) else self.root
 
     def name(self, key: str) -> str:
         """The place of an input in the tree that the outputs mirror."""

@@ -6,9 +6,11 @@ import re
 import sqlite3
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
 import msgspec
+
+from . import packing
 
 Row = dict[str, Any]
 
@@ -24,6 +26,16 @@ class _Figures(TypedDict):
     height: int
     planes: int
     foreground_share: float | None
+    valid_pixels: NotRequired[int]  # rows of release 0.1.0 lack it
+
+
+class _Verdict(TypedDict):
+    """What the report relies on in a row that names a target."""
+
+    found: str
+    doubt: float
+    worst: tuple[int, str | None, str | None]
+    other: NotRequired[tuple[str | None, str, str]]
 
 
 class Entry(msgspec.Struct, forbid_unknown_fields=True):
@@ -117,8 +129,17 @@ def _is_sound(entry: Entry) -> bool:
     if entry.status == "ok":
         try:
             msgspec.convert(entry.row, _Figures)
+            if entry.row.get("found") is not None:
+                msgspec.convert(entry.row, _Verdict)
         except msgspec.ValidationError:
             return False
+        # Without its count the row would pass for one of release 0.1.0, and its share would be rescaled.
+        if "exif_orientation" in entry.row and "valid_pixels" not in entry.row:
+            return False
+    if not all(
+        packing.is_whole(row) for rows in entry.tables.values() for row in rows if packing.is_block(row)
+    ):
+        return False
     return bool(entry.path and len(entry.facts) >= 3 and all(map(_OUTPUT.fullmatch, entry.files)))
 
 

@@ -5,17 +5,16 @@ A dict for each row would cost ten times what it takes to measure an object, at 
 
 import base64
 from collections.abc import Mapping
+from typing import Any
 
 import imagecodecs
 import msgspec
 import numpy as np
 
-from .journal import Row
-
 _ROWS = 1 << 10  # in a block
 
 
-def pack(table: Mapping[str, np.ndarray], columns: tuple[str, ...]) -> list[Row]:
+def pack(table: Mapping[str, np.ndarray], columns: tuple[str, ...]) -> list[dict[str, Any]]:
     """Blocks that stand in a journal entry where rows would. NaN and absent columns are left blank."""
     count, blocks = len(table[columns[0]]), []
     for first in range(0, count, _ROWS):
@@ -29,11 +28,20 @@ def pack(table: Mapping[str, np.ndarray], columns: tuple[str, ...]) -> list[Row]
     return blocks
 
 
-def is_block(row: Row) -> bool:
+def is_block(row: Mapping[str, Any]) -> bool:
     return "packed" in row
 
 
-def lines_of(block: Row, columns: tuple[str, ...]) -> str:
+def is_whole(block: Mapping[str, Any]) -> bool:
+    """Whether a stored block can be unpacked."""
+    try:
+        lines = imagecodecs.zstd_decode(base64.b64decode(block["packed"]))
+        return lines.isascii() and lines.partition(b"\n")[0].count(b",") == block["columns"].count(",")
+    except (imagecodecs.ZstdError, AttributeError, KeyError, TypeError, ValueError):
+        return False
+
+
+def lines_of(block: Mapping[str, Any], columns: tuple[str, ...]) -> str:
     """A line of CSV for each row, with the cells of `columns`. The last has no line feed."""
     lines = imagecodecs.zstd_decode(base64.b64decode(block["packed"])).decode()
     stored = block["columns"].split(",")
