@@ -138,6 +138,18 @@ def test_format_1_notices_an_edit_of_the_same_size_and_time(desk):
     assert gpuseg.read("out/masks/a.png").pixels.sum() == 45 * 255
 
 
+@pytest.mark.parametrize("shift", range(1, 6))
+def test_format_1_notices_an_input_whose_pixels_only_moved(desk, shift):
+    os.mkdir("in")
+    image = np.pad(np.full((21, 31), 200, np.uint8), ((10, 33), (10, 39)), constant_values=30)
+    np.save("in/a.npy", image)
+    desk.segment()
+    as_format_1()
+    np.save("in/a.npy", moved := np.roll(image, shift, 0))
+    assert desk.segment()["replaced"] == 1
+    assert np.array_equal(gpuseg.read("out/masks/a.png").pixels != 0, moved == 200)
+
+
 def test_outputs_follow_inputs_that_swap_names(desk):
     desk.pictures(2)
     desk.segment("--save", "overlays")

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from ... import files
 from ..inputs.discover import Source
 from ..jobs.job import Job
 from ..jobs.task import Task
@@ -22,6 +23,7 @@ from .tables import path_cell, text_cell
 
 # In these formats, other pixels almost always give another size.
 _COMPRESSED = (".jpg", ".jpeg", ".png", ".webp", ".jp2", ".jxl", ".avif", ".heic", ".gif")
+_COMPARED_PIXELS = 1 << 28  # larger masks may not fit in memory
 _REWRITE_SECONDS = 60  # after the report, within which a finished run wrote run.json
 
 
@@ -37,10 +39,22 @@ def same_input(entry: Entry, source: Source, job: Job) -> bool:
         return same_roi and (same_time or source.key.lower().endswith(_COMPRESSED))
     with tempfile.TemporaryDirectory(dir=job.out / STATE) as scratch:
         [outcome] = replace(job, out=Path(scratch), device="cpu")([Task(source.path, "a", roi=source.roi)])
-    if outcome.status != "ok" or outcome.files[outcome.row["mask"]] != size:
-        return False
+        if outcome.status != "ok" or outcome.files[outcome.row["mask"]] != size:
+            return False
+        # A flipped or shifted picture has the same centres, and its mask may have the same size.
+        if _is_rearranged(job.out / entry.row["mask"], Path(scratch, outcome.row["mask"])):
+            return False
     was, now = (np.array(json.loads(row.get("centers") or "[]")) for row in (entry.row, outcome.row))
     return was.shape == now.shape and np.allclose(was, now, rtol=1e-4, atol=1e-4, equal_nan=True)
+
+
+def _is_rearranged(old: Path, new: Path) -> bool:
+    """Whether two masks have the same area in other places. A retouch changes the area."""
+    try:
+        was, now = (files.read(path, max_pixels=_COMPARED_PIXELS).pixels != 0 for path in (old, new))
+    except (OSError, files.ReadError, MemoryError):
+        return False
+    return np.count_nonzero(was) == np.count_nonzero(now) and not np.array_equal(was, now)
 
 
 def adopt_documents(manifest: dict[str, Any], journal: Journal, keeper: Keeper) -> None:
