@@ -40,7 +40,9 @@ def crop(marks: Marks) -> np.ndarray:
     bare = 0.6 * ramp(colours.soil, 0.4, 0.7) * rough
     only = ramp(colours.foreign, 0.12, 0.03) * ramp(colours.red, 0.03, 0.005)
     # Among leaves, anything else in the middle is a subject. On soil, that is where a plant stands.
-    among_leaves = ramp(colours.leafy_rim, 0.15, 0.35) * ramp(colours.apart, 0.06, 0.18)
+    other = ramp(colours.odd, 0.015, 0.06), ramp(colours.apart, 0.12, 0.26), ramp(colours.pale, 0.03, 0.1)
+    among_leaves = ramp(colours.leafy_rim, 0.15, 0.35) * np.maximum.reduce(other)
+    only *= 1 - 0.4 * ramp(colours.leafy_rim, 0.4, 0.7)  # foliage with no soil may hide what is wanted
     return np.maximum(leaves, bare) * only * (1 - among_leaves) * ramp(colours.strange, 0.25, 0.1)
 
 

@@ -35,7 +35,7 @@ class Marks:
         edges = mean(steps > 0.25 * (high - low)[:, None], steps == steps)
         self.print = ramp(abs(self.lean), 0.6, 0.8) * ramp(edges, 0.08, 0.14) * self.slender
         self.plain = ramp(self.texture, 0.05, 0.025)
-        self.colourful = ramp(self.colours.coloured, 0.05, 0.25)
+        self.colourful = ramp(self.colours.coloured, 0.05, 0.2)
         self.all_over = ramp(self.colours.apart, 0.45, 0.15)  # as against gathered in the middle
 
 

@@ -11,6 +11,7 @@ from .shapes import Shapes
 from .statistics import Ranked, ramp
 
 HUES = 6  # bins along each axis of the colour histogram
+CHANCE = 0.008  # of the middle: so rare a colour may be missing from the rim's few points by chance
 MIDDLE, RIM = 0.27, 0.43  # radii, as shares of the picture's side
 
 
@@ -30,6 +31,7 @@ class Palette(NamedTuple):
     leafy_rim: np.ndarray  # the share of the rim that is nearly as green as the greenest
     apart: np.ndarray  # the share of the middle whose colours the rim lacks
     strange: np.ndarray  # the same, of colours other than green
+    odd: np.ndarray  # and of those that no field has, in its soil or its shadows either
 
 
 @lru_cache
@@ -86,8 +88,9 @@ def of(shapes: Shapes) -> Palette:
     greenest = Ranked(greenness).at(0.998)
     (leafy_rim,) = _shares([greenness > np.maximum(0.3 * greenest, 8)[:, None, None]], rim)
     novel = _novelty(rgb, np.where(valid, shapes.evened[some], 0), middle, rim)
-    apart, strange = _shares([novel, novel * (1 - leaf)], middle)
-    return Palette(*shares, greenest, leafy_rim, apart, strange)  # type: ignore[call-arg]
+    unlike = (1 - leaf) * (1 - earthy * coloured) * ramp(most, 50, 90)
+    apart, strange, odd = _shares([novel, novel * (1 - leaf), novel * unlike], middle)
+    return Palette(*shares, greenest, leafy_rim, apart, strange, odd)  # type: ignore[call-arg]
 
 
 def _novelty(rgb: np.ndarray, evened: np.ndarray, middle: np.ndarray, rim: np.ndarray) -> np.ndarray:
@@ -103,4 +106,4 @@ def _novelty(rgb: np.ndarray, evened: np.ndarray, middle: np.ndarray, rim: np.nd
         np.bincount(bins[zone], minlength=n * HUES**3)[bins] / np.maximum(zone.sum((1, 2), keepdims=True), 1)
         for zone in (middle, rim)
     )
-    return np.maximum(inner - 3 * outer, 0) / np.maximum(inner, 1e-9)
+    return np.maximum(inner - 3 * outer - CHANCE, 0) / np.maximum(inner, 1e-9)

@@ -18,6 +18,7 @@ LOOSEST = 0.03  # of an image's range: values within this of a surround's may be
 DEEPEST = 0.45  # of the image, for one strip
 BLURRED = 8  # pixels over which compression or resizing may smear a surround's edge
 RINGING = 0.12  # of the step at that edge
+LETTERED = 0.03  # of a picture, at most
 RAYS, RAY_STEPS = 128, 40  # along which the edge of a field is sought
 
 
@@ -141,14 +142,25 @@ def field(read: Reader, box: Box, grid: np.ndarray, spread: float, black: float)
     return _within(read, box, grid, fill, black)
 
 
+def _main_body(inside: np.ndarray) -> np.ndarray:
+    """A lattice's points without the fill's noise, and without any lettering on the fill."""
+    votes = np.pad(inside.view(np.uint8), 1, "edge")
+    votes = votes[:-2] + votes[1:-1] + votes[2:]
+    inside = votes[:, :-2] + votes[:, 1:-1] + votes[:, 2:] > 4
+    # Lettering lies apart from the field, so the way to it from the fullest row or column crosses the fill.
+    reached = np.zeros_like(inside)
+    for points, out in (inside, reached), (inside.T, reached.T):
+        start = points.sum(1).argmax()
+        out[start:] |= np.logical_and.accumulate(points[start:])
+        out[start::-1] |= np.logical_and.accumulate(points[start::-1])
+    return reached if inside.sum() - reached.sum() < LETTERED * inside.size else inside
+
+
 def _within(read: Reader, box: Box, grid: np.ndarray, fill: Fill, black: float) -> np.ndarray | None:
     """As `field`, for a given fill. A camera's dark surround has NaN for its noise."""
     side, (_, _, height, width) = len(grid), box
     inside = ~fill.holds(grid) & (grid == grid)
-    # Each point goes with the most of its neighbours, which removes the fill's noise and any lettering on it.
-    votes = np.pad(inside.view(np.uint8), 1, "edge")
-    votes = votes[:-2] + votes[1:-1] + votes[2:]
-    solid, inside = inside.sum(), votes[:, :-2] + votes[:, 1:-1] + votes[:, 2:] > 4
+    solid, inside = inside.sum(), _main_body(inside)
     (lines,) = np.nonzero(inside.sum(1) > 2)
     if len(lines) < 4 or inside.mean() > 0.995:
         return None
