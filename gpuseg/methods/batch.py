@@ -247,6 +247,15 @@ class Pieces:
         return Pieces(lambda: map(change, self), self.n, self.size, self.count)
 
 
+def count_valid(backend: Backend, valid: Array | None, n: int, size: int) -> np.ndarray:
+    """How many of each image's `size` pixels are valid."""
+    if valid is None:
+        return np.full(n, size)
+    if backend.xp is np:  # which counts quickly only without an axis
+        return np.array([np.count_nonzero(each) for each in valid])
+    return backend.get(valid.reshape(n, -1).sum(1))
+
+
 def home_of(array: Any) -> Backend:
     """The device of an array, or of a list of them."""
     return backend_of(array[0] if isinstance(array, list) else array)

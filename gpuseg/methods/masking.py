@@ -25,7 +25,7 @@ class Verdict(NamedTuple):
     found: np.ndarray
     doubt: np.ndarray
     rival: np.ndarray
-    scene_pixels: np.ndarray | None
+    scene_pixels: np.ndarray
 
 
 # Given a backend, a batch, some of its images and the most pixels to hold of each: fill their (n, H, W)
@@ -89,7 +89,7 @@ class Outline(Segmentation):
         if not self.verdicts and (self._batch.count or self._settings.method == "subject"):
             return None
         parts = [getattr(self.verdicts[first], column) for first in sorted(self.verdicts)]
-        return None if any(part is None for part in parts) else np.concatenate([np.empty(0, kind), *parts])
+        return np.concatenate([np.empty(0, kind), *parts])
 
     def _names(self, column: str) -> Any:
         names = self._joined(column, str)

@@ -9,7 +9,7 @@ from ..backends.protocol import Backend
 from ..rules import resample
 from ..rules.team import Array
 from . import chunks
-from .batch import Batch
+from .batch import Batch, count_valid
 from .contrast import exact_float
 from .masking import Marker, Verdict
 
@@ -57,6 +57,11 @@ def resized(mark: Marker, shape: tuple[int, int]) -> Marker:
         verdict = mark(backend, small, slice(0, n), max(limit, small.size), found)
         found = nearest(backend, found, masks.shape[1:])
         chunks.store(backend, masks, found if piece.valid is None else found & valid[..., 0])
-        return verdict and verdict._replace(scene_pixels=None)  # it was counted at the other size
+        if not verdict:
+            return None
+        # The scene is the same share of the valid pixels at either size.
+        share = verdict.scene_pixels / count_valid(backend, keep[0] if keep else None, n, small.size).clip(1)
+        pixels = np.rint(share.clip(max=1) * count_valid(backend, piece.valid, n, batch.size))
+        return verdict._replace(scene_pixels=pixels.astype(np.int64))
 
     return mark_resized

@@ -189,6 +189,12 @@ def test_resize_keeps_the_inputs_size(device):
     assert dice(mask, TINY) > 0.95 and not mask[:, -2:].any()
 
 
+def test_resize_counts_the_scene_at_the_inputs_size():
+    framed = np.pad(shoot(SCENES["scattered"], 80, 200), 50)
+    assert gpuseg.adaptive_kmeans(framed, resize=(200, 250)).scene_pixels == H * W
+    assert gpuseg.adaptive_kmeans(framed[50:-50, 50:-50], resize=77, roi=X < 301).scene_pixels == H * 301
+
+
 def test_resizing_averages_areas():
     pixels = np.random.default_rng(0).random((2, 6, 10, 3))
     fine = pixels.repeat(2, 1).repeat(2, 2).reshape(2, 4, 3, 4, 5, 3).mean((2, 4))

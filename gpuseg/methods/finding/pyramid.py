@@ -10,6 +10,7 @@ from ...backends.protocol import Backend
 from ...rules.finding import cells, plane, pyramid, smoothing
 from ...rules.finding.rows import STRIP
 from ...rules.team import Array, parts_of
+from ..batch import count_valid
 from . import overlays, planes
 from .sample import lattice
 from .scene import Scene
@@ -51,15 +52,6 @@ def levels_of(height: int, width: int, most: int) -> Levels:
             start += sizes[-1]
     table, first = np.array(shapes, np.int32), len(shapes) - len(sizes)
     return Levels(first, table, start, sizes[0], np.array(stretches, np.int32), np.array(starts))
-
-
-def count_valid(backend: Backend, valid: Array | None, n: int, size: int) -> np.ndarray:
-    """How many of each image's `size` pixels are valid."""
-    if valid is None:
-        return np.full(n, size)
-    if backend.xp is np:  # which counts quickly only without an axis
-        return np.array([np.count_nonzero(each) for each in valid])
-    return backend.get(valid.reshape(n, -1).sum(1))
 
 
 class Band(NamedTuple):

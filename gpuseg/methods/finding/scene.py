@@ -190,6 +190,10 @@ def _stands_apart(ranked: Ranked) -> np.ndarray:
     values, rows, last = ranked.values, ranked.rows, np.maximum(ranked.counts - 1, 0)
     if not ((values[:, 0] == values[:, 1]) | (values[rows, last] == values[rows, last - 1])).any():
         return np.zeros(len(values), bool)
-    halves = values * 0.5
-    steps = np.where(np.arange(1, values.shape[1]) <= last[:, None], np.diff(halves), 0)
-    return steps.max(1) > 0.5 * (halves[rows, last] - halves[:, 0])
+    low, high = values[:, :1], values[rows, last, None]
+    # The values next to the lowest and to the highest. Invalid ones read as zeros, after all others.
+    valid = np.arange(values.shape[1]) <= last[:, None]
+    above = values[rows, np.minimum(np.count_nonzero(valid & (values == low), 1), last)]
+    below = values[rows, np.maximum(last - np.count_nonzero(valid & (values == high), 1), 0)]
+    low, high = low[:, 0] / 2, high[:, 0] / 2
+    return np.maximum(above / 2 - low, high - below / 2) > (high - low) / 2

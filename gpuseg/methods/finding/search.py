@@ -9,20 +9,20 @@ import numpy as np
 from ...backends.protocol import Backend
 from ...rules.team import Array
 from .. import chunks, subject
-from ..batch import Batch
+from ..batch import Batch, count_valid
 from ..lazy import Banded
 from ..masking import Verdict
 from . import doubt, drawings, guess, planes, sample, targets
 from .guess import GUESSES
 from .layout import Groups, Layout, groups
 from .marks import Marks
-from .pyramid import Pyramid, count_valid
+from .pyramid import Pyramid
 from .scene import Scene
 from .shapes import Shapes
 from .targets import SUBJECT, Recipe
 from .tiles import Tiles
 
-TOGETHER = 1 << 22  # pixels in one chunk on the CPU
+TOGETHER = 1 << 20  # pixels in one chunk on the CPU; beyond that, fresh memory costs more than calls do
 
 
 @dataclass(frozen=True)
@@ -170,7 +170,7 @@ def banded(wish: Wish, backend: Backend, batch: Batch) -> Banded:
                 tiles.mark(band, mask)
             yield band.first, None, mask[0]
 
-    verdict = (column[0].item() for column in search.verdict() if column is not None)
+    verdict = (column[0].item() for column in search.verdict())
     return Banded(batch.shape, bands, None, None, 2, wish.steps or 1, True, *verdict)
 
 

@@ -88,9 +88,10 @@ def peak(value: Number, west: Number, east: Number, north: Number, south: Number
 def spread(
     task: Task, shapes: Array, layouts: Array, grids: Array, source: int, target: int, kind: int, column: int
 ) -> None:
-    """The least, the most, the mean or the sum of the valid cells within the radius in `column` of each.
+    """The least, the most, the mean or the sum of the cells within the radius in `column` of each.
 
-    Invalid cells get values too, so that an opening can hang over an edge and keep what rises towards it.
+    All but the sum pass over invalid cells. Those get values too, so that an opening can hang over an
+    edge and keep what rises towards it.
     """
     p, part, lane = place(task)
     values, counts, totals = scratch(f32, PADDED), scratch(f32, PADDED), scratch(f32, STRIP)
@@ -104,6 +105,7 @@ def spread(
             low, high = max(radius - left, 0), min(count + 2 * radius, columns - left + radius)
             for s in range(lane, count + 2 * radius, LANES):
                 values[s] = f32(-INF) if kind <= MOST else f32(0)
+            for s in range(lane, (count + 2 * radius) * index(kind == MEAN), LANES):
                 counts[s] = f32(0)
             sync()
             for line in range(max(y - radius, 0), min(y + radius + 1, rows)):
@@ -111,6 +113,9 @@ def spread(
                 if kind <= MOST:
                     for s in range(low + lane, high, LANES):
                         values[at(s)] = greater(way * row[at(left - radius + s)], values[at(s)])
+                elif kind == SUM:
+                    for s in range(low + lane, high, LANES):
+                        values[at(s)] += row[at(left - radius + s)]
                 else:
                     for s in range(low + lane, high, LANES):
                         value = row[at(left - radius + s)]
