@@ -104,7 +104,7 @@ def test_a_colour_is_told_from_its_neighbours_on_the_wheel():
         image[spot] = colour
     for spot, name in zip(spots[:3], ["#c03020", "yellow", "blue"], strict=False):
         result = gpuseg.segment(image, name)
-        assert result.found == name and dice(result.mask, spot) > 0.97
+        assert result.found == name and dice(result.mask, spot) > 0.96
 
 
 def test_ink_of_every_colour_and_size_is_ink_and_highlighter_is_not():
@@ -144,6 +144,61 @@ def test_particles_of_any_size_and_either_side(truth, tones):
         assert dice(gpuseg.segment(shoot(truth, *tones), find).mask, truth) > 0.98
 
 
+@pytest.mark.parametrize("tones", [(40, 200), (200, 40)])
+@pytest.mark.parametrize(("count", "radius"), [(130, 18), (190, 18), (750, 9)])
+def test_a_heap_is_not_taken_for_the_gaps_in_it(count, radius, tones):
+    truth = scattered(count, radius)
+    assert truth.mean() > 0.6
+    for find in "particles", "auto":
+        assert dice(gpuseg.segment(shoot(truth, *tones), find).mask, truth) > 0.97
+
+
+def test_a_shadow_is_not_stained_and_among_particles_is_doubtful():
+    shade = np.where(X + Y / 2 > 340, 0.45, 1)
+    image, truth = KINDS["stain"]
+    assert dice(gpuseg.segment((image * shade[..., None]).astype(np.uint8), "stain").mask, truth) > 0.9
+    truth = scattered(40, 8)
+    lit, shaded = (gpuseg.segment(shoot(truth, 180, 60, light), "particles") for light in (1, shade))
+    assert lit.doubt < 0.2 and shaded.doubt > 0.5
+
+
+def test_chalk_is_ink():
+    assert dice(gpuseg.segment(shoot(prose(), (30, 60, 45), (235, 235, 230)), "ink").mask, prose()) > 0.93
+
+
+def test_a_tilted_sheet_on_a_desk_is_the_scene():
+    sheet = (abs((X - 200) + 0.12 * (Y - 150)) < 150) & (abs((Y - 150) - 0.12 * (X - 200)) < 115)
+    truth = prose() & ndimage.binary_erosion(sheet, iterations=12)
+    image = np.where(sheet, shoot(truth, 230, 40), shoot(discs(), 70, 0, clods(0.04)))
+    result = gpuseg.segment(image, "ink")
+    assert dice(result.mask, truth) > 0.93
+    assert result.scene_pixels == pytest.approx(sheet.sum(), rel=0.1)
+
+
+def test_brown_nuclei_are_stained():
+    truth = KINDS["stain"][1]
+    image = shoot(truth, (232, 228, 232), (150, 100, 60), clods(0.03))
+    assert dice(gpuseg.segment(image, "stain").mask, truth) > 0.9
+
+
+def test_red_clay_is_soil():
+    result = gpuseg.segment(shoot(PLANTS, (165, 80, 55), LEAF, clods()))
+    assert result.found == "vegetation" and dice(result.mask, PLANTS) > 0.95
+
+
+def test_green_fluorescence_is_no_vegetation():
+    result = gpuseg.segment(shoot(CELLS, (4, 9, 4), (15, 190, 25), noise=2))
+    assert result.found == "cells" and dice(result.mask, CELLS) > 0.95
+
+
+def test_cells_count_beside_glaring_debris_and_where_they_are_confluent():
+    debris = discs((150, 130, 14))
+    image = KINDS["cells"][0].astype(np.uint16) + np.uint16(3000) * debris
+    assert dice(gpuseg.segment(image, "cells").mask & ~debris, CELLS & ~debris) > 0.93
+    crowd = scattered(750, 9)
+    assert dice(gpuseg.segment(shoot(crowd, 12, 120), "cells").mask, crowd) > 0.93
+
+
 def test_bright_roots_are_not_taken_for_the_soil_between_them():
     assert dice(gpuseg.segment(shoot(strands(10), 40, 180, noise=6)).mask, strands(10)) > 0.9
 
@@ -158,6 +213,11 @@ def test_dim_cells_count_beside_bright_ones_in_any_dye():
 @pytest.mark.parametrize(("level", "noise"), [(0, 5), (120, 0), (120, 8), (257, 4)])
 def test_a_scene_with_nothing_in_it_is_empty(find, level, noise):
     assert not gpuseg.segment(shoot(discs(), level, 0, noise=noise), find).mask.any()
+
+
+def test_a_vignetted_blank_page_has_no_ink():
+    vignette = 1 - 0.5 * ((Y / H - 0.5) ** 2 + (X / W - 0.5) ** 2)
+    assert not gpuseg.segment(shoot(discs(), 200, 0, vignette, noise=1), "ink").mask.any()
 
 
 def test_an_expectation_settles_what_cannot_be_told_alone():

@@ -28,22 +28,26 @@ def wish_for(settings: Settings, tile: Pair | None, grid: Pair | None) -> Wish:
             return replace(wish, recipe=targets.for_colour(f"#{bytes(wanted).hex()}", wanted))
         wanted = "bright" if np.dot(wanted, planes.LUMINANCE) > 127 else "dark"
     allowed = tuple(name for name in GUESSES if name != "subject")
-    return replace(wish, allowed=allowed, adapt=partial(_adapted, wanted, settings.color_space))
+    return replace(
+        wish, allowed=allowed, adapt=partial(_adapted, wanted, settings.color_space, bool(tile or grid))
+    )
 
 
-def _adapted(foreground: str, space: str, recipe: Recipe) -> Recipe:
+def _adapted(foreground: str, space: str, sized: bool, recipe: Recipe) -> Recipe:
     """A target that is told by its colour has no other side, and particles take its place."""
     by_colour = recipe.needs_colour or recipe is targets.STAIN
-    if (by_colour and (foreground != "auto" or space == "gray")) or (space == "ab" and not by_colour):
+    if by_colour and (foreground != "auto" or space == "gray"):
         recipe = PARTICLES
     if space != "lab" and not recipe.needs_colour and recipe is not targets.STAIN:
-        recipe = replace(recipe, plane=planes.light if space == "gray" else planes.tint)
+        recipe = replace(recipe, plane=planes.light if space == "gray" else planes.any_tint)
+    if sized:  # the user's tiles may be far too large to tell what is sharp
+        recipe = replace(recipe, blur=0)
     if foreground == "auto":
         return recipe
     side = _central_side if foreground == "center" else 1 if foreground == "bright" else -1
-    if recipe.name in ("ink", "cells") and side != recipe.side:
+    if side != {"ink": -1, "cells": 1}.get(recipe.name, side):
         recipe = replace(recipe, name="lines" if recipe.name == "ink" else "particles")
-    return replace(recipe, side=side)
+    return replace(recipe, side=side, otherwise=None)
 
 
 def _central_side(shapes: Shapes) -> np.ndarray:

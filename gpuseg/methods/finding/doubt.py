@@ -1,16 +1,22 @@
 """How likely a mask is to be wrong, from 0 to 1. Its two sources, the mask and the guess, add their log-odds.
 
-The weights are a logistic regression's, rounded. The constants lean towards doubt, since a wrong mask that
-passes costs more than a right one that is looked at.
+The first three weights are a logistic regression's, rounded. The constants lean towards doubt, since a wrong
+mask that passes costs more than a right one that is looked at.
 """
+
+import math
 
 import numpy as np
 
 from .heights import Heights
-from .statistics import TINY, mean, ramp
+from .planes import separation
+from .statistics import TINY, Ranked, mean, ramp
 
 SHAKY, UNSURE, SMALL = 4.5, 5.0, 7.0
 CUT, OUTLINE = -3.3, -0.5  # the log-odds of a mask that nothing speaks against
+MISSED, SHADOWED = 5.0, 4.0
+BLOCK = 8  # points of the sample along a side
+EDGE = 12  # levels of a plane, beyond its noise
 RIVALRY = 0.25  # of the next best guess's evidence counts against the best
 CLEAR_SIDE = 0.5  # a vote on the side of this size leaves no doubt
 
@@ -20,6 +26,34 @@ def of_cut(found: Heights) -> np.ndarray:
     cut = np.maximum(found.floor, found.share * found.gap)[:, None]
     loose, tight = (np.count_nonzero(found.blended > cut * factor, axis=1) for factor in (2 / 3, 4 / 3))
     return CUT + SHAKY * (loose - tight) / (loose + 1)
+
+
+def missed(found: Heights, values: np.ndarray) -> np.ndarray:
+    """From 0 to 1: whether a mask is all but empty though the plane's (n, points) sample is full of edges."""
+    steps = abs(values[:, 1:] - values[:, :-1])
+    marked = np.count_nonzero(found.blended > found.floor[:, None], axis=1)
+    edges = np.count_nonzero(steps > (10 * Ranked(steps).at(0.4) + EDGE)[:, None], axis=1)
+    return ramp(edges / (marked + 0.005 * values.shape[1]), 2, 5)
+
+
+def crowded(values: np.ndarray) -> np.ndarray:
+    """Whether a plane's (n, points) sample is mostly of a clear upper class, with small gaps all over it."""
+    gap, clear, share = separation(values)
+    edges = (abs(values[:, 1:] - values[:, :-1]) > gap[:, None] / 2).mean(1)
+    return (clear > 4.5) & (share > 0.55) & (edges > 0.3 * (1 - share))
+
+
+def shadowed(found: Heights) -> np.ndarray:
+    """From 0 to 1: whether a broad area at the rim is marked among small things, as a shadow would be."""
+    side = math.isqrt(found.blended.shape[1])
+    blocks = side // BLOCK
+    marked = (found.blended > np.maximum(found.floor, found.gap / 2)[:, None]).reshape(-1, side, side)
+    counts = marked.reshape(-1, blocks, BLOCK, side).sum(2).reshape(-1, blocks, blocks, BLOCK).sum(3)
+    full, sparse = counts == BLOCK**2, (counts > 0) & (counts < 0.4 * BLOCK**2)
+    rim = np.hstack([full[:, 0], full[:, -1], full[:, :, 0], full[:, :, -1]]).mean(1)
+    crowded = (counts >= 0.4 * BLOCK**2) & ~full  # as all over a heap, and along any one outline
+    small = sparse.sum((1, 2)) / (crowded.sum((1, 2)) + 1)
+    return ramp(full.mean((1, 2)), 0.04, 0.1) * ramp(rim, 0.08, 0.16) * ramp(small, 1, 1.6)
 
 
 def of_outline(values: np.ndarray, inside: np.ndarray, valid: np.ndarray) -> np.ndarray:

@@ -10,9 +10,7 @@ from .statistics import ramp
 
 GUESSES = ("vegetation", "ink", "cells", "stain", "particles", "lines", "red", "subject")
 EXPECTED = 0.5  # is added for the target that the other images of a folder show
-OVERRULED = (
-    0.6  # and this share is left of the evidence for particles or a subject, which any picture may have
-)
+OVERRULED = 0.6  # and this share is left of the evidence for particles or a subject, which fit anything
 DEFAULT = 0.3  # speaks for particles in any picture, and for a subject in any that is colourful and busy
 
 
@@ -22,15 +20,20 @@ def page(marks: Marks) -> np.ndarray:
     paper *= ramp(marks.colours.stained * (1 - marks.plain), 0.6, 0.3)
     strokes = marks.slender * ramp(marks.skew, -0.04, -0.11) * ramp(marks.convexity, -0.27, -0.17)
     strokes = np.maximum(strokes, marks.print)
-    heap = ramp(marks.bright_share, 0.8, 0.72) * ramp(marks.fineness, 6.5, 5.8) * ramp(marks.parted, 4.5, 6)
-    strokes *= 1 - heap  # whose gaps are dark and thin too
+    strokes *= 1 - marks.heap  # whose gaps are dark and thin too
     return paper * strokes * ramp(marks.darkest, 0.1, 0.3) * ramp(marks.colours.apart, 0.55, 0.3)
 
 
 def dark_field(marks: Marks) -> np.ndarray:
     """The field is the darkest thing in its picture, and cells are many convex things on it."""
-    field = ramp(marks.lean, 0.25, 0.5) * ramp(marks.colours.coloured, 0.9, 0.5)
+    field = ramp(marks.lean, 0.25, 0.5) * np.maximum(ramp(marks.colours.coloured, 0.9, 0.5), marks.dyed)
     return field * ramp(marks.skew, 0.1, 0.2) * ramp(marks.convexity, 0.13, 0.25) * ramp(marks.fineness, 3, 4)
+
+
+def heaped(marks: Marks) -> np.ndarray:
+    """Red from edge to edge, with the deep shadows that fruit has between it and clay lacks."""
+    red = ramp(marks.colours.red, 0.35, 0.5) * ramp(marks.colours.strange, 0.3, 0.15)
+    return red * ramp(marks.contrast, 0.35, 0.55) * (1 - marks.plain) * ramp(marks.lean, 0.6, 0.4)
 
 
 def crop(marks: Marks) -> np.ndarray:
@@ -39,6 +42,8 @@ def crop(marks: Marks) -> np.ndarray:
     leaves = ramp(colours.leaf, 0.001, 0.01) * np.maximum(rough, ramp(colours.greenest, 18, 30))
     bare = 0.6 * ramp(colours.soil, 0.4, 0.7) * rough
     only = ramp(colours.foreign, 0.12, 0.03) * ramp(colours.red, 0.03, 0.005)
+    clay = ramp(colours.warm, 0.4, 0.6) * ramp(colours.warm + colours.leaf, 0.85, 0.95) * (1 - heaped(marks))
+    only, bare = np.maximum(only, 0.8 * clay) * (1 - marks.dyed), np.maximum(bare, 0.6 * clay * rough)
     # Among leaves, anything else in the middle is a subject. On soil, that is where a plant stands.
     other = ramp(colours.odd, 0.015, 0.06), ramp(colours.apart, 0.12, 0.26), ramp(colours.pale, 0.03, 0.1)
     among_leaves = ramp(colours.leafy_rim, 0.15, 0.35) * np.maximum.reduce(other)
@@ -51,6 +56,7 @@ def section(marks: Marks) -> np.ndarray:
     colours = marks.colours
     counterstained = ramp(colours.blue, 0.01, 0.05) * ramp(colours.pale, 0.05, 0.15) * (1 - marks.plain)
     dyed = np.maximum(ramp(colours.stained, 0.5, 0.85), 0.8 * counterstained)
+    dyed *= np.maximum(ramp(colours.pure, 0.15, 0.05), ramp(colours.stained, 0.5, 0.85))
     return dyed * ramp(colours.leaf, 0.03, 0.005) * marks.all_over
 
 
@@ -61,22 +67,15 @@ def retina(marks: Marks) -> np.ndarray:
 
 
 def cracked(marks: Marks) -> np.ndarray:
-    """One even, grey surface, whose cracks are too few to form a class."""
-    colours = marks.colours
-    few = np.maximum(
-        ramp(marks.parted, 3.8, 3.2), ramp(marks.thin_skew, -0.02, -0.05) * ramp(marks.bright_share, 0.8, 0.9)
-    )
-    even = few * ramp(marks.contrast, 0.3, 0.18) * ramp(abs(marks.lean), 0.7, 0.4)
-    faint = ramp(marks.darkest, 0.08, 0.2) * ramp(
-        marks.convexity * np.where(marks.bright_share > 0.7, -1, np.sign(marks.convexity)), 0.25, 0.13
-    )
+    """One even, grey surface, whose cracks are too few to form a class. It may be patched."""
+    thin_and_dark = ramp(marks.thin_skew, -0.02, -0.05) * ramp(marks.bright_share, 0.8, 0.9)
+    even = np.maximum(ramp(marks.parted, 3.8, 3.2), thin_and_dark) * ramp(marks.contrast, 0.3, 0.18)
+    even *= ramp(abs(marks.lean), 0.7, 0.4)
     patched = 0.8 * ramp(marks.thin_skew, -0.005, -0.03) * ramp(marks.darkest, 0.6, 0.5) * (1 - marks.plain)
-    return (
-        np.maximum(even, patched)
-        * faint
-        * ramp(colours.soil + colours.leaf + colours.foreign, 0.6, 0.15)
-        * marks.all_over
-    )
+    # Convex things are particles, though the spaces between lines may be convex.
+    convex = np.where(marks.bright_share > 0.7, -marks.convexity, abs(marks.convexity))
+    grey = ramp(marks.colours.soil + marks.colours.leaf + marks.colours.foreign, 0.6, 0.15) * marks.all_over
+    return np.maximum(even, patched) * ramp(marks.darkest, 0.08, 0.2) * ramp(convex, 0.25, 0.13) * grey
 
 
 def bright_strokes(marks: Marks) -> np.ndarray:
@@ -88,17 +87,13 @@ def bright_strokes(marks: Marks) -> np.ndarray:
 def solids(marks: Marks) -> np.ndarray:
     """Particles fall into two clear classes, or are convex. In colour they lie on a plain ground."""
     solid = np.maximum(ramp(marks.parted, 3, 4.5), ramp(abs(marks.convexity), 0.08, 0.2))
-    return solid * np.maximum(
-        1 - marks.colourful, np.maximum(marks.plain * ramp(marks.colours.apart, 0.2, 0.1), marks.print)
-    )
+    plain = np.maximum(marks.plain * ramp(marks.colours.apart, 0.2, 0.1), marks.print)
+    return solid * np.maximum(1 - marks.colourful, plain)
 
 
-def fruit(marks: Marks) -> np.ndarray:
-    """Red that is scattered among leaves, or heaped from edge to edge."""
-    colours = marks.colours
-    scattered = 0.6 * ramp(colours.red, 0.005, 0.03) * ramp(colours.leaf, 0.2, 0.4) * marks.all_over
-    heaped = ramp(colours.red, 0.35, 0.5) * ramp(colours.strange, 0.3, 0.15) * (1 - marks.plain)
-    return np.maximum(scattered, heaped)
+def scattered(marks: Marks) -> np.ndarray:
+    """Red that lies all over the picture, among leaves."""
+    return ramp(marks.colours.red, 0.005, 0.03) * ramp(marks.colours.leaf, 0.2, 0.4) * marks.all_over
 
 
 def evidence(marks: Marks) -> np.ndarray:
@@ -107,11 +102,11 @@ def evidence(marks: Marks) -> np.ndarray:
     thin = np.maximum(cracked(marks), bright_strokes(marks))
     vegetation = crop(marks) * (1 - ink) * (1 - marks.print) * (1 - 0.5 * cells)
     stain = section(marks) * (1 - ink) * (1 - cells)
-    particles = DEFAULT + 0.4 * solids(marks) * (1 - np.maximum.reduce([ink, 0.5 * cells, 0.8 * thin]))
+    solid = solids(marks) * (1 - np.maximum.reduce([ink, 0.5 * cells, 0.8 * thin]))
+    particles = DEFAULT + 0.4 * solid
     lines = np.maximum(vessels, 0.8 * thin) * (1 - ink)
-    red = fruit(marks)
+    red = np.maximum(0.6 * scattered(marks), heaped(marks))
     subject = 1.2 * DEFAULT * ramp(marks.contrast, 0.1, 0.3) + 0.6 * ramp(colours.apart, 0.08, 0.35)
-    subject *= (
-        marks.colourful * (1 - ink) * (1 - 0.7 * vessels) * (1 - 0.5 * vegetation) * (1 - 0.6 * marks.print)
-    )
+    subject *= marks.colourful * (1 - ink) * (1 - 0.7 * vessels) * (1 - 0.5 * vegetation)
+    subject *= (1 - 0.6 * marks.print) * (1 - 0.5 * cells)
     return np.stack([vegetation, ink, cells, stain, particles, lines, red, subject], 1)

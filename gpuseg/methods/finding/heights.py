@@ -61,7 +61,7 @@ class Heights:
                 detail = np.sqrt(mean(details**2, valid)) + TINY
                 coarse = np.sqrt(mean((soft - mean(soft, valid)[:, None]) ** 2, valid))
                 self._white = clipped * ramp(coarse / detail, *WHITE)
-                grain = np.maximum(grain, 2.4 * detail * self._white)
+                grain = np.maximum(grain, 4 * detail * self._white)
         if recipe.lit:  # solid things may have a grain of their own, which would leave holes in them
             raised = plain > (low + 0.4 * height)[:, None]
             cores = Ranked(np.where(raised & (abs(plain - soft) < 0.1 * height[:, None]), details, np.nan))

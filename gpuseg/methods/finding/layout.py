@@ -64,7 +64,9 @@ class Layout:
     ) -> None:
         levels, table = shapes.pyramid.levels, self.table
         if recipe.window:
-            window = np.full_like(sizes, tile) if tile else recipe.window * widths
+            window = recipe.window * widths
+            if tile:  # an opening must still pass over things, and still follow the light
+                window = np.maximum(np.minimum(tile, sizes / 5), 0.7 * window)
             side = window / WINDOW_CELLS
         else:
             side = np.full_like(sizes, tile / (2 * recipe.tile + 1)) if tile else sizes / PLAIN_CELLS

@@ -27,6 +27,7 @@ class Palette(NamedTuple):
     warm: np.ndarray  # from brown to red
     blue: np.ndarray
     pale: np.ndarray
+    pure: np.ndarray  # of one channel alone, as a dye shines
     greenest: np.ndarray  # in levels of the plane for vegetation
     leafy_rim: np.ndarray  # the share of the rim that is nearly as green as the greenest
     apart: np.ndarray  # the share of the middle whose colours the rim lacks
@@ -82,7 +83,10 @@ def of(shapes: Shapes) -> Palette:
         ramp(blue - red, 5, 15),
         ramp(least, 170, 200),
     )
-    shares = _shares([coloured, leaf, earthy * coloured, foreign, stained, ripe, warm, cold, pale], valid)
+    pure = ramp((red + green + blue - most) / (most + 1), 0.5, 0.25)
+    shares = _shares(
+        [coloured, leaf, earthy * coloured, foreign, stained, ripe, warm, cold, pale, pure], valid
+    )
 
     middle, rim = _zones(valid)
     greenest = Ranked(greenness).at(0.998)

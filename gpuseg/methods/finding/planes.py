@@ -1,10 +1,9 @@
-"""How the channels of a pixel become one number, and the range to which that is held."""
+"""How the channels of a pixel become one number."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from ...rules.finding import plane
 from ..arguments import Colour
 from .sample import LUMINANCE, Sample, brightness_weights, mix
 from .statistics import TINY, Ranked, mean, two_means
@@ -16,10 +15,7 @@ STAINED = np.array([-1.0, 0.0, 0.45])
 # How much a tint darkens ink. Every hue scores on this axis, and yellow, which highlights, least.
 INKED = 0.4 * np.array([1, -0.6, -0.4])
 OFF_HUE = 0.8  # a colour 50 degrees from the wanted hue, as yellow is from red, then scores nothing
-ZONES = 4  # along each side
-OVERLAID = 3  # outer zones that a scale bar and a label may take
-HEADROOM = 1.5  # times the scene's own range
-LEAST_NOISES = 24  # a range is never so narrow that things in one corner would drown in noise
+PLAIN_TINT = 12  # levels between two classes of tint, below which they are one
 
 
 class Plane(NamedTuple):
@@ -46,7 +42,8 @@ def paper(sample: Sample) -> Plane:
     if sample.channels != 3:
         return light(sample)
     usual = Ranked(sample.values[..., ::5].reshape(3 * sample.n, -1)).at(0.6).reshape(-1, 3).clip(16)
-    return Plane.of(sample, LUMINANCE, INKED * usual.mean(1, keepdims=True) / usual)
+    pale = usual.mean(1, keepdims=True)
+    return Plane.of(sample, LUMINANCE, INKED * pale / usual * (pale > 100))  # on dark paper, ink is light
 
 
 def green(sample: Sample) -> Plane:
@@ -54,7 +51,12 @@ def green(sample: Sample) -> Plane:
 
 
 def stain(sample: Sample) -> Plane:
-    return Plane.of(sample, STAINED if sample.channels == 3 else -brightness_weights(sample.channels))
+    """Haematoxylin, unless the nuclei are of another colour, such as brown, and it shows little of them."""
+    dark = Plane.of(sample, -brightness_weights(sample.channels))
+    if sample.channels != 3:
+        return dark
+    blue = Plane.of(sample, STAINED)
+    return choose(separation(blue.applied(sample))[0] > 0.3 * separation(dark.applied(sample))[0], blue, dark)
 
 
 def hue_of(colour: Colour) -> np.ndarray:
@@ -87,7 +89,8 @@ def tint(sample: Sample) -> Plane:
     tints = np.nan_to_num(np.stack([mix(values, weights[:, c]) for c in range(3)], 1)).astype(np.float64)
     way = np.linalg.eigh(tints @ tints.transpose(0, 2, 1))[1][..., -1]
     # The lighter class is the higher one, as in the other planes.
-    lighter = np.nan_to_num(sample.brightness[:, ::3] - (usual @ LUMINANCE)[:, None])
+    lightness = np.sqrt(mix(values**2, LUMINANCE[None]))  # near to L*, in which a pure red is not dark
+    lighter = np.nan_to_num(lightness - mean(lightness, valid)[:, None])
     way *= np.where(((way[..., None] * tints).sum(1) * lighter).sum(1, keepdims=True) < 0, -1, 1)
     return Plane.of(sample, (way[:, :, None] * weights).sum(1))
 
@@ -106,51 +109,19 @@ def plainest(sample: Sample) -> Plane:
     if sample.channels != 3:
         return bright
     tinted = tint(sample)
-    gap, clear, _ = separation(tinted.applied(sample))
+    gap, clear, share = separation(tinted.applied(sample))
     bright_gap, bright_clear, _ = separation(bright.applied(sample))
-    # A few coloured things are plain in tint, yet the lesser part of a picture with far more contrast.
-    outshone = (bright_gap > 4 * gap) & (bright_clear > 5)
-    return choose((gap > 12) & (clear > bright_clear) & ~outshone, tinted, bright)
+    # A few coloured things, or a caption, are plain in tint, yet the lesser part of a picture with contrast.
+    few = np.minimum(share, 1 - share) < 0.015
+    outshone = np.where(few, bright_clear > 3.2, (bright_gap > 4 * gap) & (bright_clear > 5))
+    return choose((gap > PLAIN_TINT) & (clear > bright_clear) & ~outshone, tinted, bright)
+
+
+def any_tint(sample: Sample) -> Plane:
+    """Tint, wherever there are two classes of it."""
+    tinted = tint(sample)
+    return choose(separation(tinted.applied(sample))[0] > PLAIN_TINT, tinted, light(sample))
 
 
 def choose(which: np.ndarray, first: Plane, second: Plane) -> Plane:
     return Plane(*(np.where(which[:, None], a, b) for a, b in zip(first, second, strict=True)))
-
-
-class Tones(NamedTuple):
-    """A plane's sampled values, held between `least` and `most`."""
-
-    values: np.ndarray
-    median: np.ndarray
-    least: np.ndarray
-    most: np.ndarray
-    span: np.ndarray  # the scene's own range
-
-
-_INNER = np.pad(np.ones((ZONES - 2, ZONES - 2), bool), 1).ravel()
-
-
-def tones(sample: Sample, values: np.ndarray) -> Tones:
-    """Lettering and scale bars lie in a few outer zones, and a hot pixel is alone: none widens the range."""
-    n, side = sample.n, sample.side
-    median = Ranked(values[:, ::3]).at(0.5)
-    heights = np.where(sample.valid, values - median[:, None], 0)
-    zones = heights.reshape(n, ZONES, side // ZONES, ZONES, -1).swapaxes(2, 3).reshape(n, ZONES**2, -1)
-    zones = np.sort(zones)
-    ends = np.stack([-zones[..., 1], zones[..., -2]])
-    ends = np.maximum(ends[..., _INNER].max(2), np.sort(ends[..., ~_INNER])[..., -1 - OVERLAID])
-    noise = Ranked(abs(values[:, 1::5] - values[:, :-1:5])).at(0.5)
-    reach = np.maximum(HEADROOM * ends, LEAST_NOISES * np.maximum(noise, sample.quantum))
-    # With no noise and nothing else in sight, whatever stands out is the scene.
-    reach = np.where((ends > 0) | (noise > 0), reach, 1e6)
-    least, most = (median - reach[0]).astype(np.float32), (median + reach[1]).astype(np.float32)
-    return Tones(values.clip(least[:, None], most[:, None]), median, least, most, ends.sum(0))
-
-
-def views(sample: Sample, chosen: Plane, limits: Tones) -> np.ndarray:
-    """The `views` of `rules.finding.plane`."""
-    spike = np.minimum(limits.most - limits.median, limits.median - limits.least) / 2
-    table = np.empty((sample.n, plane.WEIGHTS + sample.channels), sample.origin.dtype)
-    table[:, : plane.ASIDE] = np.stack([sample.origin, limits.least, limits.most, spike], 1)
-    table[:, plane.ASIDE :] = np.hstack([chosen.aside, chosen.weights]) * sample.zoom[:, None]
-    return table

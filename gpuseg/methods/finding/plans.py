@@ -24,12 +24,13 @@ def weigh(
     plain, soft, ground, sharpness = probes
     plans[:, cells.SIGN], plans[:, cells.CEILING] = layout.sign, np.inf
     plans[:, cells.BLACK], plans[:, cells.PAPER] = -sample.black, 1 / (sample.lightness + TINY)
+    plans[layout.sign > 0, cells.BLACK] = np.inf  # light ink is as sharp wherever it lies
     plans[:, cells.TILT] = TILTS * _slope(ground, sample.side) / source.scene.sizes
     plans[:, cells.TILT] *= 2.0 ** layout.table[:, cells.CELL]
     raw, plain, soft = (
         plans[:, cells.SIGN, None] * each - ground for each in (source.tones.values, plain, soft)
     )
-    unseen = np.maximum(ROUNDING * sample.quantum, VISIBLE * source.tones.span)
+    unseen = np.maximum(ROUNDING * sample.quantum, VISIBLE * source.tones.ends.sum(0))
     for recipe, some in kinds:
         heights = Heights(recipe, raw[some], plain[some], soft[some], sample.lightness[some])
         heights.floor = np.maximum(

@@ -11,7 +11,7 @@ from ...rules.finding import cells, plane, pyramid, smoothing
 from ...rules.finding.rows import STRIP
 from ...rules.team import Array, parts_of
 from ..batch import count_valid
-from . import overlays, planes
+from . import overlays, planes, tones
 from .sample import lattice
 from .scene import Scene
 
@@ -72,8 +72,8 @@ class Pyramid:
         self.backend, self.scene, self.plane, self.limit = backend, scene, chosen, limit
         sample, batch = scene.sample, scene.batch
         self.n = n = sample.n
-        self.tones = planes.tones(sample, chosen.applied(sample))
-        self.views = backend.put(planes.views(sample, chosen, self.tones))
+        self.tones = tones.of(sample, chosen.applied(sample))
+        self.views = backend.put(tones.views(sample, chosen, self.tones))
         self.constants = {
             "STEP": batch.channels + batch.alpha,
             "CHANNELS": batch.channels,

@@ -15,6 +15,7 @@ from .statistics import Ranked
 
 MOST_SIDE = 64  # points along each side
 LUMINANCE = np.array([RED, 1 - RED - BLUE, BLUE])
+PEDESTAL = 4  # deep pixels that lie more than so many ranges above black have an offset
 DIMMEST = 0.25  # an underexposed photograph is brightened as if its white were down to this share
 
 
@@ -88,7 +89,8 @@ class Sample:
         self.values = values.clip(-1e6, 1e6).astype(np.float32, copy=False)
         # Differences below this are rounding.
         self.quantum = np.full(self.n, 0.25) if batch.dtype.kind == "f" else self.zoom
-        self.black = np.zeros(self.n) if self.channels == 3 else np.minimum(-self.origin * self.zoom, 0)
+        deepest = -np.inf if batch.dtype.itemsize == 1 else -255 * PEDESTAL  # cameras add an offset
+        self.black = np.zeros(self.n) if self.channels == 3 else (-self.origin * self.zoom).clip(deepest, 0)
 
     @cached_property
     def brightness(self) -> np.ndarray:
@@ -103,6 +105,14 @@ class Sample:
 def _colour_range(batch: Batch, raw: np.ndarray, valid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     piece = Piece(raw.transpose(0, 2, 1), valid, 0, raw.shape[2])
     black, white = tones(backend_named("cpu"), batch, Pieces(lambda: iter([piece]), len(raw), piece.size, 1))
+    if batch.dtype.itemsize > 1:
+        ranked = Ranked(raw[..., ::3])
+        low, high = ranked.at(0.002).astype(np.float64), ranked.at(0.998).astype(np.float64)
+        raised = (high > low) & (low - black > PEDESTAL * (high - low))
+        black, white = (
+            np.where(raised, low - 0.2 * (high - low), black),
+            np.where(raised, 1.5 * (high - low), white),
+        )
     lightest = Ranked(raw.max(1)[:, ::3]).at(0.9) - black
     return black, np.clip(2.5 * lightest, DIMMEST * white, white)
 

@@ -169,8 +169,8 @@ def _suspect(grids: np.ndarray, spreads: np.ndarray) -> np.ndarray:
         noise = np.fmin(level - low, high - level)
         # So few points are evidence only if they are all but equal.
         noise[:, 4:] = np.where((high - low)[:, 4:] <= 0.005 * spreads[:, None], 0, np.inf)
-        rare = (abs(centre - level[..., None]) <= 6 * noise[..., None]).mean(2) < 0.3
-        found = (noise <= surround.LOOSEST * spreads[:, None]) & rare & (spreads > 0)[:, None]
+        rare = (abs(centre - level[..., None]) <= 4 * noise[..., None]).mean(2) < 0.3
+        found = (noise <= 2 * surround.LOOSEST * spreads[:, None]) & rare & (spreads > 0)[:, None]
         if (found & (noise > 0)).any():
             found[:, :4] &= (noise[:, :4] == 0) | _has_step(grids, level[:, :4], spreads)
     return found.any(1)

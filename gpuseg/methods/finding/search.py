@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -87,17 +88,33 @@ class Search:
             # A subject's place in the batch is taken by another image's recipe, whose mask is then replaced.
             other = next(recipe for recipe in choice.recipes if recipe is not SUBJECT)
             recipes = [other if recipe is SUBJECT else recipe for recipe in choice.recipes]
-            self._fit(groups(recipes), shapes, wish)
+            missed = self._fit(groups(recipes), shapes, wish)
+            if any(recipe.otherwise for recipe in compress(recipes, missed)):
+                recipes = [
+                    (miss and r.otherwise) or r for r, miss in zip(recipes, missed.tolist(), strict=True)
+                ]
+                self._fit(groups(recipes), shapes, wish)
 
-    def _fit(self, kinds: Groups, known: Shapes | None, wish: Wish) -> None:
+    def _fit(self, kinds: Groups, known: Shapes | None, wish: Wish) -> np.ndarray:
+        """Returns the images for which their recipe's ground does not seem to hold."""
         shapes = self._shapes_for(kinds, known)
+        source, missed = shapes.pyramid, np.zeros(len(self.found))
         layout = Layout(shapes, kinds, wish.tile(self.batch), wish.steps)
-        self.tiles, self.pixels[:] = Tiles(shapes.pyramid, kinds, layout), shapes.pyramid.pixels
+        self.tiles, self.pixels[:] = Tiles(source, kinds, layout), source.pixels
         for (recipe, some), heights in zip(kinds, self.tiles.heights, strict=True):
-            self.shaky[some] = doubt.of_cut(heights)
+            if not recipe.needs_colour:  # a colour that is absent is rightly not found
+                missed[some] = doubt.missed(heights, source.tones.values[some])
+            self.shaky[some] = doubt.of_cut(heights) + doubt.MISSED * missed[some]
+            if recipe.window and recipe.otherwise:
+                missed[some] += doubt.crowded(source.tones.values[some])
+            if recipe.lit:
+                shadowed = doubt.shadowed(heights)
+                self.shaky[some] += doubt.SHADOWED * shadowed
+                missed[some] = np.maximum(missed[some], shadowed)
             if recipe.side is targets.solid_side:
                 marked = (heights.blended > heights.floor[:, None]).any(1)
                 self.shaky[some] += doubt.of_side(layout.votes[some]) * marked
+        return missed > 0.5
 
     def _shapes_for(self, kinds: Groups, known: Shapes | None) -> Shapes:
         """Of each image's own plane. Those `known` from the guess will do if it is the same."""

@@ -21,6 +21,7 @@ LIGHTLIKE = 2000  # pixels in a level
 COARSE = (
     0.8  # in the vote on the side, a level counts for 2^-COARSE of the one before, since light varies too
 )
+PACKED = 0.03  # of a level's whole energy counts as if it were signed
 THIN = 1 / 100  # of the picture's size
 TILT = 0.4  # the same for the size
 
@@ -82,6 +83,10 @@ class Shapes:
         """(n, levels) that sum to 1: how much each level speaks for the size of things on this side."""
         votes = np.maximum(self._votes * sign[:, None], 0)
         weights = (votes * 2 ** (-TILT * np.arange(votes.shape[1]))) ** 3
+        # Packed things bend a picture both ways alike. Then the size is where it bends most, short of noise.
+        energy = self.sums[pyramid.SQUARES] / (self.sums[pyramid.COUNT] + FEW)
+        energy = np.maximum(energy - 2 * energy[:, :1] / 4.0 ** np.arange(votes.shape[1]), 0)
+        weights += (PACKED * energy * 2 ** (-TILT * np.arange(votes.shape[1]))) ** 3
         weights[:, 1] += TINY**3  # the size given to an image with nothing in it
         return weights / weights.sum(1, keepdims=True)
 
@@ -101,7 +106,15 @@ class Shapes:
     @cached_property
     def convexity(self) -> np.ndarray:
         """From -1 to 1: whether edges curve around the bright side, as they do even where things touch."""
-        sums = self.sums
+        return self._convexity(self.sums)
+
+    @cached_property
+    def fine_convexity(self) -> np.ndarray:
+        """The same at the two finest levels, where the cusps between things are still sharp."""
+        return self._convexity(self.sums[..., :2])
+
+    @staticmethod
+    def _convexity(sums: np.ndarray) -> np.ndarray:
         # Where thin things have faded, the spaces between them are what is left to look convex.
         steepness = np.sqrt(sums[pyramid.EDGES] / (sums[pyramid.COUNT] + 1))
         weights = steepness * sums[pyramid.COUNT] / (sums[pyramid.COUNT] + FEW)

@@ -139,6 +139,10 @@ def field(read: Reader, box: Box, grid: np.ndarray, spread: float, black: float)
         dark = Fill(0, np.nan, min(max(2 * fill.value, 4 * LOOSEST * spread), 2 * black))
         if (ends := _within(read, box, grid, dark, black)) is not None:
             return ends
+    if fill.noise != 0:  # a desk has its grain and its shadows, but is far from the page on it
+        centre = slice(len(grid) * 3 // 8, len(grid) * 5 // 8)
+        step = abs(middle(grid[centre, centre]) - fill.value)
+        fill = fill._replace(tolerance=max(fill.tolerance, step / 2))
     return _within(read, box, grid, fill, black)
 
 
@@ -154,6 +158,24 @@ def _main_body(inside: np.ndarray) -> np.ndarray:
         out[start:] |= np.logical_and.accumulate(points[start:])
         out[start::-1] |= np.logical_and.accumulate(points[start::-1])
     return reached if inside.sum() - reached.sum() < LETTERED * inside.size else inside
+
+
+def _has_corners(within: np.ndarray) -> bool:
+    """Whether a convex set of a lattice's points has four corners, which then span nearly all of it."""
+    points = np.argwhere(within)
+    angles = np.radians(np.arange(0, 90, 15)[:, None] + np.arange(0, 360, 90))
+    corners = points[(points @ np.stack([np.sin(angles), np.cos(angles)], 1)).argmax(1)]
+    (a, b), (c, d) = (corners[:, 2] - corners[:, 0]).T, (corners[:, 3] - corners[:, 1]).T
+    return bool(abs(a * d - b * c).max() / 2 > 0.8 * len(points))
+
+
+def _ends_abruptly(grid: np.ndarray, within: np.ndarray, fill: Fill) -> bool:
+    """Whether a lattice steps at the edge of a set of its points, unlike a page that darkens outwards."""
+    steps = [
+        abs(values[3:] - values[:-3])[points[3:] != points[:-3]]
+        for values, points in ((grid, within), (grid.T, within.T))
+    ]
+    return middle(np.concatenate(steps), 0.25) > fill.tolerance
 
 
 def _within(read: Reader, box: Box, grid: np.ndarray, fill: Fill, black: float) -> np.ndarray | None:
@@ -177,14 +199,16 @@ def _within(read: Reader, box: Box, grid: np.ndarray, fill: Fill, black: float) 
     tall, wide = np.ptp(rows[within]) + height / side, np.ptp(columns[within]) + width / side
     area, extent = within.mean() * height * width / (tall * wide), min(tall, wide) / min(height, width)
     is_round = abs(area - np.pi / 4) < 0.035 and abs(tall / wide - 1) < 0.06 and extent > 0.6
+    is_box = within.sum() > 0.97 * within.any(0).sum() * within.any(1).sum()
     if fill.noise == 0:
-        counts = (extent > 0.85 or (is_round and fill.value <= black) or area > 0.95) and not is_flat(core)
+        counts = (extent > 0.85 or (is_round and fill.value <= black) or is_box) and not is_flat(core)
     elif np.isnan(fill.noise):
         outer = grid[~within]
         calm = 3 * (middle(outer, 0.9) - middle(outer, 0.1)) < middle(core, 0.99) - middle(core, 0.01)
         counts = extent > 0.85 and calm and (last - first + 1).sum() > 0.98 * within.sum()
     else:
-        counts = is_round and holds_things(core)
+        is_sheet = within.mean() > 0.2 and _has_corners(within) and _ends_abruptly(grid, within, fill)
+        counts = (is_round or is_sheet) and holds_things(core)
     return _outline(read, box, rows[within], columns[within], side, fill) if counts else None
 
 

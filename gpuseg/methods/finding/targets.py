@@ -12,6 +12,7 @@ from . import planes
 from .planes import Plane
 from .sample import Sample
 from .shapes import Shapes
+from .statistics import ramp
 
 
 @dataclass(frozen=True)
@@ -57,14 +58,28 @@ class Recipe:
     widest: float = 1  # a width is at most this share of the picture's size
     along_lines: bool = False
 
+    otherwise: "Recipe | None" = None  # for a picture in which this one's ground does not hold
+
 
 def solid_side(shapes: Shapes) -> np.ndarray:
     """Particles are convex, vary more than their ground and keep off the rim. More are bright than dark."""
     classes = shapes.classes
     rare = np.log(1 / classes.share - 1)
-    # Packed particles are the greater part, and bend a picture neither way, so only the plain cases count.
     plainly = 1.3 * (rare - rare.clip(-1.4, 1.4)) + 6 * (shapes.skew - shapes.skew.clip(-0.08, 0.08))
-    return 8 * shapes.convexity + 0.3 * classes.varied.clip(-3, 3) + 1.5 * classes.inward + plainly + 0.1
+    apart = 8 * shapes.convexity + 0.3 * classes.varied.clip(-3, 3) + 1.5 * classes.inward + plainly
+    # The gaps in a heap are the lesser part and look like spots, but seen closely their sides are hollow.
+    packed = 4 * shapes.convexity + 6 * shapes.fine_convexity + 2 * classes.inward - 3 * shapes.skew
+    stout = shapes.roundness(np.where(shapes.skew < 0, -1, 1)) + np.sign(rare) * shapes.convexity
+    may_be_gaps = ramp(stout, 0.33, 0.43) * ramp(abs(rare), 2.4, 2) * ramp(abs(shapes.skew), 0.32, 0.27)
+    vote = apart + may_be_gaps * (packed - apart) + 0.1
+    return vote * (1 - 0.85 * ramp(-np.sign(vote) * apart, 0.3, 1.2))  # a split vote is a narrow one
+
+
+def ink_side(shapes: Shapes) -> np.ndarray:
+    """Ink is dark, unless the ground is plainly the darkest thing there is, and has light marks on it."""
+    below, above = shapes.pyramid.tones.ends
+    darkest = above > 4 * below + 8 * shapes.pyramid.scene.sample.quantum
+    return np.where(darkest, np.maximum(shapes.skew, shapes.thin_skew) - 0.03, -1)
 
 
 def thin_side(shapes: Shapes) -> np.ndarray:
@@ -87,7 +102,7 @@ VEGETATION = Recipe(
 INK = Recipe(
     "ink",
     planes.paper,
-    side=-1,
+    ink_side,
     window=2.2,
     plateau=0.8,
     on_page=True,
@@ -99,6 +114,17 @@ INK = Recipe(
     tile=1,
     smoothing=0.3,
     smoothing_by_noise=1,
+)
+PARTICLES = Recipe(
+    "particles",
+    planes.plainest,
+    solid_side,
+    lit=True,
+    faintest=0.28,
+    contrast=0.03,
+    slopes=2,
+    share=0.35,
+    smoothing_by_noise=30,
 )
 CELLS = Recipe(
     "cells",
@@ -114,6 +140,7 @@ CELLS = Recipe(
     steps=2,
     smoothing=0.2,
     detail=12,
+    otherwise=replace(PARTICLES, name="cells", plane=planes.dye, side=1),  # they leave too little ground
 )
 STAIN = Recipe(
     "stain",
@@ -127,16 +154,7 @@ STAIN = Recipe(
     detail=6,
     widest=1 / 40,
 )
-PARTICLES = Recipe(
-    "particles",
-    planes.plainest,
-    solid_side,
-    lit=True,
-    faintest=0.28,
-    slopes=2,
-    share=0.35,
-    smoothing_by_noise=30,
-)
+STAIN = replace(STAIN, otherwise=replace(STAIN, lit=False, window=4, faintest=0.45, share=0.55, slopes=0.5))
 LINES = Recipe(
     "lines",
     side=thin_side,
@@ -156,7 +174,7 @@ COLOUR = Recipe(
     highest_ground=20,
     faintest=0.4,
     least=20,
-    surest=70,
+    surest=85,
     share=0,
     steps=0,
     smoothing=0.7,
