@@ -11,7 +11,7 @@ import numpy as np
 from ..picture import Picture
 from . import demand
 from .pixels import finish
-from .source import NotAnImage, Source, truncated
+from .source import NotAnImage, ReadError, Source, truncated
 
 _BUFFER = 1 << 20  # bytes of a file at a time, where only some of them are wanted
 _GAP = 1 << 14  # bytes that take longer to read than to skip
@@ -34,7 +34,14 @@ def plain_axes(shape: Sequence[int], dtype: np.dtype[Any], what: str) -> str:
     """With no word on the axes, a last one of 3 or 4 is RGB or RGBA, as for any array."""
     if dtype.kind not in "buif" or len(shape) < 2:
         raise NotAnImage(f"not an image: a {what} array of type {dtype} and shape {shape}")
-    return ("YXS" if len(shape) > 2 and shape[-1] in (1, 3, 4) else "YX").rjust(len(shape), "Q")
+    if len(shape) > 2 and shape[-1] in (1, 3, 4):
+        return "YXS".rjust(len(shape), "Q")
+    if any(length in (3, 4) for length in shape[1:-2]):
+        raise ReadError(
+            f"a {what} array of shape {shape} could be colour or stacks of grey planes: save it with its "
+            "channels last, or as (planes, H, W)"
+        )
+    return "YX".rjust(len(shape), "Q")
 
 
 def window(array: Any, axes: str, frames: slice, rows: slice, columns: slice) -> np.ndarray:

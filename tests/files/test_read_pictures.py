@@ -193,6 +193,12 @@ def test_npy(tmp_path, rgb, stack):
             read(path)
 
 
+def test_npy_whose_channels_may_come_first_is_refused(tmp_path):
+    np.save(tmp_path / "a.npy", np.zeros((4, 3, 16, 16), np.uint8))
+    with pytest.raises(ReadError, match="channels last"):
+        read(tmp_path / "a.npy")
+
+
 def test_heic_is_turned_once(path):
     pillow_heif = pytest.importorskip("pillow_heif")
     pixels = np.zeros((64, 96, 3), np.uint8)

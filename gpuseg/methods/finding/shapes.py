@@ -18,12 +18,10 @@ FEW = 150  # a level of so many pixels counts for half
 CHANCE = 5.0  # about three standard deviations of noise's signed energy
 SMOOTH = 40, 20  # energy that grows so many times in two levels comes from light: edges grow it fourfold
 LIGHTLIKE = 2000  # pixels in a level
-COARSE = (
-    0.8  # in the vote on the side, a level counts for 2^-COARSE of the one before, since light varies too
-)
+COARSE = 0.8  # in the vote on the side, a level counts for 2^-COARSE of the one before, as light varies too
+TILT = 0.4  # the same for the size
 PACKED = 0.03  # of a level's whole energy counts as if it were signed
 THIN = 1 / 100  # of the picture's size
-TILT = 0.4  # the same for the size
 
 
 class Classes(NamedTuple):
@@ -48,21 +46,36 @@ class Shapes:
         return self.pyramid.energies().transpose(2, 0, 1)
 
     @cached_property
+    def _energy(self) -> np.ndarray:
+        """Each level's mean squared Laplacian."""
+        return self.sums[pyramid.SQUARES] / np.maximum(self.sums[pyramid.COUNT], 1)
+
+    @cached_property
+    def _sharp(self) -> np.ndarray:
+        """From 0 to 1: whether a level's energy comes from edges, and not from the light."""
+        energy = self._energy
+        sharp = ramp(energy / (energy[:, np.maximum(np.arange(energy.shape[1]) - 2, 0)] + TINY), *SMOOTH)
+        # A smooth rise that levels off only at the image's own size is still light.
+        coarse = self.sums[pyramid.COUNT] < LIGHTLIKE
+        return np.where(coarse, np.minimum.accumulate(np.where(coarse, sharp, 1), 1), sharp)
+
+    @cached_property
     def _votes(self) -> np.ndarray:
         """Each level's mean signed energy, less what noise or light could give."""
         sums = self.sums
         count, levels = sums[pyramid.COUNT], np.arange(sums.shape[2])
-        pixels = np.maximum(count, 1)
-        energy = sums[pyramid.SQUARES] / pixels
-        sharp = ramp(energy / (energy[:, np.maximum(levels - 2, 0)] + TINY), *SMOOTH)
-        coarse = (
-            count < LIGHTLIKE
-        )  # a smooth rise that levels off only at the image's own size is still light
-        sharp = np.where(coarse, np.minimum.accumulate(np.where(coarse, sharp, 1), 1), sharp)
-        bend = sums[pyramid.PLAIN] / pixels  # what vignetting adds to every pixel
+        bend = sums[pyramid.PLAIN] / np.maximum(count, 1)  # what vignetting adds to every pixel
         signed = sums[pyramid.SIGNED] - bend * (2 * sums[pyramid.ABSOLUTE] - abs(bend) * count)
-        chance = CHANCE * energy[:, :1] / 4.0**levels * np.sqrt(count)
-        return (signed - signed.clip(-chance, chance)) / (count + FEW) * sharp
+        chance = CHANCE * self._energy[:, :1] / 4.0**levels * np.sqrt(count)
+        return (signed - signed.clip(-chance, chance)) / (count + FEW) * self._sharp
+
+    @cached_property
+    def _unsigned(self) -> np.ndarray:
+        """Each level's mean energy of either sign, less what noise or light could give."""
+        sums, levels = self.sums, np.arange(self.sums.shape[2])
+        count = sums[pyramid.COUNT]
+        varying = sums[pyramid.SQUARES] - sums[pyramid.PLAIN] ** 2 / np.maximum(count, 1)
+        return np.maximum(varying / (count + FEW) - 2 * self._energy[:, :1] / 4.0**levels, 0) * self._sharp
 
     def _skew(self, weights: np.ndarray) -> np.ndarray:
         energy = self.sums[pyramid.SQUARES] / (self.sums[pyramid.COUNT] + FEW)
@@ -82,11 +95,8 @@ class Shapes:
     def _weights(self, sign: np.ndarray) -> np.ndarray:
         """(n, levels) that sum to 1: how much each level speaks for the size of things on this side."""
         votes = np.maximum(self._votes * sign[:, None], 0)
-        weights = (votes * 2 ** (-TILT * np.arange(votes.shape[1]))) ** 3
-        # Packed things bend a picture both ways alike. Then the size is where it bends most, short of noise.
-        energy = self.sums[pyramid.SQUARES] / (self.sums[pyramid.COUNT] + FEW)
-        energy = np.maximum(energy - 2 * energy[:, :1] / 4.0 ** np.arange(votes.shape[1]), 0)
-        weights += (PACKED * energy * 2 ** (-TILT * np.arange(votes.shape[1]))) ** 3
+        # Packed things bend a picture both ways alike. Then the size is where it bends most.
+        weights = (votes**3 + (PACKED * self._unsigned) ** 3) * 8 ** (-TILT * np.arange(votes.shape[1]))
         weights[:, 1] += TINY**3  # the size given to an image with nothing in it
         return weights / weights.sum(1, keepdims=True)
 

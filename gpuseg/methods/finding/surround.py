@@ -18,6 +18,7 @@ LOOSEST = 0.03  # of an image's range: values within this of a surround's may be
 DEEPEST = 0.45  # of the image, for one strip
 BLURRED = 8  # pixels over which compression or resizing may smear a surround's edge
 RINGING = 0.12  # of the step at that edge
+EVEN = 0.2  # of the step up from a desk: paper varies by less
 LETTERED = 0.03  # of a picture, at most
 RAYS, RAY_STEPS = 128, 40  # along which the edge of a field is sought
 
@@ -140,9 +141,11 @@ def field(read: Reader, box: Box, grid: np.ndarray, spread: float, black: float)
         if (ends := _within(read, box, grid, dark, black)) is not None:
             return ends
     if fill.noise != 0:  # a desk has its grain and its shadows, but is far from the page on it
-        centre = slice(len(grid) * 3 // 8, len(grid) * 5 // 8)
-        step = abs(middle(grid[centre, centre]) - fill.value)
-        fill = fill._replace(tolerance=max(fill.tolerance, step / 2))
+        centre = slice(len(grid) * 5 // 16, len(grid) * 11 // 16)
+        page = grid[centre, centre]
+        step = middle(page) - fill.value
+        if middle(page, 0.8) - middle(page, 0.4) < EVEN * step:
+            fill = fill._replace(tolerance=max(fill.tolerance, step / 2))
     return _within(read, box, grid, fill, black)
 
 
@@ -166,7 +169,7 @@ def _has_corners(within: np.ndarray) -> bool:
     angles = np.radians(np.arange(0, 90, 15)[:, None] + np.arange(0, 360, 90))
     corners = points[(points @ np.stack([np.sin(angles), np.cos(angles)], 1)).argmax(1)]
     (a, b), (c, d) = (corners[:, 2] - corners[:, 0]).T, (corners[:, 3] - corners[:, 1]).T
-    return bool(abs(a * d - b * c).max() / 2 > 0.8 * len(points))
+    return bool(abs(a * d - b * c).max() / 2 > 0.85 * len(points))
 
 
 def _ends_abruptly(grid: np.ndarray, within: np.ndarray, fill: Fill) -> bool:
@@ -175,7 +178,8 @@ def _ends_abruptly(grid: np.ndarray, within: np.ndarray, fill: Fill) -> bool:
         abs(values[3:] - values[:-3])[points[3:] != points[:-3]]
         for values, points in ((grid, within), (grid.T, within.T))
     ]
-    return middle(np.concatenate(steps), 0.25) > fill.tolerance
+    stray = middle(abs(grid[~within] - fill.value), 0.9)  # large if a shaded part of the page is left out
+    return middle(np.concatenate(steps), 0.25) > max(abs(middle(grid[within]) - fill.value) / 2, 2.5 * stray)
 
 
 def _within(read: Reader, box: Box, grid: np.ndarray, fill: Fill, black: float) -> np.ndarray | None:
