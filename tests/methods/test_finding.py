@@ -162,6 +162,12 @@ def test_a_shadow_is_not_stained_and_among_particles_is_doubtful():
     assert lit.doubt < 0.2 and shaded.doubt > 0.5
 
 
+def test_a_dark_stain_with_writing_on_it_is_paper():
+    stained = (abs(Y - 120) < 70) & (abs(X - 130) < 90)
+    image = shoot(prose(), 230, 50, np.where(stained, 0.5, 1))
+    assert dice(gpuseg.segment(image, "ink").mask, prose()) > 0.9
+
+
 def test_chalk_is_ink():
     assert dice(gpuseg.segment(shoot(prose(), (30, 60, 45), (235, 235, 230)), "ink").mask, prose()) > 0.93
 

@@ -36,9 +36,9 @@ class Marks:
         edges = mean(steps > 0.25 * (high - low)[:, None], steps == steps)
         self.print = ramp(abs(self.lean), 0.6, 0.8) * ramp(edges, 0.08, 0.14) * self.slender
         self.heap = ramp(self.fineness, 6.7, 6) * ramp(self.parted, 3.5, 4.2)
-        self.heap *= ramp(self.bright_share, 0.84, 0.79) * (self.bright_share > 0.55)
+        self.heap *= ramp(self.bright_share, 0.9, 0.78) * (self.bright_share > 0.55)
         if self.heap.any():  # of bright things
-            self.heap *= ramp(solid_side(shapes), 0.1, 0.6)
+            self.heap *= ramp(solid_side(shapes), 0, 0.08)
         self.plain = ramp(self.texture, 0.05, 0.025)
         self.colourful = ramp(self.colours.coloured, 0.05, 0.2)
         glowing = ramp(self.contrast, 3, 6) * ramp(self.lean, 0.7, 0.9) * ramp(self.fineness, 3.5, 4.5)

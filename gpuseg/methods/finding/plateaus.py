@@ -9,13 +9,15 @@ from .statistics import Ranked
 
 ABRUPT = 0.6  # at least this share of a plateau is near its top, while a glow falls off gradually
 EVEN = 0.25  # of a plateau's height: the ground around it is no rougher
+WRITTEN = 0.03  # of a plateau: if more of it is darker still, it is a stain with writing on it
 ON_RIM = 0.03  # of the picture's rim: a plateau that takes more is what a page lies on
 
 
-def light_beneath(ground: np.ndarray, least: np.ndarray, on_page: bool) -> np.ndarray:
+def light_beneath(ground: np.ndarray, heights: np.ndarray, least: np.ndarray, on_page: bool) -> np.ndarray:
     """(n, 7): the terms of the light under plateaus at least so high, and their height; else NaN.
 
-    `ground` is (n, points) of the sample. On a page a plateau is as dark as ink, and may have any shape.
+    `ground` and the `heights` over it are (n, points) of the sample. On a page a plateau is as dark as ink,
+    and may have any shape.
     """
     terms, side = np.full((len(ground), 7), np.nan), math.isqrt(ground.shape[1])
     # A plateau has an edge, at which the ground changes by much of its height within a few points.
@@ -33,6 +35,8 @@ def light_beneath(ground: np.ndarray, least: np.ndarray, on_page: bool) -> np.nd
     raised, high = rises > 0.3, (rises > 0.6).sum((1, 2))
     if on_page:
         found = high - (rises[:, 1:-1, 1:-1] > 0.6).sum((1, 2)) < ON_RIM * 4 * side
+        tops = rises + heights[some].reshape(rises.shape) / np.maximum(height, least[some])[:, None, None]
+        found &= (raised & (tops > 1.25)).sum((1, 2)) < WRITTEN * raised.sum((1, 2))
     else:
         found = (high > ABRUPT * raised.sum((1, 2))) & (
             Ranked(np.where(raised, np.nan, abs(rises))).at(0.9) < EVEN

@@ -140,13 +140,15 @@ def field(read: Reader, box: Box, grid: np.ndarray, spread: float, black: float)
         dark = Fill(0, np.nan, min(max(2 * fill.value, 4 * LOOSEST * spread), 2 * black))
         if (ends := _within(read, box, grid, dark, black)) is not None:
             return ends
-    if fill.noise != 0:  # a desk has its grain and its shadows, but is far from the page on it
-        centre = slice(len(grid) * 5 // 16, len(grid) * 11 // 16)
-        page = grid[centre, centre]
-        step = middle(page) - fill.value
-        if middle(page, 0.8) - middle(page, 0.4) < EVEN * step:
-            fill = fill._replace(tolerance=max(fill.tolerance, step / 2))
-    return _within(read, box, grid, fill, black)
+    if (ends := _within(read, box, grid, fill, black)) is not None or fill.noise == 0:
+        return ends
+    # A desk has its grain and its shadows, but is far from the page on it.
+    centre = slice(len(grid) * 5 // 16, len(grid) * 11 // 16)
+    page = grid[centre, centre]
+    step = middle(page) - fill.value
+    if step > 2 * fill.tolerance and middle(page, 0.8) - middle(page, 0.4) < EVEN * step:
+        return _within(read, box, grid, fill._replace(tolerance=step / 2), black, may_be_round=False)
+    return None
 
 
 def _main_body(inside: np.ndarray) -> np.ndarray:
@@ -182,7 +184,9 @@ def _ends_abruptly(grid: np.ndarray, within: np.ndarray, fill: Fill) -> bool:
     return middle(np.concatenate(steps), 0.25) > max(abs(middle(grid[within]) - fill.value) / 2, 2.5 * stray)
 
 
-def _within(read: Reader, box: Box, grid: np.ndarray, fill: Fill, black: float) -> np.ndarray | None:
+def _within(
+    read: Reader, box: Box, grid: np.ndarray, fill: Fill, black: float, may_be_round: bool = True
+) -> np.ndarray | None:
     """As `field`, for a given fill. A camera's dark surround has NaN for its noise."""
     side, (_, _, height, width) = len(grid), box
     inside = ~fill.holds(grid) & (grid == grid)
@@ -212,7 +216,7 @@ def _within(read: Reader, box: Box, grid: np.ndarray, fill: Fill, black: float) 
         counts = extent > 0.85 and calm and (last - first + 1).sum() > 0.98 * within.sum()
     else:
         is_sheet = within.mean() > 0.2 and _has_corners(within) and _ends_abruptly(grid, within, fill)
-        counts = (is_round or is_sheet) and holds_things(core)
+        counts = ((is_round and may_be_round) or is_sheet) and holds_things(core)
     return _outline(read, box, rows[within], columns[within], side, fill) if counts else None
 
 

@@ -71,6 +71,7 @@ def solid_side(shapes: Shapes) -> np.ndarray:
     packed = 4 * shapes.convexity + 6 * shapes.fine_convexity + 2 * classes.inward - 3 * shapes.skew
     stout = shapes.roundness(np.where(shapes.skew < 0, -1, 1)) + np.sign(rare) * shapes.convexity
     may_be_gaps = ramp(stout, 0.33, 0.43) * ramp(abs(rare), 2.4, 2) * ramp(abs(shapes.skew), 0.32, 0.27)
+    may_be_gaps *= ramp(np.sign(rare) * classes.inward, 0.18, 0.08)  # gaps do not keep off the rim
     vote = apart + may_be_gaps * (packed - apart) + 0.1
     return vote * (1 - 0.85 * ramp(-np.sign(vote) * apart, 0.3, 1.2))  # a split vote is a narrow one
 

@@ -87,7 +87,7 @@ class Tiles:
             if recipe.plateau:
                 usual = heights.top if recipe.on_page else heights.gap
                 least = np.maximum(recipe.plateau * usual, 2 * heights.floor)
-                terms[some] = plateaus.light_beneath(ground[some], least, recipe.on_page)
+                terms[some] = plateaus.light_beneath(ground[some], heights.blended, least, recipe.on_page)
         return terms
 
     def _find_cuts(self) -> None:
