@@ -11,9 +11,9 @@ import gpuseg
 HEIGHT = 220
 
 results = [
-    gpuseg.adaptive_kmeans(data.coins()).overlay(),
-    gpuseg.adaptive_kmeans(data.page()[:, :240]).overlay(),
-    gpuseg.adaptive_kmeans(data.immunohistochemistry()).overlay(),
+    gpuseg.segment(data.coins()).overlay(),
+    gpuseg.segment(data.page()[:, :240]).overlay(),
+    gpuseg.segment(data.immunohistochemistry()).overlay(),
     gpuseg.kmeans(data.astronaut(), k=7).quantized(),
 ]
 tiles = [Image.fromarray(each).resize((each.shape[1] * HEIGHT // len(each), HEIGHT)) for each in results]

@@ -121,7 +121,7 @@ def test_mask_is_the_papers_pipeline(options):
 
 def test_a_film_does_not_depend_on_its_batch():
     films = np.stack([film(0.8).pixels, film(0.8, breast=False).pixels, film(0.8, seed=1).pixels[:, ::-1]])
-    together = gpuseg.mammogram(films[None], 0.8, device="cpu")[0]
+    together = gpuseg.mammogram(films[None], 0.8, channel_axis=None, device="cpu")[0]
     assert len(together) == 3
     for pixels, found in zip(films, together, strict=True):
         alone = gpuseg.mammogram(pixels, 0.8, device="cpu")

@@ -12,6 +12,7 @@ from .statistics import Ranked
 from .surround import Box
 
 NESTED = 3  # strips within strips, as a line within a margin
+SMALLEST = 48  # pixels along a side; in a smaller picture a surround cannot be told from a plain ground
 NEARLY_BLACK = 0.06  # of white
 # The rows and columns of five points of the lattice in each corner.
 _CORNERS = (
@@ -35,7 +36,7 @@ class Scene:
         grids = sample.brightness(raw)
         ranked = Ranked(grids)
         spreads = ranked.at(0.99).astype(np.float64) - ranked.at(0.01)
-        if min(batch.shape[-2:]) >= self.side:
+        if min(batch.shape[-2:]) >= max(self.side, SMALLEST):
             for i in np.flatnonzero(_suspect(grids, spreads)).tolist():
                 raw[i] = self._narrow(i, raw[i : i + 1], spreads[i])
         if self._spans is not None:
