@@ -235,6 +235,12 @@ def test_an_expectation_settles_what_cannot_be_told_alone():
     assert gpuseg.segment(KINDS["cells"][0], expect="vegetation").found == "cells"
 
 
+@pytest.mark.parametrize(("find", "tones"), [("cells", (200, 90)), ("stain", (50, 160))])
+def test_things_on_the_other_side_than_the_named_one_are_doubtful(find, tones):
+    for truth in CELLS, scattered(7, 34, 3):
+        assert gpuseg.segment(shoot(truth, *tones), find).doubt > 0.5
+
+
 def test_doubt_grows_as_things_sink_into_the_ground():
     images = [shoot(scattered(30, 9), 100, 100 + height, clods(0.08)) for height in (120, 18)]
     clear, faint = gpuseg.segment(np.stack(images), "cells").doubt

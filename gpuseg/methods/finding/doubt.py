@@ -5,16 +5,19 @@ mask that passes costs more than a right one that is looked at.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
 from .heights import Heights
 from .planes import separation
+from .shapes import Shapes
 from .statistics import TINY, Ranked, mean, ramp
+from .targets import solid_side
 
 SHAKY, UNSURE, SMALL = 4.5, 5.0, 7.0
 CUT, OUTLINE = -3.3, -0.5  # the log-odds of a mask that nothing speaks against
-MISSED, SHADOWED = 5.0, 4.0
+MISSED, SHADOWED, CONTRARY = 5.0, 4.0, 4.5
 BLOCK = 8  # points of the sample along a side
 EDGE = 12  # levels of a plane, beyond its noise
 RIVALRY = 0.25  # of the next best guess's evidence counts against the best
@@ -43,6 +46,12 @@ def crowded(values: np.ndarray) -> np.ndarray:
     return (clear > 4.5) & (share > 0.55) & (edges > 0.3 * (1 - share))
 
 
+def contrary(shapes: Shapes, some: Any) -> np.ndarray:
+    """From 0 to 1: whether the things of `some` images plainly lie on the lower side of their plane."""
+    against = ramp(-shapes.skew[some], 0.05, 0.12)
+    return against * ramp(-solid_side(shapes)[some], 0, 0.4) if against.any() else against
+
+
 def shadowed(found: Heights) -> np.ndarray:
     """From 0 to 1: whether a broad area at the rim is marked among small things, as a shadow would be."""
     side = math.isqrt(found.blended.shape[1])
@@ -51,8 +60,8 @@ def shadowed(found: Heights) -> np.ndarray:
     counts = marked.reshape(-1, blocks, BLOCK, side).sum(2).reshape(-1, blocks, blocks, BLOCK).sum(3)
     full, sparse = counts == BLOCK**2, (counts > 0) & (counts < 0.4 * BLOCK**2)
     rim = np.hstack([full[:, 0], full[:, -1], full[:, :, 0], full[:, :, -1]]).mean(1)
-    crowded = (counts >= 0.4 * BLOCK**2) & ~full  # as all over a heap, and along any one outline
-    small = sparse.sum((1, 2)) / (crowded.sum((1, 2)) + 1)
+    busy = (counts >= 0.4 * BLOCK**2) & ~full  # as all over a heap, and along any one outline
+    small = sparse.sum((1, 2)) / (busy.sum((1, 2)) + 1)
     return ramp(full.mean((1, 2)), 0.04, 0.1) * ramp(rim, 0.08, 0.16) * ramp(small, 1, 1.6)
 
 
