@@ -32,7 +32,7 @@ __all__ = list(_HOMES)
 
 if TYPE_CHECKING:
     # ruff: noqa: F401
-    from . import metrics
+    from . import files, metrics
     from .backends.errors import DeviceError
     from .backends.memory import free_gpu_memory
     from .files import read
@@ -53,8 +53,8 @@ if TYPE_CHECKING:
 
 
 def __getattr__(name: str) -> Any:
-    if name == "metrics":
-        return import_module(".metrics", __name__)
+    if name in ("files", "metrics"):
+        return import_module(f".{name}", __name__)
     if name not in _HOMES:
         raise AttributeError(f"module 'gpuseg' has no attribute {name!r}")
     globals()[name] = getattr(import_module(f".{_HOMES[name]}", __name__), name)
