@@ -241,6 +241,18 @@ def test_things_on_the_other_side_than_the_named_one_are_doubtful(find, tones):
         assert gpuseg.segment(shoot(truth, *tones), find).doubt > 0.5
 
 
+def test_a_mask_of_a_time_stamp_alone_is_doubtful():
+    image = shoot(discs(), 15, 0, noise=2)
+    image[lettering("2024-03-01 12:45", 8, 22, 0.6, 2)] = 255
+    result = gpuseg.segment(image, "cells")
+    assert not result.mask.any() or result.doubt > 0.5
+
+
+def test_a_vignette_is_a_doubtful_subject():
+    vignette = 1 - 1.2 * ((Y / H - 0.5) ** 2 + (X / W - 0.5) ** 2)
+    assert gpuseg.segment(shoot(discs(), (235, 232, 228), 0, vignette), "subject").doubt > 0.5
+
+
 def test_doubt_grows_as_things_sink_into_the_ground():
     images = [shoot(scattered(30, 9), 100, 100 + height, clods(0.08)) for height in (120, 18)]
     clear, faint = gpuseg.segment(np.stack(images), "cells").doubt

@@ -17,7 +17,7 @@ from .targets import solid_side
 
 SHAKY, UNSURE, SMALL = 4.5, 5.0, 7.0
 CUT, OUTLINE = -3.3, -0.5  # the log-odds of a mask that nothing speaks against
-MISSED, SHADOWED, CONTRARY = 5.0, 4.0, 4.5
+MISSED, SHADOWED, CONTRARY, LETTERED, GRADUAL = 5.0, 4.0, 4.5, 4.0, 4.5
 BLOCK = 8  # points of the sample along a side
 EDGE = 12  # levels of a plane, beyond its noise
 RIVALRY = 0.25  # of the next best guess's evidence counts against the best
@@ -52,6 +52,12 @@ def contrary(shapes: Shapes, some: Any) -> np.ndarray:
     return against * ramp(-solid_side(shapes)[some], 0, 0.4) if against.any() else against
 
 
+def lettered(found: Heights, foreign: np.ndarray) -> np.ndarray:
+    """From 0 to 1: whether most of a mask lies on (n, side, side) points that may be a label in a margin."""
+    rows = foreign.any(2).repeat(foreign.shape[2], 1)
+    return ramp(mean(rows, found.blended > np.maximum(found.floor, found.gap / 2)[:, None]), 0.5, 0.8)
+
+
 def shadowed(found: Heights) -> np.ndarray:
     """From 0 to 1: whether a broad area at the rim is marked among small things, as a shadow would be."""
     side = math.isqrt(found.blended.shape[1])
@@ -74,7 +80,11 @@ def of_outline(values: np.ndarray, inside: np.ndarray, valid: np.ndarray) -> np.
     ]
     spread, apart = (spreads[0] + spreads[1]).sum(1), ((centres[0] - centres[1]) ** 2).sum(1)
     alike = np.where(sides[0].any((1, 2)), spread / (spread + apart + TINY), 1)
-    return OUTLINE + SHAKY * alike - SMALL * np.sqrt(mean(inside, valid).clip(max=0.3))
+    # An outline drawn across a vignette has sides that differ, but no step between them.
+    crossings = (inside[:, 1:] != inside[:, :-1]) & valid[:, 1:] & valid[:, :-1]
+    step = mean((np.diff(values) ** 2).sum(1), crossings)
+    gradual = GRADUAL * ramp(step / (apart + TINY), 0.25, 0.12) * crossings.any(1)
+    return OUTLINE + SHAKY * alike + gradual - SMALL * np.sqrt(mean(inside, valid).clip(max=0.3))
 
 
 def of_guess(best: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -105,6 +105,8 @@ class Search:
             if not recipe.needs_colour:  # a colour that is absent is rightly not found
                 missed[some] = doubt.missed(heights, source.tones.values[some])
             self.shaky[some] = doubt.of_cut(heights) + doubt.MISSED * missed[some]
+            if (foreign := self.scene.foreign[:, some].any(0)).any():
+                self.shaky[some] += doubt.LETTERED * doubt.lettered(heights, foreign)
             if recipe.name in ("cells", "stain"):
                 self.shaky[some] += doubt.CONTRARY * doubt.contrary(shapes, some)
             if recipe.window and recipe.otherwise:
