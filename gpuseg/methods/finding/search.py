@@ -105,7 +105,7 @@ class Search:
             if not recipe.needs_colour:  # a colour that is absent is rightly not found
                 missed[some] = doubt.missed(heights, source.tones.values[some])
             self.shaky[some] = doubt.of_cut(heights) + doubt.MISSED * missed[some]
-            if (foreign := self.scene.foreign[:, some].any(0)).any():
+            if (foreign := self.scene.foreign[0, some] | self.scene.foreign[1, some]).any():
                 self.shaky[some] += doubt.LETTERED * doubt.lettered(heights, foreign)
             if recipe.name in ("cells", "stain"):
                 self.shaky[some] += doubt.CONTRARY * doubt.contrary(shapes, some)
