@@ -15,8 +15,9 @@ from .shapes import Shapes
 from .statistics import TINY, Ranked, mean, ramp
 from .targets import solid_side
 
-SHAKY, UNSURE, SMALL = 4.5, 5.0, 7.0
+SHAKY, UNSURE, SMALL = 4.5, 5.0, 7.0  # weights of an unsteady mask, a weak guess and a small subject
 CUT, OUTLINE = -3.3, -0.5  # the log-odds of a mask that nothing speaks against
+# Each of these signs of a wrong mask is weighed so that it alone can take the doubt past one half.
 MISSED, SHADOWED, CONTRARY, LETTERED, GRADUAL = 5.0, 4.0, 4.5, 4.0, 4.5
 BLOCK = 8  # points of the sample along a side
 EDGE = 12  # levels of a plane, beyond its noise
@@ -55,15 +56,14 @@ def contrary(shapes: Shapes, some: Any) -> np.ndarray:
 def lettered(found: Heights, foreign: np.ndarray) -> np.ndarray:
     """From 0 to 1: whether most of a mask lies on (n, side, side) points that may be a label in a margin."""
     rows = foreign.any(2).repeat(foreign.shape[2], 1)
-    return ramp(mean(rows, found.blended > np.maximum(found.floor, found.gap / 2)[:, None]), 0.5, 0.8)
+    return ramp(mean(rows, found.marked), 0.5, 0.8)
 
 
 def shadowed(found: Heights) -> np.ndarray:
     """From 0 to 1: whether a broad area at the rim is marked among small things, as a shadow would be."""
     side = math.isqrt(found.blended.shape[1])
     blocks = side // BLOCK
-    marked = (found.blended > np.maximum(found.floor, found.gap / 2)[:, None]).reshape(-1, side, side)
-    counts = marked.reshape(-1, blocks, BLOCK, side).sum(2).reshape(-1, blocks, blocks, BLOCK).sum(3)
+    counts = found.marked.reshape(-1, blocks, BLOCK, side).sum(2).reshape(-1, blocks, blocks, BLOCK).sum(3)
     full, sparse = counts == BLOCK**2, (counts > 0) & (counts < 0.4 * BLOCK**2)
     rim = np.hstack([full[:, 0], full[:, -1], full[:, :, 0], full[:, :, -1]]).mean(1)
     busy = (counts >= 0.4 * BLOCK**2) & ~full  # as all over a heap, and along any one outline

@@ -1,5 +1,7 @@
 """From sampled heights over the ground: where the ground lies, its noise, and what counts as a thing."""
 
+from functools import cached_property
+
 import numpy as np
 
 from .statistics import TINY, Ranked, mean, ramp, two_means
@@ -46,6 +48,11 @@ class Heights:
         self._find_floor(lightness)
         self.top = self._ranked.at(0.99) - self.offset
         self.blended -= self.offset[:, None].astype(np.float32)
+
+    @cached_property
+    def marked(self) -> np.ndarray:
+        """(n, points): the sample's rough mask, by one cut for the whole image. `floor` must be final."""
+        return self.blended > np.maximum(self.floor, self.gap / 2)[:, None]
 
     def _smooth(self, raw: np.ndarray, plain: np.ndarray, soft: np.ndarray) -> None:
         """Smoothing moves edges, so there is only as much as the grain calls for."""

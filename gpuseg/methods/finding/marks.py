@@ -35,12 +35,14 @@ class Marks:
         # Dense print bends a picture both ways alike, but is full of edges on one plain extreme.
         edges = mean(steps > 0.25 * (high - low)[:, None], steps == steps)
         self.print = ramp(abs(self.lean), 0.6, 0.8) * ramp(edges, 0.08, 0.14) * self.slender
+        # Bright things that are packed so closely that their gaps could pass for strokes of ink.
         self.heap = ramp(self.fineness, 6.7, 6) * ramp(self.parted, 3.5, 4.2)
         self.heap *= ramp(self.bright_share, 0.9, 0.78) * (self.bright_share > 0.55)
-        if self.heap.any():  # of bright things
+        if self.heap.any():  # the vote on the side is costly, and seldom needed
             self.heap *= ramp(solid_side(shapes), 0, 0.08)
         self.plain = ramp(self.texture, 0.05, 0.025)
         self.colourful = ramp(self.colours.coloured, 0.05, 0.2)
+        # A fluorescent dye shines in one channel alone, or many times brighter than its field.
         glowing = ramp(self.contrast, 3, 6) * ramp(self.lean, 0.7, 0.9) * ramp(self.fineness, 3.5, 4.5)
         self.dyed = np.maximum(ramp(self.colours.pure, 0.4, 0.7), glowing)
         self.all_over = ramp(self.colours.apart, 0.45, 0.15)  # as against gathered in the middle

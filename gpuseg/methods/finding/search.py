@@ -90,9 +90,8 @@ class Search:
             recipes = [other if recipe is SUBJECT else recipe for recipe in choice.recipes]
             missed = self._fit(groups(recipes), shapes, wish)
             if any(recipe.otherwise for recipe in compress(recipes, missed)):
-                recipes = [
-                    (miss and r.otherwise) or r for r, miss in zip(recipes, missed.tolist(), strict=True)
-                ]
+                for i in np.flatnonzero(missed):
+                    recipes[i] = recipes[i].otherwise or recipes[i]
                 self._fit(groups(recipes), shapes, wish)
 
     def _fit(self, kinds: Groups, known: Shapes | None, wish: Wish) -> np.ndarray:
