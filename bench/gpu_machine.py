@@ -1,6 +1,6 @@
 """Name the GPU and the versions, or say why no GPU can be used."""
 
-from gpuseg.backends import choice
+from gpuseg.backends import selection
 
 from .harness import hardware
 
@@ -8,7 +8,7 @@ PEERS = "jax", "torch", "cucim-cu12", "cucim-cu13", "flash-kmeans"
 
 
 def describe() -> str:
-    device = choice.choose("cuda", 0, "grey").device
+    device = selection.choose("cuda", 0, "grey").device
     import cupy
 
     major, minor = divmod(cupy.cuda.runtime.driverGetVersion(), 1000)
@@ -18,5 +18,5 @@ def describe() -> str:
 if __name__ == "__main__":
     try:
         print(describe())
-    except choice.DeviceError as error:
+    except selection.DeviceError as error:
         raise SystemExit(str(error)) from None

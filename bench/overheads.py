@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 import gpuseg
-from gpuseg.backends import choice
+from gpuseg.backends import selection
 
 from . import inputs
 from .harness import Bench, hardware
@@ -62,7 +62,7 @@ def calls(bench: Bench) -> Iterator[Line]:
     for name, image in methods:
         kind = f"`{name}` of one 16 x 16 {'colour' if image.ndim == 3 else 'grey'} image"
         yield f"{kind}, CPU", partial(each, getattr(gpuseg, name), image), "0.2 ms"
-        if choice.choose("auto", 1e15, "grey").device != "cpu":
+        if selection.choose("auto", 1e15, "grey").device != "cpu":
             import cupy
 
             bench.sync = cupy.cuda.runtime.deviceSynchronize

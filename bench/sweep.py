@@ -18,7 +18,7 @@ from threadpoolctl import threadpool_limits
 
 import gpuseg
 from gpuseg import files
-from gpuseg.backends import choice
+from gpuseg.backends import selection
 from gpuseg.runs.methods import METHODS, flag
 
 from . import inputs
@@ -241,8 +241,8 @@ def main() -> None:
     warnings.simplefilter("ignore")  # the peers warn about flat images
     sweep, devices = Sweep(Bench(__doc__)), ["cpu"]
     try:
-        choice.choose("cuda", 0, "grey")
-    except choice.DeviceError as error:
+        selection.choose("cuda", 0, "grey")
+    except selection.DeviceError as error:
         print(f"No GPU rows: {error}.\n")
     else:
         import cupy

@@ -35,18 +35,18 @@ if TYPE_CHECKING:
     from . import files, metrics
     from .backends.errors import DeviceError
     from .backends.memory import free_gpu_memory
+    from .core.result import Segmentation
     from .files import read
     from .methods.adaptive import adaptive_kmeans
-    from .methods.cleaning import clean
     from .methods.clustering import fcm, kmeans, threshold
-    from .methods.filtering import enhance, smooth
-    from .methods.finding import segment
+    from .methods.clustering.model import Model
     from .methods.mammogram import mammogram
     from .methods.mammogram.result import Mammogram
-    from .methods.measuring import regions
-    from .methods.model import Model
-    from .methods.result import Segmentation
     from .methods.subject import subject
+    from .methods.targets import segment
+    from .operations.cleaning import clean
+    from .operations.filtering import enhance, smooth
+    from .operations.regions import regions
     from .picture import Picture
     from .runs.fit import fit
     from .runs.iterator import stream

@@ -9,6 +9,8 @@ from functools import cache
 import pytest
 from gpu.breakdowns import cause, eager_gpu, said  # noqa: F401
 
+from gpuseg.kernels.definition import Kernel
+
 INSTALL = "GPU code is tested with CuPy and NVRTC, which need no GPU: pip install -e '.[test]'"
 launched_by_workers = set()
 
@@ -104,12 +106,12 @@ def device(request):
 
 
 def all_kernels():
-    for package in map(importlib.import_module, ("gpuseg.rules", "gpuseg.backends")):
+    for package in map(importlib.import_module, ("gpuseg.kernels", "gpuseg.backends")):
         for found in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
-            if not found.name.startswith("gpuseg.backends.cpu"):
-                for rule in vars(importlib.import_module(found.name)).values():
-                    if type(rule) is type(all_kernels) and "lanes" in vars(rule):
-                        yield f"{rule.__module__}.{rule.__name__}"
+            if not found.name.startswith("gpuseg.backends.cpu.backend"):
+                for kernel in vars(importlib.import_module(found.name)).values():
+                    if isinstance(kernel, Kernel):
+                        yield repr(kernel)
 
 
 @pytest.hookimpl(optionalhook=True)

@@ -1,6 +1,6 @@
 """Give back the memory that is kept for reuse on GPUs."""
 
-from . import choice
+from . import selection
 
 
 def free_gpu_memory() -> int:
@@ -12,4 +12,4 @@ def free_gpu_memory() -> int:
     -------
     The bytes of GPU memory that were freed.
     """
-    return sum(gpu.release() for gpu in choice.gpus_in_use())
+    return sum(gpu.release() for gpu in selection.gpus_in_use())

@@ -38,7 +38,7 @@ def available() -> int:
 
 
 @contextmanager
-def alone() -> Iterator[None]:
+def single_threaded() -> Iterator[None]:
     """Keep gpuseg's work on the calling thread, for callers that already fill the cores."""
     before, _local.alone = getattr(_local, "alone", False), True
     try:
@@ -56,7 +56,7 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.cache_clear)  # a child inherits the pool but not its threads
 
 
-def spread(job: Callable[[T], object], items: Sequence[T], most: int | None = None) -> None:
+def for_each(job: Callable[[T], object], items: Sequence[T], most: int | None = None) -> None:
     """Call `job` on every item, from this thread and up to `most` - 1 others."""
     workers = 1 if len(items) < 2 else min(available(), len(items), most or len(items))
     if workers == 1:
@@ -67,7 +67,7 @@ def spread(job: Callable[[T], object], items: Sequence[T], most: int | None = No
 
     def work() -> None:
         try:
-            with alone():
+            with single_threaded():
                 while True:
                     try:
                         item = waiting.pop()

@@ -69,8 +69,8 @@ def fit(
     """
     from .. import files
     from ..backends import DeviceError
-    from ..methods.model import METHODS
-    from ..methods.pooling import Pool
+    from ..methods.clustering.model import METHODS
+    from ..methods.clustering.pooling import Pool
     from ..runs.fit import gather
     from ..runs.inputs.discover import passed_over_notes
     from ..runs.outputs.keeping import set_aside
@@ -130,7 +130,7 @@ def fit(
 
 def _check_target(out: Path) -> None:
     """Only a model is ever replaced. No model is an image, so that spares the inputs too."""
-    from ..methods.model import Model
+    from ..methods.clustering.model import Model
 
     if os.path.lexists(out):
         try:

@@ -96,7 +96,7 @@ def _deflated(rows: np.ndarray, tile: tuple[int, ...]) -> list[Any]:
         whole[: len(part), : part.shape[1]] = part
         tiles[i] = imagecodecs.deflate_encode(whole, 1)  # type: ignore[arg-type]
 
-    threads.spread(deflate, range(len(tiles)))
+    threads.for_each(deflate, range(len(tiles)))
     return tiles
 
 

@@ -7,16 +7,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..backends.protocol import Backend
-from ..rules import floats, tally
-from ..rules.team import Array, parts_of
-from . import chunks, fallback
-from .arguments import Settings
-from .batch import Batch
-from .features import to_lab, tones
-from .inputs import for_batches
-from .lazy import Banded
-from .result import Segmentation, scalar
+from ..backends.base import Backend
+from ..core import chunking, fallback
+from ..core.batch import Batch
+from ..core.inputs import for_batches
+from ..core.lab import to_lab
+from ..core.on_demand import Banded
+from ..core.result import Segmentation, scalar
+from ..core.validation import Settings
+from ..core.value_range import black_and_span
+from ..kernels import floats
+from ..kernels.language import Array, count_parts
+from ..kernels.operations import masked_sums
 
 
 class Verdict(NamedTuple):
@@ -47,7 +49,7 @@ def find_masks(
     """`cost` is `mark`'s working memory in bytes a pixel; `settings.max_iter` is reported as `n_iter`.
 
     `banded` takes the place of `mark` for pictures that are read on demand.
-    `together` is as in `chunks.Work`.
+    `together` is as in `chunks.BatchJob`.
     """
 
     def job(result: Outline, batch: Batch, masks: Array, backend: Backend, some: slice, limit: int) -> None:
@@ -55,19 +57,19 @@ def find_masks(
             result.verdicts[some.start] = verdict
 
     def method(batches: list[Batch]) -> list[Outline | Banded]:
-        backend, works = chunks.pick(device, batches, "colour"), []
+        backend, works = chunking.pick_backend(device, batches, "colour"), []
         results: list[Outline | Banded] = []
         for batch in batches:
-            if batch.lazy and not banded:
+            if batch.on_demand and not banded:
                 raise ValueError(f"{settings.method} needs the whole image in memory with these options")
-            if batch.lazy and banded:
+            if batch.on_demand and banded:
                 results.append(fallback.banded(backend, partial(_for_batch, banded, batch), device))
                 continue
-            with batch.home.current():
-                masks = batch.home.xp.empty((batch.count, *batch.shape[-2:]), bool)
+            with batch.input_backend.current():
+                masks = batch.input_backend.xp.empty((batch.count, *batch.shape[-2:]), bool)
             results.append(result := Outline(masks.reshape(batch.shape), batch, settings))
-            works.append(chunks.Work(batch, cost(batch), partial(job, result, batch, masks), together))
-        chunks.run(backend, works, device)
+            works.append(chunking.BatchJob(batch, cost(batch), partial(job, result, batch, masks), together))
+        chunking.run(backend, works, device)
         return results
 
     return for_batches(images, channel_axis, roi, method)
@@ -95,7 +97,7 @@ class Outline(Segmentation):
         names = self._joined(column, str)
         if names is None:
             return None
-        return names.reshape(self._batch.lead) if self._batch.lead else str(names[0])
+        return names.reshape(self._batch.leading_shape) if self._batch.leading_shape else str(names[0])
 
     @cached_property
     def found(self) -> Any:  # type: ignore[override]
@@ -117,8 +119,8 @@ class Outline(Segmentation):
 
     def _put(self, values: np.ndarray) -> Array:
         batch = self._batch
-        with batch.home.current():
-            return scalar(batch.home.put(values).reshape(batch.lead + values.shape[1:]))
+        with batch.input_backend.current():
+            return scalar(batch.input_backend.put(values).reshape(batch.leading_shape + values.shape[1:]))
 
     @cached_property
     def _classes(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -131,19 +133,21 @@ class Outline(Segmentation):
         def job(backend: Backend, images: slice, limit: int) -> None:
             pieces, sums[images] = batch.pieces(backend, images, limit), 0
             for piece in pieces:
-                inside = backend.put(masks[images, piece.before : piece.before + piece.size])
+                inside = backend.put(masks[images, piece.offset : piece.offset + piece.size])
                 outside = ~inside if piece.valid is None else piece.valid & ~inside
                 for side, marked in enumerate((outside, inside)):
-                    parts = backend.xp.empty((pieces.n, parts_of(piece.size), batch.channels + 1))
+                    parts = backend.xp.empty((pieces.n, count_parts(piece.size), batch.channels + 1))
                     args = piece.pixels.reshape(pieces.n, -1), marked, parts
-                    constants = {"STEP": piece.pixels.shape[2], "CHANNELS": batch.channels}
+                    constants = {"PIXEL_STRIDE": piece.pixels.shape[2], "CHANNELS": batch.channels}
                     constants |= floats.summing(piece.pixels.dtype, backend.sum_type)
-                    backend.run(tally.add_marked, parts.shape[:2], *args, **constants)
+                    backend.run(masked_sums.add_marked, parts.shape[:2], *args, **constants)
                     sums[images, side] += backend.get(parts).sum(1)
             if batch.channels == 3:
-                black[images], white[images] = tones(backend, batch, pieces)
+                black[images], white[images] = black_and_span(backend, batch, pieces)
 
-        chunks.run(batch.home, [chunks.Work(batch, batch.dtype.itemsize * batch.channels + 3, job)])
+        chunking.run(
+            batch.input_backend, [chunking.BatchJob(batch, batch.dtype.itemsize * batch.channels + 3, job)]
+        )
         present = sums[..., -1:] > 0
         means = np.nan_to_num(sums[..., :-1] / np.maximum(sums[..., -1:], 1))
         means = np.where(present, means, means[:, ::-1])
@@ -156,7 +160,9 @@ class Outline(Segmentation):
     @cached_property
     def _colours(self) -> np.ndarray | None:  # type: ignore[override]
         batch = self._batch
-        return None if batch.channels == 1 else self._classes[0].reshape(*batch.lead, 2, batch.channels)
+        return (
+            None if batch.channels == 1 else self._classes[0].reshape(*batch.leading_shape, 2, batch.channels)
+        )
 
     @cached_property
     def centers(self) -> Array:  # type: ignore[override]
@@ -177,9 +183,9 @@ class Outline(Segmentation):
     @cached_property
     def labels(self) -> Array:  # type: ignore[override]
         batch, (_, found, darker) = self._batch, self._classes
-        with batch.home.current():
-            lighter = self.mask.reshape(batch.count, batch.size) ^ batch.home.put(darker[:, None])
-            lighter &= batch.home.put(found[:, None] == 2)
+        with batch.input_backend.current():
+            lighter = self.mask.reshape(batch.count, batch.size) ^ batch.input_backend.put(darker[:, None])
+            lighter &= batch.input_backend.put(found[:, None] == 2)
             if darker.any():
                 clear_invalid(batch, lighter)
             return lighter.view(np.uint8).reshape(batch.shape)
@@ -191,7 +197,10 @@ def clear_invalid(batch: Batch, masks: Array) -> None:
     def job(backend: Backend, images: slice, limit: int) -> None:
         for piece in batch.pieces(backend, images, limit):
             if piece.valid is not None:
-                masks[images, piece.before : piece.before + piece.size] &= piece.valid
+                masks[images, piece.offset : piece.offset + piece.size] &= piece.valid
 
     if not batch.all_valid:
-        chunks.run(batch.home, [chunks.Work(batch, 2 * batch.dtype.itemsize * batch.channels + 2, job)])
+        chunking.run(
+            batch.input_backend,
+            [chunking.BatchJob(batch, 2 * batch.dtype.itemsize * batch.channels + 2, job)],
+        )

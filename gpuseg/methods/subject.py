@@ -4,15 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from ..backends.protocol import Backend
-from ..rules import features, floats
-from ..rules.subject import cut, paint, picture, regions
-from ..rules.team import Array, parts_of
-from . import chunks
-from .arguments import Settings
-from .batch import Batch, Piece, Pieces
-from .colours import best_try, label_nearest
-from .features import ranges, tones
+from ..backends.base import Backend
+from ..core import chunking
+from ..core.batch import Batch, Piece, Pieces
+from ..core.validation import Settings
+from ..core.value_range import black_and_span, ranges
+from ..kernels import floats
+from ..kernels.colour import features
+from ..kernels.language import Array, count_parts
+from ..kernels.subject import cut, paint, picture, regions
+from .clustering.colour import best_try, label_nearest
 from .masking import find_masks
 
 REGION_STEPS = 2
@@ -59,7 +60,7 @@ def subject(images: Any, *, roi: Any = None, channel_axis: Any = "auto", device:
 
 def _grid(batch: Batch) -> int:
     """Tiles along a side. A thumbnail gets fewer: enlarged, its noise would look like objects."""
-    return min(max(parts_of(max(batch.shape[-2:]), regions.TILE), FEWEST_TILES), cut.GRID)
+    return min(max(count_parts(max(batch.shape[-2:]), regions.TILE), FEWEST_TILES), cut.GRID)
 
 
 def _cost(batch: Batch) -> int:
@@ -79,7 +80,11 @@ def mark_pieces(backend: Backend, batch: Batch, pieces: Pieces, all_valid: bool,
     def run(kernel: Any, parts: int, piece: Piece, *args: Any) -> None:
         pixels, masked = piece.pixels.reshape(n, -1), piece.valid is not None
         source = pixels, piece.valid if masked else pixels, backend.put(np.array(_extent(batch, piece)))
-        layout = {"STEP": piece.pixels.shape[2], "CHANNELS": batch.channels, "NARROW": batch.narrow}
+        layout = {
+            "PIXEL_STRIDE": piece.pixels.shape[2],
+            "CHANNELS": batch.channels,
+            "SMALL_INTEGERS": batch.small_integers,
+        }
         backend.run(kernel, (n, parts), *source, *view, *args, MASKED=masked, real=real, **layout)
 
     sums = xp.zeros((n, side, side, 4), np.int64)
@@ -90,7 +95,7 @@ def mark_pieces(backend: Backend, batch: Batch, pieces: Pieces, all_valid: bool,
     centres, sides = _split(backend, words, grid)
     for piece in pieces:
         top, left, height, width = _extent(batch, piece)
-        with chunks.writing(backend, masks[:, top : top + height, left : left + width]) as out:
+        with chunking.output_buffer(backend, masks[:, top : top + height, left : left + width]) as out:
             run(paint.paint, height, piece, stretches, centres, sides, grid, out.reshape(n, -1))
 
 
@@ -127,12 +132,12 @@ def _shades(backend: Backend, words: Array, size: int) -> Array:
 
 
 def _blank(backend: Backend, n: int, size: int) -> Array:
-    return backend.xp.zeros((n, 1, parts_of(size, features.TILE) * features.TILE), np.int32)
+    return backend.xp.zeros((n, 1, count_parts(size, features.TILE) * features.TILE), np.int32)
 
 
 def _extent(batch: Batch, piece: Piece) -> tuple[int, int, int, int]:
     """A piece's top, left, height and width."""
-    top, left = divmod(piece.before, batch.shape[-1])
+    top, left = divmod(piece.offset, batch.shape[-1])
     width = min(piece.size, batch.shape[-1])
     return top, left, piece.size // width, width
 
@@ -154,10 +159,10 @@ def _boxes(backend: Backend, batch: Batch, pieces: Pieces, all_valid: bool) -> n
 
 def _tones(backend: Backend, batch: Batch, pieces: Pieces) -> np.ndarray:
     """(n, 2): the origin and zoom that turn floats and wide integers into levels."""
-    if batch.narrow:
+    if batch.small_integers:
         return np.zeros((pieces.n, 2))
     if batch.channels == 3:
-        black, span = tones(backend, batch, pieces)
+        black, span = black_and_span(backend, batch, pieces)
     else:
         black, white = ranges(backend, batch, pieces)[1]
         span = white - black

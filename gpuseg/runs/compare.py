@@ -11,11 +11,11 @@ import numpy as np
 
 from .. import files
 from ..backends import DeviceError, notices
-from ..backends.choice import as_it_went, held_to
-from ..methods import metrics
-from ..methods.finding import targets
-from ..methods.finding.guess import GUESSES
-from ..methods.inputs import as_batch
+from ..backends.selection import as_it_went, held_to
+from ..core.inputs import as_batch
+from ..methods.targets import recipes
+from ..methods.targets.guess import GUESSES
+from ..operations import metrics
 from ..picture import Picture
 from .errors import RunError, cause_of, refusing, writing_to
 from .inputs.discover import Source, discover, no_images, passed_over_notes, spread
@@ -82,8 +82,8 @@ class Entrant(NamedTuple):
 
     def suits(self, picture: Picture) -> bool:
         """A target that is told by its colour is not sought in a grey image."""
-        recipe = targets.NAMED.get(self.options.get("find", ""))
-        return recipe is None or targets.suits(recipe, as_batch(picture, "auto", None))
+        recipe = recipes.NAMED.get(self.options.get("find", ""))
+        return recipe is None or recipes.suits(recipe, as_batch(picture, "auto", None))
 
 
 def entrants() -> list[Entrant]:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..backends import threads
-from ..methods.metrics import Overlap
+from ..operations.metrics import Overlap
 from .errors import RunError, cause_of, refusing, writing_to
 from .inputs.pairing import Pair, find_masks, pair_up
 from .inputs.truth import Reader, read_marking
@@ -61,7 +61,7 @@ def evaluate(
 
     with refusing(ValueError):
         threads.count()  # checks GPUSEG_THREADS
-    threads.spread(fill, range(len(pairs)))
+    threads.for_each(fill, range(len(pairs)))
     return Evaluation(rows, counted(sorted(notes)) + inversion_hint(rows))
 
 

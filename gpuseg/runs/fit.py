@@ -10,9 +10,9 @@ from typing import Any
 
 from .. import files
 from ..backends import DeviceError, notices
-from ..backends.choice import as_it_went, held_to
-from ..methods.model import Model
-from ..methods.pooling import Pool, fit_arrays
+from ..backends.selection import as_it_went, held_to
+from ..methods.clustering.model import Model
+from ..methods.clustering.pooling import Pool, fit_arrays
 from .errors import RunError, refusing
 from .inputs.discover import no_images
 from .inputs.roi import discover_with

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from .. import files
 from ..backends import DeviceError, threads
-from ..methods import arguments
+from ..core import validation
 from ..picture import Picture
 from .errors import RunError
 from .inputs.discover import discover
@@ -54,7 +54,7 @@ def stream(
     if hasattr(method, "predict"):
         function = method.predict
     else:
-        name = arguments.one_of("method", method, METHOD_NAMES) if method else default_method(options)
+        name = validation.one_of("method", method, METHOD_NAMES) if method else default_method(options)
         function = function_of(name)
     function([], **options)  # a wrong call is refused now, and not once for each file
     if not max_pixels >= 1:
@@ -65,7 +65,7 @@ def stream(
 
 def _in_order(groups: Iterator[list[Any]], method: Method, most: int) -> Generator[Streamed, None, None]:
     def ahead(group: list[Any]) -> list[Streamed | None]:
-        with threads.alone():
+        with threads.single_threaded():
             return _segment(group, method, most, ROOM)
 
     keep_freed_memory()

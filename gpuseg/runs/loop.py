@@ -8,20 +8,14 @@ from dataclasses import replace
 
 from .. import backends
 from ..backends import notices
-from ..backends.choice import Choice, as_it_went, held_to
+from ..backends.selection import Choice, as_it_went, held_to
 from .errors import RunError, Stopped
 from .expectation import with_expectation
 from .inputs.discover import Inputs, no_images, spread
 from .inputs.roi import discover_with
 from .jobs.job import Job
 from .jobs.task import Outcome
-from .outputs.folder import (
-    keep_outputs_from_inputs,
-    locked,
-    prepare,
-    remove_temporaries,
-    with_earlier_extras,
-)
+from .outputs.folder import keep_outputs_from_inputs, locked, prepare, remove_temporaries, with_earlier_extras
 from .outputs.journal import Entry, Journal
 from .outputs.keeping import Keeper
 from .outputs.layout import SET_ASIDE, STATE, new_manifest, read_manifest, write_manifest

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..methods import metrics
+from ..operations import metrics
 from .inputs.truth import Marking, size_text
 from .outputs.journal import Row
 

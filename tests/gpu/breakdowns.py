@@ -2,7 +2,7 @@
 
 import pytest
 
-from gpuseg.backends import advice, choice, notices
+from gpuseg.backends import advice, notices, selection
 
 BUSY, FULL = 46, 2  # statuses of CUDA's
 V100 = advice.Card("Tesla V100", 7.0, 580)
@@ -11,8 +11,8 @@ V100 = advice.Card("Tesla V100", 7.0, 580)
 @pytest.fixture
 def eager_gpu(emulator, monkeypatch):
     """An emulated GPU that has not been probed yet, and that "auto" prefers for any work."""
-    monkeypatch.setattr(choice, "CPU_MEMORY_RATE", 1e-3)
-    choice._proven.clear()
+    monkeypatch.setattr(selection, "CPU_MEMORY_RATE", 1e-3)
+    selection._proven.clear()
     return emulator
 
 
@@ -26,14 +26,14 @@ def said(monkeypatch, caplog):
 def fail_to_compile(monkeypatch, kind):
     from cupy.cuda.compiler import CompileException
 
-    from gpuseg.backends import cuda_compiler
+    from gpuseg.backends.cuda import compiler
 
     def refuse(*_):
         raise CompileException("nvrtc: error: invalid value for\n--gpu-architecture", "", "", ())
 
     inside_cupy = {"__name__": "cupy._environment"}
     exec("def search(*_): raise RuntimeError('Failed to find CUDA headers.')", inside_cupy)
-    monkeypatch.setattr(cuda_compiler, "compiled", refuse if kind == "card" else inside_cupy["search"])
+    monkeypatch.setattr(compiler, "compiled", refuse if kind == "card" else inside_cupy["search"])
 
 
 @pytest.fixture(params=["card", "headers", "busy", "no context", "no memory", "mid-run"])

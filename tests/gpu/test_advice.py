@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from gpuseg.backends import DeviceError, advice, choice, choose, survey
+from gpuseg.backends import DeviceError, advice, choose, selection, survey
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="the stand-in for nvidia-smi is a shell script")
 
@@ -21,7 +21,7 @@ def machine(tmp_path, monkeypatch):
 
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.setattr(advice, "cards", advice.cards.__wrapped__)
-    monkeypatch.setattr(choice, "_look_for_gpus", choice._look_for_gpus.__wrapped__)
+    monkeypatch.setattr(selection, "_look_for_gpus", selection._look_for_gpus.__wrapped__)
     return have
 
 
@@ -55,7 +55,7 @@ def test_there_is_advice_without_nvidia_smi(machine):
 
 def test_info_and_errors_give_the_same_advice(machine, monkeypatch, said):
     machine("Tesla V100, 7.0, 580.65.06")
-    monkeypatch.setattr(choice, "_has_cupy", lambda: False)
+    monkeypatch.setattr(selection, "_has_cupy", lambda: False)
     with pytest.raises(DeviceError) as caught:
         choose("cuda", 1, "grey")
     assert all(text.endswith(advice.what_to_install()) for text in (survey()["GPU"], str(caught.value)))
@@ -65,7 +65,7 @@ def test_info_and_errors_give_the_same_advice(machine, monkeypatch, said):
 @pytest.mark.parametrize("listing", ["", "NVIDIA H100, 9.0, 550.54"])
 def test_a_cupy_that_cannot_start_is_worth_a_line_only_beside_a_card(machine, monkeypatch, said, listing):
     machine(listing, [13])
-    monkeypatch.setattr(choice, "_has_cupy", lambda: True)
+    monkeypatch.setattr(selection, "_has_cupy", lambda: True)
     monkeypatch.setitem(sys.modules, "cupy", None)
     assert choose("auto", 1e15, "grey").device == "cpu"
     assert ["uninstall cupy-cuda13x" in line for line in said()] == [True] * bool(listing)

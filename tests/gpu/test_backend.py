@@ -57,7 +57,7 @@ def test_levels_are_counted_in_every_window_and_past_16_bits(gpu, dtype, size):
 
 @pytest.mark.parametrize("long_row", [1, 1 << 19])
 def test_rows_are_sorted_alone_or_together(gpu, monkeypatch, long_row):
-    monkeypatch.setattr("gpuseg.backends.cuda.LONG_ROW", long_row)
+    monkeypatch.setattr("gpuseg.backends.cuda.backend.LONG_ROW", long_row)
     values = np.random.default_rng(0).normal(size=(300, 11)).round(1).astype(np.float32)
     np.testing.assert_array_equal(gpu.sort_rows(gpu.put(values)).get(), np.sort(values))
 
@@ -96,7 +96,7 @@ def test_an_axis_of_length_one_may_have_any_stride(cuda, gpu):
 
 
 def test_kernels_carry_no_assertion_that_such_strides_would_trip(emulator, tmp_path):
-    from gpuseg.backends.cuda_levels import count_bytes
+    from gpuseg.backends.cuda.levels import count_bytes
 
     from .emulator import nvrtc
 

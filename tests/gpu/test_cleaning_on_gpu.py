@@ -6,7 +6,7 @@ from scipy import ndimage
 
 import gpuseg
 from gpuseg.backends import backend_named
-from gpuseg.methods.cleaning import clean_masks
+from gpuseg.operations.cleaning import clean_masks
 
 STEPS = [
     {"fill_holes": True},

@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 import gpuseg
-from gpuseg.backends import backend_named, cuda_colours
-from gpuseg.rules import colour_fcm, colour_kmeans
+from gpuseg.backends import backend_named
+from gpuseg.backends.cuda import colours
+from gpuseg.kernels.colour import fcm, kmeans
 
 from .test_methods_on_gpu import scene
 
@@ -84,12 +85,12 @@ def test_seven_colours_take_few_instructions_a_pixel(emulator, method, kernel, m
     assert 1 <= pixels <= 4 and len(loop) / pixels <= most
 
 
-@pytest.mark.parametrize("kernel", [colour_kmeans.add_up, colour_kmeans.label, colour_fcm.add_up_fuzzy])
+@pytest.mark.parametrize("kernel", [kmeans.add_up, kmeans.label, fcm.add_up_fuzzy])
 @pytest.mark.parametrize(
     ("k", "channels", "packed"), [(2, 3, True), (7, 3, True), (7, 3, False), (30, 3, True)]
 )
 def test_one_megapixel_of_colour_fills_the_gpu(kernel, k, channels, packed):
-    span, constants = cuda_colours.plan(kernel, 1, 10**6, k, channels, packed)
+    span, constants = colours.plan(kernel, 1, 10**6, k, channels, packed)
     assert 10**6 / span * constants.get("LANES", 32) / 32 > 1000
 
 

@@ -6,19 +6,19 @@ import numpy as np
 import pytest
 
 from gpuseg.backends import backend_named
-from gpuseg.rules.team import (
+from gpuseg.kernels.definition import kernel
+from gpuseg.kernels.language import (
     LANES,
+    barrier,
     f32,
     f64,
     i32,
     i64,
-    place,
+    locate,
     scratch,
-    sync,
     team_max,
     team_sum,
     u8,
-    vectorize,
 )
 
 
@@ -37,60 +37,60 @@ def launch(xp):
     return run
 
 
-@vectorize(lanes=64)
+@kernel(lanes=64)
 def past_the_row(task, out):
-    _, _, lane = place(task)
+    _, _, lane = locate(task)
     out[0, lane + 1] = 1
 
 
-@vectorize(lanes=64)
+@kernel(lanes=64)
 def before_the_start(task, out):
-    p, _, lane = place(task)
+    p, _, lane = locate(task)
     cells = scratch(i32, LANES)
     out[p, lane] = cells[lane - 1]
 
 
-@vectorize(lanes=64)
+@kernel(lanes=64)
 def half_a_barrier(task, out):
-    _, _, lane = place(task)
+    _, _, lane = locate(task)
     if lane < 32:
-        sync()
+        barrier()
 
 
-@vectorize()
+@kernel()
 def half_a_sum(task, out):
-    p, _, lane = place(task)
+    p, _, lane = locate(task)
     if lane > 0:
         out[p, lane] = team_sum(lane)
 
 
-@vectorize()
+@kernel()
 def read_too_soon(task, out):
-    p, _, lane = place(task)
+    p, _, lane = locate(task)
     cells = scratch(i32, LANES)
     cells[lane] = lane
     out[p, lane] = cells[lane ^ 1]
 
 
-@vectorize()
+@kernel()
 def write_too_soon(task, out):
-    p, _, lane = place(task)
+    p, _, lane = locate(task)
     out[p, lane + 1] = out[p, 0]
     if lane == 0:
         out[p, 0] = 5
 
 
-@vectorize()
+@kernel()
 def one_cell_for_all(task, out):
-    p, _, lane = place(task)
+    p, _, lane = locate(task)
     out[p, 0] = lane
 
 
-@vectorize()
+@kernel()
 def barrier_between_teams(task, out):
-    p, _, lane = place(task)
+    p, _, lane = locate(task)
     out[p, lane] = 1
-    sync()
+    barrier()
     out[p, lane + LANES] = out[1 - p, lane]
 
 
@@ -113,17 +113,17 @@ def test_planted_faults_are_caught_with_their_line(launch, kernel, message):
     assert "test_emulator.py:" in caught.value.__notes__[-1]
 
 
-@vectorize()
+@kernel()
 def chained(task, out):
     out[0, 0] = 0 < task < 2
 
 
-@vectorize()
+@kernel()
 def too_much_scratch(task, out):
-    p, _, lane = place(task)
+    p, _, lane = locate(task)
     cells = scratch(f64, 8192)
     cells[lane] = f64(lane)
-    sync()
+    barrier()
     out[p, lane] = i64(cells[out[p, lane]])
 
 
@@ -133,7 +133,7 @@ def test_what_the_compilers_refuse_is_not_run(launch, kernel, message):
         launch(kernel)
 
 
-@vectorize()
+@kernel()
 def typing(task, out):
     row = out[0]
     cells = scratch(f64, 1)
@@ -175,9 +175,9 @@ def wander(n):
     return total
 
 
-@vectorize(lanes=64)
+@kernel(lanes=64)
 def diverge(task, out):
-    p, _, lane = place(task)
+    p, _, lane = locate(task)
     if p == 1:
         return
     mine = wander(p + lane)
@@ -249,12 +249,12 @@ def test_memory_runs_out_and_comes_back(emulator, xp):
 
 
 def test_the_stand_in_is_gone_afterwards(xp, tmp_path):
-    from gpuseg.backends import cuda_copies
-    from gpuseg.backends import cuda_device as cuda
+    from gpuseg.backends.cuda import copies
+    from gpuseg.backends.cuda import device as cuda
 
     from .emulator import arrays, installed
 
     with installed(tmp_path):
         assert sys.modules["cupy"] is cuda.cupy is cuda.CudaDevice.xp is xp
     assert sys.modules["cupy"] is cuda.cupy is cuda.CudaDevice.xp is arrays.real
-    assert sys.modules["cupyx"] is cuda_copies.cupyx is arrays.real_x
+    assert sys.modules["cupyx"] is copies.cupyx is arrays.real_x

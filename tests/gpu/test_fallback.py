@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import gpuseg
-from gpuseg.backends import choice, choose, notices, survey, warmth
+from gpuseg.backends import choose, notices, selection, survey, warmth
 
 from .breakdowns import BUSY
 
@@ -30,7 +30,7 @@ def test_a_gpu_that_was_asked_for_is_a_device_error(cause, said):
 def test_a_working_gpu_is_probed_once_and_in_silence(eager_gpu, said):
     for _ in range(2):
         assert choose("auto", 1e6, "grey").device == "cuda:0"
-    assert [rule.__name__ for rule, *_ in eager_gpu.launches] == ["count_lanes"] and not said()
+    assert [rule.name for rule, *_ in eager_gpu.launches] == ["count_lanes"] and not said()
 
 
 def test_info_tells_which_gpus_cannot_be_used(eager_gpu):
@@ -55,7 +55,7 @@ def test_every_kind_of_method_survives_a_fault(eager_gpu, said, method):
 
 
 def test_images_that_the_gpu_had_finished_count_once(eager_gpu, monkeypatch, said):
-    monkeypatch.setattr("gpuseg.backends.cuda_device.TRANSFER_PIXELS", IMAGES[0].size)
+    monkeypatch.setattr("gpuseg.backends.cuda.device.TRANSFER_PIXELS", IMAGES[0].size)
     eager_gpu.fault_after = 4  # the probe, and a histogram for each image
     assert gpuseg.fit(IMAGES, k=3).to_dict() == gpuseg.fit(IMAGES, k=3, device="cpu").to_dict()
     assert len(said()) == 1
@@ -63,7 +63,7 @@ def test_images_that_the_gpu_had_finished_count_once(eager_gpu, monkeypatch, sai
 
 @pytest.mark.parametrize("bands_before", [None, 1])
 def test_a_picture_read_on_demand_survives_a_fault(eager_gpu, monkeypatch, tmp_path, said, bands_before):
-    monkeypatch.setattr("gpuseg.methods.chunks.WHOLE", 1000)
+    monkeypatch.setattr("gpuseg.core.chunking.MAX_UNCUT_PIXELS", 1000)
     image = IMAGES.reshape(-1, 32)
     np.save(tmp_path / "a.npy", image)
     eager_gpu.fault_after = None if bands_before else 2
@@ -92,7 +92,7 @@ def test_pixels_on_a_broken_gpu_are_a_device_error(emulator):
 
 
 def test_an_error_from_elsewhere_is_not_blamed_on_the_gpu(emulator):
-    with pytest.raises(RuntimeError) as caught, choice.backend_named("cuda:0").current():
+    with pytest.raises(RuntimeError) as caught, selection.backend_named("cuda:0").current():
         raise RuntimeError("a codec has failed")
     assert caught.type is RuntimeError
 
@@ -101,7 +101,7 @@ def test_auto_counts_the_compiling_of_a_first_run(emulator, monkeypatch, tmp_pat
     monkeypatch.setenv("CUPY_CACHE_DIR", str(tmp_path))
     monkeypatch.setenv("GPUSEG_THREADS", "1")
     monkeypatch.setattr(warmth, "_used", set())
-    five_seconds = {work: 5 * rate for work, rate in choice.CPU_THREAD_RATE.items()}
+    five_seconds = {work: 5 * rate for work, rate in selection.CPU_THREAD_RATE.items()}
     device, reason = choose("auto", five_seconds["grey"], "grey")
     assert device == "cpu" and "compiled" in reason
     assert choose("auto", 100 * five_seconds["grey"], "grey").device == "cuda:0"
@@ -114,7 +114,8 @@ def test_auto_counts_the_compiling_of_a_first_run(emulator, monkeypatch, tmp_pat
 def test_gpu_compiling_is_announced_only_when_the_cache_lacks_a_kernel(emulator, monkeypatch, tmp_path):
     from unittest import mock
 
-    from gpuseg.backends import cuda_compiler, cuda_probe
+    from gpuseg.backends.cuda import compiler as cuda_compiler
+    from gpuseg.backends.cuda import probe
 
     from .emulator import nvrtc
 
@@ -128,7 +129,7 @@ def test_gpu_compiling_is_announced_only_when_the_cache_lacks_a_kernel(emulator,
     with mock.patch.multiple(nvrtc.cupy._core, _get_warpsize=lambda: 32, _full_mask=lambda: 0xFFFFFFFF):
         for topics in [notices.COMPILING_GPU], []:
             with notices.listening() as heard:
-                nvrtc.COMPILED(cuda_probe.count_lanes, (), signature, 0)
+                nvrtc.COMPILED(probe.count_lanes, (), signature, 0)
             assert list(heard) == topics
 
 

@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 import gpuseg
-from gpuseg.backends import cuda_device
-from gpuseg.methods import chunks, features, grey
+from gpuseg.backends.cuda import device
+from gpuseg.core import chunking
+from gpuseg.methods.clustering import encoding, grey
 
 FIELDS = "labels", "mask", "centers", "k", "n_iter", "converged"
 GREY, RGB = (2, 19, 23), (2, 19, 23, 3)
@@ -123,7 +124,7 @@ def test_results_return_to_the_second_gpu(emulator, device_name, as_list):
 @pytest.mark.parametrize("resident", [False, True])
 def test_work_waits_for_the_callers_stream(cuda, monkeypatch, device_name, resident):
     monkeypatch.setenv("GPUSEG_THREADS", "4")
-    monkeypatch.setattr(chunks, "WHOLE", 1 << 10)
+    monkeypatch.setattr(chunking, "MAX_UNCUT_PIXELS", 1 << 10)
     images = scene((8, 19, 23))
     expected = gpuseg.threshold(images, roi=images > 60, device="cpu")
     with cuda.cuda.Stream(non_blocking=True):
@@ -144,7 +145,7 @@ def no_collector():
 @pytest.mark.usefixtures("no_collector")
 def test_a_long_batch_goes_through_in_pinned_chunks(emulator, monkeypatch):
     monkeypatch.setenv("GPUSEG_THREADS", "1")
-    monkeypatch.setattr(cuda_device, "TRANSFER_PIXELS", 150_000)
+    monkeypatch.setattr(device, "TRANSFER_PIXELS", 150_000)
     check(gpuseg.kmeans, scene((5, 257, 259)), 3)
     assert emulator.pinned >= 6 and emulator.peak < 5 * 257 * 259 * 2
     assert not any(emulator.allocations)
@@ -186,7 +187,7 @@ def test_a_resident_result_can_be_pickled(cuda):
 
 
 def test_a_resident_batch_is_cleaned_in_chunks(cuda, monkeypatch):
-    monkeypatch.setattr("gpuseg.backends.cuda_objects.CHUNK_WORDS", 40)
+    monkeypatch.setattr("gpuseg.backends.cuda.objects.CHUNK_WORDS", 40)
     masks, options = scene((5, 19, 23)) > 160, {"fill_holes": True, "min_size": 3, "keep_largest": True}
     cleaned = gpuseg.clean(cuda.asarray(masks), **options)
     np.testing.assert_array_equal(cleaned.get(), gpuseg.clean(masks, **options))
@@ -202,5 +203,5 @@ def test_the_range_of_long_rows_is_found_in_parts(cuda):
     values = np.zeros((2, 300_001), np.float32)
     values[0, [5, -1]], values[1, [-1, 99_999, 7]] = (-1, 2), (-3, 4, 9)
     for xp in (np, cuda):
-        ends = features.extremes(xp, xp.asarray(values), xp.asarray(values != 9))
+        ends = encoding.extremes(xp, xp.asarray(values), xp.asarray(values != 9))
         assert [end.tolist() for end in ends] == [[-1, -3], [2, 4]]

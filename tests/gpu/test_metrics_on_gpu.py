@@ -131,10 +131,8 @@ def test_a_true_byte_of_255_changes_nothing(put):
 )
 def test_one_image_is_read_once_by_many_blocks(emulator, monkeypatch, score, dtype):
     gpu, grids = backend_named("cuda:0"), []
-    run = gpu.run
-    monkeypatch.setattr(
-        gpu, "run", lambda kernel, grid, *a, **k: (grids.append(grid), run(kernel, grid, *a, **k))
-    )
+    execute = gpu._execute
+    monkeypatch.setattr(gpu, "_execute", lambda *args: (grids.append(args[1]), execute(*args)))
     image = gpu.put(np.ones((1024, 1024), dtype))
     before = emulator.peak
     assert float(score(image, image)) == {metrics.dice: 1, metrics.mse: 0, metrics.psnr: np.inf}[score]

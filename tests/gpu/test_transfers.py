@@ -7,10 +7,12 @@ import numpy as np
 import pytest
 
 import gpuseg
-from gpuseg.backends import backend_named, cuda_copies, cuda_device, threads
-from gpuseg.methods import chunks, grey, memberships
-from gpuseg.methods.batch import Batch
-from gpuseg.methods.finding import pyramid
+from gpuseg.backends import backend_named, threads
+from gpuseg.backends.cuda import copies, device
+from gpuseg.core import chunking
+from gpuseg.core.batch import Batch
+from gpuseg.methods.clustering import grey, memberships
+from gpuseg.methods.targets import pyramid
 
 from .test_methods_on_gpu import scene
 
@@ -36,9 +38,9 @@ def cut(monkeypatch):
     """Call it to have even these small images taken in several pieces or bands."""
 
     def into_pieces():
-        for module in chunks, grey:
+        for module in chunking, grey:
             monkeypatch.setattr(module, "WHOLE", 500)
-        for module, name in (cuda_device, "TRANSFER_PIXELS"), (cuda_device, "MOST_PIXELS"):
+        for module, name in (device, "TRANSFER_PIXELS"), (device, "MOST_PIXELS"):
             monkeypatch.setattr(module, name, 500)
         monkeypatch.setattr(pyramid, "MOST_PIXELS", 1000)
         monkeypatch.setattr(memberships, "GPU_BAND_PIXELS", 500)
@@ -85,8 +87,8 @@ def test_a_large_colour_image_is_one_piece_on_a_gpu_with_room(emulator, monkeypa
     images = scene(RGB)
     gpuseg.kmeans(images, 3, device="cuda")
     whole = len(emulator.launches), sum(emulator.uploads)
-    monkeypatch.setattr(chunks, "WHOLE", 500)
-    monkeypatch.setattr(cuda_device, "TRANSFER_PIXELS", 500)
+    monkeypatch.setattr(chunking, "MAX_UNCUT_PIXELS", 500)
+    monkeypatch.setattr(device, "TRANSFER_PIXELS", 500)
     gpuseg.kmeans(images, 3, device="cuda")
     assert (len(emulator.launches), sum(emulator.uploads)) == (2 * whole[0], 2 * whole[1])
 
@@ -119,7 +121,7 @@ def test_a_picture_read_on_demand_is_uploaded_once_if_it_fits(uploaded, cut, tmp
 
 @pytest.mark.parametrize("shape", [(100_001,), (3, 50_000), (1, 2, 70, 500)])
 def test_large_copies_are_made_in_blocks_by_several_threads(cuda, monkeypatch, shape):
-    sizes, pin = [], cuda_copies.cupyx.empty_pinned
+    sizes, pin = [], copies.cupyx.empty_pinned
 
     def pinning(shape, dtype):
         assert threads.available() == 1, "this thread shares the copy with none"
@@ -127,8 +129,8 @@ def test_large_copies_are_made_in_blocks_by_several_threads(cuda, monkeypatch, s
         return buffer
 
     monkeypatch.setenv("GPUSEG_THREADS", "3")
-    monkeypatch.setattr(cuda_copies, "BLOCK", 30_000)
-    monkeypatch.setattr(cuda_copies.cupyx, "empty_pinned", pinning)
+    monkeypatch.setattr(copies, "BLOCK", 30_000)
+    monkeypatch.setattr(copies.cupyx, "empty_pinned", pinning)
     array = np.random.default_rng(0).integers(0, 60_000, shape).astype(">u2")[..., ::-1]
     gpu, target = backend_named("cuda:0"), np.zeros(shape[::-1], np.int32).T
     with cuda.cuda.Stream(non_blocking=True):
@@ -163,7 +165,7 @@ def test_a_call_leaves_only_a_modest_pool(emulator, monkeypatch, gib, torch, kep
 
 def test_work_on_the_second_gpu_opens_no_context_on_the_first(eager_gpu, monkeypatch):
     monkeypatch.setenv("GPUSEG_THREADS", "3")
-    monkeypatch.setattr(chunks, "WHOLE", 500)
+    monkeypatch.setattr(chunking, "MAX_UNCUT_PIXELS", 500)
     eager_gpu.opened.clear()
     gpuseg.threshold(scene((4, 19, 23)), device="cuda:1")
     gpuseg.free_gpu_memory()

@@ -5,8 +5,8 @@ import pytest
 from PIL import Image
 
 import gpuseg
-from gpuseg.methods.booleans import normalised
-from gpuseg.methods.inputs import as_batch
+from gpuseg.core.booleans import normalised
+from gpuseg.core.inputs import as_batch
 
 RANDOM = np.random.default_rng(0)
 CLEAN = RANDOM.random((12, 20)) < 0.7

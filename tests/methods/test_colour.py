@@ -195,12 +195,12 @@ def test_fewer_bits_in_sixteen_keep_their_colours(gain):
 
 
 def test_rehearsals_keep_rare_colours_and_do_not_depend_on_cuts(monkeypatch):
-    monkeypatch.setattr("gpuseg.methods.colours.SLOW_PASSES", 5000)
+    monkeypatch.setattr("gpuseg.methods.clustering.colour.SLOW_PASSES", 5000)
     rare = np.zeros((310, 320, 3), np.uint8)
     rare[150:], rare[7, 8], rare[9, 100] = 200, (255, 0, 0), (0, 0, 255)
     assert sorted(np.bincount(gpuseg.kmeans(rare, 4).labels.ravel()))[:2] == [1, 1]
     image = np.random.default_rng(0).integers(0, 256, rare.shape, dtype=np.uint8)
     whole = gpuseg.kmeans(image, 5, roi=image[..., 0] > 20)
-    monkeypatch.setattr("gpuseg.methods.chunks.WHOLE", 7001)
-    monkeypatch.setattr("gpuseg.backends.cpu.CHUNK_BYTES", 1)
+    monkeypatch.setattr("gpuseg.core.chunking.MAX_UNCUT_PIXELS", 7001)
+    monkeypatch.setattr("gpuseg.backends.cpu.backend.CHUNK_BYTES", 1)
     assert (gpuseg.kmeans(image, 5, roi=image[..., 0] > 20).labels == whole.labels).all()

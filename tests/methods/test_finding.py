@@ -8,7 +8,7 @@ from PIL import Image
 from scipy import ndimage
 
 import gpuseg
-from gpuseg.methods.finding import pyramid
+from gpuseg.methods.targets import pyramid
 
 from .scenes import (
     CELLS,
@@ -292,7 +292,7 @@ def test_a_picture_read_on_demand_gives_the_same_mask(monkeypatch, target):
     image[:9], image[100, 100] = 0, 255
     whole = gpuseg.segment(image)
     monkeypatch.setattr(pyramid, "BAND_PIXELS", 20_000)
-    monkeypatch.setattr("gpuseg.methods.chunks.WHOLE", 20_000)
+    monkeypatch.setattr("gpuseg.core.chunking.MAX_UNCUT_PIXELS", 20_000)
     result = gpuseg.segment(gpuseg.Picture(OnDemand(image), -1 if image.ndim == 3 else None), target)
     bands = [mask for _, _, mask in result.bands()]
     assert len(bands) > 3 and (result.found, result.scene_pixels) == (target, (H - 9) * W)

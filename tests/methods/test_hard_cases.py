@@ -175,7 +175,7 @@ def test_passes_over_floats_agree_with_sorting_them(device, method, monkeypatch)
     images[0, :3], images[1], images[2], images[3, 0] = np.nan, 0.1, np.nan, -3.4e38
     images[4] = np.where(images[4] > 2, 0.2, 0.7)
     expected = method(images, device="cpu")
-    monkeypatch.setattr("gpuseg.methods.two_means.FROM_PIXELS", 1)
+    monkeypatch.setattr("gpuseg.methods.clustering.two_means.FROM_PIXELS", 1)
     result = method(images, device=device)
     assert result.centers == pytest.approx(expected.centers, rel=1e-13)
     assert result.centers[4].tolist() == [0.2, 0.7]

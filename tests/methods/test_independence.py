@@ -5,8 +5,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import gpuseg
-from gpuseg.backends import backend_named, cpu
-from gpuseg.methods import arguments, chunks, grey, inputs, tables
+from gpuseg.backends import backend_named
+from gpuseg.backends.cpu import backend
+from gpuseg.core import chunking, inputs, validation
+from gpuseg.methods.clustering import grey, tables
 
 from .common import assert_fixed_point, assert_same, colours, every_method, greys
 
@@ -19,10 +21,10 @@ def cut(monkeypatch):
     """Call it to have images of more than so many pixels cut into pieces."""
 
     def to(pixels):
-        monkeypatch.setattr(chunks, "WHOLE", pixels)
+        monkeypatch.setattr(chunking, "MAX_UNCUT_PIXELS", pixels)
         monkeypatch.setattr(grey, "WHOLE", pixels)
         monkeypatch.setattr(tables, "THINNED", 1)
-        monkeypatch.setattr(cpu, "CHUNK_BYTES", 1 << 12)
+        monkeypatch.setattr(backend, "CHUNK_BYTES", 1 << 12)
 
     return to
 
@@ -51,10 +53,10 @@ def test_threads_and_chunks_do_not_matter(monkeypatch, method, make, dtype):
     images = make(shape=(3, 300, 310), dtype=dtype)
     tall = np.concatenate([*images] * 4)
     monkeypatch.setenv("GPUSEG_THREADS", "1")
-    monkeypatch.setattr(cpu, "CHUNK_BYTES", 1 << 30)
+    monkeypatch.setattr(backend, "CHUNK_BYTES", 1 << 30)
     expected = method([images, tall], device="cpu")
     monkeypatch.setenv("GPUSEG_THREADS", "5")
-    monkeypatch.setattr(cpu, "CHUNK_BYTES", 1 << 12)
+    monkeypatch.setattr(backend, "CHUNK_BYTES", 1 << 12)
     assert_same(method(images, device="cpu"), expected[0])
     assert_same(method(tall, device="cpu"), expected[1])
 
@@ -106,7 +108,7 @@ def test_counts_pass_2_to_the_32():
     row = np.zeros(1 << 16, np.uint8)
     row[:3] = 1, 200, 202
     batch = inputs.as_batch(np.broadcast_to(row, (66_000, 1 << 16)), None, None)
-    settings = arguments.settings("kmeans", 2, None, None, None, None, "gray", "bright")
-    fit = grey.GreyFit(backend_named("cpu"), batch, settings, slice(0, 1), chunks.WHOLE)
+    settings = validation.settings("kmeans", 2, None, None, None, None, "gray", "bright")
+    fit = grey.GreyFit(backend_named("cpu"), batch, settings, slice(0, 1), chunking.MAX_UNCUT_PIXELS)
     fit.fit(None)
     assert_allclose(fit.centres[0], [1 / 65534, 201], rtol=1e-14)

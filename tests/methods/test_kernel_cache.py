@@ -7,11 +7,11 @@ import numba
 import numpy as np
 import pytest
 
-from gpuseg.backends import cpu_cache, cpu_compiler
-from gpuseg.rules.team import vectorize
+from gpuseg.backends.cpu import cache, compiler
+from gpuseg.kernels.definition import kernel
 
 
-@vectorize()
+@kernel()
 def double(task, values):
     values[0] *= 2
 
@@ -36,7 +36,7 @@ def own_cache(tmp_path, monkeypatch):
 
 def is_compiled_anew(dtype=np.int64):
     """Run the kernel as a new process would."""
-    kernel, values = cpu_compiler.compiled.__wrapped__(double, ()), np.array([21], dtype)
+    kernel, values = compiler.compiled.__wrapped__(double, ()), np.array([21], dtype)
     kernel(0, 1, 1, values)
     assert values[0] == 42
     return not kernel.stats.cache_hits
@@ -61,5 +61,5 @@ def test_the_code_of_another_signature_is_not_taken(tmp_path):
 
 def test_a_full_disk_only_loses_the_cache():
     full = OSError(errno.ENOSPC, "No space left on device")
-    with mock.patch.object(cpu_cache._CheckedFiles, "_open_for_write", side_effect=full):
+    with mock.patch.object(cache._CheckedFiles, "_open_for_write", side_effect=full):
         assert is_compiled_anew() and is_compiled_anew()

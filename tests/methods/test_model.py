@@ -6,9 +6,10 @@ import pytest
 from skimage import color, data
 
 import gpuseg
-from gpuseg.methods import chunks, summaries
-from gpuseg.methods.finding import pyramid
-from gpuseg.methods.pooling import Pool, fit_arrays
+from gpuseg.core import chunking
+from gpuseg.methods.clustering import summaries
+from gpuseg.methods.clustering.pooling import Pool, fit_arrays
+from gpuseg.methods.targets import pyramid
 
 
 def fit(images, *args, device="cpu", **options):
@@ -132,8 +133,8 @@ class Rows:
 @pytest.mark.parametrize("colour", [False, True])
 @pytest.mark.parametrize("method", ["threshold", "kmeans", "fcm", "adaptive_kmeans"])
 def test_a_picture_read_on_demand_gives_the_same_mask(monkeypatch, method, colour):
-    monkeypatch.setattr(chunks, "WHOLE", 4000)
-    monkeypatch.setattr("gpuseg.methods.lazy.BAND_PIXELS", 4000)
+    monkeypatch.setattr(chunking, "MAX_UNCUT_PIXELS", 4000)
+    monkeypatch.setattr("gpuseg.core.on_demand.BAND_PIXELS", 4000)
     monkeypatch.setattr(pyramid, "MOST_PIXELS", 5000)
     image = data.astronaut()[::4, ::4] if colour else data.coins()[::2, ::2]
     valid, axis = np.indices(image.shape[:2]).sum(0) > 30, -1 if colour else None

@@ -8,7 +8,7 @@ from scipy.ndimage import uniform_filter
 from skimage import data, filters, transform
 
 import gpuseg
-from gpuseg.methods import grey, memberships, tables
+from gpuseg.methods.clustering import grey, memberships, tables
 
 
 def error(image, result):

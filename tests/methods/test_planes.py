@@ -6,9 +6,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage
 
 from gpuseg.backends import backend_named, choose
-from gpuseg.methods.contrast import Stretch, quantiles
-from gpuseg.methods.resizing import average, nearest
-from gpuseg.rules import filters
+from gpuseg.kernels.operations import filters
+from gpuseg.methods.adaptive.resizing import average, nearest
+from gpuseg.operations.contrast import Stretch, quantiles
 
 SHARES = 0.0, 0.001, 0.25, 0.5, 0.999, 1.0
 

@@ -6,9 +6,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage
 
 import gpuseg
-from gpuseg.backends import cpu
-from gpuseg.methods import chunks
-from gpuseg.rules.subject import cut
+from gpuseg.backends.cpu import backend
+from gpuseg.core import chunking
+from gpuseg.kernels.subject import cut
 
 LEAVES = np.array([[30, 70, 25], [70, 130, 50], [150, 190, 110], [110, 85, 55], [15, 20, 15]])
 
@@ -127,8 +127,8 @@ def test_pieces_and_neighbours_change_nothing(monkeypatch, pixels):
     roi[1, :9], roi[1, :, 100:] = False, False
     alone = [find(image, roi=part) for image, part in zip(images, roi, strict=True)]
     assert_array_equal(find(images, roi=roi), alone)
-    monkeypatch.setattr(chunks, "WHOLE", pixels)
-    monkeypatch.setattr(cpu, "CHUNK_BYTES", 1 << 8)
+    monkeypatch.setattr(chunking, "MAX_UNCUT_PIXELS", pixels)
+    monkeypatch.setattr(backend, "CHUNK_BYTES", 1 << 8)
     assert_array_equal(find(images, roi=roi), alone)
 
 

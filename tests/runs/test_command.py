@@ -18,7 +18,7 @@ from typer.testing import CliRunner
 
 import gpuseg
 from gpuseg.cli import app, main
-from gpuseg.methods.display import overlay
+from gpuseg.core.display import overlay
 from gpuseg.runs.errors import RunError
 
 

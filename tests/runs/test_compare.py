@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 import gpuseg
 from gpuseg.cli import app
-from gpuseg.methods.finding.guess import GUESSES
+from gpuseg.methods.targets.guess import GUESSES
 from gpuseg.runs import compare as work
 from gpuseg.runs.errors import RunError
 from gpuseg.runs.methods import METHOD_NAMES

@@ -18,7 +18,7 @@ import gpuseg
 from gpuseg import files
 from gpuseg.cli import app
 from gpuseg.files import demand
-from gpuseg.methods.finding.guess import GUESSES
+from gpuseg.methods.targets.guess import GUESSES
 from gpuseg.runs import expectation
 from gpuseg.runs.expectation import Vote, decide
 from gpuseg.runs.outputs.journal import Entry

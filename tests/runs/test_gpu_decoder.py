@@ -14,7 +14,7 @@ from PIL import Image
 
 import gpuseg
 from gpuseg import files
-from gpuseg.methods.pooling import Pool
+from gpuseg.methods.clustering.pooling import Pool
 
 
 class StandIn:
@@ -157,7 +157,7 @@ def test_a_run_writes_what_it_does_with_the_cpu_reader(desk, codec, options):
 
 
 def test_what_it_lacks_is_named_before_anything_is_written(desk, codec, monkeypatch):
-    from gpuseg.backends import choice
+    from gpuseg.backends import selection
 
     desk.pictures(1)
     assert "--device cpu" in desk.refusal("--decoder", "gpu", "--device", "cpu")
@@ -165,7 +165,7 @@ def test_what_it_lacks_is_named_before_anything_is_written(desk, codec, monkeypa
     assert "decodes no JPEG" in desk.refusal("--decoder", "gpu")
     monkeypatch.setitem(sys.modules, "nvidia.nvimgcodec", None)
     assert "[jpeg-cuda12]" in desk.refusal("--decoder", "gpu")
-    monkeypatch.setattr(choice, "_gpus", lambda: choice.Gpus(0, "CuPy finds no NVIDIA GPU"))
+    monkeypatch.setattr(selection, "_gpus", lambda: selection.Gpus(0, "CuPy finds no NVIDIA GPU"))
     assert "--decoder gpu needs a GPU" in desk.refusal("--decoder", "gpu")
     assert not Path("out").exists()
 

@@ -11,9 +11,9 @@ from skimage import data
 
 import gpuseg
 from gpuseg import files
+from gpuseg.core import chunking
 from gpuseg.files import banded, demand
-from gpuseg.methods import chunks
-from gpuseg.methods.finding import pyramid
+from gpuseg.methods.targets import pyramid
 
 COINS = data.coins()[::2, ::2]
 
@@ -22,7 +22,7 @@ COINS = data.coins()[::2, ::2]
 def shrink(monkeypatch):
     """Call it to make pictures of a few thousand pixels large."""
     monkeypatch.setattr(pyramid, "MOST_PIXELS", 5000)
-    monkeypatch.setattr(chunks, "WHOLE", 4000)
+    monkeypatch.setattr(chunking, "MAX_UNCUT_PIXELS", 4000)
 
     def shrink():
         for name in ("LARGE_PLANE", "LONG_STACK", "BLOCK"):

@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 import gpuseg
-from gpuseg.methods.pooling import Pool
+from gpuseg.methods.clustering.pooling import Pool
 
 LEVELS = np.array([20, 120, 220], np.uint8)
 COLOURS = np.array([[20, 20, 90], [40, 160, 40], [250, 230, 120]], np.uint8)

@@ -14,7 +14,7 @@ import psutil
 import pytest
 
 import gpuseg
-from gpuseg.backends import choice
+from gpuseg.backends import selection
 from gpuseg.runs.errors import RunError
 from gpuseg.runs.jobs.segment import SegmentJob
 from gpuseg.runs.jobs.task import Task
@@ -215,8 +215,8 @@ def test_a_worker_without_the_files_or_the_version_is_refused(tmp_path):
 
 
 def test_a_local_cluster_has_a_worker_for_each_visible_gpu(monkeypatch):
-    monkeypatch.setattr(choice, "_gpus", lambda: choice.Gpus(2))
-    monkeypatch.setattr(choice, "_current_gpu", lambda: "cuda:0")
+    monkeypatch.setattr(selection, "_gpus", lambda: selection.Gpus(2))
+    monkeypatch.setattr(selection, "_current_gpu", lambda: "cuda:0")
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,5")
     for device, seen in (("cuda", ["3", "5"]), ("cuda:1", ["5"]), ("cpu", [None, None])):
         workers = cluster.local_workers(cluster.Order(device, 1, "grey", ()))

@@ -105,5 +105,5 @@ def _page(path: str, page: Any, rows: slice, columns: slice) -> np.ndarray:
     xs = range(columns.start // wide, -(-columns.stop // wide))
     places = list(product(range(planes), ys, xs))
     step = max(1, (1 << 18) // (tall * wide))
-    threads.spread(fill, [places[i : i + step] for i in range(0, len(places), step)])
+    threads.for_each(fill, [places[i : i + step] for i in range(0, len(places), step)])
     return arrange(out, "SZYXS")

@@ -3,13 +3,13 @@
 from functools import partial
 from typing import Any
 
-from .. import arguments
-from ..batch import Batch
-from ..finding import search
-from ..foreground import check_colour
+from ...core import validation
+from ...core.batch import Batch
+from ..clustering.foreground import check_colour
 from ..masking import Marker, find_masks
-from ..resizing import resized, resized_cost
+from ..targets import search
 from . import choosing, separate
+from .resizing import resized, resized_cost
 
 
 def adaptive_kmeans(
@@ -63,15 +63,15 @@ def adaptive_kmeans(
     [30, 31, 32, 33]
     """
     tile, grid, resize = (
-        arguments.pair("tile", tile),
-        arguments.pair("grid", grid),
-        arguments.pair("resize", resize),
+        validation.pair("tile", tile),
+        validation.pair("grid", grid),
+        validation.pair("resize", resize),
     )
     if tile and grid:
         raise ValueError(f"tile and grid do not go together, got tile={tile} and grid={grid}")
-    if not arguments.flag("independent", independent):
-        arguments.one_of("color_space", color_space, ("lab", "ab", "gray"))
-    settings = arguments.settings("adaptive", 2, None, None, max_iter, None, color_space, foreground)
+    if not validation.boolean("independent", independent):
+        validation.one_of("color_space", color_space, ("lab", "ab", "gray"))
+    settings = validation.settings("adaptive", 2, None, None, max_iter, None, color_space, foreground)
     wish = choosing.wish_for(settings, tile, grid)
     mark: Marker = partial(separate.mark, settings, tile, grid) if independent else partial(search.mark, wish)
     banded = None if independent or resize else partial(search.banded, wish)

@@ -6,14 +6,14 @@ from functools import partial
 
 import numpy as np
 
-from ..arguments import Pair, Settings
-from ..batch import Batch
-from ..finding import planes, targets
-from ..finding.guess import GUESSES
-from ..finding.search import Wish
-from ..finding.shapes import Shapes
-from ..finding.statistics import Ranked
-from ..finding.targets import PARTICLES, Recipe
+from ...core.batch import Batch
+from ...core.validation import Pair, Settings
+from ..targets import planes, recipes
+from ..targets.guess import GUESSES
+from ..targets.recipes import PARTICLES, Recipe
+from ..targets.search import Wish
+from ..targets.shapes import Shapes
+from ..targets.statistics import Ranked
 
 
 def wish_for(settings: Settings, tile: Pair | None, grid: Pair | None) -> Wish:
@@ -24,8 +24,8 @@ def wish_for(settings: Settings, tile: Pair | None, grid: Pair | None) -> Wish:
 
     wish, wanted = Wish(tile=side_of_tile, steps=settings.max_iter), settings.foreground
     if not isinstance(wanted, str):
-        if settings.color_space != "gray" and np.ptp(wanted) >= targets.GREYISH:
-            return replace(wish, recipe=targets.for_colour(f"#{bytes(wanted).hex()}", wanted))
+        if settings.color_space != "gray" and np.ptp(wanted) >= recipes.GREYISH:
+            return replace(wish, recipe=recipes.for_colour(f"#{bytes(wanted).hex()}", wanted))
         wanted = "bright" if np.dot(wanted, planes.LUMINANCE) > 127 else "dark"
     allowed = tuple(name for name in GUESSES if name != "subject")
     return replace(
@@ -35,10 +35,10 @@ def wish_for(settings: Settings, tile: Pair | None, grid: Pair | None) -> Wish:
 
 def _adapted(foreground: str, space: str, sized: bool, recipe: Recipe) -> Recipe:
     """A target that is told by its colour has no other side, and particles take its place."""
-    by_colour = recipe.needs_colour or recipe is targets.STAIN
+    by_colour = recipe.needs_colour or recipe is recipes.STAIN
     if by_colour and (foreground != "auto" or space == "gray"):
         recipe = PARTICLES
-    if space != "lab" and not recipe.needs_colour and recipe is not targets.STAIN:
+    if space != "lab" and not recipe.needs_colour and recipe is not recipes.STAIN:
         recipe = replace(recipe, plane=planes.light if space == "gray" else planes.any_tint)
     if sized:  # the user's tiles may be far too large to tell what is sharp
         recipe = replace(recipe, blur=0)

@@ -3,12 +3,12 @@
 from dataclasses import replace
 from itertools import product
 
-from ...backends.protocol import Backend
-from ...rules.team import Array
-from .. import chunks
-from ..arguments import Pair, Settings
-from ..batch import Batch
-from ..fitting import Job
+from ...backends.base import Backend
+from ...core import chunking
+from ...core.batch import Batch
+from ...core.validation import Pair, Settings
+from ...kernels.language import Array
+from ..clustering.fitting import Job
 
 
 def stretches(length: int, tile: int | None, count: int) -> list[tuple[slice, int]]:
@@ -46,7 +46,7 @@ def mark(
     by_centre = settings.foreground == "center"
     settings = replace(settings, method="kmeans", foreground="bright" if by_centre else settings.foreground)
     sides = [stretches(batch.shape[i], tile and tile[i], (grid or (2, 2))[i]) for i in (-2, -1)]
-    with chunks.writing(backend, masks) as out:
+    with chunking.output_buffer(backend, masks) as out:
         for (rows, tall), (columns, wide) in product(*sides):
             tiles = as_tiles(pixels[:, rows, columns], tall, wide)
             valid = [] if piece.valid is None else [piece.valid.reshape(masks.shape)[:, rows, columns]]
@@ -55,7 +55,7 @@ def mark(
                 batch, pixels=xp.ascontiguousarray(tiles), masks=tuple(valid), shape=tiles.shape[:-1]
             )
             job = Job(tiled, settings)
-            chunks.run(backend, [chunks.Work(tiled, job.cost, job)])
+            chunking.run(backend, [chunking.BatchJob(tiled, job.cost, job)])
             result = job.result()
             found = result.mask
             if by_centre:

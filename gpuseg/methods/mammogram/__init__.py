@@ -6,15 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from ...backends import choice
-from ...backends.protocol import Backend
-from ...rules.team import Array
-from .. import arguments, chunks, filtering
-from ..batch import Batch
-from ..contrast import Stretch
-from ..grey import to_grey
-from ..inputs import for_batches, is_list
-from ..result import scalar
+from ...backends import selection
+from ...backends.base import Backend
+from ...core import chunking, validation
+from ...core.batch import Batch
+from ...core.inputs import for_batches, is_list
+from ...core.result import scalar
+from ...kernels.language import Array
+from ...operations import filtering
+from ...operations.contrast import Stretch
+from ..clustering.grey import to_grey
 from . import breast, marks, pectoral
 from .clusters import Clusters
 from .grid import COARSE, FINE, Grid
@@ -50,16 +51,16 @@ def mammogram(
     -------
     A `Mammogram`, or a list of them for a list.
     """
-    if arguments.one_of("method", method, METHODS) == "threshold" and k is not None:
+    if validation.one_of("method", method, METHODS) == "threshold" and k is not None:
         raise ValueError(f"k goes with method='kmeans', not 'threshold'; got k={k!r}")
     k = (
         2
         if method == "threshold"
-        else arguments.whole("k", CLUSTERS if k is None else k, 2, arguments.MOST_CLUSTERS)
+        else validation.integer("k", CLUSTERS if k is None else k, 2, validation.MAX_CLUSTERS)
     )
     given = None if pixel_size is None else _checked(pixel_size)
 
-    choice.check(device)
+    selection.check(device)
 
     def size_of(film: Any) -> tuple[float, float]:
         return given or _checked(getattr(film, "pixel_size", None))
@@ -84,7 +85,7 @@ def _checked(pixel_size: Any) -> tuple[float, float]:
             "the film does not state its pixel size: give pixel_size (--pixel-size) in millimetres"
         )
     limits = f"one or two numbers from {PIXEL_SIZES[0]} to {PIXEL_SIZES[1]:g} (millimetres)"
-    sizes = arguments.finite("pixel_size", pixel_size, limits)
+    sizes = validation.finite_array("pixel_size", pixel_size, limits)
     if sizes.shape not in ((), (2,)) or sizes.min() < PIXEL_SIZES[0] or sizes.max() > PIXEL_SIZES[1]:
         raise ValueError(f"pixel_size must be {limits}, got {pixel_size!r}")
     return float(sizes.flat[0]), float(sizes.flat[-1])
@@ -95,7 +96,7 @@ def _examine(
 ) -> list[Mammogram]:
     def job(batch: Batch, outputs: dict[str, Array], backend: Backend, some: slice, limit: int) -> None:
         for name, values in _findings(backend, batch, some, pixel, method, k).items():
-            chunks.store(backend, outputs[name][some], values)
+            chunking.store(backend, outputs[name][some], values)
 
     works, results = [], []
     for batch in batches:
@@ -103,15 +104,18 @@ def _examine(
         kinds |= dict.fromkeys(("calcifications", "masses"), ((marks.MARKS, 3), float))
         kinds |= dict.fromkeys(("breast_area", "pectoral_area", "dense_share"), ((), float))
         kinds |= dict.fromkeys(("wall_right", "blank"), ((), bool))
-        with batch.home.current():
-            empty = batch.home.xp.empty
+        with batch.input_backend.current():
+            empty = batch.input_backend.xp.empty
             outputs = {name: empty((batch.count, *shape), dtype) for name, (shape, dtype) in kinds.items()}
-        works.append(chunks.Work(batch, COST, partial(job, batch, outputs)))
+        works.append(chunking.BatchJob(batch, COST, partial(job, batch, outputs)))
         results.append(outputs)
-    chunks.run(chunks.pick(device, batches, "film"), works, device)
+    chunking.run(chunking.pick_backend(device, batches, "film"), works, device)
     return [
         Mammogram(
-            **{name: scalar(array.reshape(batch.lead + array.shape[1:])) for name, array in outputs.items()},
+            **{
+                name: scalar(array.reshape(batch.leading_shape + array.shape[1:]))
+                for name, array in outputs.items()
+            },
             pixel_size=pixel,
         )
         for batch, outputs in zip(batches, results, strict=True)

@@ -1,8 +1,8 @@
 """The breast's outline, and how much of it is dense."""
 
-from ...rules.mammogram import breast as rules
-from ...rules.team import Array, parts_of
-from ..cleaning import clean_masks
+from ...kernels.language import Array, count_parts
+from ...kernels.mammogram import breast as rules
+from ...operations.cleaning import clean_masks
 from .clusters import Clusters
 from .grid import Grid
 
@@ -18,7 +18,11 @@ def outline(grid: Grid, film: Array) -> tuple[Array, Array]:
     smooth, solid = grid.blur(film, SMOOTHING), grid.empty(n, bool)
     centres = Clusters(backend, smooth, None, "kmeans", CLUSTERS).centres
     backend.run(
-        rules.above_air, (n, parts_of(film.size // n)), smooth.reshape(n, -1), centres, solid.reshape(n, -1)
+        rules.above_air,
+        (n, count_parts(film.size // n)),
+        smooth.reshape(n, -1),
+        centres,
+        solid.reshape(n, -1),
     )
 
     core = clean_masks(backend, grid.eroded(solid, NECK), keep_largest=True, connectivity=1)

@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from ...backends.protocol import Backend
-from ...rules.grey_kmeans import FOUND
-from ...rules.mammogram import masks
-from ...rules.team import Array, parts_of
-from .. import arguments, grey, tables
-from ..batch import Piece, Pieces
+from ...backends.base import Backend
+from ...core import validation
+from ...core.batch import Piece, Pieces
+from ...kernels.grey.kmeans import FOUND
+from ...kernels.language import Array, count_parts
+from ...kernels.mammogram import masks
+from ..clustering import grey, tables
 
 
 class Clusters:
@@ -21,12 +22,12 @@ class Clusters:
 
         piece = Piece(self.levels, None if roi is None else roi.reshape(n, size), 0, size)
         table = tables.counted(backend, Pieces(lambda: iter([piece]), n, size, 1))
-        settings = arguments.settings(method, k, None, None, None, None, "gray", "bright")
+        settings = validation.settings(method, k, None, None, None, None, "gray", "bright")
         self.centres, report = grey.solve(backend, settings, table, None)
         self.found = report[FOUND]
 
     def brightest(self) -> Array:
         (n, size), mask = self.levels.shape, self.backend.xp.empty(self.shape, bool)
         fit = self.levels, self.centres, self.found
-        self.backend.run(masks.brightest, (n, parts_of(size)), *fit, mask.reshape(n, size))
+        self.backend.run(masks.brightest, (n, count_parts(size)), *fit, mask.reshape(n, size))
         return mask if self.roi is None else mask & self.roi

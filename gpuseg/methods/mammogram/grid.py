@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from ...backends.protocol import Backend
-from ...rules import filters
-from ...rules.mammogram import peaks
-from ...rules.mammogram.masks import exceed
-from ...rules.team import Array, Rule
-from .. import contrast, filtering, resizing
+from ...backends.base import Backend
+from ...kernels.definition import Kernel
+from ...kernels.language import Array
+from ...kernels.mammogram import peaks
+from ...kernels.mammogram.masks import exceed
+from ...kernels.operations import filters
+from ...operations import contrast, filtering
+from ..adaptive import resizing
 
 FINE = 0.2  # mm, the size of a small calcification
 COARSE = 0.8  # mm, for everything else
@@ -39,7 +41,7 @@ class Grid:
     def empty(self, n: int, dtype: Any = np.float32) -> Array:
         return self.backend.xp.empty((n, *self.shape), dtype)
 
-    def by_rows(self, rule: Rule, planes: Array, *args: Any) -> None:
+    def by_rows(self, rule: Kernel, planes: Array, *args: Any) -> None:
         """Run a rule with a team for each row of the grid.
 
         A lane has only a cell or two, so even converting a float64 argument would slow a consumer GPU.

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ...rules.mammogram import marks as rules
-from ...rules.mammogram import peaks
-from ...rules.team import Array
+from ...kernels.language import Array
+from ...kernels.mammogram import marks as rules
+from ...kernels.mammogram import peaks
 from .grid import Grid
 
 MARKS = 10  # of each kind

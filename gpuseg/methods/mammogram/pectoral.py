@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ...rules.mammogram import pectoral as rules
-from ...rules.team import Array
+from ...kernels.language import Array
+from ...kernels.mammogram import pectoral as rules
 from .grid import Grid
 
 SMOOTHING = 1.2  # mm

@@ -3,8 +3,8 @@
 import operator
 from dataclasses import dataclass, fields, replace
 
-from ...rules.team import Array
-from ..result import scalar
+from ...core.result import scalar
+from ...kernels.language import Array
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -14,8 +14,8 @@ import numpy as np
 
 from ... import files
 from ...backends import DeviceError, backend_of
-from ...methods import auto_k
-from ...methods.cleaning import Cleaned
+from ...methods.clustering import auto_k
+from ...operations.cleaning import Cleaned
 from ...picture import Picture
 from ..errors import Stopped
 from ..outputs import checksums

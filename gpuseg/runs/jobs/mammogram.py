@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from ... import files
-from ...methods.display import to_rgb
+from ...core.display import to_rgb
 from ...methods.mammogram import Mammogram, mammogram
 from ...picture import Picture
 from ..outputs.journal import Row

@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from ...methods.model import Model
+from ...methods.clustering.model import Model
 from ...picture import Picture
 from ..errors import RunError, cause_of
 from ..methods import METHODS, flag

@@ -79,7 +79,7 @@ class SegmentJob(Job):
         options = self.options
         if not (options.pop("volume", False) and picture.is_stack):
             return self.fit
-        from ...methods.pooling import Pool
+        from ...methods.clustering.pooling import Pool
 
         pool = Pool(self.method, **options)
         for part in files.parts(picture):

@@ -45,7 +45,7 @@ class Matcher:
                 self.errors[source.key] = f"cannot open {cause.filename or 'this file'}: {cause.strerror}"
 
         unread = [s for s in sources if s.key not in self.checksums and s.key not in self.errors]
-        threads.spread(read_one, unread)
+        threads.for_each(read_one, unread)
 
     def same(self, orphan: Orphan, source: Source) -> bool:
         """The source must have been read."""

@@ -5,7 +5,7 @@ import base64
 import numpy as np
 
 from ... import files
-from ...methods.display import overlay, to_rgb
+from ...core.display import overlay, to_rgb
 from ...picture import Picture
 
 _SIDE = 224

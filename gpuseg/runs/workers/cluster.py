@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ... import __version__, backends
-from ...backends import choice, notices, threads
+from ...backends import notices, selection, threads
 from ..errors import RunError, Stopped, cause_of, hush_decoders
 from ..inputs.discover import Source
 from ..jobs.job import abandoned
@@ -67,7 +67,7 @@ class Cluster(Crew):
         self.cores = max(1, self._threads // self._machines)
         if self._address == "local":  # each worker sees one GPU
             kind = _local_choice(order).device.partition(":")[0]
-            order = order._replace(device=choice.held_to(order.device, kind))
+            order = order._replace(device=selection.held_to(order.device, kind))
         self._order = order._replace(pixels=order.pixels / self._machines)
         answers = self._client.run(_device, self._order._replace(landmarks=order.landmarks[:1])).values()
         reason = f"{len(answers)} Dask worker{'s' * (len(answers) != 1)}, cluster {self._address}"
@@ -159,7 +159,7 @@ def local_workers(order: Order) -> list[tuple[int, dict[str, str]]]:
     cores, device = threads.count(), _local_choice(order).device
     if device == "cpu":
         return [(1, {})] * cores
-    numbers = [int(device[5:])] if ":" in order.device else range(choice._gpus().number)
+    numbers = [int(device[5:])] if ":" in order.device else range(selection._gpus().number)
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     names = [visible.split(",")[n].strip() if visible else str(n) for n in numbers]
     return [(max(1, cores // len(names)), {"CUDA_VISIBLE_DEVICES": name}) for name in names]
@@ -229,7 +229,9 @@ def _perform(
     try:
         device, at_first = _device(order)
         with notices.listening() as heard:
-            outcomes = perform(_with(job, device=choice.held_to(order.device, device)), tasks, room, crowded)
+            outcomes = perform(
+                _with(job, device=selection.held_to(order.device, device)), tasks, room, crowded
+            )
         return outcomes, at_first | heard
     except Stopped:
         raise RunError("the cluster gave up a task; run the same command again") from None

@@ -44,7 +44,7 @@ def keep_freed_memory() -> None:
 
 def perform(job: Work, tasks: list[Task], room: int | None, crowded: bool) -> list[Outcome]:
     """With a file for every core (`crowded`), the library's own threads would only get in the way."""
-    with threads.alone() if crowded else nullcontext():
+    with threads.single_threaded() if crowded else nullcontext():
         return job(tasks, room)
 
 

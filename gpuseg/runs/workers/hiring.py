@@ -51,5 +51,5 @@ def _size_up(device: str, max_pixels: int, sources: list[Source], work: str) -> 
             break
     with refusing(ValueError):
         threads.count()  # checks GPUSEG_THREADS
-        backends.choice.check(device)
+        backends.selection.check(device)
     return pixels, work

@@ -11,12 +11,14 @@ from unittest import mock
 
 import numpy as np
 
-from gpuseg.backends import choice, cuda_compiler, cuda_context, cuda_device, warmth
+from gpuseg.backends import selection, warmth
+from gpuseg.backends.cuda import compiler, context
+from gpuseg.backends.cuda import device as cuda_device
 
 from . import arrays, hardware, nvrtc
 from .arrays import cupy
 from .hardware import StreamFault, machine
-from .kernels import Kernel
+from .kernels import EmulatedKernel
 from .lanes import KernelFault
 
 __all__ = ["KernelFault", "StreamFault", "cupy", "installed", "launched", "machine"]
@@ -27,7 +29,7 @@ launched = set()  # the full name of every kernel that has run in this process
 @cache
 def build(folder, rule, constants, signature):
     nvrtc.cubin(rule, constants, signature, folder)
-    return Kernel(rule, constants, signature)
+    return EmulatedKernel(rule, constants, signature)
 
 
 def compiled(folder, rule, constants, signature, device):
@@ -43,7 +45,7 @@ def compiled(folder, rule, constants, signature, device):
                 continue
             assert arg.data.ptr % arg.itemsize == 0 or not arg.size, f"argument {i} is misaligned"
             arg._memory.use(write=i in kernel.written)
-        launched.add(f"{rule.__module__}.{rule.__name__}")
+        launched.add(repr(rule))
         machine.launches.append((rule, device, hardware.get_current_stream()))
         kernel(grid[0], block[0], [getattr(arg, "_host", arg) for arg in args])
 
@@ -55,12 +57,12 @@ def swap(modules):
     for old, new in modules.items():
         sys.modules[old.__name__] = new
     for name, module in list(sys.modules.items()):
-        if name.startswith("gpuseg.") and name != "gpuseg.backends.cuda_team":  # its names are compiled
+        if name.startswith("gpuseg.") and name != "gpuseg.backends.cuda.language":  # its names are compiled
             found = {key: value for key, value in vars(module).items() if type(value) is type(sys)}
             vars(module).update({key: modules[value] for key, value in found.items() if value in modules})
     cuda_device.CudaDevice.xp = sys.modules["cupy"]
-    choice._look_for_gpus.cache_clear()
-    choice.backend_named.cache_clear()
+    selection._look_for_gpus.cache_clear()
+    selection.backend_named.cache_clear()
 
 
 @contextmanager
@@ -68,12 +70,12 @@ def installed(folder):
     """Give gpuseg two emulated GPUs. `folder` keeps compiled kernels between runs."""
     machine.reset()
     with (
-        mock.patch.object(cuda_compiler, "compiled", partial(compiled, folder)),
-        mock.patch.object(choice, "_started_in", set()),
+        mock.patch.object(compiler, "compiled", partial(compiled, folder)),
+        mock.patch.object(selection, "_started_in", set()),
         # As in a process that has used its GPUs before: no probe is among the launches that tests count.
-        mock.patch.multiple(choice, _in_use={}, _proven={"cuda:0", "cuda:1"}, _retired={}),
-        mock.patch.object(warmth, "_used", set(choice.GPU_RATE)),
-        mock.patch.object(cuda_context, "is_open", lambda number: number in machine.opened),
+        mock.patch.multiple(selection, _in_use={}, _proven={"cuda:0", "cuda:1"}, _retired={}),
+        mock.patch.object(warmth, "_used", set(selection.GPU_RATE)),
+        mock.patch.object(context, "is_open", lambda number: number in machine.opened),
     ):
         swap(arrays.MODULES)
         try:

@@ -11,13 +11,13 @@ from pathlib import Path
 from typing import NamedTuple
 from unittest import mock
 
-from gpuseg.backends import cuda_compiler
+from gpuseg.backends.cuda import compiler
 
 from . import arrays, hardware, nvrtc
 
 
 class Launch(NamedTuple):
-    rule: object
+    kernel: object
     constants: tuple
     signature: tuple
     blocks: int
@@ -25,7 +25,7 @@ class Launch(NamedTuple):
 
     @property
     def name(self):
-        return self.rule.__name__
+        return self.kernel.name
 
 
 @dataclass
@@ -51,14 +51,14 @@ class Costs:
 @contextmanager
 def counted():
     """Count what gpuseg asks of the emulated GPU."""
-    compiled, call, synchronize = cuda_compiler.compiled, arrays.call, hardware.Stream.synchronize
+    compiled, call, synchronize = compiler.compiled, arrays.call, hardware.Stream.synchronize
     set_item, get_item = arrays.ndarray.__setitem__, arrays.ndarray.__getitem__
     costs = Costs(compiled.args[0])
 
-    def compile_and_note(rule, constants, signature, device):
+    def compile_and_note(kernel, constants, signature, device):
         def launch(grid, block, args):
-            costs.kernels.append(Launch(rule, constants, signature, grid[0], block[0]))
-            compiled(rule, constants, signature, device)(grid, block, args)
+            costs.kernels.append(Launch(kernel, constants, signature, grid[0], block[0]))
+            compiled(kernel, constants, signature, device)(grid, block, args)
 
         return launch
 
@@ -74,7 +74,7 @@ def counted():
         synchronize(stream)
 
     swaps = [
-        (cuda_compiler, "compiled", compile_and_note),
+        (compiler, "compiled", compile_and_note),
         (arrays, "call", lambda f, args, keywords: note(f.__name__, args, call(f, args, keywords))),
         (
             arrays.ndarray,

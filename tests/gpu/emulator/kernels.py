@@ -10,8 +10,8 @@ from types import FunctionType
 import numpy as np
 from cupyx import jit
 
-from gpuseg.backends import cuda_forest, cuda_team
-from gpuseg.backends.binding import bind
+from gpuseg.backends.cuda import union_find
+from gpuseg.backends.cuda.compiler import bound
 
 from . import expressions as ex
 from .expressions import Known, Pointer, Value, cast, operate, stored, typed
@@ -21,7 +21,7 @@ WAVE = 1 << 14  # threads that run together
 START = np.int64(0)
 
 
-class Kernel:
+class EmulatedKernel:
     """A rule, specialised as `cuda_compiler.transpile` does it."""
 
     def __init__(self, rule, constants, signature):
@@ -29,9 +29,8 @@ class Kernel:
         self.shared = []  # (dtype, size), numbered as memories after the arguments
         self.written = set()
         self.function = cache(lambda function, types: Function(self, function, types))
-        names = {**cuda_team.NAMES, "LANES": vars(rule)["lanes"], **dict(constants)}
         types = [Pointer(i, dtype, rest[0]) if rest else dtype for i, (dtype, *rest) in enumerate(signature)]
-        self.main = Function(self, bind(rule, names, lambda function: function), types)
+        self.main = Function(self, bound(rule, constants, lambda function: function), types)
 
     def __call__(self, blocks, width, args):
         memories = [
@@ -103,7 +102,7 @@ class Function:
 
     def call(self, function, args, keywords, used):
         kernel = self.kernel
-        if getattr(function, "__code__", None) is cuda_forest.glance.__code__:
+        if getattr(function, "__code__", None) is union_find.glance.__code__:
             return ex.glance(*args)
         if isinstance(function, FunctionType):
             args = ex.pack([stored(typed(arg)) for arg in args]) if args else Value((), lambda lanes: [])

@@ -13,7 +13,7 @@ import cupy
 from cupy._core import core
 from cupy.cuda import compiler, function
 
-from gpuseg.backends import cuda_compiler
+from gpuseg.backends.cuda import compiler as cuda_compiler
 
 COMPILED = cuda_compiler.compiled.__wrapped__
 COMPILE_WITH_CACHE = core.compile_with_cache
@@ -46,7 +46,7 @@ def registers(binary):
     return max(count[0] for count in re.findall(rb"(?s)\x04\x2f\x08\x00..\0\0(.)\0\0\0", binary))
 
 
-def cubin(rule, constants, signature, folder):
+def cubin(kernel, constants, signature, folder):
     """The kernel's sm_90 binary. `folder` keeps binaries by their source, between runs."""
 
     def compile_once(source, options, log_stream, **rest):
@@ -77,7 +77,7 @@ def cubin(rule, constants, signature, folder):
     with ONE_AT_A_TIME, ExitStack() as stack:
         for answer in answers:
             stack.enter_context(mock.patch.object(*answer))
-        binary = COMPILED(rule, constants, signature, 0)
-    lanes = dict(constants).get("LANES", vars(rule)["lanes"])
+        binary = COMPILED(kernel, constants, signature, 0)
+    lanes = dict(constants).get("LANES", kernel.lanes)
     assert registers(binary) * lanes <= 1 << 16, "too many registers for one block to launch"
     return binary

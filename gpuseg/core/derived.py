@@ -1,0 +1,129 @@
+"""What a result computes only when asked."""
+
+import warnings
+
+import numpy as np
+
+from ..backends import backend_named
+from ..backends.base import Backend
+from ..kernels.language import Array, count_parts
+from ..methods.clustering.encoding import Encoding
+from ..methods.clustering.memberships import Memberships, cost
+from ..operations.filtering import to_integers
+from . import chunking, display
+from .batch import Batch
+from .validation import Settings
+from .value_range import black_and_span
+
+PREVIEWED, PREVIEW_WIDTH = 8, 1100
+
+
+def memberships(batch: Batch, settings: Settings, centres: np.ndarray, found: Array, is_grey: bool) -> Array:
+    """`centres` is on the host, with all its channels."""
+    input_backend, k = batch.input_backend, settings.k
+    with input_backend.current():
+        result = input_backend.xp.empty((batch.count, k, batch.size), np.float32)
+        found = input_backend.get(input_backend.xp.asarray(found)).reshape(-1)
+    centres = centres.reshape(batch.count, k, 1 if is_grey else centres.shape[-1])
+
+    def job(backend: Backend, images: slice, limit: int) -> None:
+        encoding = (
+            None
+            if is_grey
+            else Encoding(backend, batch, settings.color_space, batch.pieces(backend, images, limit))
+        )
+        for band in Memberships(backend, batch, images, settings, encoding, found[images]).bands(
+            centres[images]
+        ):
+            result[images, :, band.pixels] = band.shares
+
+    chunking.run(input_backend, [chunking.BatchJob(batch, cost(batch, settings), job)])
+    return result.reshape(*batch.leading_shape, k, *batch.user_shape[len(batch.leading_shape) :])
+
+
+def quantized(
+    batch: Batch, settings: Settings, labels: Array, centres: Array, lab: np.ndarray | None
+) -> Array:
+    """`lab` is the centres of a colour fit, with all their channels."""
+    input_backend, n = batch.input_backend, batch.count
+    palette = input_backend.get(centres) if lab is None else lab
+    palette = palette.reshape(n, *palette.shape[len(batch.leading_shape) :])
+    in_lab = lab is not None and batch.channels == 3 and settings.color_space in ("lab", "ab")
+    dtype, k = batch.dtype.newbyteorder("="), palette.shape[1]
+    with input_backend.current():
+        result = input_backend.xp.empty((n, batch.size, *palette.shape[2:]), dtype)
+        flat = labels.reshape(n, batch.size)
+
+    def job(backend: Backend, images: slice, limit: int) -> None:
+        colours = palette[images]
+        if in_lab:
+            black, white = np.array(black_and_span(backend, batch, batch.pieces(backend, images, limit)))[
+                ..., None, None
+            ]
+            colours = black + colours * white
+        if dtype.kind != "f":
+            colours = to_integers(np, colours, batch.working_dtype)
+        table = backend.put(colours.reshape(-1, *colours.shape[2:]), dtype)
+        firsts = backend.put(np.arange(0, len(table), k)[:, None])
+        for first in range(0, batch.size, limit):
+            part = images, slice(first, first + limit)
+            result[part] = table.take(flat[part] + firsts, axis=0)
+
+    if in_lab:
+        from skimage.color import lab2rgb
+
+        with warnings.catch_warnings(action="ignore"):  # a mean may lie just outside the gamut
+            palette = lab2rgb(palette)
+    chunking.run(input_backend, [chunking.BatchJob(batch, 8 + 2 * dtype.itemsize * batch.channels, job)])
+    return result.reshape(batch.user_shape + palette.shape[2:])
+
+
+def valid_pixels(batch: Batch) -> np.ndarray:
+    """How many each image has, on the host."""
+    cpu, counts = backend_named("cpu"), np.full(batch.count, batch.size, np.int64)
+    for i in range(0 if batch.all_valid else batch.count):
+        for piece in batch.pieces(cpu, slice(i, i + 1), batch.size):
+            if piece.valid is not None:
+                counts[i] -= piece.size - np.count_nonzero(piece.valid)
+    return counts.reshape(batch.leading_shape)
+
+
+def as_rgb(batch: Batch, stretch: bool) -> np.ndarray:
+    """The images for display, on the host. Without `stretch`, RGB of any type keeps its colours."""
+    cpu = backend_named("cpu")
+    result = np.empty((batch.count, *batch.shape[-2:], 3), np.uint8)
+    for i in range(batch.count):
+        pieces = batch.pieces(cpu, slice(i, i + 1), batch.size)
+        (piece,) = pieces
+        pixels = piece.pixels.reshape(*batch.shape[-2:], -1)[..., : batch.channels]
+        valid = None if piece.valid is None else piece.valid.reshape(batch.shape[-2:])
+        if batch.dtype.kind == "b":
+            pixels = pixels * np.uint8(255)
+        elif not stretch and batch.channels == 3 and batch.dtype != np.uint8:
+            (black,), (white,) = black_and_span(cpu, batch, pieces)
+            pixels = display.to_bytes(pixels, black, black + white)
+        result[i] = display.to_rgb(pixels, -1, valid)
+    return result.reshape(*batch.user_shape, 3)
+
+
+def preview(batch: Batch, masks: Array) -> bytes:
+    """A PNG of the overlays of the first few images, side by side; of a volume, its middle plane."""
+    from imagecodecs import png_encode
+
+    shown, tall = min(batch.count, PREVIEWED), batch.shape[-2] // (batch.depth or 1)
+    across = min(shown, 4)
+    step = count_parts(max(tall, batch.shape[-1]) * across, PREVIEW_WIDTH)
+    top = batch.depth // 2 * tall
+    where = slice(top, top + tall, step), slice(None, None, step)
+    masks, pictures = masks.reshape(batch.count, *batch.shape[-2:]), []
+    for i in range(shown):
+        mask = batch.input_backend.get(masks[(i, *where)])
+        piece = batch.load(backend_named("cpu"), slice(i, i + 1), *where)
+        pixels = piece.pixels.reshape(*mask.shape, -1)[..., : batch.channels]
+        valid = None if piece.valid is None else piece.valid.reshape(mask.shape)
+        rgb = display.to_rgb(pixels * np.uint8(255) if batch.dtype.kind == "b" else pixels, -1, valid)
+        pictures.append(np.pad(display.overlay(rgb, mask), ((1, 1), (1, 1), (0, 0)), constant_values=255))
+    pictures += [np.full_like(pictures[0], 255)] * (-shown % across)
+    return bytes(
+        png_encode(np.vstack([np.hstack(pictures[i : i + across]) for i in range(0, shown, across)]))
+    )

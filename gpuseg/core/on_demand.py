@@ -1,0 +1,63 @@
+"""Images that stay in their file, and their results, which are made a band of rows at a time."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+BAND_PIXELS = 1 << 22
+
+
+@dataclass(frozen=True)
+class OnDemandArray:
+    """An (H, W[, C]) source that only takes a slice of rows, indexed as `Batch` indexes an array."""
+
+    source: Any
+    add_channel: bool = False
+    device = "cpu"
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (*self.source.shape, *[1] * self.add_channel)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(self.source.dtype)
+
+    def _rows(self, first: int, last: int) -> np.ndarray:
+        return np.asarray(self.source[first:last]).reshape(-1, *self.shape[1:])
+
+    def __getitem__(self, where: tuple[Any, Any]) -> np.ndarray:
+        rows, columns = where
+        if isinstance(rows, slice):
+            return self._rows(*rows.indices(self.shape[0])[:2])[:, columns]
+        points = np.empty((len(rows), *self.shape[2:]), self.dtype)
+        step = max(1, BAND_PIXELS // self.shape[1])
+        for band in np.unique(rows // step).tolist():
+            inside = np.flatnonzero(rows // step == band)
+            first, last = int(rows[inside].min()), int(rows[inside].max()) + 1
+            points[inside] = self._rows(first, last)[rows[inside] - first, columns[inside]]
+        return points
+
+
+@dataclass(frozen=True)
+class Banded:
+    """The result for a `Picture` that is read on demand: the figures of a `Segmentation`, and its bands.
+
+    `bands()` reads the picture once more, and yields the first row, the labels and the mask of one band after
+    another, from the top. `segment` and `adaptive_kmeans` give None for the labels, `centers` and
+    `threshold`.
+    """
+
+    shape: tuple[int, ...]
+    bands: Callable[[], Iterator[tuple[int, np.ndarray | None, np.ndarray]]]
+    centers: np.ndarray | None
+    threshold: float | None
+    k: int
+    n_iter: int
+    converged: bool
+    found: str | None = None
+    doubt: float | None = None
+    rival: str | None = None
+    scene_pixels: int | None = None

@@ -1,0 +1,1 @@
+"""The memberships of fuzzy c-means, which grey and colour share."""

@@ -1,0 +1,1 @@
+"""Kernels that filter, stretch, resample and sum pixels."""

@@ -1,0 +1,67 @@
+"""Find masks at another size than the images have."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from ...backends.base import Backend
+from ...core import chunking
+from ...core.batch import Batch, count_valid
+from ...kernels.language import Array
+from ...kernels.operations import resample
+from ...operations.contrast import exact_float
+from ..masking import Marker, Verdict
+
+
+def average(backend: Backend, pixels: Array, shape: tuple[int, int], dtype: np.dtype) -> Array:
+    """(n, H, W, C) pixels at (n, *shape, C), each the mean of the area that it covers."""
+    n, height, _, stored = pixels.shape
+    out = backend.xp.empty((n, shape[0], shape[1] * stored), dtype)
+    constants = {"PIXEL_STRIDE": stored, "pixel_type": dtype.type, "ROUNDING": 0.5 * (dtype.kind == "u")}
+    constants["real"] = exact_float(pixels.dtype).type
+    backend.run(resample.average, (n, shape[0]), pixels.reshape(n, height, -1), out, **constants)
+    return out.reshape(n, *shape, stored)
+
+
+def nearest(backend: Backend, masks: Array, shape: tuple[int, ...]) -> Array:
+    out = backend.xp.empty((len(masks), *shape), masks.dtype)
+    backend.run(resample.nearest, out.shape[:2], masks, out)
+    return out
+
+
+def resized_cost(cost: Callable[[Batch], int], shape: tuple[int, int], batch: Batch) -> int:
+    """Bytes for a pixel of the input, which may be far smaller than `shape`."""
+    other = replace(batch, shape=shape)
+    return cost(batch) + cost(other) * other.size // batch.size
+
+
+def resized(mark: Marker, shape: tuple[int, int]) -> Marker:
+    def mark_resized(
+        backend: Backend, batch: Batch, images: slice, limit: int, masks: Array
+    ) -> Verdict | None:
+        xp, n = backend.xp, len(masks)
+        piece = batch.load(backend, images)
+        pixels = piece.pixels.reshape(*masks.shape, -1)
+        if batch.dtype.kind == "b":
+            pixels = pixels * np.uint8(255)
+        keep: tuple[Array, ...] = ()
+        if piece.valid is not None:
+            # A pixel counts only if all that it covers is valid.
+            valid = piece.valid.reshape(*masks.shape, 1)
+            keep = (average(backend, valid.view(np.uint8), shape, np.dtype(np.float32))[..., 0] > 0.999,)
+            pixels = xp.where(valid, pixels, pixels.dtype.type(0))
+        pixels = average(backend, pixels, shape, pixels.dtype)
+        small = replace(batch, pixels=pixels, masks=keep, shape=(n, *shape), dtype=pixels.dtype, solid=None)
+        found = xp.empty(small.shape, bool)
+        verdict = mark(backend, small, slice(0, n), max(limit, small.size), found)
+        found = nearest(backend, found, masks.shape[1:])
+        chunking.store(backend, masks, found if piece.valid is None else found & valid[..., 0])
+        if not verdict:
+            return None
+        # The scene is the same share of the valid pixels at either size.
+        share = verdict.scene_pixels / count_valid(backend, keep[0] if keep else None, n, small.size).clip(1)
+        pixels = np.rint(share.clip(max=1) * count_valid(backend, piece.valid, n, batch.size))
+        return verdict._replace(scene_pixels=pixels.astype(np.int64))
+
+    return mark_resized

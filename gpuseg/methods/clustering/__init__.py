@@ -1,0 +1,146 @@
+"""`threshold`, `kmeans` and `fcm`: one fit for each whole image."""
+
+from typing import Any
+
+from ...core import validation
+from .fitting import segment
+
+
+def threshold(
+    images: Any,
+    *,
+    init: Any = None,
+    max_iter: int | None = None,
+    tol: float | None = None,
+    foreground: str = "bright",
+    volume: bool = False,
+    roi: Any = None,
+    channel_axis: int | str | None = "auto",
+    device: str = "auto",
+) -> Any:
+    """Split each image at its iterative threshold.
+
+    From T = the image's mean, repeat T = (mean of pixels > T + mean of pixels <= T) / 2 until T stays.
+    Colour is thresholded on luminance.
+
+    Parameters
+    ----------
+    images : array (..., H, W[, C]), `Picture`, or list of them
+        Bool, integer or float; NumPy, or on a GPU. Every image gets its own fit.
+    init : number, array (...) or "optimal", optional
+        The first T. "optimal" gives the split with the least error, which is Otsu's.
+    max_iter, tol : optional
+        Stop after so many iterations, or once no class mean moves by more than `tol`.
+    foreground : "bright", "dark", "center", "auto" or a colour
+        "center" is the class at the image's centre; "auto" is what is not on most of the border.
+    volume : bool
+        Fit each (Z, H, W) stack as one, in place of each plane.
+    roi : array (..., H, W), optional
+        Only pixels where it is true are fitted, and only they can be foreground. Pixels that are NaN,
+        infinite, masked or fully transparent are left out likewise.
+    channel_axis : int, None or "auto"
+        "auto" takes an axis named like "channel" or "band", a last axis of 3 or 4 (RGB or RGBA), or the C of
+        a torch ([N,] C, H, W) tensor if it is 3 or 4. Other arrays like (N, 3, H, W) are refused as
+        ambiguous. None means that there are no channels.
+    device : "auto", "cpu", "cuda" or "cuda:N"
+
+    Returns
+    -------
+    `Segmentation`, or a list of them for a list.
+
+    Examples
+    --------
+    >>> result = threshold([[10, 12], [200, 202]])
+    >>> float(result.threshold), result.mask.tolist()
+    (106.0, [[False, False], [True, True]])
+    """
+    settings = validation.settings("threshold", 2, None, init, max_iter, tol, "gray", foreground)
+    return segment(images, settings, channel_axis, roi, device, volume=volume)
+
+
+def kmeans(
+    images: Any,
+    k: int | str = 2,
+    *,
+    init: Any = None,
+    max_iter: int | None = None,
+    tol: float | None = None,
+    color_space: str = "lab",
+    foreground: str = "bright",
+    volume: bool = False,
+    roi: Any = None,
+    channel_axis: int | str | None = "auto",
+    device: str = "auto",
+) -> Any:
+    """Cluster each image's pixels by K-means.
+
+    Grey starts from k equally spaced centres and runs until none moves; a pixel midway between two goes with
+    the lower. Colour starts from the best of several k-means++ fits to a fixed sample. A cluster that empties
+    starts again on the pixel farthest from its centre. Nothing is random.
+
+    Parameters
+    ----------
+    k : int from 2 to 255, or "auto"
+        "auto" chooses from 2 to 8 for each image, and reports it as `Segmentation.k`.
+    init : array ([...,] k) for grey or ([...,] k, C) for colour, or "optimal", optional
+        The first centres, in the units of `Segmentation.centers`. "optimal", for grey, finds the clusters
+        with the least error of all, which are also those of multi-level Otsu.
+    max_iter, tol : optional
+        Stop after so many iterations (colour: 300), or once no centre moves by more than `tol` in any channel
+        (0; for colour without `init`, 0.3% of the typical distance to a centre, times the root of k).
+    color_space : "lab", "ab", "rgb", "gray" or "raw"
+        Where RGB is clustered. "ab" ignores lightness. "raw" takes the channels as they are, a fourth too,
+        as is always done with channel counts other than 3 and 4.
+    images, foreground, volume, roi, channel_axis, device
+        As for `threshold`. A "bright" foreground is the lightest cluster.
+
+    Examples
+    --------
+    >>> kmeans([[0, 2, 100, 104, 250]], k=3).centers.tolist()
+    [1.0, 102.0, 250.0]
+    """
+    settings = validation.settings("kmeans", k, None, init, max_iter, tol, color_space, foreground)
+    return segment(images, settings, channel_axis, roi, device, volume=volume)
+
+
+def fcm(
+    images: Any,
+    k: int | str = 2,
+    m: float = 2.0,
+    *,
+    spatial: int | None = None,
+    init: Any = None,
+    max_iter: int | None = None,
+    tol: float | None = None,
+    color_space: str = "lab",
+    foreground: str = "bright",
+    volume: bool = False,
+    roi: Any = None,
+    channel_axis: int | str | None = "auto",
+    device: str = "auto",
+) -> Any:
+    """Cluster each image's pixels by fuzzy c-means.
+
+    A pixel's membership u of a cluster is proportional to distance^(-2 / (m - 1)), and a centre is the mean
+    of all pixels weighted by u^m. The start is K-means. Labels are the greatest membership, and
+    `Segmentation.memberships()` gives them all.
+
+    Parameters
+    ----------
+    m : float, greater than 1
+        The fuzziness. Near 1, this is K-means.
+    spatial : int from 0 to 64, optional
+        Against noise: weigh each membership by the square of its sum within so many pixels. 1 or 2 is usual.
+    max_iter, tol : optional
+        As for `kmeans`. By default grey stops at moves of about a millionth of the centres' span (or 10,000
+        iterations), and colour at 0.1% of the typical distance from a pixel to its centre (or 300).
+    images, k, init, color_space, foreground, volume, roi, channel_axis, device
+        As for `kmeans`.
+
+    Examples
+    --------
+    >>> fcm([[0, 0, 50, 100, 100]]).memberships().shape
+    (2, 1, 5)
+    """
+    settings = validation.settings("fcm", k, m, init, max_iter, tol, color_space, foreground, spatial)
+    return segment(images, settings, channel_axis, roi, device, volume=volume)

@@ -1,0 +1,1 @@
+"""What comes before or after a method: filters, clean-up, measurements and metrics."""
