@@ -19,7 +19,8 @@ from threadpoolctl import threadpool_limits
 import gpuseg
 from gpuseg import files
 from gpuseg.backends import selection
-from gpuseg.runs.methods import METHODS, flag
+from gpuseg.methods.registry import METHOD_NAMES, function_of
+from gpuseg.runs.methods import flag
 
 from . import inputs
 from .harness import Bench, Row
@@ -209,7 +210,7 @@ class Sweep:
             return paths
 
         def ours(case: Case) -> float:
-            method = next(name for name, each in METHODS.items() if each.function == case.method)
+            method = next(name for name in METHOD_NAMES if function_of(name).__name__ == case.method)
             options = [word for name, value in case.options.items() for word in (flag(name), str(value))]
             call = [sys.executable, "-m", "gpuseg", "segment", str(folder(case.data.colour)[0].parent), "-q"]
             call += ["--method", method, "--device", device, *options, "-o"]

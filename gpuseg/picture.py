@@ -22,7 +22,7 @@ class Picture:
     orientation : the EXIF orientation, 1 to 8, by which the stored pixels were turned; 1 is no turn.
 
     For an image beyond memory, `pixels` and `valid` may be any (H, W[, C]) objects with `shape` and `dtype`
-    that give an array for a slice of rows, such as Zarr arrays. Methods then return a `Banded` result.
+    that give an array for a slice of rows, such as Zarr arrays. The result then has `bands()` and no `mask`.
     """
 
     pixels: np.ndarray

@@ -1,6 +1,7 @@
 """The examples in the README and the docs run as typed, and their links lead somewhere."""
 
 import doctest
+import inspect
 import re
 import shlex
 from importlib import import_module
@@ -79,7 +80,9 @@ def test_command_examples(block):
             assert result.exit_code == 0, (line, result.output, result.exception)
 
 
-@pytest.mark.parametrize("module", sorted({getattr(gpuseg, name).__module__ for name in gpuseg.__all__}))
+@pytest.mark.parametrize(
+    "module", sorted({inspect.getmodule(getattr(gpuseg, name)).__name__ for name in gpuseg.__all__})
+)
 def test_docstring_examples(module):
     assert doctest.testmod(import_module(module)).failed == 0
 

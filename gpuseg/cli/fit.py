@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from ..runs.errors import RunError, Stopped, writing_to
-from ..runs.methods import resolve
+from ..runs.methods import parse_options
 from . import terminal
 from .options import (
     AsJson,
@@ -69,7 +69,7 @@ def fit(
     """
     from .. import files
     from ..backends import DeviceError
-    from ..methods.clustering.model import METHODS
+    from ..methods.clustering.options import BY_NAME, ClusteringOptions
     from ..methods.clustering.pooling import Pool
     from ..runs.fit import gather
     from ..runs.inputs.discover import passed_over_notes
@@ -78,14 +78,15 @@ def fit(
     from .running import Progress
 
     start = time.perf_counter()
-    if method not in METHODS:
-        raise RunError(f"--method must be one of {', '.join(METHODS)}, got {method!r}")
-    options = {"k": parse_k(k), "m": m, "foreground": foreground, "color_space": color_space}
-    _, settings = resolve(method, options | {"init": parse_init(init), "max_iter": max_iter, "tol": tol}, [])
+    if method not in BY_NAME:
+        raise RunError(f"--method must be one of {', '.join(BY_NAME)}, got {method!r}")
+    values = {"k": parse_k(k), "m": m, "foreground": foreground, "color_space": color_space}
+    options = parse_options(method, values | {"init": parse_init(init), "max_iter": max_iter, "tol": tol})
+    assert isinstance(options, ClusteringOptions)
     _check_target(out)
     summary, failures, progress = Summary("", ""), [], Progress(quiet, "Reading")
     try:
-        pool = Pool(method, **settings)
+        pool = Pool(options)
         for path, cause in gather(
             pool, inputs, summary, device, max_pixels or files.MAX_PIXELS, cluster, progress, roi
         ):

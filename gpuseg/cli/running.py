@@ -8,11 +8,12 @@ from typing import Any
 
 import typer
 
+from ..methods.registry import FIND
 from ..runs.errors import Stopped
 from ..runs.inputs.discover import passed_over_notes
 from ..runs.jobs.job import Job
 from ..runs.loop import run
-from ..runs.methods import FIND, NOTHING
+from ..runs.methods import NOTHING
 from ..runs.outputs.keeping import set_aside_note
 from ..runs.outputs.layout import REPORT, RESULTS
 from ..runs.progress import Summary, Watcher

@@ -5,7 +5,8 @@ from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from ..runs.methods import FIND, METHOD_NAMES, METHODS, clean_up, filters, resolve
+from ..methods.registry import FIND, METHOD_NAMES
+from ..runs.methods import EXTRAS, clean_up, filters, resolve
 from . import terminal
 from .options import (
     AsJson,
@@ -43,14 +44,13 @@ gpuseg segment leaves -o out --method fcm -k 3 --foreground green --save overlay
 
 gpuseg segment cells -o out --roi dish.png --fill-holes --min-size 20 --regions"""
 
-_EXTRAS = list({name: None for method in METHODS.values() for name in method.extras})
 if TYPE_CHECKING:
     MethodName = str
     Extra = str
     Decoder = str
 else:
     MethodName = StrEnum("MethodName", list(METHOD_NAMES))
-    Extra = StrEnum("Extra", _EXTRAS)
+    Extra = StrEnum("Extra", EXTRAS)
     Decoder = StrEnum("Decoder", ["cpu", "gpu"])
 
 
@@ -59,7 +59,7 @@ def segment(
     out: Out,
     save: Annotated[
         list[Extra] | None,
-        option("Output", f"Also write these: {', '.join(_EXTRAS)}. Repeat for several.", metavar="KIND"),
+        option("Output", f"Also write these: {', '.join(EXTRAS)}. Repeat for several.", metavar="KIND"),
     ] = None,
     regions: Annotated[bool, option("Output", "Measure every object, in regions.csv.", "--regions")] = False,
     overwrite: Overwrite = False,

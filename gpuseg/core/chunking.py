@@ -10,7 +10,7 @@ from ..backends.base import Backend
 from ..backends.errors import DeviceError
 from ..kernels.language import Array
 from .batch import RESIDENT_SHARE, Batch, backend_of_pixels
-from .fallback import give_up
+from .fallback import raise_unless_cpu_can_finish
 
 MAX_UNCUT_PIXELS = 1 << 24  # an image of up to so many pixels is never cut, unless memory runs out
 SMALLEST = 1 << 14
@@ -23,7 +23,7 @@ class BatchJob(NamedTuple):
     batch: Batch
     cost: int  # bytes of working memory for a pixel
     job: Callable[[Backend, slice, int], object]  # given some images, and the most pixels to hold of each
-    together: int = 0  # pixels that the CPU takes at once even so, where each chunk costs many calls of NumPy
+    min_cpu_chunk: int = 0  # pixels; above the cache's size, for jobs that make many NumPy calls a chunk
 
 
 def pick_backend(device: str, batches: Sequence[Batch], kind: str) -> Backend:
@@ -73,7 +73,7 @@ def run(backend: Backend, works: Sequence[BatchJob], device: str = "") -> None:
     except (DeviceError, MemoryError) as error:
         if resident:
             raise
-        give_up(backend, device, error)
+        raise_unless_cpu_can_finish(backend, device, error)
     _run(backend_named("cpu"), list(_undone(works, done)), resident, [])
 
 
@@ -104,7 +104,7 @@ def _cut(backend: Backend, stretch: Chunk, resident: bool) -> list[Chunk]:
     pixels = backend.chunk_pixels(work.cost, resident) // (stored if resident else 1)  # 32-bit positions
     limit = max(pixels, max_piece_size(batch))
     if backend.name == "cpu":
-        pixels = max(pixels, min(work.together, 8 * pixels))
+        pixels = max(pixels, min(work.min_cpu_chunk, 8 * pixels))
     step = max(1, min(pixels // batch.size, -(-count // (1 if resident else threads.available()))))
     if count * batch.size <= MAX_UNCUT_PIXELS // 64:
         step = max(step, min(pixels // batch.size, count))  # too little to share out

@@ -7,48 +7,17 @@ import numpy as np
 from ..backends import backend_named
 from ..backends.base import Backend
 from ..kernels.language import Array, count_parts
-from ..methods.clustering.encoding import Encoding
-from ..methods.clustering.memberships import Memberships, cost
-from ..operations.filtering import to_integers
 from . import chunking, display
 from .batch import Batch
-from .validation import Settings
-from .value_range import black_and_span
+from .value_range import black_and_span, to_integers
 
 PREVIEWED, PREVIEW_WIDTH = 8, 1100
 
 
-def memberships(batch: Batch, settings: Settings, centres: np.ndarray, found: Array, is_grey: bool) -> Array:
-    """`centres` is on the host, with all its channels."""
-    input_backend, k = batch.input_backend, settings.k
-    with input_backend.current():
-        result = input_backend.xp.empty((batch.count, k, batch.size), np.float32)
-        found = input_backend.get(input_backend.xp.asarray(found)).reshape(-1)
-    centres = centres.reshape(batch.count, k, 1 if is_grey else centres.shape[-1])
-
-    def job(backend: Backend, images: slice, limit: int) -> None:
-        encoding = (
-            None
-            if is_grey
-            else Encoding(backend, batch, settings.color_space, batch.pieces(backend, images, limit))
-        )
-        for band in Memberships(backend, batch, images, settings, encoding, found[images]).bands(
-            centres[images]
-        ):
-            result[images, :, band.pixels] = band.shares
-
-    chunking.run(input_backend, [chunking.BatchJob(batch, cost(batch, settings), job)])
-    return result.reshape(*batch.leading_shape, k, *batch.user_shape[len(batch.leading_shape) :])
-
-
-def quantized(
-    batch: Batch, settings: Settings, labels: Array, centres: Array, lab: np.ndarray | None
-) -> Array:
-    """`lab` is the centres of a colour fit, with all their channels."""
+def quantized(batch: Batch, labels: Array, centres: np.ndarray, in_lab: bool) -> Array:
+    """Each pixel's centre, in the batch's own type. `centres` is on the host, with every channel."""
     input_backend, n = batch.input_backend, batch.count
-    palette = input_backend.get(centres) if lab is None else lab
-    palette = palette.reshape(n, *palette.shape[len(batch.leading_shape) :])
-    in_lab = lab is not None and batch.channels == 3 and settings.color_space in ("lab", "ab")
+    palette = centres.reshape(n, *centres.shape[len(batch.leading_shape) :])
     dtype, k = batch.dtype.newbyteorder("="), palette.shape[1]
     with input_backend.current():
         result = input_backend.xp.empty((n, batch.size, *palette.shape[2:]), dtype)
@@ -82,7 +51,7 @@ def valid_pixels(batch: Batch) -> np.ndarray:
     """How many each image has, on the host."""
     cpu, counts = backend_named("cpu"), np.full(batch.count, batch.size, np.int64)
     for i in range(0 if batch.all_valid else batch.count):
-        for piece in batch.pieces(cpu, slice(i, i + 1), batch.size):
+        for piece in batch.pieces(cpu, slice(i, i + 1), chunking.max_piece_size(batch)):
             if piece.valid is not None:
                 counts[i] -= piece.size - np.count_nonzero(piece.valid)
     return counts.reshape(batch.leading_shape)

@@ -1,6 +1,5 @@
-"""Images that stay in their file, and their results, which are made a band of rows at a time."""
+"""Images that stay in their file, and are read a band of rows at a time."""
 
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -39,25 +38,3 @@ class OnDemandArray:
             first, last = int(rows[inside].min()), int(rows[inside].max()) + 1
             points[inside] = self._rows(first, last)[rows[inside] - first, columns[inside]]
         return points
-
-
-@dataclass(frozen=True)
-class Banded:
-    """The result for a `Picture` that is read on demand: the figures of a `Segmentation`, and its bands.
-
-    `bands()` reads the picture once more, and yields the first row, the labels and the mask of one band after
-    another, from the top. `segment` and `adaptive_kmeans` give None for the labels, `centers` and
-    `threshold`.
-    """
-
-    shape: tuple[int, ...]
-    bands: Callable[[], Iterator[tuple[int, np.ndarray | None, np.ndarray]]]
-    centers: np.ndarray | None
-    threshold: float | None
-    k: int
-    n_iter: int
-    converged: bool
-    found: str | None = None
-    doubt: float | None = None
-    rival: str | None = None
-    scene_pixels: int | None = None

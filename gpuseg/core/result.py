@@ -1,183 +1,216 @@
-"""What every method returns."""
+"""`Segmentation`, which every method returns."""
 
 import operator
-from dataclasses import replace
-from functools import cached_property
+from collections.abc import Iterator
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..kernels.language import Array
 from . import derived, display
 from .batch import Batch
-from .validation import Settings
+from .solution import Band, Solution
 
 
 class Segmentation:
-    """The masks and fits of a batch of images. Arrays are on the input's device; `...` is its batch shape.
+    """The masks and fits of a batch of images. `...` below stands for the batch's shape.
 
-    `result[i]` is the result of `images[i]`. The methods look at the input again, so leave it unchanged
-    until you have called them.
-
-    Attributes
-    ----------
-    mask : bool (..., H, W), the foreground. With two clusters it may share its memory with `labels`.
-    labels : uint8 (..., H, W), 0 to k - 1 from the darkest centre to the lightest; 0 at invalid pixels.
-    centers : float64 (..., k) in the input's units for grey, (..., k, C) in the colour space's for colour.
-    threshold : float64 (...), the mean of the two highest centres; None for colour.
-    k : (...), the clusters that each image has. If it has fewer values than were asked for, its lightest
-        centre fills the rest of `centers`.
-    n_iter, converged : (...), the iterations used, and whether the centres had then stopped moving.
-    found : from `segment` and `adaptive_kmeans`, the target that was sought: a string for one image, and else
-        a NumPy array (...) of them. None from other methods, as are the next three.
-    doubt : float64 (...), from 0 to 1: how likely the mask is to be wrong. From 0.5, look at it.
-    rival : like `found`, the next best guess; empty if the target was named.
-    scene_pixels : int64 (...), the valid pixels that are the scene, and no frame, fill or scale bar.
+    Arrays are on the input's device: they are annotated as NumPy's, and are CuPy's for an input on a GPU.
+    `result[i]` is the result of `images[i]`. Some attributes and all methods read the input again, so leave
+    it unchanged until you have used them.
     """
 
-    found: Any = None
-    doubt: Array | None = None
-    rival: Any = None
-    scene_pixels: Array | None = None
+    def __init__(self, solution: Solution, index: tuple[int, ...] = (), mask: Array | None = None) -> None:
+        """Show the images at `index` of a solution's batch, with `mask` in place of their own if given."""
+        self._solution, self._index, self._other_mask = solution, index, mask
 
-    def __init__(
-        self,
-        *,
-        labels: Array,
-        centers: Array,
-        k: Array,
-        n_iter: Array,
-        converged: Array,
-        batch: Batch,
-        settings: Settings,
-        mask: Array | None,
-        colours: np.ndarray | None,
-    ) -> None:
-        if settings.auto_k:
-            settings = _trimmed(settings, k)
-            keep = (slice(None),) * len(batch.leading_shape) + (slice(settings.k),)
-            centers, colours = centers[keep], None if colours is None else colours[keep]
-        self.labels, self.centers = labels, centers
-        self.k, self.n_iter, self.converged = scalar(k), scalar(n_iter), scalar(converged)
-        self._batch, self._settings, self._colours = batch, settings, colours
-        if mask is not None:
-            self.mask = mask
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """(..., H, W)"""
+        return self._solution.batch.user_shape[len(self._index) :]
 
     @cached_property
-    def mask(self) -> Array:
-        if self._settings.k == 2:
-            return self.labels.view(bool)
-        input_backend = self._batch.input_backend
-        with input_backend.current():
-            top = input_backend.xp.asarray(input_backend.xp.maximum(self.k - 1, 1)).astype(np.uint8)
-            return self.labels == top.reshape(top.shape + (1,) * (self.labels.ndim - top.ndim))
+    def mask(self) -> NDArray[np.bool_]:
+        """(..., H, W): the foreground. With two clusters it may share its memory with `labels`."""
+        self._require_in_memory("mask")
+        return self._part(self._solution.mask) if self._other_mask is None else self._other_mask
 
     @cached_property
-    def threshold(self) -> Array | None:
-        if self._colours is not None:
-            return None
-        with self._batch.input_backend.current():
-            return scalar(threshold_of(self._batch.input_backend.xp, self.centers))
+    def labels(self) -> NDArray[np.uint8]:
+        """(..., H, W): 0 to k - 1 from the darkest centre to the lightest; 0 at invalid pixels."""
+        self._require_in_memory("labels")
+        return self._part(self._solution.labels)
 
     @cached_property
-    def valid_pixels(self) -> np.ndarray:
-        """int64 (...) on the host: `scene_pixels` where those are counted, and else all valid ones."""
+    def centers(self) -> NDArray[np.float64]:
+        """(..., k) in the input's units for grey, and (..., k, C) in the colour space's for colour.
+
+        None if `segment` or `adaptive_kmeans` read the picture on demand.
+        """
+        return self._centres_in_use(self._solution.centers)
+
+    @cached_property
+    def threshold(self) -> NDArray[np.float64] | None:
+        """(...): the mean of the two highest centres; None for colour."""
+        return self._part(self._solution.threshold)
+
+    @cached_property
+    def k(self) -> NDArray[np.int64]:
+        """(...): the clusters of each image. If it has too few values, its top centre fills `centers`."""
+        return self._part(self._solution.k)
+
+    @cached_property
+    def n_iter(self) -> NDArray[np.int64]:
+        """(...): the iterations used."""
+        return self._part(self._solution.n_iter)
+
+    @cached_property
+    def converged(self) -> NDArray[np.bool_]:
+        """(...): whether the centres had stopped moving."""
+        return self._part(self._solution.converged)
+
+    @cached_property
+    def found(self) -> str | NDArray[np.str_] | None:
+        """The target that was sought: a string for one image, and else a NumPy array (...) of them.
+
+        It comes from `segment` and `adaptive_kmeans`. Other methods give None, also for the next three.
+        """
+        return self._assessed("found")
+
+    @cached_property
+    def doubt(self) -> NDArray[np.float64] | None:
+        """(...): how likely the mask is to be wrong, from 0 to 1. From 0.5, look at it."""
+        return self._assessed("doubt")
+
+    @cached_property
+    def rival(self) -> str | NDArray[np.str_] | None:
+        """Like `found`, the next best guess; empty if the target was named."""
+        return self._assessed("rival")
+
+    @cached_property
+    def scene_pixels(self) -> NDArray[np.int64] | None:
+        """(...): the valid pixels that are the scene, and no frame, fill or scale bar."""
+        return self._assessed("scene_pixels")
+
+    @cached_property
+    def valid_pixels(self) -> NDArray[np.int64]:
+        """(...) on the host: `scene_pixels` where those are counted, and else all valid pixels."""
         if self.scene_pixels is None:
             return scalar(derived.valid_pixels(self._batch))
-        return scalar(np.asarray(self._batch.input_backend.get(self.scene_pixels)))
+        return scalar(np.asarray(self._to_host(self.scene_pixels)))
 
     @cached_property
-    def foreground_share(self) -> np.ndarray:
-        """float64 (...) on the host: the foreground's share of `valid_pixels`, as in results.csv."""
-        masks = self._batch.input_backend.get(self.mask).reshape(*self._batch.leading_shape, self._batch.size)
+    def foreground_share(self) -> NDArray[np.float64]:
+        """(...) on the host: the foreground's share of `valid_pixels`, as in results.csv."""
+        masks = self._to_host(self.mask).reshape(*self._batch.leading_shape, self._batch.size)
         return np.minimum(np.count_nonzero(masks, -1) / np.maximum(self.valid_pixels, 1), 1)
 
+    def bands(self) -> Iterator[Band]:
+        """Yield the first row, the labels and the mask of one band after another, on the host.
+
+        A picture that is read on demand has no `mask` or `labels`, and is read once more for this; from
+        `segment` and `adaptive_kmeans` its labels are None. Any other result is a single band.
+        """
+        if self._solution.batch.on_demand:
+            return self._solution.bands()
+        return iter([(0, self._to_host(self.labels), self._to_host(self.mask))])
+
+    def memberships(self) -> NDArray[np.float32]:
+        """(..., k, H, W): each pixel's share in each cluster of `fcm`; 0 at invalid pixels."""
+        self._require_in_memory("memberships")
+        return self._solution.memberships(self._batch, self._full_centres, self.k)
+
+    def quantized(self) -> NDArray[Any]:
+        """The images, in their own type, with each pixel replaced by its centre. Channels come last."""
+        in_lab = self._solution.color_space in ("lab", "ab") and self._batch.channels == 3
+        return derived.quantized(self._batch, self.labels, self._full_centres, in_lab)
+
+    def overlay(self) -> NDArray[np.uint8]:
+        """RGB (..., H, W, 3) on the host: the foreground outlined, and the rest faded."""
+        mask = self._to_host(self.mask)
+        return display.overlay(derived.as_rgb(self._batch, stretch=True), mask)
+
+    def cutout(self) -> NDArray[np.uint8]:
+        """RGBA (..., H, W, 4) on the host: the images, transparent outside the foreground."""
+        opacity = self._to_host(self.mask)[..., None] * np.uint8(255)
+        return np.concatenate([derived.as_rgb(self._batch, stretch=False), opacity], -1)
+
     def __len__(self) -> int:
-        if not self._batch.leading_shape:
+        lengths = self._solution.batch.leading_shape[len(self._index) :]
+        if not lengths:
             raise TypeError("the result of a single image has no length")
-        return self._batch.leading_shape[0]
+        return lengths[0]
 
     def __bool__(self) -> bool:
         return True
 
     def __getitem__(self, i: int) -> "Segmentation":
-        return Member(self, range(len(self))[operator.index(i)])
+        i = range(len(self))[operator.index(i)]
+        mask = None if self._other_mask is None else self._other_mask[i]
+        return Segmentation(self._solution, (*self._index, i), mask)
+
+    def __iter__(self) -> Iterator["Segmentation"]:
+        return (self[i] for i in range(len(self)))
 
     def __repr__(self) -> str:
-        size = " x ".join(map(str, self._batch.user_shape))
-        return f"<Segmentation of {size} by {self._settings.method}, k={self._settings.k}>"
+        size = " x ".join(map(str, self.shape))
+        return f"<Segmentation of {size} by {self._solution.method}, k={self._clusters_in_use}>"
 
     def _repr_png_(self) -> bytes | None:
         """A notebook shows the overlays of the first few images."""
-        return derived.preview(self._batch, self.mask) if self._batch.count else None
-
-    def memberships(self) -> Array:
-        """float32 (..., k, H, W): each pixel's share in each cluster of `fcm`; 0 at invalid pixels."""
-        if self._settings.m is None:
-            raise ValueError(f"memberships come from fcm, not from {self._settings.method}")
-        centres = self._batch.input_backend.get(self.centers) if self._colours is None else self._colours
-        return derived.memberships(self._batch, self._settings, centres, self.k, self._colours is None)
-
-    def quantized(self) -> Array:
-        """The images, in their own type, with each pixel replaced by its centre. Channels come last."""
-        return derived.quantized(self._batch, self._settings, self.labels, self.centers, self._colours)
-
-    def overlay(self) -> np.ndarray:
-        """uint8 RGB (..., H, W, 3) on the host: the foreground outlined, and the rest faded."""
-        return display.overlay(
-            derived.as_rgb(self._batch, stretch=True), self._batch.input_backend.get(self.mask)
-        )
-
-    def cutout(self) -> np.ndarray:
-        """uint8 RGBA (..., H, W, 4) on the host: the images, transparent outside the foreground."""
-        opacity = self._batch.input_backend.get(self.mask)[..., None] * np.uint8(255)
-        return np.concatenate([derived.as_rgb(self._batch, stretch=False), opacity], -1)
-
-
-class Member(Segmentation):
-    """The result of one image of a batch. It costs almost nothing until it is used."""
-
-    def __init__(self, whole: Segmentation, i: int) -> None:
-        self._whole, self._i = whole, i
+        can_show = self._batch.count and not self._batch.on_demand
+        return derived.preview(self._batch, self.mask) if can_show else None
 
     @cached_property
-    def _settings(self) -> Settings:  # type: ignore[override]
-        return _trimmed(self._whole._settings, self.k)
+    def _batch(self) -> Batch:
+        return reduce(operator.getitem, self._index, self._solution.batch)
+
+    @property
+    def _clusters_in_use(self) -> int:
+        if not self._solution.auto_k:
+            return self._solution.max_clusters
+        return max(int(self.k.max()) if self.k.size else 0, 2)
+
+    @property
+    def _full_centres(self) -> np.ndarray:
+        """On the host, with every channel."""
+        if self._solution.colours is None:
+            return self._to_host(self.centers)
+        return self._centres_in_use(self._solution.colours)
+
+    def _part(self, whole: Array | None) -> Any:
+        """The part at this result's index. A single image's figure becomes a NumPy scalar."""
+        return whole if whole is None or (whole.ndim and not self._index) else whole[self._index]
+
+    def _centres_in_use(self, whole: Array | None) -> Any:
+        centres = self._part(whole)
+        if not self._solution.auto_k:
+            return centres
+        return centres[(slice(None),) * len(self._batch.leading_shape) + (slice(self._clusters_in_use),)]
+
+    def _assessed(self, name: str) -> Any:
+        assessment = self._solution.assessment
+        value = None if assessment is None else self._part(getattr(assessment, name))
+        return str(value) if isinstance(value, np.str_) else value
+
+    def _to_host(self, array: Array) -> np.ndarray:
+        return self._solution.batch.input_backend.get(array)
+
+    def _require_in_memory(self, name: str) -> None:
+        if self._solution.batch.on_demand:
+            raise AttributeError(f"the result of a picture that is read on demand has no {name}; use bands()")
 
 
-class _Part:
-    """An attribute of a `Member`: its part of the batch's, taken at first use."""
-
-    def __init__(self, name: str) -> None:
-        self.name = name
-
-    def __get__(self, member: Member | None, owner: type) -> Any:
-        if member is None:
-            return self
-        whole = getattr(member._whole, self.name)
-        part = None if whole is None else whole[member._i]
-        if part is not None and self.name in ("centers", "_colours") and member._whole._settings.auto_k:
-            part = part[(slice(None),) * len(member._batch.leading_shape) + (slice(member._settings.k),)]
-        vars(member)[self.name] = part = str(part) if isinstance(part, np.str_) else part
-        return part
+def batch_of(result: Segmentation) -> Batch:
+    """The images that a result was made from."""
+    return result._batch
 
 
-_FIELDS = "mask", "labels", "centers", "threshold", "k", "n_iter", "converged", "found", "doubt", "rival"
-for _name in (*_FIELDS, "scene_pixels", "_colours", "_batch"):
-    setattr(Member, _name, _Part(_name))
-
-
-def _trimmed(settings: Settings, found: Array) -> Settings:
-    """Where k was chosen, without the places that no image uses."""
-    return replace(settings, k=max(int(found.max()) if found.size else 0, 2)) if settings.auto_k else settings
-
-
-def threshold_of(xp: Any, centres: Array) -> Array:
-    """The cut below the highest centre, as `rules.labelling.between` places it."""
-    top = centres[..., -1]
-    below = xp.where(centres < top[..., None], centres, centres[..., :1]).max(-1)
-    middle = below * 0.5 + top * 0.5
-    return xp.where(middle < top, middle, below)
+def with_mask(result: Segmentation, mask: Array) -> Segmentation:
+    """The same fit with another mask, which lies on the same device."""
+    return Segmentation(result._solution, result._index, mask)
 
 
 def scalar(array: Any) -> Any:

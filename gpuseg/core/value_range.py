@@ -1,5 +1,6 @@
 """The range of each image's values, and which values stand for black and white."""
 
+import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -103,3 +104,10 @@ def black_and_span(backend: Backend, batch: Batch, pieces: Pieces) -> tuple[np.n
     # From -1 to 1, or standardised. Far lower than that is a fill value, such as -9999.
     centred = (low < (1 - HEADROOM) * white) & (low / 8 > -white) & (low < high)
     return np.where(centred, low, 0), np.where(centred, high - np.where(centred, low, 0), white)
+
+
+def to_integers(xp: Any, values: Array, dtype: np.dtype[Any]) -> Array:
+    """Floats, rounded to values of an integer type."""
+    ends = np.iinfo(dtype)
+    top = float(ends.max) if dtype.itemsize < 8 else math.nextafter(ends.max, 0)  # it rounds up as a float
+    return xp.clip(xp.rint(values), float(ends.min), top)

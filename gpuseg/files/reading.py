@@ -32,7 +32,7 @@ def read(path: str | os.PathLike[str], *, max_pixels: int = MAX_PIXELS, lazy: La
         TGA, PCX, QOI, Sun raster or .npy file, or a Zarr folder.
     max_pixels : a file whose header claims more pixels, over all its frames, is refused undecoded.
     lazy : True leaves a TIFF, .npy or Zarr picture in its file, and "auto" does so once it is large. Methods
-        then read it a band at a time and return a `Banded`; `files.parts` takes a stack apart for them.
+        then read it a band at a time, giving `bands()`; `files.parts` takes a stack apart for them.
         Unless `max_pixels` is lowered, it then limits a row of tiles, and the file may have 10**12 pixels.
 
     Raises

@@ -146,12 +146,7 @@ def _write_tiff(path: str | os.PathLike[str], array: np.ndarray, page_axes: int 
         # Page by page, so that tifffile has no axes to guess at.
         for page in array.reshape(-1, *array.shape[-page_axes:]):
             file.write(
-                page,
-                compression="zlib",
-                compressionargs={"pixel_type": 1},
-                metadata=None,
-                maxworkers=1,
-                **tags,
+                page, compression="zlib", compressionargs={"level": 1}, metadata=None, maxworkers=1, **tags
             )
 
 

@@ -36,6 +36,7 @@ f64: Any = np.float64
 index: Any = np.int64  # the fastest type for positions: int32 on the GPU
 unsigned: Any = np.uint64  # marks an index as not negative, so that the CPU can vectorise its loop
 exact: Any = np.float64  # the fastest type that is exact for integers below 2^53: int64 on the GPU
+sqrt: Any = np.sqrt  # correctly rounded on both devices
 
 LANES = 1
 PART_SIZE = 1 << 15  # pixels in one part: small enough to fill a GPU, large enough to hide a team's set-up
@@ -78,11 +79,6 @@ def team_scan(value: Number) -> tuple[Number, Number]:
 def power(base: Number, exponent: Number) -> Number:
     """`base ** exponent` in float32, to about 1e-6, for a base from 0 to 1 and a positive exponent."""
     return f32(base) ** f32(exponent)
-
-
-def sqrt(value: Number) -> Number:
-    """The square root, correctly rounded."""
-    return np.sqrt(value)
 
 
 def absolute(value: Number) -> Number:

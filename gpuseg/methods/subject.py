@@ -1,5 +1,6 @@
 """The main object of a photograph, against clutter."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -7,14 +8,16 @@ import numpy as np
 from ..backends.base import Backend
 from ..core import chunking
 from ..core.batch import Batch, Piece, Pieces
-from ..core.validation import Settings
+from ..core.options import Options, Setting
+from ..core.result import Segmentation
+from ..core.signatures import one_result_per_input
 from ..core.value_range import black_and_span, ranges
 from ..kernels import floats
 from ..kernels.colour import features
 from ..kernels.language import Array, count_parts
 from ..kernels.subject import cut, paint, picture, regions
 from .clustering.colour import best_try, label_nearest
-from .masking import find_masks
+from .masking import MaskMethod, find_masks
 
 REGION_STEPS = 2
 FEWEST_TILES = 4  # along a side
@@ -22,7 +25,19 @@ THINNING = 7  # the palette is fitted to one pixel in so many; odd, so that they
 WORKING_BYTES = 56  # for a pixel of the working picture
 
 
-def subject(images: Any, *, roi: Any = None, channel_axis: Any = "auto", device: str = "auto") -> Any:
+@dataclass(frozen=True, kw_only=True)
+class SubjectOptions(Options):
+    name = "subject"
+
+    @property
+    def needs_whole_image(self) -> Setting:
+        return Setting("method", "subject")
+
+
+@one_result_per_input
+def subject(
+    images: Any, *, roi: Any = None, channel_axis: Any = "auto", device: str = "auto"
+) -> Segmentation | list[Segmentation]:
     """Mask the main object of each photograph, such as one fruit or flower against clutter.
 
     The subject is what differs in colour from the picture's frame. It need not be lighter or darker, or
@@ -54,8 +69,8 @@ def subject(images: Any, *, roi: Any = None, channel_axis: Any = "auto", device:
     -------
     `Segmentation`, or a list of them. The mask is empty if nothing stands out.
     """
-    settings = Settings("subject", 2, None, None, cut.ROUNDS, None, "lab", "auto")
-    return find_masks(images, settings, _mark, _cost, channel_axis, roi, device)
+    method = MaskMethod(fill_masks=_mark, cost=_cost, n_iter=cut.ROUNDS)
+    return find_masks(images, SubjectOptions(), method, roi=roi, channel_axis=channel_axis, device=device)
 
 
 def _grid(batch: Batch) -> int:

@@ -10,7 +10,7 @@ from ..backends import backend_of, threads
 from ..backends.base import Backend
 from ..core import validation
 from ..core.inputs import as_array, is_list
-from ..core.result import Segmentation
+from ..core.result import Segmentation, batch_of, with_mask
 from ..kernels.language import Array
 
 _SMALL = 1 << 16  # masks of a list up to this size are stacked
@@ -75,7 +75,7 @@ def clean(
                 valid=valid,
             )
             for i, mask in zip(group, result.reshape(len(group), *first.shape), strict=True):
-                arrays[i] = Cleaned(items[i], mask) if isinstance(items[i], Segmentation) else mask
+                arrays[i] = with_mask(items[i], mask) if isinstance(items[i], Segmentation) else mask
         input_backend.trim()
 
     threads.for_each(do, list(groups.values()), _threads(arrays))
@@ -108,7 +108,7 @@ def _threads(arrays: list[Array]) -> int | None:
 
 
 def as_mask(item: Any) -> Array:
-    if hasattr(item, "bands"):
+    if isinstance(item, Segmentation) and batch_of(item).on_demand:
         raise ValueError("masks must be in memory, got the result of a picture that is read on demand")
     if isinstance(item, np.ma.MaskedArray):
         item = item.filled(0)
@@ -126,29 +126,8 @@ def as_mask(item: Any) -> Array:
 def _validity(item: Any) -> Array | None:
     if not isinstance(item, Segmentation):
         return None
-    batch = item._batch
+    batch = batch_of(item)
     if batch.all_valid or not batch.count:
         return None
     with batch.input_backend.current():
         return batch.load(batch.input_backend, slice(0, batch.count)).valid
-
-
-class Cleaned(Segmentation):
-    """A fit with another mask."""
-
-    def __init__(self, fit: Segmentation, mask: Array) -> None:
-        self._fit, self.mask = fit, mask
-        self.found, self.doubt, self.rival = fit.found, fit.doubt, fit.rival
-        self.scene_pixels = fit.scene_pixels
-
-    def __getattr__(self, name: str) -> Any:
-        if name == "_fit" or name.startswith("__"):
-            raise AttributeError(name)
-        return getattr(self._fit, name)
-
-    @property
-    def threshold(self) -> Array | None:  # type: ignore[override]
-        return self._fit.threshold
-
-    def quantized(self) -> Array:
-        return self._fit.quantized()

@@ -1,6 +1,5 @@
 """Contrast enhancement and Gaussian smoothing, of whole inputs and of planes on a device."""
 
-import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -13,6 +12,7 @@ from ..core import chunking, validation
 from ..core.batch import Batch
 from ..core.channel_axes import find_channel_axis
 from ..core.inputs import as_array, for_batches, is_list
+from ..core.value_range import to_integers
 from ..kernels.language import Array
 from ..kernels.operations import filters
 from ..picture import Picture
@@ -79,13 +79,6 @@ def _convolve(
         "ROUNDING": 0.5 * (out.dtype.kind == "u"),
     }
     backend.run(filters.convolve, rows.shape[:2], rows, *weights, divide, out, **constants)
-
-
-def to_integers(xp: Any, values: Array, dtype: np.dtype[Any]) -> Array:
-    """Floats, rounded to values of an integer type."""
-    ends = np.iinfo(dtype)
-    top = float(ends.max) if dtype.itemsize < 8 else math.nextafter(ends.max, 0)  # it rounds up as a float
-    return xp.clip(xp.rint(values), float(ends.min), top)
 
 
 def _enhanced(backend: Backend, batch: Batch, planes: Array, valid: Array | None) -> Array:

@@ -9,7 +9,7 @@ from ..backends import backend_named, backend_of, threads
 from ..core.batch import Batch
 from ..core.channel_axes import declared_axis
 from ..core.inputs import as_array, as_batch, is_list
-from ..core.result import Segmentation
+from ..core.result import Segmentation, batch_of
 from .cleaning import as_mask
 
 Table = dict[str, np.ndarray]
@@ -100,7 +100,7 @@ def _labels_or_mask(item: Any, mask: np.ndarray) -> np.ndarray:
 
 def _batch_of(item: Any, image: Any, shape: tuple[int, ...]) -> Batch | None:
     if image is None:
-        return item._batch if isinstance(item, Segmentation) else None
+        return batch_of(item) if isinstance(item, Segmentation) else None
     image = image if hasattr(image, "shape") else as_array(image, "images")
     channel_axis = None
     if len(image.shape) > len(shape):

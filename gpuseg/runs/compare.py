@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import files
+from .. import files, metrics
 from ..backends import DeviceError, notices
 from ..backends.selection import as_it_went, held_to
 from ..core.inputs import as_batch
+from ..methods.registry import FIND, METHOD_NAMES, function_of, options_class
 from ..methods.targets import recipes
 from ..methods.targets.guess import GUESSES
-from ..operations import metrics
 from ..picture import Picture
 from .errors import RunError, cause_of, refusing, writing_to
 from .inputs.discover import Source, discover, no_images, passed_over_notes, spread
@@ -23,7 +23,7 @@ from .inputs.pairing import Pair, masks_for, pair_up
 from .inputs.truth import Marking, Reader, read_marking
 from .jobs.shares import share_of
 from .jobs.verdicts import verdict
-from .methods import FIND, METHOD_NAMES, METHODS, NOTHING, flag, function_of
+from .methods import NOTHING, flag
 from .outputs.folder import locked, remove_temporaries
 from .outputs.journal import Row
 from .outputs.keeping import set_aside_note
@@ -89,8 +89,8 @@ class Entrant(NamedTuple):
 def entrants() -> list[Entrant]:
     found = [Entrant(f"find {name}", FIND, {"find": name}) for name in ("auto", *GUESSES)]
     for name in METHOD_NAMES:
-        method = METHODS[name]
-        options = {key: value for key, value in (("k", 2), ("foreground", "auto")) if key in method.options}
+        taken = options_class(name).names()
+        options = {key: value for key, value in (("k", 2), ("foreground", "auto")) if key in taken}
         found.append(Entrant(name, name, options))
         if name == "kmeans":
             found.append(Entrant(f"kmeans k={PAPER_K}", name, {"k": PAPER_K}))

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..backends import threads
-from ..operations.metrics import Overlap
+from ..metrics import Overlap
 from .errors import RunError, cause_of, refusing, writing_to
 from .inputs.pairing import Pair, find_masks, pair_up
 from .inputs.truth import Reader, read_marking

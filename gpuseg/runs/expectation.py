@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from ..methods.registry import FIND
 from .inputs.discover import Source, spread
 from .inputs.glimpse import glimpse
 from .jobs.job import Job
-from .methods import FIND
 from .outputs.folder import resumes
 from .outputs.layout import read_manifest
 

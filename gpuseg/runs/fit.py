@@ -12,6 +12,7 @@ from .. import files
 from ..backends import DeviceError, notices
 from ..backends.selection import as_it_went, held_to
 from ..methods.clustering.model import Model
+from ..methods.clustering.options import FcmOptions, KMeansOptions, options_of
 from ..methods.clustering.pooling import Pool, fit_arrays
 from .errors import RunError, refusing
 from .inputs.discover import no_images
@@ -25,19 +26,15 @@ from .workers.stream import stream
 def fit(
     inputs: Any,
     method: str = "kmeans",
-    k: int | str = 2,
-    m: float = 2.0,
+    k: int | str = KMeansOptions.k,
+    m: float = FcmOptions.m,
     *,
-    init: Any = None,
-    max_iter: int | None = None,
-    tol: float | None = None,
-    color_space: str = "lab",
-    foreground: str = "bright",
     roi: Any = None,
     channel_axis: int | str | None = "auto",
     device: str = "auto",
     max_pixels: int = files.MAX_PIXELS,
     cluster: str | None = None,
+    **options: Any,
 ) -> Model:
     """Fit one model to all the images together, so that a label means the same in each.
 
@@ -46,7 +43,8 @@ def fit(
     Parameters
     ----------
     inputs : what `kmeans` takes, or any iterable of that; or files and folders, which are searched.
-    method : "threshold", "kmeans" or "fcm". The keywords that follow are that function's.
+    method : "threshold", "kmeans" or "fcm".
+    k, m, options : that function's own keywords, except `spatial`.
     roi, channel_axis : for arrays only.
     max_pixels : for files only, as in `read`.
     cluster : for files only: "local", or the address of a Dask scheduler.
@@ -55,8 +53,7 @@ def fit(
     ------
     ValueError : a file cannot be read, or the images differ in type or in their number of channels.
     """
-    options = {"init": init, "max_iter": max_iter, "tol": tol}
-    pool = Pool(method, k, m, **options, color_space=color_space, foreground=foreground)
+    pool = Pool(options_of(method, k=k, m=m, **options))
     inputs, are_paths = _peek(inputs)
     if not are_paths:
         if cluster is not None:

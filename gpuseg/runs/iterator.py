@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 from .. import files
 from ..backends import DeviceError, threads
 from ..core import validation
+from ..methods.registry import FIND, METHOD_NAMES, default_method, function_of, options_class
 from ..picture import Picture
 from .errors import RunError
 from .inputs.discover import discover
-from .methods import FIND, METHOD_NAMES, METHODS, default_method, function_of
 from .workers.crew import keep_freed_memory
 from .workers.stream import ROOM
 
@@ -49,7 +49,7 @@ def stream(
     max_pixels : as in `read`.
     options : the method's keywords, or those of `segment`.
     """
-    if method is not None and (wishes := [name for name in METHODS[FIND].options if name in options]):
+    if method is not None and (wishes := [name for name in options_class(FIND).names() if name in options]):
         raise ValueError(f"{wishes[0]} says what to find and method says how, so they do not go together")
     if hasattr(method, "predict"):
         function = method.predict

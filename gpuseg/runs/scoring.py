@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..operations import metrics
+from .. import metrics
 from .inputs.truth import Marking, size_text
 from .outputs.journal import Row
 

@@ -169,7 +169,7 @@ def test_no_memory_at_all_is_a_memory_error(emulator):
 
 
 def test_floats_sorted_in_pieces_give_the_same_bits(cuda, monkeypatch):
-    monkeypatch.setattr(grey, "WHOLE", 200)
+    monkeypatch.setattr(grey, "MAX_UNCUT_PIXELS", 200)
     check(gpuseg.kmeans, scene(GREY, np.float32)[0], 3)
 
 

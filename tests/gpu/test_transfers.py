@@ -39,7 +39,7 @@ def cut(monkeypatch):
 
     def into_pieces():
         for module in chunking, grey:
-            monkeypatch.setattr(module, "WHOLE", 500)
+            monkeypatch.setattr(module, "MAX_UNCUT_PIXELS", 500)
         for module, name in (device, "TRANSFER_PIXELS"), (device, "MOST_PIXELS"):
             monkeypatch.setattr(module, name, 500)
         monkeypatch.setattr(pyramid, "MOST_PIXELS", 1000)

@@ -7,8 +7,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 import gpuseg
 from gpuseg.backends import backend_named
 from gpuseg.backends.cpu import backend
-from gpuseg.core import chunking, inputs, validation
+from gpuseg.core import chunking, inputs
 from gpuseg.methods.clustering import grey, tables
+from gpuseg.methods.clustering.options import options_of
 
 from .common import assert_fixed_point, assert_same, colours, every_method, greys
 
@@ -22,7 +23,7 @@ def cut(monkeypatch):
 
     def to(pixels):
         monkeypatch.setattr(chunking, "MAX_UNCUT_PIXELS", pixels)
-        monkeypatch.setattr(grey, "WHOLE", pixels)
+        monkeypatch.setattr(grey, "MAX_UNCUT_PIXELS", pixels)
         monkeypatch.setattr(tables, "THINNED", 1)
         monkeypatch.setattr(backend, "CHUNK_BYTES", 1 << 12)
 
@@ -108,7 +109,7 @@ def test_counts_pass_2_to_the_32():
     row = np.zeros(1 << 16, np.uint8)
     row[:3] = 1, 200, 202
     batch = inputs.as_batch(np.broadcast_to(row, (66_000, 1 << 16)), None, None)
-    settings = validation.settings("kmeans", 2, None, None, None, None, "gray", "bright")
+    settings = options_of("kmeans")
     fit = grey.GreyFit(backend_named("cpu"), batch, settings, slice(0, 1), chunking.MAX_UNCUT_PIXELS)
     fit.fit(None)
     assert_allclose(fit.centres[0], [1 / 65534, 201], rtol=1e-14)

@@ -87,7 +87,7 @@ def test_auto_k_of_a_photograph_is_small_at_any_size(photo):
 def test_auto_k_of_an_image_sorted_in_pieces(monkeypatch):
     image = phantom(np.random.default_rng(0), 4, False, 200) + np.random.default_rng(1).random((200, 200))
     expected = gpuseg.kmeans(image, "auto")
-    monkeypatch.setattr(grey, "WHOLE", 15000)
+    monkeypatch.setattr(grey, "MAX_UNCUT_PIXELS", 15000)
     monkeypatch.setattr(tables, "THINNED", 0)
     assert gpuseg.kmeans(image, "auto").centers == pytest.approx(expected.centers)
 

@@ -11,10 +11,10 @@ from typer.testing import CliRunner
 
 import gpuseg
 from gpuseg.cli import app
+from gpuseg.methods.registry import METHOD_NAMES
 from gpuseg.methods.targets.guess import GUESSES
 from gpuseg.runs import compare as work
 from gpuseg.runs.errors import RunError
-from gpuseg.runs.methods import METHOD_NAMES
 
 pytestmark = pytest.mark.usefixtures("desk")
 DISC = np.hypot(*np.mgrid[-24:24, -32:32]) < 14

@@ -167,7 +167,7 @@ def test_a_stream_finds_too(desk):
     assert [each.result.found for each in gpuseg.stream("in")] == ["cells", "vegetation"]
     grey, colour = gpuseg.stream("in", find="red")
     assert "needs RGB" in str(grey.error) and colour.result.found == "red"
-    assert next(gpuseg.stream("in", tile=32)).result._settings.method == "adaptive"
+    assert "by adaptive" in repr(next(gpuseg.stream("in", tile=32)).result)
     with pytest.raises(ValueError, match="do not go together"):
         gpuseg.stream("in", "kmeans", find="ink")
 

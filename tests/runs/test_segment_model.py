@@ -7,6 +7,7 @@ import pytest
 from PIL import Image
 
 import gpuseg
+from gpuseg.methods.clustering.options import options_of
 from gpuseg.methods.clustering.pooling import Pool
 
 LEVELS = np.array([20, 120, 220], np.uint8)
@@ -15,7 +16,7 @@ STRIPES = np.arange(12 * 15).reshape(12, 15) % 3
 
 
 def save_model(path="model.json", values=LEVELS, method="kmeans", k=3):
-    pool = Pool(method, k)
+    pool = Pool(options_of(method, k=k))
     pool.add(values[STRIPES])
     pool.fit().save(path)
 

@@ -1,17 +1,21 @@
 """`adaptive_kmeans`: two-means tile by tile, for scattered things under uneven light."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from ...core import validation
 from ...core.batch import Batch
+from ...core.result import Segmentation
+from ...core.signatures import one_result_per_input
 from ..clustering.foreground import check_colour
-from ..masking import Marker, find_masks
+from ..masking import MaskMethod, find_masks
 from ..targets import search
 from . import choosing, separate
+from .options import AdaptiveOptions
 from .resizing import resized, resized_cost
 
 
+@one_result_per_input
 def adaptive_kmeans(
     images: Any,
     *,
@@ -20,12 +24,12 @@ def adaptive_kmeans(
     independent: bool = False,
     resize: int | tuple[int, int] | None = None,
     max_iter: int | None = None,
-    color_space: str = "lab",
-    foreground: str = "auto",
+    color_space: str = AdaptiveOptions.color_space,
+    foreground: str = AdaptiveOptions.foreground,
     roi: Any = None,
     channel_axis: int | str | None = "auto",
     device: str = "auto",
-) -> Any:
+) -> Segmentation | list[Segmentation]:
     """Find plants, cells, ink and the like under uneven light, by two-means in overlapping tiles.
 
     It guesses what an image shows as `segment` does, though never a subject, and the options below limit the
@@ -62,27 +66,33 @@ def adaptive_kmeans(
     >>> np.flatnonzero(adaptive_kmeans(page).mask.any(1)).tolist()
     [30, 31, 32, 33]
     """
-    tile, grid, resize = (
-        validation.pair("tile", tile),
-        validation.pair("grid", grid),
-        validation.pair("resize", resize),
+    options = AdaptiveOptions(
+        tile=tile,
+        grid=grid,
+        independent=independent,
+        resize=resize,
+        max_iter=max_iter,
+        color_space=color_space,
+        foreground=foreground,
     )
-    if tile and grid:
-        raise ValueError(f"tile and grid do not go together, got tile={tile} and grid={grid}")
-    if not validation.boolean("independent", independent):
-        validation.one_of("color_space", color_space, ("lab", "ab", "gray"))
-    settings = validation.settings("adaptive", 2, None, None, max_iter, None, color_space, foreground)
-    wish = choosing.wish_for(settings, tile, grid)
-    mark: Marker = partial(separate.mark, settings, tile, grid) if independent else partial(search.mark, wish)
-    banded = None if independent or resize else partial(search.banded, wish)
+    return find_masks(
+        images, options, _mask_method(options), roi=roi, channel_axis=channel_axis, device=device
+    )
 
+
+def _mask_method(options: AdaptiveOptions) -> MaskMethod:
     def cost(batch: Batch) -> int:
-        check_colour(batch, settings.foreground)
+        check_colour(batch, options.foreground_choice)
         return search.cost(batch)
 
-    if resize:
-        mark = resized(mark, resize)
-    sized = partial(resized_cost, cost, resize) if resize else cost
-    return find_masks(
-        images, settings, mark, sized, channel_axis, roi, device, banded, search.TOGETHER * (not independent)
-    )
+    if options.independent:
+        method = MaskMethod(
+            fill_masks=partial(separate.mark, options), cost=cost, n_iter=options.per_tile.iteration_limit(1)
+        )
+    else:
+        method = replace(search.mask_method(choosing.wish_for(options)), cost=cost)
+    if shape := options.resize_shape:
+        return replace(
+            method, fill_masks=resized(method.fill_masks, shape), cost=partial(resized_cost, cost, shape)
+        )
+    return method

@@ -7,29 +7,34 @@ from functools import partial
 import numpy as np
 
 from ...core.batch import Batch
-from ...core.validation import Pair, Settings
 from ..targets import planes, recipes
 from ..targets.guess import GUESSES
 from ..targets.recipes import PARTICLES, Recipe
 from ..targets.search import Wish
 from ..targets.shapes import Shapes
 from ..targets.statistics import Ranked
+from .options import AdaptiveOptions
 
 
-def wish_for(settings: Settings, tile: Pair | None, grid: Pair | None) -> Wish:
+def wish_for(options: AdaptiveOptions) -> Wish:
+    tile, grid = options.tile_shape, options.grid_shape
+
     def side_of_tile(batch: Batch) -> float | None:
         return (
             math.sqrt(math.prod(tile)) if tile else math.sqrt(batch.size / math.prod(grid)) if grid else None
         )
 
-    wish, wanted = Wish(tile=side_of_tile, steps=settings.max_iter), settings.foreground
+    wish, wanted = (
+        Wish(tile=side_of_tile, steps=options.per_tile.iteration_limit(0) or None),
+        options.foreground_choice,
+    )
     if not isinstance(wanted, str):
-        if settings.color_space != "gray" and np.ptp(wanted) >= recipes.GREYISH:
+        if options.color_space != "gray" and np.ptp(wanted) >= recipes.GREYISH:
             return replace(wish, recipe=recipes.for_colour(f"#{bytes(wanted).hex()}", wanted))
         wanted = "bright" if np.dot(wanted, planes.LUMINANCE) > 127 else "dark"
     allowed = tuple(name for name in GUESSES if name != "subject")
     return replace(
-        wish, allowed=allowed, adapt=partial(_adapted, wanted, settings.color_space, bool(tile or grid))
+        wish, allowed=allowed, adapt=partial(_adapted, wanted, options.color_space, bool(tile or grid))
     )
 
 

@@ -8,10 +8,11 @@ import numpy as np
 from ...backends.base import Backend
 from ...core import chunking
 from ...core.batch import Batch, count_valid
+from ...core.solution import Assessment
 from ...kernels.language import Array
 from ...kernels.operations import resample
 from ...operations.contrast import exact_float
-from ..masking import Marker, Verdict
+from ..masking import FillMasks
 
 
 def average(backend: Backend, pixels: Array, shape: tuple[int, int], dtype: np.dtype) -> Array:
@@ -36,10 +37,10 @@ def resized_cost(cost: Callable[[Batch], int], shape: tuple[int, int], batch: Ba
     return cost(batch) + cost(other) * other.size // batch.size
 
 
-def resized(mark: Marker, shape: tuple[int, int]) -> Marker:
+def resized(mark: FillMasks, shape: tuple[int, int]) -> FillMasks:
     def mark_resized(
         backend: Backend, batch: Batch, images: slice, limit: int, masks: Array
-    ) -> Verdict | None:
+    ) -> Assessment | None:
         xp, n = backend.xp, len(masks)
         piece = batch.load(backend, images)
         pixels = piece.pixels.reshape(*masks.shape, -1)

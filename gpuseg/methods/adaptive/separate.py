@@ -6,9 +6,9 @@ from itertools import product
 from ...backends.base import Backend
 from ...core import chunking
 from ...core.batch import Batch
-from ...core.validation import Pair, Settings
 from ...kernels.language import Array
-from ..clustering.fitting import Job
+from ..clustering.fitting import ClusteringJob
+from .options import AdaptiveOptions
 
 
 def stretches(length: int, tile: int | None, count: int) -> list[tuple[slice, int]]:
@@ -32,9 +32,7 @@ def as_tiles(array: Array, tall: int, wide: int) -> Array:
 
 
 def mark(
-    settings: Settings,
-    tile: Pair | None,
-    grid: Pair | None,
+    options: AdaptiveOptions,
     backend: Backend,
     batch: Batch,
     images: slice,
@@ -43,8 +41,8 @@ def mark(
 ) -> None:
     xp, piece = backend.xp, batch.load(backend, images)
     pixels = piece.pixels.reshape(*masks.shape, -1)
-    by_centre = settings.foreground == "center"
-    settings = replace(settings, method="kmeans", foreground="bright" if by_centre else settings.foreground)
+    by_centre, tile, grid = options.foreground == "center", options.tile_shape, options.grid_shape
+    per_tile = replace(options.per_tile, foreground="bright") if by_centre else options.per_tile
     sides = [stretches(batch.shape[i], tile and tile[i], (grid or (2, 2))[i]) for i in (-2, -1)]
     with chunking.output_buffer(backend, masks) as out:
         for (rows, tall), (columns, wide) in product(*sides):
@@ -54,9 +52,9 @@ def mark(
             tiled = replace(
                 batch, pixels=xp.ascontiguousarray(tiles), masks=tuple(valid), shape=tiles.shape[:-1]
             )
-            job = Job(tiled, settings)
+            job = ClusteringJob(tiled, per_tile)
             chunking.run(backend, [chunking.BatchJob(tiled, job.cost, job)])
-            result = job.result()
+            result = job.solution()
             found = result.mask
             if by_centre:
                 found = (found == found[..., tall // 2, wide // 2, None, None]) & (result.k > 1)[

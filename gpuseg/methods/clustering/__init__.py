@@ -2,26 +2,29 @@
 
 from typing import Any
 
-from ...core import validation
-from .fitting import segment
+from ...core.result import Segmentation
+from ...core.signatures import one_result_per_input
+from .fitting import cluster_images
+from .options import ClusteringOptions, FcmOptions, KMeansOptions, ThresholdOptions
 
 
+@one_result_per_input
 def threshold(
     images: Any,
     *,
     init: Any = None,
     max_iter: int | None = None,
     tol: float | None = None,
-    foreground: str = "bright",
+    foreground: str = ClusteringOptions.foreground,
     volume: bool = False,
     roi: Any = None,
     channel_axis: int | str | None = "auto",
     device: str = "auto",
-) -> Any:
+) -> Segmentation | list[Segmentation]:
     """Split each image at its iterative threshold.
 
-    From T = the image's mean, repeat T = (mean of pixels > T + mean of pixels <= T) / 2 until T stays.
-    Colour is thresholded on luminance.
+    From T = the image's mean, repeat T = (mean of pixels > T + mean of pixels <= T) / 2 until T stays
+    (Ridler and Calvard, 1978). Colour is thresholded on luminance.
 
     Parameters
     ----------
@@ -54,25 +57,26 @@ def threshold(
     >>> float(result.threshold), result.mask.tolist()
     (106.0, [[False, False], [True, True]])
     """
-    settings = validation.settings("threshold", 2, None, init, max_iter, tol, "gray", foreground)
-    return segment(images, settings, channel_axis, roi, device, volume=volume)
+    options = ThresholdOptions(init=init, max_iter=max_iter, tol=tol, foreground=foreground, volume=volume)
+    return cluster_images(images, options, roi=roi, channel_axis=channel_axis, device=device)
 
 
+@one_result_per_input
 def kmeans(
     images: Any,
-    k: int | str = 2,
+    k: int | str = KMeansOptions.k,
     *,
     init: Any = None,
     max_iter: int | None = None,
     tol: float | None = None,
-    color_space: str = "lab",
-    foreground: str = "bright",
+    color_space: str = KMeansOptions.color_space,
+    foreground: str = ClusteringOptions.foreground,
     volume: bool = False,
     roi: Any = None,
     channel_axis: int | str | None = "auto",
     device: str = "auto",
-) -> Any:
-    """Cluster each image's pixels by K-means.
+) -> Segmentation | list[Segmentation]:
+    """Cluster each image's pixels by K-means (Lloyd, 1982).
 
     Grey starts from k equally spaced centres and runs until none moves; a pixel midway between two goes with
     the lower. Colour starts from the best of several k-means++ fits to a fixed sample. A cluster that empties
@@ -99,27 +103,36 @@ def kmeans(
     >>> kmeans([[0, 2, 100, 104, 250]], k=3).centers.tolist()
     [1.0, 102.0, 250.0]
     """
-    settings = validation.settings("kmeans", k, None, init, max_iter, tol, color_space, foreground)
-    return segment(images, settings, channel_axis, roi, device, volume=volume)
+    options = KMeansOptions(
+        k=k,
+        color_space=color_space,
+        init=init,
+        max_iter=max_iter,
+        tol=tol,
+        foreground=foreground,
+        volume=volume,
+    )
+    return cluster_images(images, options, roi=roi, channel_axis=channel_axis, device=device)
 
 
+@one_result_per_input
 def fcm(
     images: Any,
-    k: int | str = 2,
-    m: float = 2.0,
+    k: int | str = KMeansOptions.k,
+    m: float = FcmOptions.m,
     *,
     spatial: int | None = None,
     init: Any = None,
     max_iter: int | None = None,
     tol: float | None = None,
-    color_space: str = "lab",
-    foreground: str = "bright",
+    color_space: str = KMeansOptions.color_space,
+    foreground: str = ClusteringOptions.foreground,
     volume: bool = False,
     roi: Any = None,
     channel_axis: int | str | None = "auto",
     device: str = "auto",
-) -> Any:
-    """Cluster each image's pixels by fuzzy c-means.
+) -> Segmentation | list[Segmentation]:
+    """Cluster each image's pixels by fuzzy c-means (Bezdek, 1981).
 
     A pixel's membership u of a cluster is proportional to distance^(-2 / (m - 1)), and a centre is the mean
     of all pixels weighted by u^m. The start is K-means. Labels are the greatest membership, and
@@ -142,5 +155,15 @@ def fcm(
     >>> fcm([[0, 0, 50, 100, 100]]).memberships().shape
     (2, 1, 5)
     """
-    settings = validation.settings("fcm", k, m, init, max_iter, tol, color_space, foreground, spatial)
-    return segment(images, settings, channel_axis, roi, device, volume=volume)
+    options = FcmOptions(
+        k=k,
+        m=m,
+        spatial=spatial,
+        color_space=color_space,
+        init=init,
+        max_iter=max_iter,
+        tol=tol,
+        foreground=foreground,
+        volume=volume,
+    )
+    return cluster_images(images, options, roi=roi, channel_axis=channel_axis, device=device)

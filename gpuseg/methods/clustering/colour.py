@@ -8,7 +8,6 @@ import numpy as np
 
 from ...backends.base import Backend
 from ...core.batch import Batch, Piece, Pieces
-from ...core.validation import Settings
 from ...kernels.colour import fcm, features, kmeans, seeding
 from ...kernels.colour.kmeans import CONVERGED, FOUND, MOVING, SHORT, STATE, STEPS, STOPPED
 from ...kernels.colour_spaces import BLUE, RED
@@ -16,6 +15,7 @@ from ...kernels.grey.kmeans import FEW_CLUSTERS
 from ...kernels.language import Array, count_parts
 from . import auto_k
 from .encoding import Encoding
+from .options import ClusteringOptions
 
 STEPS_ALLOWED = 300
 THINNING, MOST_THINNED = 11, 1 << 21  # a rehearsal takes one pixel in so many, and at most about so many
@@ -88,69 +88,74 @@ class ColourFit:
     """`centres` is (n, k, channels), darkest first, and `colours` is the same on the host, with L kept."""
 
     @staticmethod
-    def cost(batch: Batch, settings: Settings) -> int:
+    def cost(batch: Batch, options: ClusteringOptions) -> int:
         stored = batch.working_dtype.itemsize * (batch.channels + batch.alpha)
         encoded = 4 if batch.channels == 3 and batch.dtype == np.uint8 else 4 * batch.channels
-        tries = TRIES + _far_tries(settings.k)
+        tries = TRIES + _far_tries(options.max_clusters)
         sample = max(min(batch.size, seeding.SAMPLE), features.TILE) * (encoded + 4 * tries)
-        return stored + encoded + 1 + (sample + 12 * tries * settings.k * (batch.channels + 1)) // batch.size
+        return (
+            stored
+            + encoded
+            + 1
+            + (sample + 12 * tries * options.max_clusters * (batch.channels + 1)) // batch.size
+        )
 
     def __init__(
         self,
         backend: Backend,
         batch: Batch,
-        settings: Settings,
+        options: ClusteringOptions,
         images: slice,
         limit: int,
         wide: bool = False,
     ) -> None:
-        self.backend, self.settings = backend, settings
+        self.backend, self.options = backend, options
         # An image that has to be cut is encoded anew in each pass, and small bands reuse their memory.
         band = limit if batch.size <= limit else min(limit, SLOW_PASSES * backend.iterations_per_sync**2)
         self._pixels = pieces = batch.pieces(backend, images, max(band, min(limit, batch.shape[-1])))
-        self.encoding = Encoding(backend, batch, settings.color_space, pieces, wide)
+        self.encoding = Encoding(backend, batch, options.color_space, pieces, wide)
         self.prepare = self.encoding.encode
-        self.wanted = np.full(pieces.n, settings.k)
+        self.wanted = np.full(pieces.n, options.max_clusters)
         self.pieces: Pieces = pieces.map(self.prepare)
 
     def _run(self, kernel: Any, grid: tuple[int, int], *args: Any) -> None:
         self.backend.run(kernel, grid, *args, **self.encoding.constants)
 
     def fit(self, start: np.ndarray | None) -> None:
-        settings, n = self.settings, self.pieces.n
-        self.max_iter = settings.max_iter or STEPS_ALLOWED
+        options, n = self.options, self.pieces.n
+        self.max_iter = options.iteration_limit(STEPS_ALLOWED)
         report, error = np.zeros((3, n), np.int64), np.zeros(n)
-        if settings.auto_k:
+        if options.auto_k:
             sample = self._sample()
             centres, report[FOUND], error = self._choose_k(sample)
-        elif start is None or settings.m is not None:
+        elif start is None or options.fuzziness is not None:
             sample = self._sample()
             centres, report[FOUND], error = best_try(
                 self.backend,
                 self.encoding.constants,
                 sample.pixels,
-                settings.k,
+                options.max_clusters,
                 TRIES,
-                _far_tries(settings.k),
+                _far_tries(options.max_clusters),
             )
         else:
-            centres, report[FOUND] = self.encoding.to_centres(start), settings.k
+            centres, report[FOUND] = self.encoding.to_centres(start), options.max_clusters
         report[STATE] = np.where(report[FOUND] < self.wanted, SHORT, MOVING)
         self._refill(centres, report)
         if start is not None:  # fuzzy clusters never empty, so an image short of colours keeps those it has
-            enough = report[FOUND, :, None, None] == settings.k
+            enough = report[FOUND, :, None, None] == options.max_clusters
             centres = np.where(enough, self.encoding.to_centres(start), centres)
 
-        if settings.tol is not None:
-            tols = settings.tol * self.encoding.zoom
-        elif settings.m is None:
+        if options.tol is not None:
+            tols = options.tol * self.encoding.zoom
+        elif options.fuzziness is None:
             tols = error * HARD_TOL * np.sqrt(self.wanted)  # from given centres, 0
         else:
             noise = 1e-3 if self.encoding.packed else 1.0  # of float32 at the features' size
             tols = np.maximum(error * FUZZY_TOL, noise)
-        if start is None and settings.m is not None and self.pieces.size > seeding.SAMPLE:
+        if start is None and options.fuzziness is not None and self.pieces.size > seeding.SAMPLE:
             centres = self._rehearse(sample, centres, report, tols)
-        many = settings.k > 3 or settings.m is not None or self.pieces.size > SLOW_PASSES
+        many = options.max_clusters > 3 or options.fuzziness is not None or self.pieces.size > SLOW_PASSES
         if start is None and many and self.pieces.size > 2 * THINNING * seeding.SAMPLE:
             centres = self._rehearse(self._thinned, centres, report, tols / 2)
         self._finish(*self._iterate(self.pieces, centres, report, tols, self.max_iter))
@@ -185,7 +190,7 @@ class ColourFit:
 
     def adopt(self, colours: np.ndarray) -> None:
         """Take a model's centres for every image."""
-        n, places = self.pieces.n, np.minimum(np.arange(self.settings.k), len(colours) - 1)
+        n, places = self.pieces.n, np.minimum(np.arange(self.options.max_clusters), len(colours) - 1)
         self.colours = np.tile(colours[places], (n, 1, 1))
         self._publish(self.encoding.to_centres(self.colours), np.tile([[len(colours)], [0], [CONVERGED]], n))
 
@@ -252,7 +257,7 @@ class ColourFit:
         refill: bool = True,
     ) -> tuple[np.ndarray, np.ndarray]:
         """Alternate summing and moving centres. Images that have settled are skipped by the kernels."""
-        backend, xp, m = self.backend, self.backend.xp, self.settings.m
+        backend, xp, m = self.backend, self.backend.xp, self.options.fuzziness
         n, k, channels = centres.shape
         extra: tuple[float, ...]
         constants: Mapping[str, object]
@@ -284,7 +289,7 @@ class ColourFit:
     def _finish(self, centres: np.ndarray, report: np.ndarray) -> None:
         """Order the centres by lightness, and repeat the lightest in the places that are left."""
         encoding, found = self.encoding, report[FOUND]
-        centres, places = np.rint(centres), np.arange(self.settings.k)
+        centres, places = np.rint(centres), np.arange(self.options.max_clusters)
         if encoding.lab:
             lightness = centres[..., 0]
         elif encoding.channels == 3:

@@ -8,89 +8,96 @@ from typing import Any
 import numpy as np
 
 from ...backends.base import Backend
-from ...core import chunking, fallback, validation
+from ...core import chunking
+from ...core.banded import BandedSolution, solve_with_fallback
 from ...core.batch import Batch
 from ...core.inputs import for_batches
-from ...core.on_demand import Banded
-from ...core.result import Segmentation, threshold_of
-from ...core.validation import Settings
+from ...core.result import Segmentation
 from ...kernels.language import Array
 from . import foreground, memberships
 from .colour import ColourFit
 from .grey import GreyFit
+from .options import ClusteringOptions
+from .solution import ClusterSolution
 
 Labeller = Callable[[Array], object]  # fills (n, size) labels
 
 
-def is_grey(batch: Batch, settings: Settings) -> bool:
-    return batch.channels == 1 or settings.color_space == "gray"
+def is_grey(batch: Batch, options: ClusteringOptions) -> bool:
+    return batch.channels == 1 or options.color_space == "gray"
 
 
-def check_kind(batch: Batch, settings: Settings) -> None:
-    if settings.color_space == "ab" and batch.channels not in (1, 3):
+def check_kind(batch: Batch, options: ClusteringOptions) -> None:
+    if options.color_space == "ab" and batch.channels not in (1, 3):
         raise ValueError(f"color_space='ab' needs 3 channels, got {batch.channels}")
-    if settings.optimal and not is_grey(batch, settings):
+    if options.optimal and not is_grey(batch, options):
         raise ValueError(
             f"init='optimal' needs grey images or color_space='gray', got {batch.channels} channels"
         )
-    if settings.spatial and batch.on_demand:
-        raise ValueError("spatial needs the whole image in memory")
-    foreground.check_colour(batch, settings.foreground)
+    options.require_whole_image(batch)
+    foreground.check_colour(batch, options.foreground_choice)
 
 
-def segment(
+def cluster_images(
     images: Any,
-    settings: Settings,
-    channel_axis: Any,
+    options: ClusteringOptions,
+    *,
     roi: Any,
+    channel_axis: Any,
     device: str,
-    adapt: Callable[[Batch], Batch] | None = None,
-    volume: bool = False,
-) -> Any:
-    if validation.boolean("volume", volume) and settings.spatial:
-        raise ValueError(f"volume does not go with spatial, got spatial={settings.spatial}")
+    make_job: Callable[[Batch, ClusteringOptions], "ClusteringJob"] | None = None,
+) -> Segmentation | list[Segmentation]:
+    """Fit and label each image. A model passes a `make_job` whose jobs take its centres and fit nothing."""
 
-    def method(batches: list[Batch]) -> list[Segmentation | Banded]:
-        jobs = [Job(adapt(batch) if adapt else batch, settings) for batch in batches]
+    def solve(batches: list[Batch]) -> list[Segmentation]:
+        jobs = [(make_job or ClusteringJob)(batch, options) for batch in batches]
         backend = chunking.pick_backend(
             device, batches, "grey" if all(job.grey for job in jobs) else "colour"
         )
-        held = [job for job in jobs if not job.batch.on_demand]
-        chunking.run(backend, [chunking.BatchJob(job.batch, job.cost, job) for job in held], device)
+        in_memory = [job for job in jobs if not job.batch.on_demand]
+        chunking.run(backend, [chunking.BatchJob(job.batch, job.cost, job) for job in in_memory], device)
         return [
-            fallback.banded(backend, job.banded, device) if job.batch.on_demand else job.result()
+            Segmentation(
+                solve_with_fallback(job.solve_in_bands, backend, device)
+                if job.batch.on_demand
+                else job.solution()
+            )
             for job in jobs
         ]
 
-    return for_batches(images, channel_axis, roi, method, alpha=settings.color_space != "raw", volume=volume)
+    has_alpha = options.color_space != "raw"
+    return for_batches(images, channel_axis, roi, solve, alpha=has_alpha, volume=options.volume)
 
 
-class Job:
-    """The outputs of one batch, which calls fill a chunk at a time."""
+class ClusteringJob:
+    """The outputs of one batch. Each call fits a chunk of its images, and fills their part."""
 
-    def __init__(self, batch: Batch, settings: Settings) -> None:
-        self.batch, self.settings, self.grey = batch, settings, is_grey(batch, settings)
+    def __init__(
+        self, batch: Batch, options: ClusteringOptions, model_centres: np.ndarray | None = None
+    ) -> None:
+        self.batch, self.options, self.grey = batch, options, is_grey(batch, options)
+        self.model_centres = model_centres
         self.kind: Any = GreyFit if self.grey else ColourFit
-        check_kind(batch, settings)
-        channels = () if self.grey else (batch.channels - (settings.color_space == "ab"),)
-        self.starts = validation.starts(settings, batch, channels)
+        check_kind(batch, options)
+        channels = () if self.grey else (batch.channels - (options.color_space == "ab"),)
+        self.starts = options.initial_centres_for(batch, channels)
         n, size, xp = batch.count, 0 if batch.on_demand else batch.size, batch.input_backend.xp
         with batch.input_backend.current():
             self.labels = xp.empty((n, size), np.uint8)
             # A bright foreground is the top label, so its mask can wait until it is asked for.
-            self.mask = None if settings.foreground == "bright" else xp.empty((n, size), bool)
-            self.centres = xp.empty((n, settings.k, *channels))
+            self.mask = None if options.foreground_choice == "bright" else xp.empty((n, size), bool)
+            self.centres = xp.empty((n, options.max_clusters, *channels))
             self.found, self.steps = xp.empty(n, np.int64), xp.empty(n, np.int64)
             self.converged = xp.empty(n, bool)
-        self.colours = None if self.grey else np.empty((n, settings.k, batch.channels))
+        self.colours = None if self.grey else np.empty((n, options.max_clusters, batch.channels))
 
     @property
     def cost(self) -> int:
-        extra = memberships.cost(self.batch, self.settings) if self.settings.spatial else 0
-        return self.kind.cost(self.batch, self.settings) + extra
+        extra = memberships.cost(self.batch, self.options) if self.options.spatial_radius else 0
+        return self.kind.cost(self.batch, self.options) + extra
 
-    def __call__(self, backend: Backend, images: slice, limit: int, **options: bool) -> None:
-        fit = self._fit(backend, images, limit, **options)
+    def __call__(self, backend: Backend, images: slice, limit: int, **flags: bool) -> None:
+        fit = self._fit(backend, images, limit, **flags)
         chosen = None if self.mask is None else foreground.choose(fit, self.batch, images)
         for pixels, valid, label in self._labellers(fit, images):
             masks = None if self.mask is None else self.mask[images, pixels]
@@ -104,7 +111,7 @@ class Job:
 
     def _labellers(self, fit: GreyFit | ColourFit, images: slice) -> Iterator[tuple[slice, Any, Labeller]]:
         """For one stretch of pixels after another: which they are, which are valid, and what labels them."""
-        if self.settings.spatial:
+        if self.options.spatial_radius:
             for band in self._fuzzy(fit, images).bands(fit.colours):
                 yield band.pixels, band.valid, partial(fit.backend.store, array=band.labels)
         else:
@@ -113,15 +120,15 @@ class Job:
 
     def _fuzzy(self, fit: GreyFit | ColourFit, images: slice) -> memberships.Memberships:
         encoding, found = getattr(fit, "encoding", None), fit.backend.get(fit.found)
-        return memberships.Memberships(fit.backend, self.batch, images, self.settings, encoding, found)
+        return memberships.Memberships(fit.backend, self.batch, images, self.options, encoding, found)
 
-    def _fit(self, backend: Backend, images: slice, limit: int, **options: bool) -> GreyFit | ColourFit:
-        fit = self.kind(backend, self.batch, self.settings, images, limit, **options)
-        if self.settings.fixed is None:
+    def _fit(self, backend: Backend, images: slice, limit: int, **flags: bool) -> GreyFit | ColourFit:
+        fit = self.kind(backend, self.batch, self.options, images, limit, **flags)
+        if self.model_centres is None:
             fit.fit(None if self.starts is None else self.starts[images])
         else:
-            fit.adopt(self.settings.fixed)
-        if self.settings.spatial:
+            fit.adopt(self.model_centres)
+        if self.options.spatial_radius:
             colours, steps, converged = self._fuzzy(fit, images).settle(fit.colours)
             fit.move(colours)
             fit.steps, fit.converged = fit.steps + backend.put(steps), backend.put(converged)
@@ -136,9 +143,9 @@ class Job:
         if isinstance(fit, GreyFit) or not (fit.encoding.packed and fit.encoding.lab):
             return []
         found = fit.backend.get(fit.found)
-        return ((found > 0) & (found < fit.wanted) & (self.settings.fixed is None)).tolist()
+        return ((found > 0) & (found < fit.wanted) & (self.model_centres is None)).tolist()
 
-    def banded(self, backend: Backend) -> Banded:
+    def solve_in_bands(self, backend: Backend) -> BandedSolution:
         only, limit, width = slice(0, 1), chunking.max_piece_size(self.batch), self.batch.shape[1]
         with backend.current():
             fit = self._fit(backend, only, limit)
@@ -153,22 +160,28 @@ class Job:
                     _paint(backend, partial(fit.label, piece), piece.valid, chosen, labels, mask)
                 yield piece.offset // width, labels.reshape(-1, width), mask.reshape(-1, width)
 
-        threshold = float(threshold_of(np, self.centres[0])) if self.grey else None
-        figures = int(self.found[0]), int(self.steps[0]), bool(self.converged[0])
-        return Banded(self.batch.shape, bands, self.centres[0], threshold, *figures)
+        return BandedSolution(
+            self.batch,
+            self.options.name,
+            make_bands=bands,
+            k=int(self.found[0]),
+            n_iter=int(self.steps[0]),
+            converged=bool(self.converged[0]),
+            centers=self.centres[0],
+            colours=None if self.colours is None else self.colours[0],
+        )
 
-    def result(self) -> Segmentation:
-        batch, lead = self.batch, self.batch.leading_shape
-        return Segmentation(
-            labels=self.labels.reshape(batch.user_shape),
-            centers=self.centres.reshape(lead + self.centres.shape[1:]),
-            k=self.found.reshape(lead),
-            n_iter=self.steps.reshape(lead),
-            converged=self.converged.reshape(lead),
-            batch=batch,
-            settings=self.settings,
-            mask=None if self.mask is None else self.mask.reshape(batch.user_shape),
-            colours=None if self.colours is None else self.colours.reshape(lead + self.colours.shape[1:]),
+    def solution(self) -> ClusterSolution:
+        return ClusterSolution(
+            self.batch,
+            self.options,
+            labels=self.labels,
+            mask=self.mask,
+            centers=self.centres,
+            colours=self.colours,
+            k=self.found,
+            n_iter=self.steps,
+            converged=self.converged,
         )
 
 

@@ -67,8 +67,8 @@ def check_colour(batch: Batch, wanted: str | Colour) -> None:
 
 def choose(fit: GreyFit | ColourFit, batch: Batch, images: slice) -> np.ndarray:
     """(n, k): whether each cluster is foreground."""
-    wanted, found = fit.settings.foreground, fit.backend.get(fit.found)[:, None]
-    places = np.arange(fit.settings.k)
+    wanted, found = fit.options.foreground_choice, fit.backend.get(fit.found)[:, None]
+    places = np.arange(fit.options.max_clusters)
     live = places < found
     if wanted in ("dark", "bright"):
         chosen = places == (found - 1 if wanted == "bright" else 0)
@@ -99,7 +99,7 @@ def _probe(fit: GreyFit | ColourFit, batch: Batch, images: slice) -> tuple[Piece
     fit.label(fit.prepare(piece), out)
     labels = backend.get(out)
     if piece.valid is not None:
-        labels[~backend.get(piece.valid)] = fit.settings.k
+        labels[~backend.get(piece.valid)] = fit.options.max_clusters
     return piece, labels, zones
 
 
@@ -127,7 +127,7 @@ def _colours(fit: GreyFit | ColourFit, batch: Batch, images: slice) -> np.ndarra
         rgb = centres.reshape(*centres.shape[:2], -1).mean(-1, keepdims=True).repeat(3, -1)
         if batch.channels == 3:  # fitted on luminance: the hue has to be looked up
             piece, labels, _ = _probe(fit, batch, images)
-            pixels, k = fit.backend.get(piece.pixels), fit.settings.k
+            pixels, k = fit.backend.get(piece.pixels), fit.options.max_clusters
             sizes = _tally(labels, k)[..., None]
             means = np.stack([_tally(labels, k, pixels[..., c]) for c in range(3)], -1) / np.maximum(sizes, 1)
             rgb = np.where(sizes > 0, means, rgb)

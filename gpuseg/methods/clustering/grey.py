@@ -7,12 +7,12 @@ import numpy as np
 from ...backends.base import Backend
 from ...core.batch import Batch, Piece
 from ...core.chunking import MAX_UNCUT_PIXELS
-from ...core.validation import Settings
 from ...kernels import colour_spaces
 from ...kernels.grey import fcm, kmeans, optimal
 from ...kernels.grey.kmeans import CONVERGED, FOUND, STEPS
 from ...kernels.language import Array, count_parts
 from . import auto_k, tables, two_means
+from .options import ClusteringOptions
 
 HARD_STEPS = 100_000  # K-means on levels always settles; this only bounds a fault
 FUZZY_STEPS = 10_000
@@ -48,13 +48,13 @@ def fuzzy_constants(m: float) -> dict[str, object]:
     return {"real": np.float64, "SQUARE": m == 2, "TINY": 1e-250, "HUGE": 1e300}
 
 
-def _best_start(backend: Backend, settings: Settings, table: tables.Table, report: Array) -> Array:
+def _best_start(backend: Backend, options: ClusteringOptions, table: tables.Table, report: Array) -> Array:
     """Centres by dynamic programming, whose number goes in `report`.
 
     Unless `init` or `k` asked for them, they are kept only where the levels fall into separate classes.
     """
     xp, n = backend.xp, len(table.sizes)
-    coarse = COARSE if settings.auto_k else min(LEVELS_PER_CLUSTER * settings.k, MOST_COARSE)
+    coarse = COARSE if options.auto_k else min(LEVELS_PER_CLUSTER * options.max_clusters, MOST_COARSE)
 
     def partition(table: tables.Table, k: int) -> tuple[Array, Array]:
         size = table.values.shape[1] if table.values.shape[1] <= coarse else int(table.sizes.max())
@@ -62,53 +62,61 @@ def _best_start(backend: Backend, settings: Settings, table: tables.Table, repor
         backend.run(optimal.partition, (n, 1), *table[1:], xp.empty((n, 4, size + 1)), starts, errors)
         return starts, errors
 
-    report[FOUND] = settings.k
+    report[FOUND] = options.max_clusters
     source = table
-    if settings.auto_k or not settings.optimal:
+    if options.auto_k or not options.optimal:
         source = tables.empty(backend, n, min(coarse, table.values.shape[1]), xp.empty(n, np.int64))
         backend.run(optimal.coarsen, (n, 1), *table, *source)
-    if settings.auto_k:
+    if options.auto_k:
         starts, errors = partition(source, auto_k.TRIED)
         report[FOUND] = backend.put(auto_k.choose(backend.get(errors)), np.int64)
-    if settings.optimal:
-        source, starts = table, partition(table, settings.k)[0]
-    elif not settings.auto_k:
-        starts = partition(source, settings.k)[0]
-    centres = xp.zeros((n, settings.k))
+    if options.optimal:
+        source, starts = table, partition(table, options.max_clusters)[0]
+    elif not options.auto_k:
+        starts = partition(source, options.max_clusters)[0]
+    centres = xp.zeros((n, options.max_clusters))
     backend.run(optimal.trace, (n, 1), *source, starts, report, centres)
-    if not settings.auto_k and not settings.optimal:
+    if not options.auto_k and not options.optimal:
         levels = table.values, table.counts, table.sizes, source.sizes
         backend.run(kmeans.space_unless_separate, (n, 1), *levels, centres)
     return centres
 
 
 def solve(
-    backend: Backend, settings: Settings, table: tables.Table, start: np.ndarray | None, used: int = 0
+    backend: Backend, options: ClusteringOptions, table: tables.Table, start: np.ndarray | None, used: int = 0
 ) -> tuple[Array, Array]:
     """The centres, and the report of `rules.grey_kmeans`. `used` iterations have been spent already."""
     xp, n = backend.xp, len(table.sizes)
     report = xp.empty((3, n), np.int64)
-    if start is None and (settings.auto_k or settings.optimal):
-        mode, centres = kmeans.SOME, _best_start(backend, settings, table, report)
-    elif start is None and settings.k > kmeans.FEW_CLUSTERS:
-        mode, centres = kmeans.GIVEN, _best_start(backend, settings, table, report)
+    if start is None and (options.auto_k or options.optimal):
+        mode, centres = kmeans.SOME, _best_start(backend, options, table, report)
+    elif start is None and options.max_clusters > kmeans.FEW_CLUSTERS:
+        mode, centres = kmeans.GIVEN, _best_start(backend, options, table, report)
     elif start is None:
-        mode = kmeans.MEAN if settings.method == "threshold" else kmeans.SPACED
-        centres = xp.empty((n, settings.k))
-    elif settings.auto_k:  # going on from an earlier solution, whose k stands: its top centre repeats
+        mode = kmeans.MEAN if options.name == "threshold" else kmeans.SPACED
+        centres = xp.empty((n, options.max_clusters))
+    elif options.auto_k:  # going on from an earlier solution, whose k stands: its top centre repeats
         mode, centres = kmeans.SOME, backend.put(start)
         report[FOUND] = backend.put(1 + (start[:, 1:] > start[:, :-1]).sum(1), np.int64)
     else:
         mode, centres = kmeans.GIVEN, backend.put(np.sort(start))
-    if settings.m is None:
-        steps = (settings.max_iter or HARD_STEPS) - used
-        backend.run(kmeans.lloyd, (n, 1), *table, centres, report, mode, steps, settings.tol or 0.0)
+    if options.fuzziness is None:
+        steps = options.iteration_limit(HARD_STEPS) - used
+        backend.run(kmeans.lloyd, (n, 1), *table, centres, report, mode, steps, options.tol or 0.0)
         return centres, report
     # From given centres, or else from K-means.
     backend.run(kmeans.lloyd, (n, 1), *table, centres, report, mode, HARD_STEPS * (start is None), 0.0)
-    state = centres.reshape(n, -1, 1), xp.empty((n, 4, settings.k, 2)), report
-    limits = settings.max_iter or FUZZY_STEPS, -1.0 if settings.tol is None else settings.tol
-    backend.run(fcm.fuzzy_lloyd, (n, 1), *table, *state, settings.m, *limits, **fuzzy_constants(settings.m))
+    state = centres.reshape(n, -1, 1), xp.empty((n, 4, options.max_clusters, 2)), report
+    limits = options.iteration_limit(FUZZY_STEPS), -1.0 if options.tol is None else options.tol
+    backend.run(
+        fcm.fuzzy_lloyd,
+        (n, 1),
+        *table,
+        *state,
+        options.fuzziness,
+        *limits,
+        **fuzzy_constants(options.fuzziness),
+    )
     return centres, report
 
 
@@ -116,21 +124,23 @@ class GreyFit:
     """`centres` is (n, k), ascending; `found`, `steps` and `converged` are (n,). All are on the device."""
 
     @staticmethod
-    def cost(batch: Batch, settings: Settings) -> int:
-        size, search = batch.working_dtype.itemsize, (32 + 4 * settings.k) * settings.optimal
-        if settings.k > kmeans.FEW_CLUSTERS:
-            levels = min(MOST_COARSE, LEVELS_PER_CLUSTER * settings.k, 256**size)
-            start = (56 + 4 * settings.k) * levels // batch.size
+    def cost(batch: Batch, options: ClusteringOptions) -> int:
+        size, search = batch.working_dtype.itemsize, (32 + 4 * options.max_clusters) * options.optimal
+        if options.max_clusters > kmeans.FEW_CLUSTERS:
+            levels = min(MOST_COARSE, LEVELS_PER_CLUSTER * options.max_clusters, 256**size)
+            start = (56 + 4 * options.max_clusters) * levels // batch.size
         else:
             start = 0
         if tables.is_counted(batch.working_dtype, batch.size):
             return size * (batch.channels + batch.alpha) + 1 + (28 + search) * 256**size // batch.size + start
-        if two_means.suits(batch, settings):
+        if two_means.suits(batch, options):
             return size * (batch.channels + batch.alpha) + 2
         return size * (batch.channels + batch.alpha + 3) + 32 + search + start
 
-    def __init__(self, backend: Backend, batch: Batch, settings: Settings, images: slice, limit: int) -> None:
-        self.backend, self.batch, self.settings = backend, batch, settings
+    def __init__(
+        self, backend: Backend, batch: Batch, options: ClusteringOptions, images: slice, limit: int
+    ) -> None:
+        self.backend, self.batch, self.options = backend, batch, options
         self.counted = tables.is_counted(batch.working_dtype, batch.size)
         self.prepare = partial(to_grey, backend, batch)  # a method would be a cycle that holds the pixels
         # Sorting in pieces may settle on a neighbouring fixed point, so all devices cut at the same size.
@@ -139,7 +149,7 @@ class GreyFit:
         ).map(self.prepare)
 
     def fit(self, start: np.ndarray | None) -> None:
-        if outcome := two_means.shortcut(self.backend, self.batch, self.settings, self.pieces):
+        if outcome := two_means.shortcut(self.backend, self.batch, self.options, self.pieces):
             self.centres, (self.found, self.steps, self.converged) = outcome
         elif self.counted:
             self._solve(tables.counted(self.backend, self.pieces), start)
@@ -150,7 +160,7 @@ class GreyFit:
 
     def adopt(self, centres: np.ndarray) -> None:
         """Take a model's centres for every image."""
-        n, places = self.pieces.n, np.minimum(np.arange(self.settings.k), len(centres) - 1)
+        n, places = self.pieces.n, np.minimum(np.arange(self.options.max_clusters), len(centres) - 1)
         self.centres = self.backend.put(np.tile(centres[places], (n, 1)))
         self.found, self.steps, self.converged = self.backend.put(
             np.tile([[len(centres)], [0], [1]], n), np.int64
@@ -162,12 +172,12 @@ class GreyFit:
 
     def move(self, colours: np.ndarray) -> None:
         """Put the centres elsewhere. They are as `colours` gives them."""
-        live = np.arange(self.settings.k) < self.backend.get(self.found)[:, None].clip(1)
+        live = np.arange(self.options.max_clusters) < self.backend.get(self.found)[:, None].clip(1)
         ascending = np.sort(np.where(live, colours[..., 0], np.inf))
         self.centres = self.backend.put(np.maximum.accumulate(np.where(live, ascending, -np.inf), 1))
 
     def _solve(self, table: tables.Table, start: np.ndarray | None, used: int = 0) -> None:
-        self.centres, report = solve(self.backend, self.settings, table, start, used)
+        self.centres, report = solve(self.backend, self.options, table, start, used)
         self.found, self.steps, self.converged = report[FOUND], report[STEPS], report[CONVERGED]
 
     def _solve_thinned(self, start: np.ndarray | None) -> None:
@@ -180,7 +190,11 @@ class GreyFit:
             start = self.backend.get(self.centres)
             cuts = start[0, :-1] / 2 + start[0, 1:] / 2
             exact = ((kept[:, 0] <= cuts) & (cuts < kept[:, 1])).all()
-            if exact or self.settings.m is not None or used >= (self.settings.max_iter or HARD_STEPS):
+            if (
+                exact
+                or self.options.fuzziness is not None
+                or used >= self.options.iteration_limit(HARD_STEPS)
+            ):
                 self.steps[0] = used
                 return
 

@@ -7,12 +7,12 @@ import numpy as np
 
 from ...backends.base import Backend
 from ...core.batch import Batch
-from ...core.validation import Settings
 from ...kernels import floats
 from ...kernels.fuzzy import memberships, spatial
 from ...kernels.language import Array, count_parts
 from . import colour, grey
 from .encoding import Encoding
+from .options import ClusteringOptions
 
 BAND_PIXELS = 1 << 18  # of each image, on the CPU: its memberships stay in cache
 GPU_BAND_PIXELS = 1 << 22
@@ -45,8 +45,10 @@ class Band(NamedTuple):
     sums: Array | None = None
 
 
-def cost(batch: Batch, settings: Settings) -> int:
-    return (16 * batch.channels + 8 * settings.k) * min(batch.size, GPU_BAND_PIXELS) // batch.size + 2
+def cost(batch: Batch, options: ClusteringOptions) -> int:
+    return (16 * batch.channels + 8 * options.max_clusters) * min(
+        batch.size, GPU_BAND_PIXELS
+    ) // batch.size + 2
 
 
 class Memberships:
@@ -57,12 +59,12 @@ class Memberships:
         backend: Backend,
         batch: Batch,
         images: slice,
-        settings: Settings,
+        options: ClusteringOptions,
         encoding: Encoding | None,
         found: np.ndarray,
     ) -> None:
-        self.backend, self.batch, self.images, self.settings = backend, batch, images, settings
-        self.encoding, self.found, self.m = encoding, found, settings.m or 2.0
+        self.backend, self.batch, self.images, self.options = backend, batch, images, options
+        self.encoding, self.found, self.m = encoding, found, options.fuzziness or 2.0
         self.split = not encoding and np.promote_types(batch.working_dtype, backend.sum_type) == np.float32
         self.constants: dict[str, Any] = grey.fuzzy_constants(self.m)
         if encoding:
@@ -96,7 +98,12 @@ class Memberships:
 
     def bands(self, centres: np.ndarray) -> Iterator[Band]:
         """`centres` is (n, k, channels), in the units of a result."""
-        backend, xp, encoding, radius = self.backend, self.backend.xp, self.encoding, self.settings.spatial
+        backend, xp, encoding, radius = (
+            self.backend,
+            self.backend.xp,
+            self.encoding,
+            self.options.spatial_radius,
+        )
         (n, k, channels), (height, width) = centres.shape, self.batch.shape[-2:]
         points = backend.put(self._points(centres)[0])
         reaches = backend.put(self._reaches(centres), points.dtype) if radius else None
@@ -150,12 +157,12 @@ class Memberships:
 
     def settle(self, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Move centres to the means under spatial memberships. Also returns the steps, and who converged."""
-        settings = self.settings
+        options = self.options
         spread = np.ptp(centres, axis=1).max(1) if self.encoding else _ordinary_range(centres[..., 0])[0]
-        tol = SPATIAL_TOL * spread if settings.tol is None else settings.tol
+        tol = SPATIAL_TOL * spread if options.tol is None else options.tol
         steps, moving = np.zeros(len(centres), np.int64), self.found > 1
         live = np.arange(centres.shape[1])[:, None] < self.found[:, None, None]
-        while moving.any() and steps.max() < (settings.max_iter or SPATIAL_STEPS):
+        while moving.any() and steps.max() < options.iteration_limit(SPATIAL_STEPS):
             sums: Any = sum(self.backend.get(band.sums).sum(1, np.float64) for band in self.bands(centres))
             zoom = self._points(centres)[1]
             shifts = (

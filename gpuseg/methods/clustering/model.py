@@ -1,20 +1,22 @@
 """One fit for a whole data set, so that a label means the same in every image."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, TypedDict
+from typing import Any, Literal, NamedTuple, TypedDict, overload
 
 import numpy as np
 
 from ...core import validation
 from ...core.batch import Batch
+from ...core.result import Segmentation
 from ...picture import Picture
-from .fitting import segment
+from .fitting import ClusteringJob, cluster_images
+from .options import ClusteringOptions, options_of
 
 FORMAT, VERSION = "gpuseg-model", 1
-METHODS = ("threshold", "kmeans", "fcm")
 
 
 class _Stored(TypedDict):
@@ -109,25 +111,38 @@ class Model:
     def threshold(self) -> float | None:
         return float((self.clusters[-2:] / min(self.k, 2)).sum()) if self.clusters.ndim == 1 else None
 
-    def predict(
+    @property
+    def options(self) -> ClusteringOptions:
+        return options_of(
+            self.method, k=max(self.k, 2), m=self.m, color_space=self.color_space, foreground=self.foreground
+        )
+
+    @overload
+    def predict(self, images: Sequence[Sequence[float]], **keywords: Any) -> Segmentation: ...  # type: ignore[overload-overlap]
+    @overload
+    def predict(self, images: list[Any] | tuple[Any, ...], **keywords: Any) -> list[Segmentation]: ...  # type: ignore[overload-overlap]
+    @overload
+    def predict(self, images: object, **keywords: Any) -> Segmentation: ...
+    def predict(  # type: ignore[misc]
         self, images: Any, *, roi: Any = None, channel_axis: int | str | None = "auto", device: str = "auto"
-    ) -> Any:
+    ) -> Segmentation | list[Segmentation]:
         """Label each pixel with its nearest centre. Takes and returns what `kmeans` does."""
-        kind = Kind(self.pixel_type, self.channels, self.peak)
-
-        def adapt(batch: Batch) -> Batch:
-            if not kind.suits(Kind.of(batch)):
-                raise ValueError(f"the model was fitted to images of {kind}, got {Kind.of(batch)}")
-            span = float(self.clusters.min()), float(self.clusters.max())
-            return replace(batch, model_black_and_span=(self.black, self.white), model_range=span)
-
         if self.channels == 3:
             images = [*map(as_stored, images)] if isinstance(images, list | tuple) else as_stored(images)
-        return segment(images, self._settings(), channel_axis, roi, device, adapt)
+        return cluster_images(
+            images, self.options, roi=roi, channel_axis=channel_axis, device=device, make_job=self._job
+        )
 
-    def _settings(self) -> validation.Settings:
-        options = max(self.k, 2), self.m, None, None, None, self.color_space, self.foreground
-        return replace(validation.settings(self.method, *options), fixed=self.clusters)
+    def _job(self, batch: Batch, options: ClusteringOptions) -> ClusteringJob:
+        kind = Kind(self.pixel_type, self.channels, self.peak)
+        if not kind.suits(Kind.of(batch)):
+            raise ValueError(f"the model was fitted to images of {kind}, got {Kind.of(batch)}")
+        batch = replace(
+            batch,
+            model_black_and_span=(self.black, self.white),
+            model_range=(float(self.clusters.min()), float(self.clusters.max())),
+        )
+        return ClusteringJob(batch, options, self.clusters)
 
     def to_dict(self) -> dict[str, Any]:
         values = {field.name: getattr(self, field.name) for field in fields(self)}
@@ -151,7 +166,6 @@ class Model:
             raise ValueError(error) from None
         clusters = validation.finite_array("clusters", values["clusters"], "finite numbers")
         model = replace(cls(*(values[field.name] for field in fields(cls))), clusters=clusters)
-        validation.one_of("method", model.method, METHODS)
         validation.number("white", model.white, 0, inclusive=False)
         validation.finite_array("black", model.black, "a finite number")
         grey = validation.integer("channels", model.channels, 1) == 1 or model.color_space == "gray"
@@ -163,7 +177,7 @@ class Model:
             raise ValueError(f"clusters must suit {model.channels} channel(s), got shape {clusters.shape}")
         if grey and (np.diff(clusters) < 0).any():
             raise ValueError(f"clusters must ascend, got {clusters.tolist()}")
-        model._settings()
+        model.options  # noqa: B018 (constructing them checks them)
         return model
 
     def save(self, path: str | PathLike[str]) -> None:

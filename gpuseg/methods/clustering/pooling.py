@@ -8,41 +8,29 @@ import numpy as np
 
 from ...backends import backend_named
 from ...backends.base import Backend
-from ...core import chunking, validation
+from ...core import chunking
 from ...core.batch import Batch
 from ...core.inputs import as_batch, is_list
 from ...core.value_range import black_and_span
 from ...picture import Picture
 from . import tables
-from .fitting import Job, check_kind, is_grey
+from .fitting import ClusteringJob, check_kind, is_grey
 from .grey import GreyFit, solve
-from .model import METHODS, Kind, Model, as_stored
+from .model import Kind, Model, as_stored
+from .options import ClusteringOptions
 from .summaries import Levels, Sample
 
 
 class Pool:
     """The summary of the images added so far. It can be pickled, and pools of parts merge into the whole's.
 
-    Use each from one thread at a time. The keywords are `gpuseg.fit`'s.
+    Use each from one thread at a time.
     """
 
-    def __init__(
-        self,
-        method: str = "kmeans",
-        k: int | str = 2,
-        m: float = 2.0,
-        *,
-        init: Any = None,
-        max_iter: int | None = None,
-        tol: float | None = None,
-        color_space: str = "lab",
-        foreground: str = "bright",
-    ) -> None:
-        if validation.one_of("method", method, METHODS) == "threshold":
-            validation.integer("k of a threshold", k, 2, 2)
-            color_space = "gray"
-        self.settings = validation.settings(method, k, m, init, max_iter, tol, color_space, foreground)
-        self.foreground, self.n_images = foreground, 0
+    def __init__(self, options: ClusteringOptions) -> None:
+        if cause := options.needs_whole_image:
+            raise ValueError(f"{cause.as_keyword()} does not go with a model, which labels each pixel alone")
+        self.options, self.n_images = options, 0
         self.cutoff = 1.0  # an empty pool that is given another's does less work, to the same end
         self._kind: Kind | None = None
         self._first = ""  # the name of the image that settled the kind
@@ -61,7 +49,7 @@ class Pool:
         """Add an array or a `Picture`. `name` is for error messages."""
         either = isinstance(images, Picture) and images.saved_as_rgb
         for each in [images, as_stored(images)] if either else [images]:
-            batch = as_batch(each, channel_axis, roi, alpha=self.settings.color_space != "raw")
+            batch = as_batch(each, channel_axis, roi, alpha=self.options.color_space != "raw")
             if each is images:
                 self._admit(Kind.of(batch), name or f"image {self.n_images}", not either)
             if not self._settled or (self._kind and self._kind.channels == batch.channels):
@@ -81,7 +69,7 @@ class Pool:
         self._settled |= settles
 
     def _summarise(self, batch: Batch, device: str) -> None:
-        grey, parts = is_grey(batch, self.settings), []
+        grey, parts = is_grey(batch, self.options), []
 
         def job(backend: Backend, images: slice, limit: int) -> None:
             parts.append(
@@ -91,7 +79,7 @@ class Pool:
             )
 
         backend = chunking.pick_backend(device, [batch], "grey") if grey else batch.input_backend
-        chunking.run(backend, [chunking.BatchJob(batch, GreyFit.cost(batch, self.settings), job)], device)
+        chunking.run(backend, [chunking.BatchJob(batch, GreyFit.cost(batch, self.options), job)], device)
         for part in parts:
             self._absorb(batch.channels, part)
 
@@ -110,38 +98,40 @@ class Pool:
 
     def fit(self) -> Model:
         """A summary is small, so this runs on the CPU."""
-        kind, settings, cpu = self._kind, self.settings, backend_named("cpu")
+        kind, options, cpu = self._kind, self.options, backend_named("cpu")
         if kind is None or kind.channels not in self._summaries:
             raise ValueError("images must hold at least one image, got none")
         summary, black, white = self._summaries[kind.channels], 0.0, 1.0
         if isinstance(summary, Levels):
             levels, counts = summary.table()
-            pixels = levels[:1, None].repeat(kind.channels, 1)  # one is enough to check the settings against
+            pixels = levels[:1, None].repeat(kind.channels, 1)  # one is enough to check the options against
         else:
             pixels = summary.pixels()
         if not len(pixels):
             raise ValueError("images must hold at least one valid pixel, got none")
         batch = as_batch(Picture(pixels[None], -1, peak=kind.peak), -1, None)
         if isinstance(summary, Levels):
-            check_kind(batch, settings)
+            check_kind(batch, options)
             table = tables.from_levels(cpu, levels, counts)
             centres, (found, steps, converged) = solve(
-                cpu, settings, table, validation.starts(settings, batch, ())
+                cpu, options, table, options.initial_centres_for(batch, ())
             )
         else:
-            job = Job(batch, settings)
+            job = ClusteringJob(batch, options)
             job(cpu, slice(0, 1), batch.size)
             centres, found, steps, converged = job.colours, job.found, job.steps, job.converged
             black, white = np.ravel(
                 black_and_span(cpu, batch, batch.pieces(cpu, slice(0, 1), batch.size))
             ).tolist()
         return Model(
-            settings.method,
-            settings.m,
-            settings.color_space,
-            self.foreground,
-            centres[0, : found[0]],
-            *kind,
+            method=options.name,
+            m=options.fuzziness,
+            color_space=options.color_space,
+            foreground=options.foreground,
+            clusters=centres[0, : found[0]],
+            pixel_type=kind.pixel_type,
+            channels=kind.channels,
+            peak=kind.peak,
             black=black,
             white=white,
             n_iter=int(steps[0]),

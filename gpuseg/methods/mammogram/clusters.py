@@ -3,12 +3,12 @@
 import numpy as np
 
 from ...backends.base import Backend
-from ...core import validation
 from ...core.batch import Piece, Pieces
 from ...kernels.grey.kmeans import FOUND
 from ...kernels.language import Array, count_parts
 from ...kernels.mammogram import masks
 from ..clustering import grey, tables
+from ..clustering.options import options_of
 
 
 class Clusters:
@@ -22,7 +22,7 @@ class Clusters:
 
         piece = Piece(self.levels, None if roi is None else roi.reshape(n, size), 0, size)
         table = tables.counted(backend, Pieces(lambda: iter([piece]), n, size, 1))
-        settings = validation.settings(method, k, None, None, None, None, "gray", "bright")
+        settings = options_of(method, k=k)
         self.centres, report = grey.solve(backend, settings, table, None)
         self.found = report[FOUND]
 

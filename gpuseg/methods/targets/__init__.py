@@ -1,24 +1,24 @@
 """`segment`: say what to find, or let it be guessed."""
 
-from functools import partial
 from typing import Any
 
-from ...core import validation
-from ...core.validation import Settings
+from ...core.result import Segmentation
+from ...core.signatures import one_result_per_input
 from ..masking import find_masks
-from . import recipes, search
-from .guess import GUESSES
+from . import search
+from .options import FindOptions
 
 
+@one_result_per_input
 def segment(
     images: Any,
-    find: str = "auto",
+    find: str = FindOptions.find,
     *,
     expect: str | None = None,
     roi: Any = None,
     channel_axis: int | str | None = "auto",
     device: str = "auto",
-) -> Any:
+) -> Segmentation | list[Segmentation]:
     """Mask what you name in each image, or what it seems to show, and say how far to trust each mask.
 
     Frames, fill, a round field of view, banners, scale bars and hot pixels are told from the scene, and set
@@ -47,23 +47,6 @@ def segment(
     >>> str(segment(data.page()).found)
     'ink'
     """
-    recipe = None if isinstance(find, str) and find == "auto" else _recipe_for(find)
-    if expect is not None:
-        validation.one_of("expect", expect, GUESSES)
-        if recipe:
-            raise ValueError(f"expect goes only with find='auto', got find={find!r}")
-    wish, settings = (
-        search.Wish(recipe, expect),
-        Settings("segment", 2, None, None, None, None, "lab", "auto"),
-    )
-    mark, banded = partial(search.mark, wish), partial(search.banded, wish)
-    return find_masks(images, settings, mark, search.cost, channel_axis, roi, device, banded, search.TOGETHER)
-
-
-def _recipe_for(find: Any) -> recipes.Recipe:
-    if isinstance(find, str) and find in recipes.NAMED:
-        return recipes.NAMED[find]
-    if colour := validation.parse_colour(find):
-        return recipes.for_colour(find, colour)
-    names = ", ".join(repr(name) for name in ("auto", *GUESSES) if name != "red")
-    raise ValueError(f"find must be one of {names} or a colour such as 'red' or '#c03020', got {find!r}")
+    options = FindOptions(find=find, expect=expect)
+    method = search.mask_method(search.Wish(options.recipe(), expect))
+    return find_masks(images, options, method, roi=roi, channel_axis=channel_axis, device=device)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import compress
 from typing import NamedTuple
 
@@ -9,11 +10,12 @@ import numpy as np
 
 from ...backends.base import Backend
 from ...core import chunking
+from ...core.banded import BandedSolution
 from ...core.batch import Batch, count_valid
-from ...core.on_demand import Banded
+from ...core.solution import Assessment
 from ...kernels.language import Array
 from .. import subject
-from ..masking import Verdict
+from ..masking import MaskMethod
 from . import doubt, drawings, guess, planes, sample
 from . import recipes as targets
 from .guess import GUESSES
@@ -165,20 +167,31 @@ class Search:
         values, valid = scene.sample.values[self.subjects, :, ::3], scene.sample.valid[self.subjects, ::3]
         self.shaky[self.subjects] = doubt.of_outline(values, inside, valid)
 
-    def verdict(self) -> Verdict:
-        return Verdict(
+    def verdict(self) -> Assessment:
+        return Assessment(
             np.array(self.found), doubt.likelihood(self.shaky + self.unsure), self.rivals, self.pixels
         )
 
 
-def mark(wish: Wish, backend: Backend, batch: Batch, images: slice, limit: int, masks: Array) -> Verdict:
+def mask_method(wish: Wish) -> MaskMethod:
+    return MaskMethod(
+        fill_masks=partial(mark, wish),
+        cost=cost,
+        n_iter=wish.steps or 1,
+        assesses=True,
+        min_cpu_chunk=TOGETHER,
+        solve_in_bands=partial(solve_in_bands, wish),
+    )
+
+
+def mark(wish: Wish, backend: Backend, batch: Batch, images: slice, limit: int, masks: Array) -> Assessment:
     _check(wish, batch)
     search = Search(wish, backend, batch, images, limit)
     search.mark(masks)
     return search.verdict()
 
 
-def banded(wish: Wish, backend: Backend, batch: Batch) -> Banded:
+def solve_in_bands(wish: Wish, batch: Batch, backend: Backend) -> BandedSolution:
     _check(wish, batch)
     with backend.current():
         search = Search(wish, backend, batch, slice(0, 1), chunking.max_piece_size(batch))
@@ -192,14 +205,14 @@ def banded(wish: Wish, backend: Backend, batch: Batch) -> Banded:
                 tiles.mark(band, mask)
             yield band.first, None, mask[0]
 
-    verdict = (column[0].item() for column in search.verdict())
-    return Banded(batch.shape, bands, None, None, 2, wish.steps or 1, True, *verdict)
+    assessment = Assessment(*(column.reshape(()) for column in search.verdict()))
+    return BandedSolution(
+        batch, "find", make_bands=bands, k=2, n_iter=wish.steps or 1, converged=True, assessment=assessment
+    )
 
 
 def _check(wish: Wish, batch: Batch) -> None:
     recipe = wish.recipe
-    if recipe is SUBJECT and batch.on_demand:
-        raise ValueError("a subject needs the whole image in memory")
     if recipe and not targets.suits(recipe, batch):
         raise ValueError(
             f"{recipe.name!r} is told by its colour, and needs RGB images; got {batch.channels} channel(s)"

@@ -14,8 +14,8 @@ import numpy as np
 
 from ... import files
 from ...backends import DeviceError, backend_of
+from ...core.result import Segmentation, with_mask
 from ...methods.clustering import auto_k
-from ...operations.cleaning import Cleaned
 from ...picture import Picture
 from ..errors import Stopped
 from ..outputs import checksums
@@ -135,7 +135,7 @@ class Job(ABC):
         # One picture that the method refuses, or too little memory for all at once, must not fail the others.
         return {task: self._do({task: picture})[task] for task, picture in batch.items()}
 
-    def _with_kept_mask(self, task: Task, fit: Any) -> Cleaned:
+    def _with_kept_mask(self, task: Task, fit: Any) -> Segmentation:
         """So that added outputs show the mask that the folder holds. Its doubt and scene are unknown."""
         name = next(name for name in task.kept if name.startswith("masks/"))
         mask = files.read_indices(self.out / name, max_pixels=self.max_pixels) != 0
@@ -143,7 +143,7 @@ class Job(ABC):
             raise ValueError(f"{name} does not fit its input; delete it to have it made again")
         home = backend_of(fit.mask)
         with home.current():
-            result = Cleaned(fit, home.put(mask))
+            result = with_mask(fit, home.put(mask))
         result.found = result.doubt = result.rival = result.scene_pixels = None
         return result
 

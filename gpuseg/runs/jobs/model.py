@@ -6,10 +6,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from ...core.options import Options
 from ...methods.clustering.model import Model
 from ...picture import Picture
 from ..errors import RunError, cause_of
-from ..methods import METHODS, flag
+from ..methods import flag
 from .segment import SegmentJob
 
 
@@ -20,6 +21,10 @@ class ModelJob(SegmentJob):
     @cached_property
     def model(self) -> Model:
         return Model.from_dict(self.settings["model"])
+
+    @cached_property
+    def options(self) -> Options:
+        return self.model.options
 
     def segment(self, pictures: list[Picture]) -> Sequence[Any]:
         return self.model.predict(pictures, device=self.device)
@@ -38,7 +43,6 @@ def resolve_model(path: Path, options: dict[str, Any], extras: list[str]) -> tup
         raise RunError(f"cannot read the model {path}: {cause_of(error)}") from error
     except ValueError as error:
         raise RunError(cause_of(error)) from error
-    for name in extras:
-        if name not in METHODS[model.method].extras:
-            raise RunError(f"--save {name} does not go with {path}, which is a {model.method} model")
+    if "memberships" in extras and not model.options.has_memberships:
+        raise RunError(f"--save memberships does not go with {path}, which is a {model.method} model")
     return model.method, {"k": model.k, "model": model.to_dict()}

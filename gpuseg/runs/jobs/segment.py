@@ -11,8 +11,10 @@ import numpy as np
 import gpuseg
 
 from ... import files
+from ...core.options import Options
+from ...methods.registry import apply, options_class
 from ...picture import Picture
-from ..methods import CLEAN_UP, METHODS, flag, function_of
+from ..methods import CLEAN_UP, flag
 from ..outputs.journal import Row
 from ..outputs.packing import pack
 from .job import Job
@@ -20,7 +22,7 @@ from .task import Outcome
 from .verdicts import verdict
 
 # Options that take no bands.
-_WHOLE = ("enhance", "smooth", "independent", "resize", "spatial", "roi", *CLEAN_UP)
+_WHOLE = ("enhance", "smooth", "roi", *CLEAN_UP)
 REGIONS = "regions.csv"
 _MEASURES = (
     *("plane", "label", "area", "centroid_x", "centroid_y", "box_x", "box_y", "box_width", "box_height"),
@@ -44,10 +46,9 @@ class SegmentJob(Job):
     def tables(self) -> dict[str, tuple[str, ...]]:
         return {REGIONS: _MEASURES} if "regions" in self.settings["save"] else {}
 
-    @property
-    def options(self) -> dict[str, Any]:
-        """The method's keywords."""
-        return {name: self.settings[name] for name in METHODS[self.method].options if name in self.settings}
+    @cached_property
+    def options(self) -> Options:
+        return options_class(self.method).from_json(self.settings)
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -59,9 +60,8 @@ class SegmentJob(Job):
         causes += [flag(name) for name in _WHOLE if self.settings.get(name)]
         if self.settings.get("volume") and (side := self.settings["foreground"]) in ("auto", "center"):
             causes.append(f"--volume with --foreground {side}")  # in parts, each plane would choose anew
-        if self.settings.get("find") == "subject":
-            return "--find subject"
-        return "--method subject" if self.method == "subject" else next(iter(causes), "")
+        cause = self.options.needs_whole_image
+        return cause.as_flag() if cause else next(iter(causes), "")
 
     def suffix(self, folder: str, picture: Picture) -> str:
         if folder == "memberships" or (folder == "quantized" and not _fits_png(picture.pixels)):
@@ -76,12 +76,12 @@ class SegmentJob(Job):
 
     def fit_of_parts(self, picture: Picture) -> Callable[[list[Picture]], Sequence[Any]]:
         """A volume is read twice: once for its model, and once to label it."""
-        options = self.options
-        if not (options.pop("volume", False) and picture.is_stack):
-            return self.fit
+        from ...methods.clustering.options import ClusteringOptions
         from ...methods.clustering.pooling import Pool
 
-        pool = Pool(self.method, **options)
+        if not (isinstance(self.options, ClusteringOptions) and self.options.volume and picture.is_stack):
+            return self.fit
+        pool = Pool(self.options)
         for part in files.parts(picture):
             pool.add(part, device=self.device)
         model = pool.fit()
@@ -110,7 +110,7 @@ class SegmentJob(Job):
             pictures = gpuseg.enhance(pictures, device=self.device)
         if "smooth" in self.settings:
             pictures = gpuseg.smooth(pictures, self.settings["smooth"], device=self.device)
-        return function_of(self.method)(pictures, **self.options, device=self.device)
+        return apply(self.options, pictures, device=self.device)
 
     def finish(self, result: Any, paths: dict[str, str], outcome: Outcome) -> None:
         if "labels" in paths:

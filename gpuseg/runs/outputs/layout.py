@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Required, TypedDict
 import msgspec
 
 from ... import __version__, files
-from ..methods import METHODS
+from ..methods import EXTRAS
 
 FORMAT = 2  # format 1 had no checksums
 MANIFEST = "run.json"
@@ -17,7 +17,7 @@ REPORT = "report.html"
 STATE = ".gpuseg"  # the lock, the journal and the receipts
 SET_ASIDE = "set-aside"  # the user's files that had to make way
 
-_EXTRAS = tuple(sorted({name for method in METHODS.values() for name in method.extras}))
+_EXTRAS = tuple(sorted(EXTRAS))
 _Extra: Any = Literal[_EXTRAS]
 _Name = Annotated[str, msgspec.Meta(pattern=r"^\w[\w.-]*$")]
 

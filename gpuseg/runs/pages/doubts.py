@@ -7,11 +7,11 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
+from ...methods.registry import FIND, options_class
 from ...picture import Picture
 from ..inputs.discover import Roi
 from ..inputs.glimpse import glimpse
 from ..jobs.job import Job
-from ..methods import FIND, METHODS
 from ..outputs.journal import Entry
 from .render import SAMPLE
 from .thumbnails import thumbnail
@@ -84,5 +84,7 @@ def _plane_thumbnail(entry: Entry, job: Job, picture: Picture, plane: int) -> st
 
 def _finding(job: Job, target: str) -> Job:
     """The same filters and clean-up, for another target. This machine may have none of the run's GPUs."""
-    kept = {name: value for name, value in job.settings.items() if name not in METHODS[job.method].options}
+    kept = {
+        name: value for name, value in job.settings.items() if name not in options_class(job.method).names()
+    }
     return replace(job, method=FIND, settings=kept | {"find": target}, device="cpu")
