@@ -42,7 +42,7 @@ def cut(monkeypatch):
             monkeypatch.setattr(module, "MAX_UNCUT_PIXELS", 500)
         for module, name in (device, "TRANSFER_PIXELS"), (device, "MOST_PIXELS"):
             monkeypatch.setattr(module, name, 500)
-        monkeypatch.setattr(pyramid, "MOST_PIXELS", 1000)
+        monkeypatch.setattr(pyramid, "MAX_FIRST_LEVEL_PIXELS", 1000)
         monkeypatch.setattr(memberships, "GPU_BAND_PIXELS", 500)
 
     return into_pieces

@@ -157,7 +157,7 @@ def test_a_result_stays_on_the_gpu(cuda):
 
 def test_a_large_image_goes_through_in_bands(device, monkeypatch):
     truth = np.kron(TINY, np.ones((3, 3), bool))
-    monkeypatch.setattr(pyramid, "MOST_PIXELS", 1000)
+    monkeypatch.setattr(pyramid, "MAX_FIRST_LEVEL_PIXELS", 1000)
     whole = gpuseg.adaptive_kmeans(shoot(truth, 80, 200), device="cpu").mask
     monkeypatch.setattr(pyramid, "BAND_PIXELS", 3000)
     assert (gpuseg.adaptive_kmeans(shoot(truth, 80, 200), device=device).mask == whole).all()

@@ -136,7 +136,7 @@ class Rows:
 def test_a_picture_read_on_demand_gives_the_same_mask(monkeypatch, method, colour):
     monkeypatch.setattr(chunking, "MAX_UNCUT_PIXELS", 4000)
     monkeypatch.setattr("gpuseg.core.on_demand.BAND_PIXELS", 4000)
-    monkeypatch.setattr(pyramid, "MOST_PIXELS", 5000)
+    monkeypatch.setattr(pyramid, "MAX_FIRST_LEVEL_PIXELS", 5000)
     image = data.astronaut()[::4, ::4] if colour else data.coins()[::2, ::2]
     valid, axis = np.indices(image.shape[:2]).sum(0) > 30, -1 if colour else None
     run = getattr(gpuseg, method)

@@ -21,7 +21,7 @@ COINS = data.coins()[::2, ::2]
 @pytest.fixture
 def shrink(monkeypatch):
     """Call it to make pictures of a few thousand pixels large."""
-    monkeypatch.setattr(pyramid, "MOST_PIXELS", 5000)
+    monkeypatch.setattr(pyramid, "MAX_FIRST_LEVEL_PIXELS", 5000)
     monkeypatch.setattr(chunking, "MAX_UNCUT_PIXELS", 4000)
 
     def shrink():

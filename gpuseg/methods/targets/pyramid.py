@@ -15,7 +15,7 @@ from . import overlays, planes, tones
 from .sample import lattice
 from .scene import Scene
 
-MOST_PIXELS = 1 << 23  # in the first level; a larger image starts coarser
+MAX_FIRST_LEVEL_PIXELS = 1 << 23  # in the first level; a larger image starts coarser
 BAND_PIXELS = 1 << 22
 MEASURED = 1 << 14  # pixels of a level that are enough to tell what it holds
 SPARSEST = 7  # but at least one row in so many is looked at
@@ -79,7 +79,7 @@ class Pyramid:
             "CHANNELS": batch.channels,
             "real": sample.origin.dtype.type,
         }
-        self.levels = levels = levels_of(*batch.shape[-2:], MOST_PIXELS)
+        self.levels = levels = levels_of(*batch.shape[-2:], MAX_FIRST_LEVEL_PIXELS)
         self.shapes = backend.put(levels.shapes)
         self.values = backend.xp.empty((n, levels.size + levels.first_size), np.float32)
         self._whole: Band | None = None
