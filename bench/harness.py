@@ -133,7 +133,7 @@ def hardware(peers: Sequence[str]) -> Iterator[str]:
     with suppress(OSError):
         yield from re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[:1]
     yield platform.system()
-    yield from (f"{name} {found}" for name, found in selection.survey().items() if name != "GPU")
+    yield from (f"{name} {found}" for name, found in selection.describe_machine().items() if name != "GPU")
     yield f"gpuseg {gpuseg.__version__}"
     for package in peers:
         with suppress(metadata.PackageNotFoundError):

@@ -73,7 +73,7 @@ class Backend(ABC):
         """How many pixels to take at once, if each needs `cost` bytes of working memory."""
 
     @abstractmethod
-    def each(self, job: Callable[[T], object], chunks: Sequence[T], resident: bool) -> None:
+    def for_each_chunk(self, job: Callable[[T], object], chunks: Sequence[T], resident: bool) -> None:
         """Call `job` on every chunk, with this device current. `resident`: the data is already here."""
 
     @abstractmethod
@@ -100,7 +100,7 @@ class Backend(ABC):
         """Whether other users of the device have left next to no memory."""
         return False
 
-    def trim(self) -> None:  # noqa: B027
+    def trim_memory_pool(self) -> None:  # noqa: B027
         """After a call, give back the memory that is too much to keep for the next."""
 
     def owns(self, array: Array) -> bool:

@@ -7,14 +7,14 @@ from contextlib import contextmanager
 
 COMPILING_CPU, COMPILING_GPU, FELL_BACK = "compiling for the CPU", "compiling for a GPU", "fell back"
 
-Heard = dict[str, str]  # the first text on each topic
+Notices = dict[str, str]  # the first text on each topic
 
-_said: Heard = {}
-_listeners: dict[int, Heard] = {}
+_said: Notices = {}
+_listeners: dict[int, Notices] = {}
 _lock = threading.Lock()
 
 
-def say(topic: str, text: str) -> None:
+def warn_once(topic: str, text: str) -> None:
     for heard in _listeners.copy().values():
         heard.setdefault(topic, text)
     if topic not in _said:
@@ -25,21 +25,21 @@ def say(topic: str, text: str) -> None:
         logging.getLogger("gpuseg").warning(text)
 
 
-def repeat(heard: Heard) -> None:
+def relay(heard: Notices) -> None:
     """Say what another process has heard."""
     for topic, text in heard.items():
-        say(topic, text)
+        warn_once(topic, text)
 
 
-def hush() -> None:
+def silence() -> None:
     """For a worker process, whose run repeats what it hears."""
     logging.getLogger("gpuseg").setLevel(logging.ERROR)
 
 
 @contextmanager
-def listening() -> Iterator[Heard]:
+def recording() -> Iterator[Notices]:
     """All that any thread has to say meanwhile, whether or not it was said before."""
-    heard: Heard = {}
+    heard: Notices = {}
     _listeners[id(heard)] = heard
     try:
         yield heard

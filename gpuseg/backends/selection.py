@@ -7,7 +7,7 @@ from functools import cache
 from importlib import metadata, util
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from . import advice, notices, threads, warmth
+from . import gpu_cache, install_advice, notices, threads
 from .errors import DeviceError, DeviceFull
 
 if TYPE_CHECKING:
@@ -22,16 +22,16 @@ GPU_START, GPU_CALL = 1.5, 1e-3  # seconds to load CuPy and wake the driver; for
 GPU_COMPILE = {"grey": 7.0, "colour": 15.0, "film": 40.0}  # seconds on a first run, at about one a kernel
 
 
-class Preferred(str):
+class AutoChosenGpu(str):
     """The name of a GPU that "auto" has chosen for a whole run. Should it fail, the CPU takes over."""
 
 
-class Choice(NamedTuple):
+class DeviceChoice(NamedTuple):
     device: str
     reason: str
 
 
-class Gpus(NamedTuple):
+class GpuStatus(NamedTuple):
     number: int
     trouble: str = ""
     fixable: bool = False  # by installing something else
@@ -44,9 +44,11 @@ _proven: set[str] = set()  # GPUs that have run a kernel
 _retired: dict[str, str] = {}  # GPUs that "auto" has given up, and why
 
 
-def _gpus() -> Gpus:
+def gpu_status() -> GpuStatus:
     if _started_in - {os.getpid()}:
-        return Gpus(0, "CUDA does not survive a fork; start processes with the 'spawn' method", present=True)
+        return GpuStatus(
+            0, "CUDA does not survive a fork; start processes with the 'spawn' method", present=True
+        )
     return _look_for_gpus()
 
 
@@ -56,43 +58,43 @@ def _has_cupy() -> bool:
 
 
 @cache
-def _look_for_gpus() -> Gpus:
+def _look_for_gpus() -> GpuStatus:
     if not _has_cupy():
-        return Gpus(0, "CuPy is not installed", fixable=True)
+        return GpuStatus(0, "CuPy is not installed", fixable=True)
     try:
         import cupy
 
         number = cupy.cuda.runtime.getDeviceCount()
     except (ImportError, RuntimeError, OSError) as error:
         cause = " ".join(str(error).split())[:200]
-        if "cudaErrorNoDevice" not in cause and advice.cards():  # else there is none, or it is hidden
-            return Gpus(0, f"CuPy cannot start ({cause})", fixable=True, present=True)
-        return Gpus(0, f"CuPy finds no NVIDIA GPU and driver ({cause})")
+        if "cudaErrorNoDevice" not in cause and install_advice.cards():  # else there is none, or it is hidden
+            return GpuStatus(0, f"CuPy cannot start ({cause})", fixable=True, present=True)
+        return GpuStatus(0, f"CuPy finds no NVIDIA GPU and driver ({cause})")
     _started_in.add(os.getpid())
-    return Gpus(number, "" if number else "CuPy finds no NVIDIA GPU")
+    return GpuStatus(number, "" if number else "CuPy finds no NVIDIA GPU")
 
 
-def _explained(gpus: Gpus) -> str:
-    return f"{gpus.trouble}; {advice.what_to_install()}" if gpus.fixable else gpus.trouble
+def _explained(gpus: GpuStatus) -> str:
+    return f"{gpus.trouble}; {install_advice.what_to_install()}" if gpus.fixable else gpus.trouble
 
 
-def check(device: Any) -> None:
+def check_device(device: Any) -> None:
     if device not in ("auto", "cpu") and not (
         isinstance(device, str) and re.fullmatch(r"cuda(:\d+)?", device)
     ):
         raise ValueError(f"device must be 'auto', 'cpu', 'cuda' or 'cuda:N', got {device!r}")
 
 
-def choose(device: str, pixels: float, work: str, *, probe: bool = True) -> Choice:
+def choose(device: str, pixels: float, work: str, *, probe: bool = True) -> DeviceChoice:
     """Where to segment so many pixels that are on the host. `work` is a key of `GPU_RATE`.
 
     Without `probe`, no GPU is opened, and one that is named may turn out to be unusable.
     """
-    check(device)
+    check_device(device)
     if device == "cpu":
-        return Choice("cpu", "as asked")
+        return DeviceChoice("cpu", "as asked")
     if device == "auto" and (reason := _against_gpu(pixels, work)):
-        return Choice("cpu", reason)
+        return DeviceChoice("cpu", reason)
     try:
         name = _gpu_named(device)
         if probe:
@@ -100,8 +102,8 @@ def choose(device: str, pixels: float, work: str, *, probe: bool = True) -> Choi
     except DeviceError as error:
         if not may_fall_back(device):
             raise
-        return Choice("cpu", fall_back(error))
-    return Choice(
+        return DeviceChoice("cpu", report_fallback(error))
+    return DeviceChoice(
         name, "there is enough work to repay starting and feeding it" if device == "auto" else "as asked"
     )
 
@@ -114,13 +116,13 @@ def _against_gpu(pixels: float, work: str) -> str:
     on_gpu = pixels / GPU_RATE[work] + (GPU_CALL if _started_in else GPU_START)
     if on_cpu <= on_gpu:
         return "it will finish before a GPU could be started and fed"
-    if on_cpu <= on_gpu + GPU_COMPILE[work] and not warmth.is_warm(work):
+    if on_cpu <= on_gpu + GPU_COMPILE[work] and not gpu_cache.has_kernels(work):
         return "it will finish before a GPU's kernels could be compiled, which device 'cuda' does once"
-    return "" if _gpus().present else _gpus().trouble
+    return "" if gpu_status().present else gpu_status().trouble
 
 
 def _gpu_named(device: str) -> str:
-    gpus = _gpus()
+    gpus = gpu_status()
     if gpus.trouble:
         subject = "the GPU" if may_fall_back(device) else f"device={device!r}"
         raise DeviceError(f"{subject} cannot be used: {_explained(gpus)}")
@@ -145,37 +147,37 @@ def _prove(name: str, optional: bool) -> None:
     except MemoryError as error:
         raise DeviceFull.of(name) from error
     except DeviceError as error:
-        retire(name, error)
+        exclude_from_auto(name, error)
         raise
 
 
 def may_fall_back(device: str) -> bool:
-    return device == "auto" or isinstance(device, Preferred)
+    return device == "auto" or isinstance(device, AutoChosenGpu)
 
 
-def held_to(asked: str, chosen: str) -> str:
+def device_for_run(asked: str, chosen: str) -> str:
     """The device to give each call of a run, once the choice has been made for them all."""
-    return Preferred(chosen) if may_fall_back(asked) and chosen != "cpu" else chosen
+    return AutoChosenGpu(chosen) if may_fall_back(asked) and chosen != "cpu" else chosen
 
 
-def retire(name: str, error: DeviceError) -> None:
+def exclude_from_auto(name: str, error: DeviceError) -> None:
     """Keep "auto" off a GPU that has failed, since a fault spoils its context until the process ends."""
     _retired.setdefault(name, str(error))
     _proven.discard(name)
 
 
-def fall_back(error: DeviceError) -> str:
+def report_fallback(error: DeviceError) -> str:
     """Say that the CPU takes a GPU's work, and return why."""
-    notices.say(notices.FELL_BACK, f"using the CPU, since {error}")
+    notices.warn_once(notices.FELL_BACK, f"using the CPU, since {error}")
     return str(error)
 
 
-def as_it_went(choice: Choice, heard: notices.Heard) -> Choice:
+def devices_used(choice: DeviceChoice, heard: notices.Notices) -> DeviceChoice:
     """The devices that did the work of a run, which has heard these notices."""
     if choice.device == "cpu" or heard.get(notices.FELL_BACK, "") in choice.reason:
         return choice
     devices = choice.device if "cpu" in choice.device else f"{choice.device}, cpu"
-    return Choice(devices, f"{choice.reason}; then {heard[notices.FELL_BACK]}")
+    return DeviceChoice(devices, f"{choice.reason}; then {heard[notices.FELL_BACK]}")
 
 
 def _current_gpu() -> str:
@@ -211,12 +213,12 @@ def backend_of(array: Any) -> "Backend":
     return backend_named("cpu" if isinstance(array.device, str) else f"cuda:{array.device.id}")
 
 
-def survey() -> dict[str, str]:
+def describe_machine() -> dict[str, str]:
     """What gpuseg finds on this machine."""
     found = {"Python": platform.python_version()}
     found |= {name: metadata.version(name) for name in ("NumPy", "Numba")}
     found["CPU"] = f"{platform.machine()}, {threads.count()} threads"
-    gpus = _gpus()
+    gpus = gpu_status()
     if gpus.trouble:
         return found | {"GPU": f"none: {_explained(gpus)}"}
     import cupy

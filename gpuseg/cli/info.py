@@ -8,10 +8,10 @@ EXAMPLES = "Example: gpuseg info"
 
 def info() -> None:
     """Show the devices that gpuseg found, and what to install to use a GPU."""
-    from ..backends import survey
+    from ..backends import describe_machine
 
     with refusing(ValueError):
-        findings = {"gpuseg": __version__, **survey()}
+        findings = {"gpuseg": __version__, **describe_machine()}
     width = max(map(len, findings))
     for label, finding in findings.items():
         print(f"{label:<{width}}  {finding}")

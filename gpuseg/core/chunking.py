@@ -5,7 +5,7 @@ from contextlib import contextmanager, nullcontext
 from itertools import groupby
 from typing import Any, NamedTuple, TypeVar
 
-from ..backends import backend_named, backend_of, choose, selection, threads, warmth
+from ..backends import backend_named, backend_of, choose, gpu_cache, selection, threads
 from ..backends.base import Backend
 from ..backends.errors import DeviceError
 from ..kernels.language import Array
@@ -28,13 +28,13 @@ class BatchJob(NamedTuple):
 
 def pick_backend(device: str, batches: Sequence[Batch], kind: str) -> Backend:
     """Data on a GPU is segmented there, unless `device` names another."""
-    selection.check(device)
+    selection.check_device(device)
     if device in ("auto", "cuda") and batches and batches[0].input_backend.name != "cpu":
         backend = batches[0].input_backend
     else:
         backend = backend_named(choose(device, sum(b.count * b.size for b in batches), kind).device)
     if batches and backend.name != "cpu":
-        warmth.note_use(kind)
+        gpu_cache.record_use(kind)
     return backend
 
 
@@ -94,8 +94,8 @@ def _run(backend: Backend, stretches: list[Chunk], resident: bool, done: list[Ch
         resident |= any(
             backend_of_pixels(mask) is not backend for each in stretches for mask in each.work.batch.masks
         )
-    backend.each(lambda chunk: _shrinking(backend, chunk, done), chunks, resident)
-    backend.trim()
+    backend.for_each_chunk(lambda chunk: _shrinking(backend, chunk, done), chunks, resident)
+    backend.trim_memory_pool()
 
 
 def _cut(backend: Backend, stretch: Chunk, resident: bool) -> list[Chunk]:

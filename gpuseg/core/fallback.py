@@ -14,5 +14,5 @@ def raise_unless_cpu_can_finish(backend: Backend, device: str, error: Exception)
             raise DeviceFull.of(backend.name) from error
         raise error
     if isinstance(error, DeviceError):
-        selection.retire(backend.name, error)
-    selection.fall_back(error if isinstance(error, DeviceError) else DeviceFull.of(backend.name))
+        selection.exclude_from_auto(backend.name, error)
+    selection.report_fallback(error if isinstance(error, DeviceError) else DeviceFull.of(backend.name))

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import cupy
 import numpy as np
 
-from ..backends import DeviceError, advice, backend_named, threads
+from ..backends import DeviceError, backend_named, install_advice, threads
 from ..backends.errors import DeviceFull
 from ..picture import Picture
 from .formats import identify, jpeg
@@ -138,7 +138,7 @@ class Reader:
 
 
 def _advice() -> str:
-    return advice.what_to_install("jpeg-cuda")
+    return install_advice.what_to_install("jpeg-cuda")
 
 
 def _open(path: str, max_pixels: int) -> _File | None:

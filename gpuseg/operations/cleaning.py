@@ -76,7 +76,7 @@ def clean(
             )
             for i, mask in zip(group, result.reshape(len(group), *first.shape), strict=True):
                 arrays[i] = with_mask(items[i], mask) if isinstance(items[i], Segmentation) else mask
-        input_backend.trim()
+        input_backend.trim_memory_pool()
 
     threads.for_each(do, list(groups.values()), _threads(arrays))
     return arrays if is_list(masks) else arrays[0]

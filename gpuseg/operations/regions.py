@@ -124,9 +124,9 @@ class _Objects(NamedTuple):
 
 
 def _connected_objects(masks: np.ndarray) -> _Objects:
-    from ..backends.cpu.objects import Runs
+    from ..backends.cpu.objects import RunLengthMasks
 
-    runs = Runs(masks)
+    runs = RunLengthMasks(masks)
     roots, starts = runs.objects(), runs.edges[::2]
     is_first = roots == np.arange(len(roots))
     planes = starts[is_first] // runs.framed[0].size

@@ -11,7 +11,7 @@ import numpy as np
 
 from .. import files, metrics
 from ..backends import DeviceError, notices
-from ..backends.selection import as_it_went, held_to
+from ..backends.selection import device_for_run, devices_used
 from ..core.inputs import as_batch
 from ..methods.registry import FIND, METHOD_NAMES, function_of, options_class
 from ..methods.targets import recipes
@@ -151,9 +151,9 @@ def compare(
     with refusing(DeviceError), writing_to(out):
         choice = choose_device(device, max_pixels, inputs.sources)
         result = Comparison(*choice)
-        with locked(out, overwrite=True) as (_, keeper), notices.listening() as heard:
+        with locked(out, overwrite=True) as (_, keeper), notices.recording() as heard:
             _refuse_foreign(out)  # again, now that no other run can start
-            trial = _Trial(result, reader, max_pixels, held_to(device, choice.device))
+            trial = _Trial(result, reader, max_pixels, device_for_run(device, choice.device))
             shown = {source.key: inputs.name(source.key) for source in spread(inputs.sources, SAMPLE)}
             for source, true, error in track(pairs):
                 trial.add(source, true, error, shown.get(source.key))
@@ -163,7 +163,7 @@ def compare(
             result.notes += passed_over_notes(inputs.passed_over)
             if spare:
                 result.notes.append(f"truth files that go with no input: {spare:,}")
-            result.device, result.device_reason = as_it_went(choice, heard)
+            result.device, result.device_reason = devices_used(choice, heard)
             settings = {entrant.name: entrant.options for entrant in result.entrants}
             manifest = new_manifest(
                 "compare", settings=settings, device=result.device, device_reason=result.device_reason

@@ -10,7 +10,7 @@ from typing import Any
 
 from .. import files
 from ..backends import DeviceError, notices
-from ..backends.selection import as_it_went, held_to
+from ..backends.selection import device_for_run, devices_used
 from ..methods.clustering.model import Model
 from ..methods.clustering.options import FcmOptions, KMeansOptions, options_of
 from ..methods.clustering.pooling import Pool, fit_arrays
@@ -139,9 +139,9 @@ def gather(
     # Colour is sampled on the host, so only counting grey levels could use a GPU.
     crew, choice = hire(cluster, device, max_pixels, readable, "grey")
     summary.device, summary.device_reason = choice
-    job = _Summarise(deepcopy(pool), held_to(device, choice.device), max_pixels)
+    job = _Summarise(deepcopy(pool), device_for_run(device, choice.device), max_pixels)
     with (
-        notices.listening() as heard,
+        notices.recording() as heard,
         closing(crew),
         closing(stream(job, readable, set(), watcher.stop, crew)) as groups,
     ):
@@ -155,7 +155,7 @@ def gather(
                     summary.ignored += outcome.status == "ignored"
                     if outcome.status == "failed":
                         yield source.path, outcome.error
-                summary.device, summary.device_reason = as_it_went(choice, heard)
+                summary.device, summary.device_reason = devices_used(choice, heard)
                 job.blank.cutoff = pool.cutoff
                 watcher.advance(sum(outcome.status != "large" for _, outcome in finished))
         finally:

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from .. import backends
 from ..backends import notices
-from ..backends.selection import Choice, as_it_went, held_to
+from ..backends.selection import DeviceChoice, device_for_run, devices_used
 from .errors import RunError, Stopped
 from .expectation import with_expectation
 from .inputs.discover import Inputs, no_images, spread
@@ -51,7 +51,7 @@ def run(
         summary = Summary(choice.device, choice.reason, passed_over=inputs.passed_over)
         with closing(crew), locked(job.out, overwrite=overwrite) as (journal, keeper):
             _fill(
-                replace(job, device=held_to(job.device, choice.device)),
+                replace(job, device=device_for_run(job.device, choice.device)),
                 inputs,
                 journal,
                 keeper,
@@ -115,18 +115,18 @@ def _fill(
     readable = [source for source in plan.todo if not source.error]
     _record([(s, Outcome("failed", s.error)) for s in plan.todo if s.error], journal, summary)
 
-    choice = Choice(summary.device, summary.device_reason)
+    choice = DeviceChoice(summary.device, summary.device_reason)
     watcher.begin(summary, len(readable))
     try:
         # The workers end while the folder is still locked.
         with (
-            notices.listening() as heard,
+            notices.recording() as heard,
             closing(crew),
             closing(stream(job, readable, shown, watcher.stop, crew)) as groups,
         ):
             for group in groups:
                 finished = [pair for pair in group if pair[1].status != "large"]
-                summary.device, summary.device_reason = as_it_went(choice, heard)
+                summary.device, summary.device_reason = devices_used(choice, heard)
                 if summary.device_reason != manifest["device_reason"]:  # at once, in case the run is killed
                     manifest |= {"device": summary.device, "device_reason": summary.device_reason}
                     write_manifest(job.out, manifest)

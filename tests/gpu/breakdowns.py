@@ -2,10 +2,10 @@
 
 import pytest
 
-from gpuseg.backends import advice, notices, selection
+from gpuseg.backends import install_advice, notices, selection
 
 BUSY, FULL = 46, 2  # statuses of CUDA's
-V100 = advice.Card("Tesla V100", 7.0, 580)
+V100 = install_advice.Card("Tesla V100", 7.0, 580)
 
 
 @pytest.fixture
@@ -39,8 +39,8 @@ def fail_to_compile(monkeypatch, kind):
 @pytest.fixture(params=["card", "headers", "busy", "no context", "no memory", "mid-run"])
 def cause(request, eager_gpu, monkeypatch):
     """Breaks the GPU in one way, and gives words that the user should then read."""
-    monkeypatch.setattr(advice, "cards", lambda: (V100,))
-    monkeypatch.setattr(advice, "installed", lambda: [13])
+    monkeypatch.setattr(install_advice, "cards", lambda: (V100,))
+    monkeypatch.setattr(install_advice, "installed", lambda: [13])
     if request.param in ("card", "headers"):
         fail_to_compile(monkeypatch, request.param)
         return "uninstall cupy-cuda13x and install gpuseg with the extra [cuda12]"

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from gpuseg.backends import DeviceError, advice, choose, selection, survey
+from gpuseg.backends import DeviceError, choose, describe_machine, install_advice, selection
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="the stand-in for nvidia-smi is a shell script")
 
@@ -17,10 +17,10 @@ def machine(tmp_path, monkeypatch):
     def have(listing, installed=()):
         (tmp_path / "nvidia-smi").write_text(f"#!/bin/sh\necho '{listing}'\n")
         (tmp_path / "nvidia-smi").chmod(0o755)
-        monkeypatch.setattr(advice, "installed", lambda: installed)
+        monkeypatch.setattr(install_advice, "installed", lambda: installed)
 
     monkeypatch.setenv("PATH", str(tmp_path))
-    monkeypatch.setattr(advice, "cards", advice.cards.__wrapped__)
+    monkeypatch.setattr(install_advice, "cards", install_advice.cards.__wrapped__)
     monkeypatch.setattr(selection, "_look_for_gpus", selection._look_for_gpus.__wrapped__)
     return have
 
@@ -46,11 +46,11 @@ def machine(tmp_path, monkeypatch):
 )
 def test_the_advice(machine, listing, installed, words):
     machine(listing, installed)
-    assert words in advice.what_to_install()
+    assert words in install_advice.what_to_install()
 
 
 def test_there_is_advice_without_nvidia_smi(machine):
-    assert "[jpeg-cuda12], or [jpeg-cuda13]" in advice.what_to_install("jpeg-cuda")
+    assert "[jpeg-cuda12], or [jpeg-cuda13]" in install_advice.what_to_install("jpeg-cuda")
 
 
 def test_info_and_errors_give_the_same_advice(machine, monkeypatch, said):
@@ -58,7 +58,10 @@ def test_info_and_errors_give_the_same_advice(machine, monkeypatch, said):
     monkeypatch.setattr(selection, "_has_cupy", lambda: False)
     with pytest.raises(DeviceError) as caught:
         choose("cuda", 1, "grey")
-    assert all(text.endswith(advice.what_to_install()) for text in (survey()["GPU"], str(caught.value)))
+    assert all(
+        text.endswith(install_advice.what_to_install())
+        for text in (describe_machine()["GPU"], str(caught.value))
+    )
     assert choose("auto", 1e15, "grey").device == "cpu" and not said()
 
 

@@ -5,7 +5,7 @@ import threading
 import numpy as np
 import pytest
 
-from gpuseg.backends import DeviceError, backend_named, backend_of, choose, survey
+from gpuseg.backends import DeviceError, backend_named, backend_of, choose, describe_machine
 
 
 @pytest.fixture
@@ -113,7 +113,7 @@ def test_each_thread_has_its_own_stream_on_the_right_device(emulator, monkeypatc
         together.wait()
         assert gpu.count_levels(gpu.put(np.full((1, 9), level, np.uint8)), None).get()[0, level] == 9
 
-    gpu.each(job, [10, 20, 30], resident=False)
+    gpu.for_each_chunk(job, [10, 20, 30], resident=False)
     _, devices, streams = zip(*emulator.launches, strict=True)
     assert devices == (1, 1, 1) and len(set(streams)) == 3
     assert gpu.xp.cuda.Device().id == 0
@@ -122,7 +122,7 @@ def test_each_thread_has_its_own_stream_on_the_right_device(emulator, monkeypatc
 def test_devices_are_found_and_named(emulator):
     import cupy
 
-    assert survey()["cuda:1"] == "Emulated GPU, 80 GiB"
+    assert describe_machine()["cuda:1"] == "Emulated GPU, 80 GiB"
     assert choose("auto", 1e4, "grey").device == "cpu"
     with cupy.cuda.Device(1):
         assert choose("cuda", 1, "grey").device == choose("auto", 1e13, "colour").device == "cuda:1"

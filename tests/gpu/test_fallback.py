@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import gpuseg
-from gpuseg.backends import choose, notices, selection, survey, warmth
+from gpuseg.backends import choose, describe_machine, gpu_cache, notices, selection
 
 from .breakdowns import BUSY
 
@@ -35,7 +35,9 @@ def test_a_working_gpu_is_probed_once_and_in_silence(eager_gpu, said):
 
 def test_info_tells_which_gpus_cannot_be_used(eager_gpu):
     eager_gpu.fault = BUSY
-    assert survey()["cuda:1"].startswith("Emulated GPU, 80 GiB; cuda:1 cannot be used: cudaErrorDevices")
+    assert describe_machine()["cuda:1"].startswith(
+        "Emulated GPU, 80 GiB; cuda:1 cannot be used: cudaErrorDevices"
+    )
 
 
 @pytest.mark.parametrize(
@@ -100,13 +102,13 @@ def test_an_error_from_elsewhere_is_not_blamed_on_the_gpu(emulator):
 def test_auto_counts_the_compiling_of_a_first_run(emulator, monkeypatch, tmp_path):
     monkeypatch.setenv("CUPY_CACHE_DIR", str(tmp_path))
     monkeypatch.setenv("GPUSEG_THREADS", "1")
-    monkeypatch.setattr(warmth, "_used", set())
+    monkeypatch.setattr(gpu_cache, "_used", set())
     five_seconds = {work: 5 * rate for work, rate in selection.CPU_THREAD_RATE.items()}
     device, reason = choose("auto", five_seconds["grey"], "grey")
     assert device == "cpu" and "compiled" in reason
     assert choose("auto", 100 * five_seconds["grey"], "grey").device == "cuda:0"
     gpuseg.threshold(IMAGES, device="cuda")
-    warmth._used.clear()  # as in the next process
+    gpu_cache._used.clear()  # as in the next process
     assert choose("auto", five_seconds["grey"], "grey").device == "cuda:0"
     assert choose("auto", five_seconds["colour"], "colour").device == "cpu"
 
@@ -128,13 +130,13 @@ def test_gpu_compiling_is_announced_only_when_the_cache_lacks_a_kernel(emulator,
     assert cuda_compiler.core.compile_with_cache is nvrtc.COMPILE_WITH_CACHE
     with mock.patch.multiple(nvrtc.cupy._core, _get_warpsize=lambda: 32, _full_mask=lambda: 0xFFFFFFFF):
         for topics in [notices.COMPILING_GPU], []:
-            with notices.listening() as heard:
+            with notices.recording() as heard:
                 nvrtc.COMPILED(probe.count_lanes, (), signature, 0)
             assert list(heard) == topics
 
 
 def test_a_notice_is_one_warning_however_often_it_is_said(monkeypatch, caplog):
     monkeypatch.setattr(notices, "_said", {})
-    notices.say(notices.COMPILING_GPU, "100% first")
-    notices.repeat({notices.COMPILING_GPU: "again"})
+    notices.warn_once(notices.COMPILING_GPU, "100% first")
+    notices.relay({notices.COMPILING_GPU: "again"})
     assert caplog.record_tuples == [("gpuseg", logging.WARNING, "100% first")]

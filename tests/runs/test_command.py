@@ -244,10 +244,10 @@ def test_help_has_examples_and_imports_nothing_heavy():
 
 
 def test_info_shows_the_survey():
-    from gpuseg.backends import survey
+    from gpuseg.backends import describe_machine
 
     output = CliRunner().invoke(app, ["info"]).output
-    assert gpuseg.__version__ in output and all(label in output for label in survey())
+    assert gpuseg.__version__ in output and all(label in output for label in describe_machine())
 
 
 def test_samples_can_be_segmented_and_replace_nothing(desk):

@@ -166,7 +166,7 @@ def test_what_it_lacks_is_named_before_anything_is_written(desk, codec, monkeypa
     assert "decodes no JPEG" in desk.refusal("--decoder", "gpu")
     monkeypatch.setitem(sys.modules, "nvidia.nvimgcodec", None)
     assert "[jpeg-cuda12]" in desk.refusal("--decoder", "gpu")
-    monkeypatch.setattr(selection, "_gpus", lambda: selection.Gpus(0, "CuPy finds no NVIDIA GPU"))
+    monkeypatch.setattr(selection, "gpu_status", lambda: selection.GpuStatus(0, "CuPy finds no NVIDIA GPU"))
     assert "--decoder gpu needs a GPU" in desk.refusal("--decoder", "gpu")
     assert not Path("out").exists()
 

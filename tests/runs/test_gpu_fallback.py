@@ -53,8 +53,9 @@ class Broken:
         return False
     def chunk_pixels(self, *_):
         raise errors.DeviceError("cuda:0 cannot be used: it is broken")
-choice._in_use["cuda:0"], choice.CPU_MEMORY_RATE, choice.warmth._used = Broken(), 1e-3, {{"grey"}}
-choice._has_cupy, choice._gpus, choice._current_gpu = lambda: True, lambda: choice.Gpus(1), lambda: "cuda:0"
+choice._in_use["cuda:0"], choice.CPU_MEMORY_RATE, choice.gpu_cache._used = Broken(), 1e-3, {{"grey"}}
+choice._has_cupy, choice._current_gpu = lambda: True, lambda: "cuda:0"
+choice.gpu_status = lambda: choice.GpuStatus(1)
 """
 
 

@@ -215,7 +215,7 @@ def test_a_worker_without_the_files_or_the_version_is_refused(tmp_path):
 
 
 def test_a_local_cluster_has_a_worker_for_each_visible_gpu(monkeypatch):
-    monkeypatch.setattr(selection, "_gpus", lambda: selection.Gpus(2))
+    monkeypatch.setattr(selection, "gpu_status", lambda: selection.GpuStatus(2))
     monkeypatch.setattr(selection, "_current_gpu", lambda: "cuda:0")
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,5")
     for device, seen in (("cuda", ["3", "5"]), ("cuda:1", ["5"]), ("cpu", [None, None])):

@@ -77,7 +77,7 @@ class Cpu(Backend):
     def chunk_pixels(self, cost: int, resident: bool) -> int:
         return CHUNK_BYTES // cost
 
-    def each(self, job: Callable[[T], object], chunks: Sequence[T], resident: bool) -> None:
+    def for_each_chunk(self, job: Callable[[T], object], chunks: Sequence[T], resident: bool) -> None:
         # Only the caller's thread knows the stream on which data on a GPU is being made.
         if not resident and len(chunks) > 1 and 2 * len(chunks) > threads.available():
             threads.for_each(job, chunks)

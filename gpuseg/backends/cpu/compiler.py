@@ -77,7 +77,7 @@ def compiled(kernel: Kernel, constants: Constants) -> Any:
 class _Announcer(event.Listener):
     def on_start(self, started: Any) -> None:
         if started.data["dispatcher"].py_func.__code__ is drive.__code__:
-            notices.say(notices.COMPILING_CPU, "compiling kernels for this CPU; later runs reuse them")
+            notices.warn_once(notices.COMPILING_CPU, "compiling kernels for this CPU; later runs reuse them")
 
     def on_end(self, ended: Any) -> None:
         pass

@@ -74,7 +74,7 @@ def _call(rule: Kernel, *args: Any) -> None:
     compiled(rule, ())(0, 1, 1, *args)
 
 
-class Runs:
+class RunLengthMasks:
     """The runs of (n, [Z,] H, W) masks. `edges` holds each one's start and stop in `flat`, in turn."""
 
     def __init__(self, masks: np.ndarray) -> None:
@@ -118,7 +118,7 @@ def clean(masks: Array, valid: Array | None, fill: bool, least: int, largest: bo
 
     def part(start: int) -> None:
         some = slice(start, start + step)
-        runs = Runs(masks[some])
+        runs = RunLengthMasks(masks[some])
         if fill:
             runs.fill_holes()
             if valid is not None:

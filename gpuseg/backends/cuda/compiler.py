@@ -55,7 +55,7 @@ class _Announcer:
     """Stands for the compiler's log, to which CuPy writes only when its cache lacks the kernel."""
 
     def write(self, log: str) -> None:
-        notices.say(notices.COMPILING_GPU, "compiling kernels for this GPU; later runs reuse them")
+        notices.warn_once(notices.COMPILING_GPU, "compiling kernels for this GPU; later runs reuse them")
 
 
 def describe(arg: Any) -> tuple[Any, ...]:

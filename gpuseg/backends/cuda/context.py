@@ -11,7 +11,7 @@ from cupy.cuda.compiler import CompileException
 from cupy.cuda.runtime import CUDARuntimeError
 from cupy_backends.cuda.api.driver import CUDADriverError
 
-from .. import advice
+from .. import install_advice
 from ..errors import CompileError, DeviceError
 
 OUT_OF_MEMORY = 2  # the status in both of CUDA's interfaces
@@ -53,7 +53,9 @@ class Using:
             cause = in_a_line(error)
             if "cudaError" in cause:  # Thrust and CUB report a fault of the GPU as a bare RuntimeError
                 raise DeviceError(f"{name} cannot be used: {cause}") from error
-            raise CompileError(f"{name} cannot be used: {cause}; {advice.what_to_install()}") from error
+            raise CompileError(
+                f"{name} cannot be used: {cause}; {install_advice.what_to_install()}"
+            ) from error
 
 
 def _is_cupys(error: BaseException) -> bool:

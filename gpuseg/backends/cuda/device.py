@@ -81,14 +81,14 @@ class CudaDevice(Backend):
             cupy.get_default_pinned_memory_pool().free_all_blocks()
             return before - pool.free_bytes()
 
-    def trim(self) -> None:
+    def trim_memory_pool(self) -> None:
         # Allocating anew takes milliseconds, so a pool of modest size is left alone.
         with self.current():
             pool = cupy.get_default_memory_pool()
             if pool.free_bytes() > self._memory * (KEPT_BESIDE_TORCH if "torch" in sys.modules else KEPT):
                 pool.free_all_blocks()
 
-    def each(self, job: Callable[[T], object], chunks: Sequence[T], resident: bool) -> None:
+    def for_each_chunk(self, job: Callable[[T], object], chunks: Sequence[T], resident: bool) -> None:
         if resident:  # on the caller's stream, in order with the work that made the data
             with self.current():
                 for chunk in chunks:

@@ -60,7 +60,7 @@ def mammogram(
     )
     given = None if pixel_size is None else _checked(pixel_size)
 
-    selection.check(device)
+    selection.check_device(device)
 
     def size_of(film: Any) -> tuple[float, float]:
         return given or _checked(getattr(film, "pixel_size", None))

@@ -67,15 +67,15 @@ class Cluster(Crew):
         self.cores = max(1, self._threads // self._machines)
         if self._address == "local":  # each worker sees one GPU
             kind = _local_choice(order).device.partition(":")[0]
-            order = order._replace(device=selection.held_to(order.device, kind))
+            order = order._replace(device=selection.device_for_run(order.device, kind))
         self._order = order._replace(pixels=order.pixels / self._machines)
         answers = self._client.run(_device, self._order._replace(landmarks=order.landmarks[:1])).values()
         reason = f"{len(answers)} Dask worker{'s' * (len(answers) != 1)}, cluster {self._address}"
         for _, heard in answers:
-            notices.repeat(heard)
+            notices.relay(heard)
         setbacks = [heard[notices.FELL_BACK] for _, heard in answers if notices.FELL_BACK in heard]
         devices = ", ".join(sorted({device for device, _ in answers}))
-        self.choice = backends.Choice(devices, "; ".join([reason, *setbacks[:1]]))
+        self.choice = backends.DeviceChoice(devices, "; ".join([reason, *setbacks[:1]]))
 
     def _count(self) -> int:
         """Workers come and go."""
@@ -112,7 +112,7 @@ class Cluster(Crew):
             try:
                 future = self._client.submit(_perform, self._order, (job, tasks), room, crowded, pure=False)
                 outcomes, heard = future.result()
-                notices.repeat(heard)
+                notices.relay(heard)
                 return outcomes
             except self._dask.KilledWorker:
                 if len(tasks) == 1:
@@ -149,7 +149,7 @@ def _hushed() -> Iterator[None]:
         yield
 
 
-def _local_choice(order: Order) -> backends.Choice:
+def _local_choice(order: Order) -> backends.DeviceChoice:
     # A context in this process would keep the worker off a GPU that is in exclusive mode.
     return backends.choose(order.device, order.pixels, order.work, probe=False)
 
@@ -159,7 +159,7 @@ def local_workers(order: Order) -> list[tuple[int, dict[str, str]]]:
     cores, device = threads.count(), _local_choice(order).device
     if device == "cpu":
         return [(1, {})] * cores
-    numbers = [int(device[5:])] if ":" in order.device else range(selection._gpus().number)
+    numbers = [int(device[5:])] if ":" in order.device else range(selection.gpu_status().number)
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     names = [visible.split(",")[n].strip() if visible else str(n) for n in numbers]
     return [(max(1, cores // len(names)), {"CUDA_VISIBLE_DEVICES": name}) for name in names]
@@ -202,7 +202,7 @@ def _with(job: Work, **changes: Any) -> Work:
 
 
 @cache
-def _device(order: Order) -> tuple[str, notices.Heard]:
+def _device(order: Order) -> tuple[str, notices.Notices]:
     """On a worker: check that it can take part, and pick its device."""
     if order.version != __version__:
         raise RunError(f"a worker has gpuseg {__version__}, but this is {order.version}")
@@ -211,14 +211,14 @@ def _device(order: Order) -> tuple[str, notices.Heard]:
             raise RunError(f"a worker cannot see {path}; all need inputs and outputs under the same paths")
     keep_freed_memory()
     hush_decoders()
-    notices.hush()
-    with notices.listening() as heard:
+    notices.silence()
+    with notices.recording() as heard:
         return backends.choose(order.device, order.pixels, order.work).device, heard
 
 
 def _perform(
     order: Order, work: tuple[Work, list[Task]], room: int | None, crowded: bool
-) -> tuple[list[Outcome], notices.Heard]:
+) -> tuple[list[Outcome], notices.Notices]:
     from distributed import get_worker
 
     job, tasks = work
@@ -228,9 +228,9 @@ def _perform(
     token = abandoned.set(lambda: state.state == "cancelled")
     try:
         device, at_first = _device(order)
-        with notices.listening() as heard:
+        with notices.recording() as heard:
             outcomes = perform(
-                _with(job, device=selection.held_to(order.device, device)), tasks, room, crowded
+                _with(job, device=selection.device_for_run(order.device, device)), tasks, room, crowded
             )
         return outcomes, at_first | heard
     except Stopped:

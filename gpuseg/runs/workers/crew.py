@@ -97,7 +97,7 @@ class Crew:
                 self.untidy = True
             else:
                 self._idle.append(process)
-                notices.repeat(heard)
+                notices.relay(heard)
                 if isinstance(answer, Exception):
                     raise answer
                 return answer

@@ -18,7 +18,7 @@ def hire(
     sources: list[Source],
     work: str,
     out: Path | None = None,
-) -> tuple[Crew, backends.Choice]:
+) -> tuple[Crew, backends.DeviceChoice]:
     """The crew for a run, which the caller must close, and the device that it will use."""
     if cluster is None:
         choice = choose_device(device, max_pixels, sources, work)
@@ -31,7 +31,9 @@ def hire(
     return crew, crew.choice
 
 
-def choose_device(device: str, max_pixels: int, sources: list[Source], work: str = "grey") -> backends.Choice:
+def choose_device(
+    device: str, max_pixels: int, sources: list[Source], work: str = "grey"
+) -> backends.DeviceChoice:
     return backends.choose(device, *_size_up(device, max_pixels, sources, work))
 
 
@@ -51,5 +53,5 @@ def _size_up(device: str, max_pixels: int, sources: list[Source], work: str) -> 
             break
     with refusing(ValueError):
         threads.count()  # checks GPUSEG_THREADS
-        backends.selection.check(device)
+        backends.selection.check_device(device)
     return pixels, work

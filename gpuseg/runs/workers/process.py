@@ -24,14 +24,14 @@ def main() -> None:
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # a decoder that prints must not garble them
     warnings.simplefilter("ignore")
-    notices.hush()
+    notices.silence()
     keep_freed_memory()
     calls: SimpleQueue[Any] = SimpleQueue()
     threading.Thread(target=_listen, args=(calls,), daemon=True).start()
     try:
         while True:
             answer: Any
-            with notices.listening() as heard:
+            with notices.recording() as heard:
                 try:
                     answer = perform(*calls.get())
                 except Exception as error:

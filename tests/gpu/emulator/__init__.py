@@ -11,7 +11,7 @@ from unittest import mock
 
 import numpy as np
 
-from gpuseg.backends import selection, warmth
+from gpuseg.backends import gpu_cache, selection
 from gpuseg.backends.cuda import compiler, context
 from gpuseg.backends.cuda import device as cuda_device
 
@@ -74,7 +74,7 @@ def installed(folder):
         mock.patch.object(selection, "_started_in", set()),
         # As in a process that has used its GPUs before: no probe is among the launches that tests count.
         mock.patch.multiple(selection, _in_use={}, _proven={"cuda:0", "cuda:1"}, _retired={}),
-        mock.patch.object(warmth, "_used", set(selection.GPU_RATE)),
+        mock.patch.object(gpu_cache, "_used", set(selection.GPU_RATE)),
         mock.patch.object(context, "is_open", lambda number: number in machine.opened),
     ):
         swap(arrays.MODULES)

@@ -17,11 +17,11 @@ def _stamp(work: str) -> Path:
     return Path(folder, f"gpuseg-{__version__}-{work}")
 
 
-def is_warm(work: str) -> bool:
+def has_kernels(work: str) -> bool:
     return work in _used or os.path.exists(_stamp(work))
 
 
-def note_use(work: str) -> None:
+def record_use(work: str) -> None:
     if work in _used:
         return
     _used.add(work)
