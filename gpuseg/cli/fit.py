@@ -70,7 +70,7 @@ def fit(
     from .. import files
     from ..backends import DeviceError
     from ..methods.clustering.options import BY_NAME, ClusteringOptions
-    from ..methods.clustering.pooling import Pool
+    from ..methods.clustering.pooling import DatasetSummary
     from ..runs.fit import gather
     from ..runs.inputs.discover import passed_over_notes
     from ..runs.outputs.keeping import set_aside
@@ -86,7 +86,7 @@ def fit(
     _check_target(out)
     summary, failures, progress = Summary("", ""), [], Progress(quiet, "Reading")
     try:
-        pool = Pool(options)
+        pool = DatasetSummary(options)
         for path, cause in gather(
             pool, inputs, summary, device, max_pixels or files.MAX_PIXELS, cluster, progress, roi
         ):

@@ -8,7 +8,10 @@ from .constants import PIXEL_STRIDE, SMALL_INTEGERS, pixel_type
 from .definition import kernel
 from .language import LANES, PART_SIZE, Array, Number, Task, f32, i32, index, locate, unsigned
 
-RED, BLUE = 0.2125, 0.0721  # their shares of luminance (Rec. 709, as in scikit-image); green has the rest
+RED_WEIGHT, BLUE_WEIGHT = (
+    0.2125,
+    0.0721,
+)  # their shares of luminance (Rec. 709, as in scikit-image); green has the rest
 HEADROOM = 1.25  # floats may overshoot white by this much before they are clipped
 
 
@@ -29,7 +32,7 @@ def lightness_curve(t: Number) -> Number:
     return curved if t > f32(0.008856) else f32(7.787) * t + f32(16 / 116)
 
 
-def lab(red: Number, green: Number, blue: Number) -> tuple[Number, Number, Number]:
+def rgb_to_lab(red: Number, green: Number, blue: Number) -> tuple[Number, Number, Number]:
     """From float32 channels that are 1 at white. A grey has a = b = 0 exactly."""
     g = linear(green)
     r = linear(red) - g
@@ -43,17 +46,17 @@ def lab(red: Number, green: Number, blue: Number) -> tuple[Number, Number, Numbe
 def luminance(red: Number, green: Number, blue: Number) -> Number:
     """Of a grey, exactly that grey. Narrow integers stay integers."""
     if SMALL_INTEGERS:
-        mixed = i32(RED * 16384 + 0.5) * i32(i32(red) - i32(green)) + i32(BLUE * 16384 + 0.5) * i32(
-            i32(blue) - i32(green)
-        )
+        mixed = i32(RED_WEIGHT * 16384 + 0.5) * i32(i32(red) - i32(green)) + i32(
+            BLUE_WEIGHT * 16384 + 0.5
+        ) * i32(i32(blue) - i32(green))
         return i32(i32(green) + (i32(mixed + 8192) >> 14))
     else:
         # Shares are taken first, since the difference of two vast values could overflow.
-        redder = pixel_type(RED) * pixel_type(red) - pixel_type(RED) * pixel_type(green)
+        redder = pixel_type(RED_WEIGHT) * pixel_type(red) - pixel_type(RED_WEIGHT) * pixel_type(green)
         return (
             pixel_type(green)
             + redder
-            + (pixel_type(BLUE) * pixel_type(blue) - pixel_type(BLUE) * pixel_type(green))
+            + (pixel_type(BLUE_WEIGHT) * pixel_type(blue) - pixel_type(BLUE_WEIGHT) * pixel_type(green))
         )
 
 

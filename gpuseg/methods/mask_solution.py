@@ -68,7 +68,7 @@ class MaskSolution(Solution):
                     parts = backend.xp.empty((pieces.n, count_parts(piece.size), batch.channels + 1))
                     args = piece.pixels.reshape(pieces.n, -1), marked, parts
                     constants = {"PIXEL_STRIDE": piece.pixels.shape[2], "CHANNELS": batch.channels}
-                    constants |= floats.summing(piece.pixels.dtype, backend.sum_type)
+                    constants |= floats.summation_constants(piece.pixels.dtype, backend.sum_type)
                     backend.run(masked_sums.add_marked, parts.shape[:2], *args, **constants)
                     sums[images, side] += backend.get(parts).sum(1)
             if batch.channels == 3:

@@ -16,7 +16,8 @@ from ..kernels import floats
 from ..kernels.colour import features
 from ..kernels.language import Array, count_parts
 from ..kernels.subject import cut, paint, picture, regions
-from .clustering.colour import best_try, label_nearest
+from .clustering.colour import best_of_restarts, label_nearest
+from .clustering.encoding import FeatureFormat
 from .masking import MaskMethod, find_masks
 
 REGION_STEPS = 2
@@ -89,7 +90,7 @@ def _mark(backend: Backend, batch: Batch, images: slice, limit: int, masks: Arra
 
 def mark_pieces(backend: Backend, batch: Batch, pieces: Pieces, all_valid: bool, masks: Array) -> None:
     xp, grid = backend.xp, _grid(batch)
-    n, side, real = pieces.n, grid * regions.TILE, floats.holding(batch.working_dtype)
+    n, side, real = pieces.n, grid * regions.TILE, floats.float_type_for(batch.working_dtype)
     view = backend.put(_boxes(backend, batch, pieces, all_valid)), backend.put(_tones(backend, batch, pieces))
 
     def run(kernel: Any, parts: int, piece: Piece, *args: Any) -> None:
@@ -136,13 +137,13 @@ def _split(backend: Backend, words: Array, grid: int) -> tuple[Array, Array]:
 
 def _shades(backend: Backend, words: Array, size: int) -> Array:
     """Each working pixel's cluster in its picture's palette."""
-    n, constants = len(words), {"PACKED": True, "CHANNELS": 3, "FIRST": 0}
+    n, packed = len(words), FeatureFormat(packed=True, channels=3)
     chosen = words[..., : size : THINNING if size > features.TILE else 1]
     sample = _blank(backend, n, chosen.shape[2])
     sample[..., : chosen.shape[2]] = chosen
-    palette, found, _ = best_try(backend, constants, sample, cut.PALETTE, 1)
+    palette, found, _ = best_of_restarts(backend, packed, sample, cut.PALETTE, 1)
     shades = backend.xp.empty((n, size), np.uint8)
-    label_nearest(backend, constants, words, backend.put(palette), backend.put(found, np.int64), shades)
+    label_nearest(backend, packed, words, backend.put(palette), backend.put(found, np.int64), shades)
     return shades
 
 

@@ -13,7 +13,7 @@ from ..backends import DeviceError, notices
 from ..backends.selection import device_for_run, devices_used
 from ..methods.clustering.model import Model
 from ..methods.clustering.options import FcmOptions, KMeansOptions, options_of
-from ..methods.clustering.pooling import Pool, fit_arrays
+from ..methods.clustering.pooling import DatasetSummary, fit_arrays
 from .errors import RunError, refusing
 from .inputs.discover import no_images
 from .inputs.roi import discover_with
@@ -53,7 +53,7 @@ def fit(
     ------
     ValueError : a file cannot be read, or the images differ in type or in their number of channels.
     """
-    pool = Pool(options_of(method, k=k, m=m, **options))
+    pool = DatasetSummary(options_of(method, k=k, m=m, **options))
     inputs, are_paths = _peek(inputs)
     if not are_paths:
         if cluster is not None:
@@ -83,14 +83,14 @@ def _peek(inputs: Any) -> tuple[Any, bool]:
 
 @dataclass
 class _Pooled(Outcome):
-    pool: Pool | None = None  # the last outcome of a group carries the summary of them all
+    pool: DatasetSummary | None = None  # the last outcome of a group carries the summary of them all
 
 
 @dataclass
 class _Summarise:
     """The work of a fit. It writes nothing, so a group that a lost worker had begun counts once."""
 
-    blank: Pool
+    blank: DatasetSummary
     device: str
     max_pixels: int
 
@@ -99,7 +99,7 @@ class _Summarise:
         outcomes = [self._add(pool, task, room) for task in tasks]
         return [*outcomes[:-1], _Pooled(**vars(outcomes[-1]), pool=pool)]
 
-    def _add(self, pool: Pool, task: Task, room: int | None) -> Outcome:
+    def _add(self, pool: DatasetSummary, task: Task, room: int | None) -> Outcome:
         picture = load(task, room, self.max_pixels, "--roi" if task.roi else "")
         if isinstance(picture, Outcome):
             return picture
@@ -116,13 +116,13 @@ class _Summarise:
         return Outcome("ok")
 
 
-def _merge(pool: Pool, part: Pool) -> None:
+def _merge(pool: DatasetSummary, part: DatasetSummary) -> None:
     with refusing(ValueError):  # images of two kinds
         pool.merge(part)
 
 
 def gather(
-    pool: Pool,
+    pool: DatasetSummary,
     paths: Sequence[str],
     summary: Summary,
     device: str = "auto",

@@ -9,12 +9,12 @@ import gpuseg
 from gpuseg.core import chunking
 from gpuseg.methods.clustering import summaries
 from gpuseg.methods.clustering.options import options_of
-from gpuseg.methods.clustering.pooling import Pool, fit_arrays
+from gpuseg.methods.clustering.pooling import DatasetSummary, fit_arrays
 from gpuseg.methods.targets import pyramid
 
 
 def fit(images, method="kmeans", k=2, *, device="cpu", **options):
-    return fit_arrays(Pool(options_of(method, k=k, **options)), images, None, "auto", device)
+    return fit_arrays(DatasetSummary(options_of(method, k=k, **options)), images, None, "auto", device)
 
 
 def greys(dtype):
@@ -52,7 +52,7 @@ def test_colour_is_as_good_as_the_fit_of_all_pixels(monkeypatch):
 
     model = fit(images, "kmeans", 4)
     assert inertia(model.predict(pixels)) < 1.01 * inertia(gpuseg.kmeans(pixels, 4))
-    pools = [Pool(options_of("kmeans", k=4)) for _ in images]
+    pools = [DatasetSummary(options_of("kmeans", k=4)) for _ in images]
     for pool, image in zip(pools, images[::-1], strict=True):
         pool.add(image)
     for pool in pools[1:]:

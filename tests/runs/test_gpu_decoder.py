@@ -15,7 +15,7 @@ from PIL import Image
 import gpuseg
 from gpuseg import files
 from gpuseg.methods.clustering.options import options_of
-from gpuseg.methods.clustering.pooling import Pool
+from gpuseg.methods.clustering.pooling import DatasetSummary
 
 
 class StandIn:
@@ -137,7 +137,7 @@ def test_a_run_writes_what_it_does_with_the_cpu_reader(desk, codec, options):
     for turn in (2, 3, 4, 5, 7, 8):
         Path(f"in/turn{turn}.jpg").unlink()
     codec.declines = lambda data: b"\xff\xc2" in data[:200]  # progressive
-    pool = Pool(options_of("kmeans", k=3))
+    pool = DatasetSummary(options_of("kmeans", k=3))
     pool.add(gpuseg.read("in/turn1.jpg"))
     pool.fit().save("model.json")
     desk.segment("--device", "cuda", *options.split(), method=None, out="plain", status=1)

@@ -8,7 +8,7 @@ from PIL import Image
 
 import gpuseg
 from gpuseg.methods.clustering.options import options_of
-from gpuseg.methods.clustering.pooling import Pool
+from gpuseg.methods.clustering.pooling import DatasetSummary
 
 LEVELS = np.array([20, 120, 220], np.uint8)
 COLOURS = np.array([[20, 20, 90], [40, 160, 40], [250, 230, 120]], np.uint8)
@@ -16,7 +16,7 @@ STRIPES = np.arange(12 * 15).reshape(12, 15) % 3
 
 
 def save_model(path="model.json", values=LEVELS, method="kmeans", k=3):
-    pool = Pool(options_of(method, k=k))
+    pool = DatasetSummary(options_of(method, k=k))
     pool.add(values[STRIPES])
     pool.fit().save(path)
 

@@ -5,7 +5,7 @@ It takes the very steps of `rules.grey_kmeans.lloyd`, and so gives the same bits
 
 from ...kernels.definition import kernel
 from ...kernels.grey.kmeans import CONVERGED, FOUND, STEPS
-from ...kernels.grey.labelling import between
+from ...kernels.grey.labelling import threshold_between
 from ...kernels.language import Array, Number, Task, f64, locate, scratch, u8, u16, unsigned
 
 MOST_PIXELS = 1 << 21  # a larger image does not stay in cache between passes
@@ -50,8 +50,8 @@ def settle(task: Task, pixels: Array, from_mean: bool, centres: Array, report: A
         least, most = ends(row)
         low, high = least + (most - least) * 0.25, least + (most - least) * 0.75
     steps, last_cut, count = 1, -1, 1
-    while count > 0 and int(between(low, high)) != last_cut:
-        last_cut = int(between(low, high))
+    while count > 0 and int(threshold_between(low, high)) != last_cut:
+        last_cut = int(threshold_between(low, high))
         count, total = above(row, u8(last_cut))
         before = low, high
         if count > 0:

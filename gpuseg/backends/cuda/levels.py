@@ -8,7 +8,7 @@ from cupyx import jit
 
 from ...kernels.constants import MASKED
 from ...kernels.definition import WARP, kernel
-from ...kernels.grey.labelling import between
+from ...kernels.grey.labelling import threshold_between
 from ...kernels.language import (
     LANES,
     Array,
@@ -175,7 +175,7 @@ def label_bytes(
     table = scratch(u8, 256)
     label = 0
     for j in range(i32(found[p]) - 1):
-        label += i32(f64(lane) > between(centres[p, j], centres[p, j + 1]))
+        label += i32(f64(lane) > threshold_between(centres[p, j], centres[p, j + 1]))
     table[lane] = u8(label)
     barrier()
     first, last = whole_words(p, size)

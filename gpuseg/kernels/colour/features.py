@@ -9,10 +9,10 @@ Features are int32 (n, planes, size), padded with invalid pixels to whole tiles,
 Either way a centre is `(colour - origin) * zoom`, in the units that `feature` returns.
 """
 
-from ..colour_spaces import lab
+from ..colour_spaces import rgb_to_lab
 from ..constants import CHANNELS, PIXEL_STRIDE, real
 from ..definition import kernel
-from ..floats import scaled, scaling
+from ..floats import apply_scale, split_scale
 from ..language import LANES, PART_SIZE, Array, Number, Task, f32, f64, i32, i64, index, locate, unsigned
 
 TILE = 256
@@ -37,7 +37,7 @@ def is_valid(planes: Array, i: Number) -> Number:
         return planes[0][unsigned(i)] >= 0
 
 
-def pack(x: Number, y: Number, z: Number) -> Number:
+def pack_channels(x: Number, y: Number, z: Number) -> Number:
     return i32(i32(x) | (i32(y) << 10) | (i32(z) << 20) | (1 << 30))
 
 
@@ -54,9 +54,9 @@ def from_rgb(task: Task, pixels: Array, whites: Array, features: Array) -> None:
         green = f32(row[unsigned(PIXEL_STRIDE * i + 1)])
         blue = f32(row[unsigned(PIXEL_STRIDE * i + 2)])
         if LAB:
-            x, y, z = lab(red * gain, green * gain, blue * gain)
+            x, y, z = rgb_to_lab(red * gain, green * gain, blue * gain)
             if PACKED:
-                out[0][unsigned(i)] = pack(
+                out[0][unsigned(i)] = pack_channels(
                     x * f32(4) + f32(512.5), y * f32(4) + f32(512.5), z * f32(4) + f32(512.5)
                 )
             else:
@@ -64,7 +64,7 @@ def from_rgb(task: Task, pixels: Array, whites: Array, features: Array) -> None:
                 out[1][unsigned(i)] = widen(y)
                 out[2][unsigned(i)] = widen(z)
         else:
-            out[0][unsigned(i)] = pack(red * f32(4), green * f32(4), blue * f32(4))
+            out[0][unsigned(i)] = pack_channels(red * f32(4), green * f32(4), blue * f32(4))
 
 
 def widen(value: Number) -> Number:
@@ -79,11 +79,11 @@ def from_channels(task: Task, pixels: Array, origins: Array, zooms: Array, featu
     p, part, lane = locate(task)
     row = pixels[p]
     size = index(pixels.shape[1]) // PIXEL_STRIDE
-    half, rest, gain, more = scaling(origins[p], zooms[p])
+    half, rest, gain, more = split_scale(origins[p], zooms[p])
     for c in range(CHANNELS):
         out = features[p, c]
         for i in range(part * PART_SIZE + lane, min(part * PART_SIZE + PART_SIZE, size), LANES):
-            value = scaled(row[unsigned(PIXEL_STRIDE * i + c)], half, rest, gain, more) + real(0.5)
+            value = apply_scale(row[unsigned(PIXEL_STRIDE * i + c)], half, rest, gain, more) + real(0.5)
             out[unsigned(i)] = i32(min(value, real(1 << 23))) if value > 0 else i32(0)
 
 

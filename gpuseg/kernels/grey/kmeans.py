@@ -16,7 +16,7 @@ from ..language import (
     team_max,
     team_sum,
 )
-from .labelling import between
+from .labelling import threshold_between
 from .tables import levels_up_to, mean_of
 
 SPACED, MEAN, GIVEN, SOME = 0, 1, 2, 3  # starts; SOME is given too, but only `report[FOUND]` centres
@@ -28,7 +28,7 @@ def edge_after(values: Array, size: Number, centre: Array, live: Number, j: Numb
     """The first level beyond cluster j."""
     if j == live - 1:
         return size
-    return levels_up_to(values, size, between(centre[j], centre[j + 1]))
+    return levels_up_to(values, size, threshold_between(centre[j], centre[j + 1]))
 
 
 def refill(values: Array, size: Number, centre: Array, edge: Array, k: Number) -> None:

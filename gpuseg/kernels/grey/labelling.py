@@ -5,7 +5,7 @@ from typing import Any
 
 from ..constants import pixel_type
 from ..definition import kernel
-from ..floats import rounded_down
+from ..floats import round_down_to_f32
 from ..language import (
     LANES,
     PART_SIZE,
@@ -28,7 +28,7 @@ SINGLE = False  # pixels are float32
 CUTS = 256 + 8
 
 
-def between(low: Number, high: Number) -> Number:
+def threshold_between(low: Number, high: Number) -> Number:
     """The cut between two centres. A pixel on it goes with the lower."""
     middle = low * f64(0.5) + high * f64(0.5)
     return middle if middle < high else low
@@ -49,11 +49,11 @@ def label_levels(task: Task, pixels: Array, centres: Array, found: Array, labels
     for j in range(lane, count + 9, LANES):
         cuts[j] = pixel_type(TOP)
         if j < count:
-            cut = between(centres[p, j], centres[p, j + 1])
+            cut = threshold_between(centres[p, j], centres[p, j + 1])
             if TOP != FLOAT_TOP:
                 cut = f64(i32(cut) - i32(f64(i32(cut)) > cut))  # rounded down
             if SINGLE:
-                cut = f64(rounded_down(cut))
+                cut = f64(round_down_to_f32(cut))
             cuts[j] = pixel_type(cut)
     barrier()
     row = pixels[p]

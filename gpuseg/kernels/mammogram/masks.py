@@ -1,7 +1,7 @@
 """From planes to levels that can be clustered, and from both to masks."""
 
 from ..definition import kernel
-from ..grey.labelling import between
+from ..grey.labelling import threshold_between
 from ..language import LANES, PART_SIZE, Array, Task, f32, i32, index, locate, u8, unsigned
 from ..operations.filters import intersect
 
@@ -22,7 +22,7 @@ def brightest(task: Task, levels: Array, centres: Array, found: Array, masks: Ar
     p, part, lane = locate(task)
     row, out = levels[p], masks[p]
     last = index(found[p]) - 1
-    cut = u8(i32(between(centres[p, last - 1], centres[p, last]))) if last > 0 else u8(WHITE)
+    cut = u8(i32(threshold_between(centres[p, last - 1], centres[p, last]))) if last > 0 else u8(WHITE)
     for x in range(part * PART_SIZE + lane, min(part * PART_SIZE + PART_SIZE, index(levels.shape[1])), LANES):
         out[unsigned(x)] = row[unsigned(x)] > cut
 

@@ -2,7 +2,7 @@
 
 from ..constants import CHANNELS, PIXEL_STRIDE, real
 from ..definition import kernel
-from ..floats import add, added
+from ..floats import compensated_add, compensated_total
 from ..language import LANES, PART_SIZE, Array, Task, f64, index, locate, team_sum, unsigned
 
 
@@ -21,8 +21,8 @@ def add_marked(task: Task, pixels: Array, mask: Array, sums: Array) -> None:
         total, lost = real(0), real(0)
         for i in range(part * PART_SIZE + lane, last, LANES):
             value = real(row[unsigned(PIXEL_STRIDE * i + c)])
-            total, lost = add(total, lost, value if marked[unsigned(i)] else real(0))
-        overall = team_sum(added(total, lost))
+            total, lost = compensated_add(total, lost, value if marked[unsigned(i)] else real(0))
+        overall = team_sum(compensated_total(total, lost))
         if lane == 0:
             sums[p, part, c] = overall
     if lane == 0:

@@ -2,7 +2,7 @@
 
 from ..constants import MASKED
 from ..definition import kernel
-from ..floats import scaling
+from ..floats import split_scale
 from ..language import LANES, Array, Number, Task, barrier, f32, i32, index, locate, scratch, unsigned
 from .cut import GRID
 from .picture import FINE, HEIGHT, LEFT, TOP, WIDTH, colour, primary
@@ -67,7 +67,7 @@ def paint(
     centre = centres[p]
     side = sides[p]
     stretch = stretches[p]
-    half, rest, gain, more = scaling(tones[p, 0], tones[p, 1])
+    half, rest, gain, more = split_scale(tones[p, 0], tones[p, 1])
     width = index(piece[WIDTH])
     down = position(index(piece[TOP]) + line, box[TOP], f32(grid * TILE) / f32(box[HEIGHT]))
     start, scale = index(box[LEFT]) - index(piece[LEFT]), f32(grid * TILE) / f32(box[WIDTH])

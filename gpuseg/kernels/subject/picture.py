@@ -1,10 +1,10 @@
 """The square working picture: the box around an image's valid pixels, averaged, stretched and in Lab."""
 
-from ..colour.features import pack
-from ..colour_spaces import HEADROOM, lab
+from ..colour.features import pack_channels
+from ..colour_spaces import HEADROOM, rgb_to_lab
 from ..constants import CHANNELS, MASKED, PIXEL_STRIDE, SMALL_INTEGERS, real
 from ..definition import kernel
-from ..floats import scaled, scaling
+from ..floats import apply_scale, split_scale
 from ..language import LANES, Array, Number, Task, barrier, f32, f64, i64, index, locate, team_max, unsigned
 
 TOP, LEFT, HEIGHT, WIDTH = range(4)  # of a box or a piece
@@ -24,7 +24,7 @@ def primary(
         if SMALL_INTEGERS:
             total += index(row[unsigned(PIXEL_STRIDE * i + c)]) * 16
         else:
-            value = scaled(row[unsigned(PIXEL_STRIDE * i + c)], half, rest, gain, more)
+            value = apply_scale(row[unsigned(PIXEL_STRIDE * i + c)], half, rest, gain, more)
             total += index(min(value, real(HEADROOM * WHITE))) if value > 0 else index(0)
     return total // (last - first)
 
@@ -32,7 +32,7 @@ def primary(
 def colour(red: Number, green: Number, blue: Number, stretch: Array) -> tuple[Number, Number, Number]:
     """The three channels of a packed feature."""
     low, gain = stretch[0], stretch[1]
-    x, y, z = lab((red - low) * gain, (green - low) * gain, (blue - low) * gain)
+    x, y, z = rgb_to_lab((red - low) * gain, (green - low) * gain, (blue - low) * gain)
     return x * f32(FINE * LIGHT_WEIGHT) + f32(512), y * f32(FINE) + f32(512), z * f32(FINE) + f32(512)
 
 
@@ -53,7 +53,7 @@ def shrink(
     p, y, lane = locate(task)
     row = pixels[p]
     box = boxes[p]
-    half, rest, gain, more = scaling(tones[p, 0], tones[p, 1])
+    half, rest, gain, more = split_scale(tones[p, 0], tones[p, 1])
     side = index(sums.shape[1])
     top, left, width = index(piece[TOP]), index(piece[LEFT]), index(piece[WIDTH])
     above, below = covered(y, side, box[TOP], box[HEIGHT])
@@ -103,4 +103,4 @@ def develop(task: Task, sums: Array, stretches: Array, features: Array) -> None:
         if row[unsigned(4 * i + 3)] > 0:
             red, green, blue = means(row, i)
             x, y, z = colour(red, green, blue, stretches[p])
-            out[unsigned(i)] = pack(x + f32(0.5), y + f32(0.5), z + f32(0.5))
+            out[unsigned(i)] = pack_channels(x + f32(0.5), y + f32(0.5), z + f32(0.5))

@@ -10,11 +10,11 @@ from ...backends.base import Backend
 from ...core.batch import Batch, Piece, Pieces
 from ...kernels.colour import fcm, features, kmeans, seeding
 from ...kernels.colour.kmeans import CONVERGED, FOUND, MOVING, SHORT, STATE, STEPS, STOPPED
-from ...kernels.colour_spaces import BLUE, RED
+from ...kernels.colour_spaces import BLUE_WEIGHT, RED_WEIGHT
 from ...kernels.grey.kmeans import FEW_CLUSTERS
 from ...kernels.language import Array, count_parts
 from . import auto_k
-from .encoding import Encoding
+from .encoding import Encoding, FeatureFormat
 from .options import ClusteringOptions
 
 STEPS_ALLOWED = 300
@@ -53,10 +53,11 @@ def fuzzy_constants(encoding: Encoding, m: float) -> dict[str, object]:
     return encoding.constants | {"WIDTH": width, "POINTS": width * encoding.channels, "SQUARE": m == 2}
 
 
-def best_try(
-    backend: Backend, constants: Mapping[str, int], sample: Array, k: int, tries: int, far_tries: int = 0
+def best_of_restarts(
+    backend: Backend, feature_format: FeatureFormat, sample: Array, k: int, tries: int, far_tries: int = 0
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each image's centres, their number and their error, from the best of several fits to its features."""
+    constants = dict(zip(("PACKED", "CHANNELS", "FIRST"), feature_format, strict=True))
     xp, n, channels = backend.xp, len(sample), constants["CHANNELS"]
     tries += far_tries
     centres, outcome = xp.zeros((n, tries, k, channels), np.int32), xp.empty((n, tries, 2))
@@ -72,13 +73,14 @@ def best_try(
 
 def label_nearest(
     backend: Backend,
-    constants: Mapping[str, int],
+    feature_format: FeatureFormat,
     features: Array,
     centres: Array,
     found: Array,
     labels: Array,
 ) -> None:
     """Fill (n, size) `labels` with the number of each pixel's nearest centre."""
+    constants = dict(zip(("PACKED", "CHANNELS", "FIRST"), feature_format, strict=True))
     n, size = labels.shape
     span, tuned = backend.colour_pass(kmeans.label, n, size, centres.shape[1], constants)
     backend.run(kmeans.label, (n, count_parts(size, span)), features, span, centres, found, labels, **tuned)
@@ -130,9 +132,9 @@ class ColourFit:
             centres, report[FOUND], error = self._choose_k(sample)
         elif start is None or options.fuzziness is not None:
             sample = self._sample()
-            centres, report[FOUND], error = best_try(
+            centres, report[FOUND], error = best_of_restarts(
                 self.backend,
-                self.encoding.constants,
+                self.encoding.format,
                 sample.pixels,
                 options.max_clusters,
                 TRIES,
@@ -199,16 +201,16 @@ class ColourFit:
         self._finish(self.encoding.to_centres(colours), self._report)
 
     def _choose_k(self, sample: Piece) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """As `best_try`, at the number of clusters that suits each sample."""
+        """As `best_of_restarts`, at the number of clusters that suits each sample."""
         n, encoding = self.pieces.n, self.encoding
-        centres = np.zeros((auto_k.TRIED, n, auto_k.TRIED, encoding.channels), np.int32)
-        found, errors = np.empty((2, auto_k.TRIED, n))
-        for i in range(auto_k.TRIED):
-            tried = best_try(encoding.backend, encoding.constants, sample.pixels, i + 1, SURVEY_TRIES)
+        centres = np.zeros((auto_k.MAX_TRIED_K, n, auto_k.MAX_TRIED_K, encoding.channels), np.int32)
+        found, errors = np.empty((2, auto_k.MAX_TRIED_K, n))
+        for i in range(auto_k.MAX_TRIED_K):
+            tried = best_of_restarts(encoding.backend, encoding.format, sample.pixels, i + 1, SURVEY_TRIES)
             centres[i, :, : i + 1], found[i], errors[i] = tried
         self.wanted = auto_k.choose(errors.T**2)
         best = self.wanted - 1, np.arange(n)
-        return centres[best][:, : auto_k.MOST].copy(), found[best], errors[best]
+        return centres[best][:, : auto_k.MAX_K].copy(), found[best], errors[best]
 
     def _sample(self) -> Piece:
         n, total = self.pieces.n, self.pieces.size
@@ -293,7 +295,7 @@ class ColourFit:
         if encoding.lab:
             lightness = centres[..., 0]
         elif encoding.channels == 3:
-            lightness = (centres * [RED, 1 - RED - BLUE, BLUE]).sum(-1)
+            lightness = (centres * [RED_WEIGHT, 1 - RED_WEIGHT - BLUE_WEIGHT, BLUE_WEIGHT]).sum(-1)
         else:
             lightness = centres.sum(-1)
         order = np.where(places < found[:, None], lightness, np.inf).argsort(1, kind="stable")
@@ -312,4 +314,4 @@ class ColourFit:
         self.converged = put(report[STATE] == CONVERGED)
 
     def label(self, piece: Piece, labels: Array) -> None:
-        label_nearest(self.backend, self.encoding.constants, piece.pixels, self._centres, self.found, labels)
+        label_nearest(self.backend, self.encoding.format, piece.pixels, self._centres, self.found, labels)

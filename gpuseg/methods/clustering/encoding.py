@@ -1,6 +1,6 @@
 """Turn colour pixels into the integer features of `rules.features`, and centres back into colours."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,14 @@ from ...kernels.language import Array, count_parts
 
 RANGE_BITS = 22  # of wide features: sums of 256 squared differences stay exact in float64
 MARGIN = 16  # a fill value is encoded at least so many times the others' range away from them
+
+
+class FeatureFormat(NamedTuple):
+    """The compile-time constants with which the colour kernels read features."""
+
+    packed: bool
+    channels: int
+    first_channel: int = 0  # distances ignore the channels before this one
 
 
 class Encoding:
@@ -49,6 +57,7 @@ class Encoding:
             self.ordinary = rest[0] - margin[0] / 2, rest[1] + margin[1] / 2
             zoom = np.ldexp(1.0, RANGE_BITS - 1 - np.frexp(high / 2 - origin / 2)[1].clip(-900))
         self.origin, self.zoom = np.full(pieces.n, origin, np.float64), np.full(pieces.n, zoom, np.float64)
+        self.format = FeatureFormat(self.packed, self.channels, self.first)
         self.constants = {"PACKED": self.packed, "CHANNELS": self.channels, "FIRST": self.first}
 
     def blank(self, n: int, size: int) -> Array:
@@ -74,7 +83,7 @@ class Encoding:
             constants = {
                 "PIXEL_STRIDE": stored,
                 "CHANNELS": self.channels,
-                "real": floats.holding(pixels.dtype),
+                "real": floats.float_type_for(pixels.dtype),
             }
             backend.run(
                 features.from_channels, grid, pixels, *scale, out, PART_SIZE=backend.part_size, **constants

@@ -1,6 +1,7 @@
 """Threshold, K-means and FCM of grey levels, for one chunk of images."""
 
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -68,7 +69,7 @@ def _best_start(backend: Backend, options: ClusteringOptions, table: tables.Tabl
         source = tables.empty(backend, n, min(coarse, table.values.shape[1]), xp.empty(n, np.int64))
         backend.run(optimal.coarsen, (n, 1), *table, *source)
     if options.auto_k:
-        starts, errors = partition(source, auto_k.TRIED)
+        starts, errors = partition(source, auto_k.MAX_TRIED_K)
         report[FOUND] = backend.put(auto_k.choose(backend.get(errors)), np.int64)
     if options.optimal:
         source, starts = table, partition(table, options.max_clusters)[0]
@@ -80,6 +81,20 @@ def _best_start(backend: Backend, options: ClusteringOptions, table: tables.Tabl
         levels = table.values, table.counts, table.sizes, source.sizes
         backend.run(kmeans.space_unless_separate, (n, 1), *levels, centres)
     return centres
+
+
+def fit_table(
+    backend: Backend, options: ClusteringOptions, table: tables.Table, start: np.ndarray | None
+) -> "GreyClusters":
+    centres, report = solve(backend, options, table, start)
+    return GreyClusters(centres, *report)
+
+
+class GreyClusters(NamedTuple):
+    centres: Array
+    n_clusters: Array
+    n_iter: Array
+    converged: Array
 
 
 def solve(
@@ -152,7 +167,7 @@ class GreyFit:
         if outcome := two_means.shortcut(self.backend, self.batch, self.options, self.pieces):
             self.centres, (self.found, self.steps, self.converged) = outcome
         elif self.counted:
-            self._solve(tables.counted(self.backend, self.pieces), start)
+            self._solve(tables.from_histograms(self.backend, self.pieces), start)
         elif self.pieces.count == 1:
             self._solve(tables.by_sorting(self.backend, next(iter(self.pieces))), start)
         else:

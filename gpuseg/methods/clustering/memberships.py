@@ -81,8 +81,10 @@ class Memberships:
         gaps = np.diff(np.sort(centres, 1), axis=1)
         gain = 1 / gaps.min(1, where=gaps > 0, initial=np.inf, keepdims=True).clip(1e-37, 1e37)
         half = centres / 2
-        near = half.clip(-floats.LARGEST, floats.LARGEST).astype(np.float32)
-        terms = np.broadcast_arrays(near, (half - near).clip(-floats.LARGEST, floats.LARGEST), 2 * gain)
+        near = half.clip(-floats.MAX_FLOAT32, floats.MAX_FLOAT32).astype(np.float32)
+        terms = np.broadcast_arrays(
+            near, (half - near).clip(-floats.MAX_FLOAT32, floats.MAX_FLOAT32), 2 * gain
+        )
         return np.concatenate(terms, 2).astype(np.float32), gain
 
     def _reaches(self, centres: np.ndarray) -> np.ndarray:

@@ -137,7 +137,7 @@ class KMeansOptions(ClusteringOptions):
 
     @property
     def max_clusters(self) -> int:
-        return auto_k.MOST if isinstance(self.k, str) else self.k
+        return auto_k.MAX_K if isinstance(self.k, str) else self.k
 
 
 @dataclass(frozen=True, kw_only=True)

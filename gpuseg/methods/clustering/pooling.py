@@ -21,7 +21,7 @@ from .options import ClusteringOptions
 from .summaries import Levels, Sample
 
 
-class Pool:
+class DatasetSummary:
     """The summary of the images added so far. It can be pickled, and pools of parts merge into the whole's.
 
     Use each from one thread at a time.
@@ -88,7 +88,7 @@ class Pool:
             self._summaries[channels].merge(part)
         self.cutoff = min(self.cutoff, getattr(self._summaries[channels], "cutoff", 1.0))
 
-    def merge(self, other: "Pool") -> None:
+    def merge(self, other: "DatasetSummary") -> None:
         """Add all that `other` holds, which is then spent."""
         if other._kind:
             self._admit(other._kind, other._first, other._settled)
@@ -140,7 +140,7 @@ class Pool:
         )
 
 
-def fit_arrays(pool: Pool, images: Any, roi: Any, channel_axis: Any, device: str) -> Model:
+def fit_arrays(pool: DatasetSummary, images: Any, roi: Any, channel_axis: Any, device: str) -> Model:
     """`images` is what the methods take, or any iterable of that."""
     one = (
         hasattr(images, "shape")

@@ -57,7 +57,7 @@ def _total_up(backend: Backend, table: Table) -> Table:
     return table
 
 
-def counted(backend: Backend, pieces: Pieces) -> Table:
+def from_histograms(backend: Backend, pieces: Pieces) -> Table:
     total: Any = None
     for piece in pieces:
         counts = backend.count_levels(piece.pixels.view(f"u{piece.pixels.itemsize}"), piece.valid)

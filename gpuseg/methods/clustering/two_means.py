@@ -61,7 +61,7 @@ def _of_floats(
         for piece in pieces:
             sums, masked = backend.xp.zeros((n, count_parts(piece.size), 3)), piece.valid is not None
             args = piece.pixels, piece.valid if masked else piece.pixels, on_device, sums
-            constants = floats.summing(piece.pixels.dtype, backend.sum_type)
+            constants = floats.summation_constants(piece.pixels.dtype, backend.sum_type)
             backend.run(two_means.add_sides, sums.shape[:2], *args, MASKED=masked, **constants)
             total += backend.get(sums).sum(1)
         return total

@@ -4,7 +4,6 @@ import numpy as np
 
 from ...backends.base import Backend
 from ...core.batch import Piece, Pieces
-from ...kernels.grey.kmeans import FOUND
 from ...kernels.language import Array, count_parts
 from ...kernels.mammogram import masks
 from ..clustering import grey, tables
@@ -21,10 +20,10 @@ class Clusters:
         backend.run(masks.quantise, planes.shape[:2], planes, self.levels.reshape(self.shape))
 
         piece = Piece(self.levels, None if roi is None else roi.reshape(n, size), 0, size)
-        table = tables.counted(backend, Pieces(lambda: iter([piece]), n, size, 1))
+        table = tables.from_histograms(backend, Pieces(lambda: iter([piece]), n, size, 1))
         settings = options_of(method, k=k)
-        self.centres, report = grey.solve(backend, settings, table, None)
-        self.found = report[FOUND]
+        clusters = grey.fit_table(backend, settings, table, None)
+        self.centres, self.found = clusters.centres, clusters.n_clusters
 
     def brightest(self) -> Array:
         (n, size), mask = self.levels.shape, self.backend.xp.empty(self.shape, bool)

@@ -10,11 +10,11 @@ from ...backends import backend_named
 from ...core.batch import Batch, Piece, Pieces
 from ...core.value_range import black_and_span
 from ...kernels import floats
-from ...kernels.colour_spaces import BLUE, RED
+from ...kernels.colour_spaces import BLUE_WEIGHT, RED_WEIGHT
 from .statistics import Ranked
 
 MOST_SIDE = 64  # points along each side
-LUMINANCE = np.array([RED, 1 - RED - BLUE, BLUE])
+LUMINANCE = np.array([RED_WEIGHT, 1 - RED_WEIGHT - BLUE_WEIGHT, BLUE_WEIGHT])
 PEDESTAL = 4  # deep pixels that lie more than so many ranges above black have an offset
 DIMMEST = 0.25  # an underexposed photograph is brightened as if its white were down to this share
 
@@ -55,7 +55,9 @@ def read(batch: Batch, images: slice, rows: np.ndarray, columns: np.ndarray) -> 
             input_backend.get(piece.pixels),
             None if piece.valid is None else input_backend.get(piece.valid),
         )
-    values = pixels.transpose(0, 2, 1)[:, : batch.channels].astype(floats.holding(pixels.dtype), order="C")
+    values = pixels.transpose(0, 2, 1)[:, : batch.channels].astype(
+        floats.float_type_for(pixels.dtype), order="C"
+    )
     if valid is not None:
         np.copyto(values, np.nan, where=~valid[:, None])
     return values.reshape(n, batch.channels, *rows.shape)

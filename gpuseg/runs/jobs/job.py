@@ -65,7 +65,7 @@ class Job(ABC):
     @property
     def most_labels(self) -> int:
         k = self.settings.get("k", 2)
-        return auto_k.MOST if k == "auto" else k
+        return auto_k.MAX_K if k == "auto" else k
 
     def fit_of_parts(self, picture: Picture) -> Callable[[list[Picture]], Sequence[Any]]:
         """What stands for `fit` on the parts of a picture that is read on demand."""

@@ -77,11 +77,11 @@ class SegmentJob(Job):
     def fit_of_parts(self, picture: Picture) -> Callable[[list[Picture]], Sequence[Any]]:
         """A volume is read twice: once for its model, and once to label it."""
         from ...methods.clustering.options import ClusteringOptions
-        from ...methods.clustering.pooling import Pool
+        from ...methods.clustering.pooling import DatasetSummary
 
         if not (isinstance(self.options, ClusteringOptions) and self.options.volume and picture.is_stack):
             return self.fit
-        pool = Pool(self.options)
+        pool = DatasetSummary(self.options)
         for part in files.parts(picture):
             pool.add(part, device=self.device)
         model = pool.fit()
