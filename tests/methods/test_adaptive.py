@@ -6,8 +6,8 @@ from skimage.transform import resize
 
 import gpuseg
 from gpuseg.backends import backend_named
-from gpuseg.methods.adaptive.resizing import average
 from gpuseg.methods.targets import pyramid
+from gpuseg.operations.resampling import average
 
 from .scenes import H, W, X, Y, dice, discs, shoot
 

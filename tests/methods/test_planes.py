@@ -7,8 +7,8 @@ from scipy import ndimage
 
 from gpuseg.backends import backend_named, choose
 from gpuseg.kernels.operations import filters
-from gpuseg.methods.adaptive.resizing import average, nearest
 from gpuseg.operations.contrast import Stretch, quantiles
+from gpuseg.operations.resampling import average, nearest
 
 SHARES = 0.0, 0.001, 0.25, 0.5, 0.999, 1.0
 

@@ -10,25 +10,8 @@ from ...core import chunking
 from ...core.batch import Batch, count_valid
 from ...core.solution import Assessment
 from ...kernels.language import Array
-from ...kernels.operations import resample
-from ...operations.contrast import exact_float
+from ...operations.resampling import average, nearest
 from ..masking import FillMasks
-
-
-def average(backend: Backend, pixels: Array, shape: tuple[int, int], dtype: np.dtype) -> Array:
-    """(n, H, W, C) pixels at (n, *shape, C), each the mean of the area that it covers."""
-    n, height, _, stored = pixels.shape
-    out = backend.xp.empty((n, shape[0], shape[1] * stored), dtype)
-    constants = {"PIXEL_STRIDE": stored, "pixel_type": dtype.type, "ROUNDING": 0.5 * (dtype.kind == "u")}
-    constants["real"] = exact_float(pixels.dtype).type
-    backend.run(resample.average, (n, shape[0]), pixels.reshape(n, height, -1), out, **constants)
-    return out.reshape(n, *shape, stored)
-
-
-def nearest(backend: Backend, masks: Array, shape: tuple[int, ...]) -> Array:
-    out = backend.xp.empty((len(masks), *shape), masks.dtype)
-    backend.run(resample.nearest, out.shape[:2], masks, out)
-    return out
 
 
 def resized_cost(cost: Callable[[Batch], int], shape: tuple[int, int], batch: Batch) -> int:

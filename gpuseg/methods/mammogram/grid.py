@@ -12,8 +12,7 @@ from ...kernels.language import Array
 from ...kernels.mammogram import peaks
 from ...kernels.mammogram.masks import exceed
 from ...kernels.operations import filters
-from ...operations import contrast, filtering
-from ..adaptive import resizing
+from ...operations import contrast, filtering, resampling
 
 FINE = 0.2  # mm, the size of a small calcification
 COARSE = 0.8  # mm, for everything else
@@ -53,7 +52,7 @@ class Grid:
         """Finer planes, averaged onto this grid."""
         if planes.shape[1:] == self.shape:
             return planes
-        return resizing.average(self.backend, planes[..., None], self.shape, planes.dtype).reshape(
+        return resampling.average(self.backend, planes[..., None], self.shape, planes.dtype).reshape(
             -1, *self.shape
         )
 
