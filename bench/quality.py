@@ -10,7 +10,7 @@ import numpy as np
 
 import gpuseg
 from gpuseg.runs.compare import PAPER_STEPS
-from gpuseg.runs.scoring import score
+from gpuseg.runs.scoring import score_mask
 
 from . import sets
 from .mask_peers import PEERS
@@ -47,12 +47,12 @@ def measure(each: sets.Set, options: argparse.Namespace) -> Iterator[Score]:
         _, part, picture, truth = example if options.scale == 1 else scaled(example, options.scale)
         for mode, find in zip(MODES, (each.target, "auto"), strict=True):
             result = gpuseg.segment(picture, find, device=options.device)
-            yield Score(part, mode, score(result.mask, truth)["dice"], float(result.doubt))
+            yield Score(part, mode, score_mask(result.mask, truth)["dice"], float(result.doubt))
         for name, peer in ({} if options.no_peers else PEERS[each.target]).items():
-            yield Score(part, name, score(peer(picture.pixels), truth)["dice"])
+            yield Score(part, name, score_mask(peer(picture.pixels), truth)["dice"])
         if options.paper:
             mask = gpuseg.adaptive_kmeans(picture, **PAPER_STEPS, device=options.device).mask
-            yield Score(part, "the paper's steps", score(mask, truth)["dice"])
+            yield Score(part, "the paper's steps", score_mask(mask, truth)["dice"])
 
 
 def picked(scores: Sequence[Score], by: str, part: str) -> list[Score]:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import gpuseg
 from gpuseg.runs.inputs.discover import discover
 from gpuseg.runs.inputs.pairing import pair_up
-from gpuseg.runs.inputs.truth import Marking, Reader
+from gpuseg.runs.inputs.truth import BinaryMask, MaskReader
 
 from .harness import line
 
@@ -48,7 +48,7 @@ class Example(NamedTuple):
     name: str
     part: str
     picture: gpuseg.Picture
-    truth: Marking
+    truth: BinaryMask
 
 
 def part_of(index: int, count: int) -> str:
@@ -58,7 +58,7 @@ def part_of(index: int, count: int) -> str:
 
 def examples(folder: Path, part: str = "all") -> Iterator[Example]:
     images, masks = (discover([str(folder / name)]) for name in ("images", "masks"))
-    reader, pairs = Reader([each.path for each in masks.sources], "auto"), []
+    reader, pairs = MaskReader([each.path for each in masks.sources], "auto"), []
     for image, mask, error in pair_up(images, masks):
         if not (image and mask):
             raise SystemExit(f"{(image or mask).path}: {error}")

@@ -53,7 +53,7 @@ def test_hidden_pixels_are_scored_for_neither_mask():
     truth = np.ones((4, 4), bool)
     view = drawing.disturb("1 px white frame", np.zeros((4, 4), np.uint8))
     after = np.tril(truth)
-    dice = disturbances.scores(view, sets.Marking(truth, None, ()), view.source >= 0, after)
+    dice = disturbances.scores(view, sets.BinaryMask(truth, None, ()), view.source >= 0, after)
     assert dice == pytest.approx([1, 6 / 7])
 
 

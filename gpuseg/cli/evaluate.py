@@ -50,7 +50,7 @@ def evaluate(
     from ..files import MAX_PIXELS
     from ..runs import evaluate as work
     from ..runs.inputs.truth import parse_ignore
-    from ..runs.scoring import GOOD, SCORES, summarise
+    from ..runs.scoring import GOOD_DICE, SCORES, summarise
 
     if csv:
         work.check_table(csv, overwrite)
@@ -81,8 +81,8 @@ def evaluate(
             for row in () if quiet else scored:
                 print(line(row, row["mask"]))
             print(line(means, f"mean of {len(scored):,}"), end="\n\n")
-            good = sum(row["dice"] > GOOD for row in scored)
-            print(f"Dice above {GOOD}: {good:,} of {len(scored):,} ({good / len(scored):.1%})")
+            good = sum(row["dice"] > GOOD_DICE for row in scored)
+            print(f"Dice above {GOOD_DICE}: {good:,} of {len(scored):,} ({good / len(scored):.1%})")
         print(
             f"{len(scored):,} scored, {failed:,} failed" + " and not in the means" * bool(failed and scored)
         )

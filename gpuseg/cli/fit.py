@@ -73,7 +73,7 @@ def fit(
     from ..methods.clustering.pooling import DatasetSummary
     from ..runs.fit import gather
     from ..runs.inputs.discover import passed_over_notes
-    from ..runs.outputs.keeping import set_aside
+    from ..runs.outputs.ownership import set_aside
     from ..runs.progress import Summary
     from .running import Progress
 

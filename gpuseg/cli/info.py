@@ -1,7 +1,7 @@
 """`gpuseg info`"""
 
 from .. import __version__
-from ..runs.errors import refusing
+from ..runs.errors import as_run_error
 
 EXAMPLES = "Example: gpuseg info"
 
@@ -10,7 +10,7 @@ def info() -> None:
     """Show the devices that gpuseg found, and what to install to use a GPU."""
     from ..backends import describe_machine
 
-    with refusing(ValueError):
+    with as_run_error(ValueError):
         findings = {"gpuseg": __version__, **describe_machine()}
     width = max(map(len, findings))
     for label, finding in findings.items():

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from ..runs.errors import refusing
+from ..runs.errors import as_run_error
 from .options import AsJson, Cluster, Device, Inputs, MaxPixels, Out, Overwrite, Quiet, option
 
 EXAMPLES = """Examples:
@@ -46,7 +46,7 @@ def mammogram(
     from ..runs.jobs.mammogram import MammogramJob
     from .running import run_and_report
 
-    with refusing(ValueError):
+    with as_run_error(ValueError):
         examine([], pixel_size, method=method, k=k)
     settings = {"pixel_size": pixel_size, "k": k or (CLUSTERS if method == "kmeans" else None)}
     job = MammogramJob(

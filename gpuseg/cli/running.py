@@ -14,8 +14,8 @@ from ..runs.inputs.discover import passed_over_notes
 from ..runs.jobs.job import Job
 from ..runs.loop import run
 from ..runs.methods import NOTHING
-from ..runs.outputs.keeping import set_aside_note
 from ..runs.outputs.layout import REPORT, RESULTS
+from ..runs.outputs.ownership import set_aside_note
 from ..runs.progress import Summary, Watcher
 from . import terminal
 

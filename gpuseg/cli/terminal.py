@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from threading import Event
 from typing import NoReturn
 
-from ..runs.errors import hush_decoders
+from ..runs.errors import silence_decoder_warnings
 
 _stop: Event | None = None  # while a run can stop in good order, the event that asks it to
 _signal = signal.SIGINT
@@ -37,7 +37,7 @@ def set_up() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     if not sys.warnoptions:
-        hush_decoders()
+        silence_decoder_warnings()
     logging.getLogger("gpuseg").addHandler(_Notices())
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _on_signal)

@@ -16,7 +16,7 @@ from .writing import atomic, label_tags
 TILE = 512
 
 
-class Rows:
+class BandWriter:
     """Takes the rows of one plane after another, in bands of any height, and passes on rows of tiles."""
 
     def __init__(self, sink: Any, shape: tuple[int, ...], binary: bool) -> None:
@@ -40,14 +40,16 @@ class Rows:
 
 
 @contextmanager
-def write_bands(path: str | os.PathLike[str], shape: tuple[int, ...], k: int | None = None) -> Iterator[Rows]:
+def write_bands(
+    path: str | os.PathLike[str], shape: tuple[int, ...], k: int | None = None
+) -> Iterator[BandWriter]:
     """Yield an object whose `write` takes the next rows of a mask of `shape`, or of `k` labels.
 
     A path that ends in ".zarr" gives a Zarr array of one plane, and any other a TIFF with a page for each.
     """
     opened = _zarr if os.fspath(path).endswith(".zarr") else _tiff
     with atomic(path) as temporary, opened(os.fspath(temporary), shape, k) as sink:
-        rows = Rows(sink, shape, k is None)
+        rows = BandWriter(sink, shape, k is None)
         yield rows
         if rows.missing:
             total = math.prod(shape[:-1])

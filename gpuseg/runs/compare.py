@@ -17,21 +17,21 @@ from ..methods.registry import FIND, METHOD_NAMES, function_of, options_class
 from ..methods.targets import recipes
 from ..methods.targets.guess import GUESSES
 from ..picture import Picture
-from .errors import RunError, cause_of, refusing, writing_to
-from .inputs.discover import Source, discover, no_images, passed_over_notes, spread
+from .errors import RunError, as_run_error, cause_of, writing_to
+from .inputs.discover import InputFile, discover, evenly_spaced, no_images, passed_over_notes
 from .inputs.pairing import Pair, masks_for, pair_up
-from .inputs.truth import Marking, Reader, read_marking
+from .inputs.truth import BinaryMask, MaskReader, read_binary_mask
 from .jobs.shares import share_of
 from .jobs.verdicts import verdict
 from .methods import NOTHING, flag
 from .outputs.folder import locked, remove_temporaries
 from .outputs.journal import Row
-from .outputs.keeping import set_aside_note
 from .outputs.layout import MANIFEST, REPORT, RESULTS, new_manifest, read_manifest, write_manifest
-from .outputs.tables import as_text, write_csv
-from .pages.compare_page import Strip, write_page
-from .pages.render import SAMPLE
-from .scoring import SCORES, check_fit, counted, inversion_hint, score, summarise
+from .outputs.ownership import set_aside_note
+from .outputs.tables import safe_for_spreadsheet, write_csv
+from .pages.compare_page import ThumbnailRow, write_page
+from .pages.render import SAMPLE_SIZE
+from .scoring import SCORES, check_scorable, count_notes, inversion_hint, score_mask, summarise
 from .workers.hiring import choose_device
 
 PAPER_STEPS = {"independent": True, "grid": (2, 2), "foreground": "center", "resize": 474}
@@ -139,27 +139,29 @@ def compare(
 ) -> Comparison:
     """Fill `out` with a page and a table. `track` wraps the inputs, to show progress."""
     inputs = discover(paths)
-    pairs, reader, spare = [Pair(source, None) for source in inputs.sources], Reader(), 0
+    pairs, reader, spare = [Pair(source, None) for source in inputs.sources], MaskReader(), 0
     if truth is not None:
         truths = masks_for(inputs, truth, "--truth")
         pairs = [pair for pair in pair_up(inputs, truths) if pair.source]
         spare = len(truths.sources) - sum(bool(pair.truth) for pair in pairs)
-        reader = Reader(
+        reader = MaskReader(
             [each.path for each in truths.sources if not each.error], ignore, object_value, max_pixels
         )
     _refuse_foreign(out)
-    with refusing(DeviceError), writing_to(out):
+    with as_run_error(DeviceError), writing_to(out):
         choice = choose_device(device, max_pixels, inputs.sources)
         result = Comparison(*choice)
-        with locked(out, overwrite=True) as (_, keeper), notices.recording() as heard:
+        with locked(out, overwrite=True) as (_, guard), notices.recording() as heard:
             _refuse_foreign(out)  # again, now that no other run can start
             trial = _Trial(result, reader, max_pixels, device_for_run(device, choice.device))
-            shown = {source.key: inputs.name(source.key) for source in spread(inputs.sources, SAMPLE)}
+            shown = {
+                source.key: inputs.name(source.key) for source in evenly_spaced(inputs.sources, SAMPLE_SIZE)
+            }
             for source, true, error in track(pairs):
                 trial.add(source, true, error, shown.get(source.key))
             if not result.images:
                 raise no_images(paths)
-            result.notes = counted(trial.notes) + inversion_hint(result.rows)
+            result.notes = count_notes(trial.notes) + inversion_hint(result.rows)
             result.notes += passed_over_notes(inputs.passed_over)
             if spare:
                 result.notes.append(f"truth files that go with no input: {spare:,}")
@@ -170,9 +172,11 @@ def compare(
             )
             remove_temporaries(out, everywhere=False)
             write_manifest(out, manifest)  # first, since it says whose the other two are
-            write_csv(out / RESULTS, COLUMNS, (as_text(row, "input", "truth") for row in result.rows))
+            write_csv(
+                out / RESULTS, COLUMNS, (safe_for_spreadsheet(row, "input", "truth") for row in result.rows)
+            )
             write_page(out / REPORT, result, trial.strips, manifest)
-            if moved := keeper.finish().set_aside:
+            if moved := guard.finish().set_aside:
                 result.notes.append(f"{set_aside_note(out)}: {moved:,}")
     return result
 
@@ -187,13 +191,13 @@ def _refuse_foreign(out: Path) -> None:
 class _Trial:
     """Takes one image at a time, so that a method has the whole machine while it is timed."""
 
-    def __init__(self, result: Comparison, reader: Reader, max_pixels: int, device: str) -> None:
+    def __init__(self, result: Comparison, reader: MaskReader, max_pixels: int, device: str) -> None:
         self.result, self.reader, self.max_pixels, self.device = result, reader, max_pixels, device
-        self.strips: list[Strip] = []
+        self.strips: list[ThumbnailRow] = []
         self.notes: list[tuple[str, str]] = []
         self._pace: dict[Any, float] = {}  # the least seconds a pixel, by entrant and kind of image
 
-    def add(self, source: Source, true: Source | None, trouble: str, shown_as: str | None) -> None:
+    def add(self, source: InputFile, true: InputFile | None, trouble: str, shown_as: str | None) -> None:
         result = self.result
         try:
             if source.error:
@@ -209,14 +213,14 @@ class _Trial:
         truth = None
         if true:
             try:
-                marking = read_marking(self.reader, true, "truth")
-                check_fit(picture.shape, marking)
+                marking = read_binary_mask(self.reader, true, "truth")
+                check_scorable(picture.shape, marking)
                 truth = marking
                 self.notes += [("truth", note) for note in truth.notes]
             except ValueError as error:
                 trouble = cause_of(error)
         status = self._failed(source, trouble) if trouble else {"status": "ok", "error": ""}
-        strip = Strip(shown_as, picture, truth) if shown_as else None
+        strip = ThumbnailRow(shown_as, picture, truth) if shown_as else None
         for entrant in (each for each in result.entrants if each.suits(picture)):
             row = {"input": source.path, "method": entrant.name, "truth": true.path if true else ""}
             try:
@@ -231,11 +235,13 @@ class _Trial:
         if strip:
             self.strips.append(strip)
 
-    def _failed(self, source: Source, error: str) -> Row:
+    def _failed(self, source: InputFile, error: str) -> Row:
         self.result.failures.append({"input": source.path, "error": error})
         return {"status": "failed", "error": error}
 
-    def _measure(self, entrant: Entrant, picture: Picture, truth: Marking | None, strip: Strip | None) -> Row:
+    def _measure(
+        self, entrant: Entrant, picture: Picture, truth: BinaryMask | None, strip: ThumbnailRow | None
+    ) -> Row:
         fit, seconds = self._timed(entrant, picture)
         quantized = _quantized(fit, picture)
         row = {
@@ -246,7 +252,7 @@ class _Trial:
         }
         if entrant.is_mask:
             row |= share_of(picture, fit)
-            row |= score(fit.mask, truth) if truth else {}
+            row |= score_mask(fit.mask, truth) if truth else {}
         if fit.found is not None:
             row |= {name: value for name, value in verdict(fit).items() if name in COLUMNS}
         if strip and entrant.is_mask:

@@ -24,7 +24,7 @@ def cause_of(error: Exception) -> str:
 
 
 @contextmanager
-def refusing(*kinds: type[Exception], about: str = "") -> Iterator[None]:
+def as_run_error(*kinds: type[Exception], about: str = "") -> Iterator[None]:
     """Let these errors of the library end the run, in their own words."""
     try:
         yield
@@ -40,6 +40,6 @@ def writing_to(path: object) -> Iterator[None]:
         raise RunError(f"cannot write to {path}: {cause_of(error)}") from error
 
 
-def hush_decoders() -> None:
+def silence_decoder_warnings() -> None:
     """Drop remarks on sloppy files that are read all the same. A real fault is a row."""
     warnings.filterwarnings("ignore", module=r"(pydicom|PIL|tifffile|gpuseg\.files)\b")

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 from ..backends import threads
 from ..metrics import Overlap
-from .errors import RunError, cause_of, refusing, writing_to
-from .inputs.pairing import Pair, find_masks, pair_up
-from .inputs.truth import Reader, read_marking
+from .errors import RunError, as_run_error, cause_of, writing_to
+from .inputs.pairing import Pair, discover_masks, pair_up
+from .inputs.truth import MaskReader, read_binary_mask
 from .outputs.journal import Row
-from .outputs.keeping import set_aside
-from .outputs.tables import as_text, write_csv
-from .scoring import counted, inversion_hint, score
+from .outputs.ownership import set_aside
+from .outputs.tables import safe_for_spreadsheet, write_csv
+from .scoring import count_notes, inversion_hint, score_mask
 
 COLUMNS = ("mask", "truth", "status", "error", *Overlap._fields)
 
@@ -28,15 +28,15 @@ def evaluate(
     masks: str, truth: str, *, ignore: Any, object_value: float | None, max_pixels: int
 ) -> Evaluation:
     """A row for every pair, and for every file that has no partner."""
-    ours, theirs = find_masks(masks), find_masks(truth)
+    ours, theirs = discover_masks(masks), discover_masks(truth)
     pairs = pair_up(ours, theirs)
     # One file against a folder asks about that file alone.
     if not ours.folders:
         pairs = [pair for pair in pairs if pair.source]
     elif not theirs.folders:
         pairs = [pair for pair in pairs if pair.truth]
-    plain = Reader(max_pixels=max_pixels)
-    reader = Reader(
+    plain = MaskReader(max_pixels=max_pixels)
+    reader = MaskReader(
         [each.path for each in theirs.sources if not each.error], ignore, object_value, max_pixels
     )
     rows: list[Row] = [{} for _ in pairs]
@@ -45,8 +45,11 @@ def evaluate(
     def scored(pair: Pair) -> Row:
         if not (pair.source and pair.truth):
             raise ValueError(pair.error)
-        mask, true = read_marking(plain, pair.source, "mask"), read_marking(reader, pair.truth, "truth")
-        scores = score(mask.inside, true)
+        mask, true = (
+            read_binary_mask(plain, pair.source, "mask"),
+            read_binary_mask(reader, pair.truth, "truth"),
+        )
+        scores = score_mask(mask.inside, true)
         notes.extend([("truth", note) for note in true.notes])
         notes.extend([("mask", note.partition(";")[0]) for note in mask.notes])  # the options are for truth
         return scores
@@ -59,10 +62,10 @@ def evaluate(
         except (ValueError, MemoryError) as error:
             rows[i] |= {"status": "failed", "error": cause_of(error)}
 
-    with refusing(ValueError):
+    with as_run_error(ValueError):
         threads.count()  # checks GPUSEG_THREADS
     threads.for_each(fill, range(len(pairs)))
-    return Evaluation(rows, counted(sorted(notes)) + inversion_hint(rows))
+    return Evaluation(rows, count_notes(sorted(notes)) + inversion_hint(rows))
 
 
 def check_table(path: Path, overwrite: bool) -> None:
@@ -82,7 +85,7 @@ def check_table(path: Path, overwrite: bool) -> None:
 
 def write_table(path: Path, rows: list[Row]) -> Path | None:
     """Returns where the file that was there went, unless it held nothing but scores."""
-    cells, moved = [as_text(row, "mask", "truth") for row in rows], None
+    cells, moved = [safe_for_spreadsheet(row, "mask", "truth") for row in rows], None
     with writing_to(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         if os.path.lexists(path) and not os.path.isdir(path) and not _is_plain_table(path, cells):

@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from ..methods.registry import FIND
-from .inputs.discover import Source, spread
-from .inputs.glimpse import glimpse
+from .inputs.discover import InputFile, evenly_spaced
+from .inputs.one_plane import read_one_plane
 from .jobs.job import Job
 from .outputs.folder import resumes
 from .outputs.layout import read_manifest
@@ -27,7 +27,7 @@ class Vote(NamedTuple):
     empty: bool
 
 
-def with_expectation(job: Job, sources: list[Source], overwrite: bool) -> tuple[Job, str | None]:
+def with_expectation(job: Job, sources: list[InputFile], overwrite: bool) -> tuple[Job, str | None]:
     """The job with its setting "expect" settled, and the reason for it. Other jobs have none."""
     if job.method != FIND or job.settings["find"] != "auto":
         return job, None
@@ -59,16 +59,16 @@ def _expecting(job: Job, expect: str | None, **changes: Any) -> Job:
     return replace(job, settings=job.settings | {"expect": expect}, **changes)
 
 
-def _votes(job: Job, sources: list[Source]) -> Iterator[Vote]:
+def _votes(job: Job, sources: list[InputFile]) -> Iterator[Vote]:
     """On the CPU, which this machine has even where the run's GPUs are elsewhere."""
     alone, used = _expecting(job, None, device="cpu"), 0
-    sample = spread([source for source in sources if not source.error], SAMPLED)
+    sample = evenly_spaced([source for source in sources if not source.error], SAMPLED)
     # In this order, the sample is still spread over the inputs if the budget cuts it short.
     for source in (source for start in (2, 0, 3, 1) for source in sample[start::4]):
         if used >= BUDGET:
             return
         try:
-            picture = glimpse(source.path, source.roi, min(MOST_PIXELS, job.max_pixels))
+            picture = read_one_plane(source.path, source.roi, min(MOST_PIXELS, job.max_pixels))
             used += picture.shape[0] * picture.shape[1]
             [result] = alone.fit([picture])
         except Exception:  # the run itself will report it

@@ -14,9 +14,9 @@ from ..backends.selection import device_for_run, devices_used
 from ..methods.clustering.model import Model
 from ..methods.clustering.options import FcmOptions, KMeansOptions, options_of
 from ..methods.clustering.pooling import DatasetSummary, fit_arrays
-from .errors import RunError, refusing
+from .errors import RunError, as_run_error
 from .inputs.discover import no_images
-from .inputs.roi import discover_with
+from .inputs.roi import discover_with_roi
 from .jobs.task import Outcome, Task, failure, load
 from .progress import Summary, Watcher
 from .workers.hiring import hire
@@ -117,7 +117,7 @@ class _Summarise:
 
 
 def _merge(pool: DatasetSummary, part: DatasetSummary) -> None:
-    with refusing(ValueError):  # images of two kinds
+    with as_run_error(ValueError):  # images of two kinds
         pool.merge(part)
 
 
@@ -132,7 +132,7 @@ def gather(
     roi: str | None = None,
 ) -> Iterator[tuple[str, str]]:
     """Add every image under `paths` to an empty pool. Yield the path and the cause of each that fails."""
-    inputs, watcher = discover_with(paths, roi), watcher or Watcher()
+    inputs, watcher = discover_with_roi(paths, roi), watcher or Watcher()
     sources, summary.passed_over = inputs.sources, inputs.passed_over
     yield from ((source.path, source.error) for source in sources if source.error)
     readable = [source for source in sources if not source.error]

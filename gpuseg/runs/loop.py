@@ -11,17 +11,23 @@ from ..backends import notices
 from ..backends.selection import DeviceChoice, device_for_run, devices_used
 from .errors import RunError, Stopped
 from .expectation import with_expectation
-from .inputs.discover import Inputs, no_images, spread
-from .inputs.roi import discover_with
+from .inputs.discover import Inputs, evenly_spaced, no_images
+from .inputs.roi import discover_with_roi
 from .jobs.job import Job
 from .jobs.task import Outcome
-from .outputs.folder import keep_outputs_from_inputs, locked, prepare, remove_temporaries, with_earlier_extras
+from .outputs.folder import (
+    keep_outputs_from_inputs,
+    locked,
+    prepare_folder,
+    remove_temporaries,
+    with_earlier_extras,
+)
 from .outputs.journal import Entry, Journal
-from .outputs.keeping import Keeper
 from .outputs.layout import SET_ASIDE, STATE, new_manifest, read_manifest, write_manifest
-from .outputs.recounting import recount
+from .outputs.old_rows import upgrade_old_rows
+from .outputs.ownership import OverwriteGuard
 from .outputs.tables import write_tables
-from .pages.render import SAMPLE
+from .pages.render import SAMPLE_SIZE
 from .pages.report import write_report
 from .progress import Summary, Watcher
 from .workers.crew import Crew
@@ -42,19 +48,19 @@ def run(
     """Do `job` for every image under `paths` that its output folder does not hold yet."""
     start = time.perf_counter()
     earlier = {} if overwrite else read_manifest(job.out) or {}
-    inputs = discover_with(paths, job.settings.get("roi"), earlier.get("input_root"))
+    inputs = discover_with_roi(paths, job.settings.get("roi"), earlier.get("input_root"))
     keep_outputs_from_inputs(inputs, job)
     if not inputs.sources:
         raise no_images(paths)
     try:
         crew, choice = hire(cluster, job.device, job.max_pixels, inputs.sources, job.work, job.out)
         summary = Summary(choice.device, choice.reason, passed_over=inputs.passed_over)
-        with closing(crew), locked(job.out, overwrite=overwrite) as (journal, keeper):
+        with closing(crew), locked(job.out, overwrite=overwrite) as (journal, guard):
             _fill(
                 replace(job, device=device_for_run(job.device, choice.device)),
                 inputs,
                 journal,
-                keeper,
+                guard,
                 summary,
                 crew,
                 overwrite,
@@ -82,7 +88,7 @@ def _fill(
     job: Job,
     inputs: Inputs,
     journal: Journal,
-    keeper: Keeper,
+    guard: OverwriteGuard,
     summary: Summary,
     crew: Crew,
     overwrite: bool,
@@ -105,13 +111,13 @@ def _fill(
     )
     if summary.expect_reason:
         manifest["expect_reason"] = summary.expect_reason
-    plan = prepare(inputs, journal, keeper, job, manifest, overwrite=overwrite)
+    plan = prepare_folder(inputs, journal, guard, job, manifest, overwrite=overwrite)
     summary.already_done = len(inputs.sources) - len(plan.todo) - len(plan.unreadable)
     summary.gone, summary.renamed = len(plan.gone), plan.renamed
     summary.recovered = len(plan.damaged)
     for key, error in plan.unreadable.items():
         _count_failure(journal[key].path, error, summary)
-    shown = {source.key for source in spread(inputs.sources, SAMPLE)}
+    shown = {source.key for source in evenly_spaced(inputs.sources, SAMPLE_SIZE)}
     readable = [source for source in plan.todo if not source.error]
     _record([(s, Outcome("failed", s.error)) for s in plan.todo if s.error], journal, summary)
 
@@ -134,12 +140,12 @@ def _fill(
                 watcher.advance(len(finished))
         if crew.untidy:
             remove_temporaries(job.out)
-        recount(journal, job, inputs.sources, watcher.stop)
+        upgrade_old_rows(journal, job, inputs.sources, watcher.stop)
         write_tables(journal, job)
         tally = write_report(journal, job, manifest, inputs.sources)
         summary.found, summary.doubtful = dict(tally.found.most_common()), tally.doubtful
         write_manifest(job.out, manifest | {"finished": True})
-        summary.replaced, summary.set_aside = keeper.finish()
+        summary.replaced, summary.set_aside = guard.finish()
     except Stopped:
         remove_temporaries(job.out)
         raise

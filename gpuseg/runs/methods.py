@@ -6,7 +6,7 @@ import gpuseg
 
 from ..core.options import Conflict, Options, Setting
 from ..methods.registry import FIND, METHOD_NAMES, default_method, options_class
-from .errors import RunError, refusing
+from .errors import RunError, as_run_error
 
 EXTRAS = ("overlays", "quantized", "cutouts", "regions", "memberships")  # what `--save` takes
 NOTHING = "nothing"  # the value of --expect with which each image is guessed on its own
@@ -60,7 +60,7 @@ def resolve(method: str | None, values: dict[str, Any], extras: list[str]) -> tu
 def filters(enhance: bool, smooth: float | None) -> dict[str, Any]:
     """Check the filters that go before a method, and return the settings of those in use."""
     if smooth is not None:
-        with refusing(ValueError, about="--smooth"):
+        with as_run_error(ValueError, about="--smooth"):
             gpuseg.smooth([], smooth, device="cpu")
     return {name: value for name, value in (("enhance", enhance), ("smooth", smooth)) if value}
 

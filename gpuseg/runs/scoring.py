@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from .. import metrics
-from .inputs.truth import Marking, size_text
+from .inputs.truth import BinaryMask, size_text
 from .outputs.journal import Row
 
 SCORES = ("dice", "jaccard", "precision", "recall")
-GOOD = 0.81  # the Dice above which the second paper calls a mask almost perfect
+GOOD_DICE = 0.81  # the Dice above which the second paper calls a mask almost perfect
 
 
-def check_fit(shape: tuple[int, ...], truth: Marking) -> None:
+def check_scorable(shape: tuple[int, ...], truth: BinaryMask) -> None:
     """Refuse truth against which a mask of this shape cannot be scored."""
     if shape != truth.inside.shape:
         raise ValueError(
@@ -24,9 +24,9 @@ def check_fit(shape: tuple[int, ...], truth: Marking) -> None:
         raise ValueError("every pixel of the truth is marked as not scored")
 
 
-def score(mask: np.ndarray, truth: Marking) -> dict[str, Any]:
+def score_mask(mask: np.ndarray, truth: BinaryMask) -> dict[str, Any]:
     """The fields of `metrics.Overlap`. A stack is scored as one volume."""
-    check_fit(mask.shape, truth)
+    check_scorable(mask.shape, truth)
     ours, theirs, roi = (
         None if each is None else each.reshape(-1, mask.shape[-1])
         for each in (mask, truth.inside, truth.scored)
@@ -38,11 +38,11 @@ def summarise(rows: Sequence[dict[str, Any]]) -> dict[str, float | None]:
     """The means of the rows that have scores, and the share of them that are good."""
     rows = [row for row in rows if "dice" in row]
     columns = {name: [row[name] for row in rows] for name in SCORES}
-    columns["share_above_0.81"] = [dice > GOOD for dice in columns["dice"]]
+    columns["share_above_0.81"] = [dice > GOOD_DICE for dice in columns["dice"]]
     return {name: float(np.mean(values)) if rows else None for name, values in columns.items()}
 
 
-def counted(notes: Iterable[tuple[str, str]]) -> list[str]:
+def count_notes(notes: Iterable[tuple[str, str]]) -> list[str]:
     """One line for each kind of (role, note)."""
     return [
         f"in {n:,} {role} file{'s' * (n > 1)}, {note}" for (role, note), n in Counter(notes).most_common()

@@ -74,7 +74,7 @@ def test_failures_leave_the_rest_done(monkeypatch):
 
 
 def test_the_page_shows_a_sample(monkeypatch):
-    monkeypatch.setattr(work, "SAMPLE", 2)
+    monkeypatch.setattr(work, "SAMPLE_SIZE", 2)
     for i in range(4):
         save(f"in/{i}.png")
     facts, rows, page = compare()

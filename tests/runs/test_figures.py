@@ -220,5 +220,5 @@ def test_packed_regions_are_those_of_the_library(desk, monkeypatch):
 
 
 def test_a_block_serves_other_columns_too():
-    [block] = packing.pack({"a": np.array([1, 2]), "b": np.array([0.5, np.nan])}, ("a", "b"))
+    [block] = packing.pack_table({"a": np.array([1, 2]), "b": np.array([0.5, np.nan])}, ("a", "b"))
     assert packing.lines_of(block, ("b", "c", "a")) == "0.5,,1\n,,2"

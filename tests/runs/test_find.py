@@ -240,8 +240,10 @@ def test_a_mixed_folder_expects_nothing(desk):
     ],
 )
 def test_the_sample_is_small_and_spread(desk, monkeypatch, count, words, budget, looks):
-    seen, glimpse = [], expectation.glimpse
-    monkeypatch.setattr(expectation, "glimpse", lambda *args: seen.append(args[0]) or glimpse(*args))
+    seen, read_one_plane = [], expectation.read_one_plane
+    monkeypatch.setattr(
+        expectation, "read_one_plane", lambda *args: seen.append(args[0]) or read_one_plane(*args)
+    )
     monkeypatch.setattr(expectation, "BUDGET", budget * 12 * 16)
     desk.pictures(count)
     find(desk, *words.split())
@@ -273,7 +275,7 @@ def doubtful_cards():
 )
 def test_the_report_opens_with_the_most_doubtful_beside_their_rivals(desk, monkeypatch, words):
     monkeypatch.setattr(doubts, "DOUBTFUL", 0)
-    monkeypatch.setattr(doubts, "SAMPLE", 3)
+    monkeypatch.setattr(doubts, "SAMPLE_SIZE", 3)
     for i, image in enumerate([field(0), cells(0), page(0), data.coins(), cells(1)]):
         save(f"in/{i}.png", image)
     Path("in/empty.png").touch()
@@ -288,7 +290,7 @@ def test_the_report_opens_with_the_most_doubtful_beside_their_rivals(desk, monke
         theirs = gpuseg.clean(gpuseg.segment(picture, other).mask, min_size=9)
         assert option == f"--find {other}"
         assert pictures == [thumbnail(picture, mask_of(rows[name])), thumbnail(picture, theirs)]
-    monkeypatch.setattr(doubts, "glimpse", None)
+    monkeypatch.setattr(doubts, "read_one_plane", None)
     find(desk, *words.split(), "--min-size", "9", status=1)
     assert doubtful_cards() == cards
 
@@ -321,11 +323,11 @@ def test_a_doubtful_picture_beyond_memory_is_not_read_again(desk, monkeypatch):
 
 
 def test_a_tally_keeps_only_the_worst():
-    tally = doubts.Tally()
+    tally = doubts.DoubtTally()
     for i in np.random.default_rng(0).permutation(100_000).tolist():
         tally.add(Entry(str(i), "", "", [], row={"found": "ink", "doubt": i / 100_000}))
     assert (tally.found, tally.doubtful) == ({"ink": 100_000}, 50_000)
-    assert tally.worst == [str(99_999 - i) for i in range(doubts.SAMPLE)]
+    assert tally.worst == [str(99_999 - i) for i in range(doubts.SAMPLE_SIZE)]
 
 
 @pytest.fixture

@@ -186,7 +186,9 @@ def test_the_real_decoder_agrees_with_the_cpu_reader(desk, cuda, shape):
 
 
 def test_roi_clean_up_and_extras_are_those_of_the_cpu(desk, codec, monkeypatch):
-    monkeypatch.setattr("gpuseg.runs.loop.SAMPLE", 0)  # a picture that the report shows is fetched anyway
+    monkeypatch.setattr(
+        "gpuseg.runs.loop.SAMPLE_SIZE", 0
+    )  # a picture that the report shows is fetched anyway
     grey = np.full((16, 24), 20, np.uint8)
     grey[3:9, 4:20] = 200
     Path("in").mkdir()

@@ -40,7 +40,7 @@ def test_outliers_and_failures_are_shown_and_the_page_stays_small(desk):
     assert names(page["Empty masks"]) == ["in/005 flat.png"]
     assert names(page["Unusual foreground share"])[0] == "in/006 bright.png"
     assert len(names(page["Failures"])) == 200 and "of 250" in page["Failures"]
-    assert len(names(page["Sample"])) == page["Sample"].count("<img") == report.SAMPLE
+    assert len(names(page["Sample"])) == page["Sample"].count("<img") == report.SAMPLE_SIZE
     assert sum(map(int, re.findall(r"<small>(\d+)</small>", page["Foreground share"]))) == 302
     (picture,) = re.findall(r'base64,([^"]*)', page["Empty masks"])
     drawn = np.asarray(Image.open(io.BytesIO(base64.b64decode(picture))))

@@ -31,7 +31,7 @@ class Roi(NamedTuple):
 
 
 @dataclass(slots=True)
-class Source:
+class InputFile:
     """One input. A run holds all of them, so they are small."""
 
     path: str  # as the user reached it
@@ -54,7 +54,7 @@ class Source:
 
 @dataclass
 class Inputs:
-    sources: list[Source]  # sorted by key
+    sources: list[InputFile]  # sorted by key
     folders: tuple[str, ...]  # those searched, absolute and ending in a separator
     root: str  # the folder that the outputs mirror, likewise; empty for inputs on several drives
     passed_over: dict[str, int] = field(default_factory=dict)  # how many files of each kind are no inputs
@@ -74,7 +74,7 @@ class Inputs:
 
 def discover(paths: Sequence[str]) -> Inputs:
     """Search files and folders. A file that several of `paths` lead to is listed once."""
-    found: dict[str, Source] = {}
+    found: dict[str, InputFile] = {}
     passed: dict[str, str | None] = {}  # the kinds of the files that are no inputs, by their keys
     folders, parents, named = [], [], set(paths)
     for path in paths:
@@ -128,7 +128,7 @@ def no_images(paths: Sequence[str]) -> RunError:
     )
 
 
-def _walk(root: str, real: str, passed: dict[str, str | None]) -> Iterator[Source]:
+def _walk(root: str, real: str, passed: dict[str, str | None]) -> Iterator[InputFile]:
     # Links go to the back of the queue, so a folder that can be reached two ways keeps its own name.
     queue, seen = deque([(root, real)]), set()
     while queue:
@@ -146,7 +146,7 @@ def _walk(root: str, real: str, passed: dict[str, str | None]) -> Iterator[Sourc
                     is_folder = os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()
                     (subfolders if is_folder else names).append(entry.name)
         except OSError as error:
-            yield Source(folder, key, _STAMP.pack(0, 0, 0), f"cannot list this folder: {error.strerror}")
+            yield InputFile(folder, key, _STAMP.pack(0, 0, 0), f"cannot list this folder: {error.strerror}")
             continue
         if not ZARR_MARKS.isdisjoint(names):
             yield source_at(folder, key)
@@ -171,7 +171,7 @@ def _walk(root: str, real: str, passed: dict[str, str | None]) -> Iterator[Sourc
                 queue.append(child)
 
 
-def source_at(path: str, key: str | None = None) -> Source:
+def source_at(path: str, key: str | None = None) -> InputFile:
     """An input, whose stamp also covers the `.msk` that says which of its pixels are valid."""
     source = _source(path, key or path)
     if mask := mask_beside(path):
@@ -179,7 +179,7 @@ def source_at(path: str, key: str | None = None) -> Source:
     return source
 
 
-def _source(path: str, key: str) -> Source:
+def _source(path: str, key: str) -> InputFile:
     try:
         status = os.stat(path)
         if stat.S_ISDIR(status.st_mode):  # Zarr: a change to any chunk is a change to the input
@@ -187,19 +187,19 @@ def _source(path: str, key: str) -> Source:
             for each in statuses(path):
                 size += each.st_size
                 modified, changed = max(modified, each.st_mtime), max(changed, each.st_ctime)
-            return Source(path, key, _STAMP.pack(size, modified, changed))
+            return InputFile(path, key, _STAMP.pack(size, modified, changed))
     except OSError as error:
-        return Source(path, key, _STAMP.pack(0, 0, 0), f"cannot open this file: {error.strerror}")
+        return InputFile(path, key, _STAMP.pack(0, 0, 0), f"cannot open this file: {error.strerror}")
     # Opening a pipe would wait for ever.
     error_text = "" if stat.S_ISREG(status.st_mode) else "not a regular file"
-    return Source(path, key, _STAMP.pack(status.st_size, status.st_mtime, status.st_ctime), error_text)
+    return InputFile(path, key, _STAMP.pack(status.st_size, status.st_mtime, status.st_ctime), error_text)
 
 
 def stamp_of(path: str) -> bytes:
     return source_at(path).stamp
 
 
-def spread(items: list[T], n: int) -> list[T]:
+def evenly_spaced(items: list[T], n: int) -> list[T]:
     """At most n of the items, evenly spaced."""
     n = min(n, len(items))
     return [items[i * len(items) // n] for i in range(n)]

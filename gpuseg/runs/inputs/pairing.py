@@ -9,10 +9,10 @@ from functools import partial
 from typing import NamedTuple
 
 from ... import files
-from ..errors import RunError, refusing
+from ..errors import RunError, as_run_error
 from ..outputs.layout import read_manifest
 from ..outputs.naming import fold
-from .discover import Inputs, Source, discover
+from .discover import InputFile, Inputs, discover
 
 _TRUTH = (
     r"masks?|gts?|estgt|ground[-_ ]?truths?|truths?|labels?|seg|segmentations?|annotations?|manual1?|trimaps?"
@@ -26,12 +26,12 @@ _ROLE = re.compile(rf"([-_. ]+({_TRUTH}|{_OTHER}))+$|^({_TRUTH}|{_OTHER})([-_. ]
 class Pair(NamedTuple):
     """A file and its truth. If either is missing, `error` says why."""
 
-    source: Source | None
-    truth: Source | None
+    source: InputFile | None
+    truth: InputFile | None
     error: str = ""
 
 
-def find_masks(path: str) -> Inputs:
+def discover_masks(path: str) -> Inputs:
     """The files of a folder or, if a run filled it, of its `masks`."""
     masks = os.path.join(path, "masks")
     return discover([masks if read_manifest(path) and os.path.isdir(masks) else path])
@@ -39,8 +39,8 @@ def find_masks(path: str) -> Inputs:
 
 def masks_for(inputs: Inputs, path: str, option: str) -> Inputs:
     """The masks that `option` names. Any that were found among the inputs are taken out of those."""
-    with refusing(RunError, about=option):
-        masks = find_masks(path)
+    with as_run_error(RunError, about=option):
+        masks = discover_masks(path)
     _separate(inputs, masks)
     if not inputs.sources or not masks.sources:
         raise RunError(f"{option} {path} names the same files as the inputs")

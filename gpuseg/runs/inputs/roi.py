@@ -10,10 +10,10 @@ from ...picture import Picture
 from ..errors import cause_of
 from .discover import Inputs, Roi, discover
 from .pairing import Pair, masks_for, pair_up
-from .truth import Reader, size_text
+from .truth import MaskReader, size_text
 
 
-def discover_with(paths: Sequence[str], roi: str | None, earlier_root: str | None = None) -> Inputs:
+def discover_with_roi(paths: Sequence[str], roi: str | None, earlier_root: str | None = None) -> Inputs:
     """The inputs, each with its roi. The roi files are not among them.
 
     Inputs below `earlier_root` are paired by their names from there, as they were in the earlier run.
@@ -35,7 +35,7 @@ def discover_with(paths: Sequence[str], roi: str | None, earlier_root: str | Non
     return inputs
 
 
-def within(picture: Picture, roi: Roi | None, max_pixels: int) -> Picture:
+def apply_roi(picture: Picture, roi: Roi | None, max_pixels: int) -> Picture:
     """One plane of roi serves a whole stack."""
     if roi is None:
         return picture
@@ -54,4 +54,4 @@ def within(picture: Picture, roi: Roi | None, max_pixels: int) -> Picture:
 
 @lru_cache(1)
 def _read(roi: Roi, max_pixels: int) -> np.ndarray:
-    return Reader(max_pixels=max_pixels).read(roi.path).inside
+    return MaskReader(max_pixels=max_pixels).read(roi.path).inside

@@ -10,21 +10,21 @@ import numpy as np
 
 from ... import files
 from ..errors import RunError, cause_of
-from .discover import Source
+from .discover import InputFile
 
 _GREYS = {127, 128}
 _CLASSES = 64  # class numbers lie below this
 _PROBES = 32
 
 
-class Marking(NamedTuple):
+class BinaryMask(NamedTuple):
     inside: np.ndarray  # bool ([N,] H, W)
     scored: np.ndarray | None
     notes: tuple[str, ...]
 
 
 @dataclass(frozen=True)
-class Reader:
+class MaskReader:
     """How to read one set of files. `ignore` is a value, None or "auto"."""
 
     paths: Sequence[str] = ()
@@ -32,7 +32,7 @@ class Reader:
     object_value: float | None = None
     max_pixels: int = files.MAX_PIXELS
 
-    def read(self, path: str) -> Marking:
+    def read(self, path: str) -> BinaryMask:
         notes: list[str] = []
         values, levels = self._values(path, notes)
         ignore = self._band(levels) if self.ignore == "auto" else self.ignore
@@ -47,7 +47,7 @@ class Reader:
             scored = ~np.isnan(values) & (True if scored is None else scored)
             notes.append("NaN was not scored")
         if self.object_value is not None:
-            return Marking(values == self.object_value, scored, tuple(notes))
+            return BinaryMask(values == self.object_value, scored, tuple(notes))
 
         levels, background = levels - {ignore}, 0.0
         if len(levels) > 1 and 0 not in levels:
@@ -63,7 +63,7 @@ class Reader:
         elif len(levels) > 2:
             notes.append("there were several labels, and all but 0 counted as object; --object picks one")
         inside = values != background
-        return Marking(inside if scored is None else inside & scored, scored, tuple(notes))
+        return BinaryMask(inside if scored is None else inside & scored, scored, tuple(notes))
 
     def _band(self, levels: set[float]) -> float | None:
         """The value that marks doubt: grey between black and white, or 255 beside class numbers."""
@@ -172,7 +172,7 @@ def parse_ignore(text: str) -> Any:
         raise RunError(f"--ignore takes a number, auto or none; got {text!r}") from None
 
 
-def read_marking(reader: Reader, source: Source, role: str) -> Marking:
+def read_binary_mask(reader: MaskReader, source: InputFile, role: str) -> BinaryMask:
     try:
         if source.error:
             raise ValueError(source.error)

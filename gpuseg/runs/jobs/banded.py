@@ -12,7 +12,7 @@ from ... import files
 from ...files.banded import write_bands
 from ...picture import Picture
 from ..outputs.journal import Row
-from ..pages.thumbnails import Gatherer, thumbnail
+from ..pages.thumbnails import BandThumbnailer, thumbnail
 from . import shares
 from .verdicts import FIELDS
 
@@ -58,7 +58,7 @@ def segment(
                 if done <= middle < done + part.shape[0]:
                     drawn = thumbnail(part, result.mask, middle - done)
             else:
-                gatherer = Gatherer(part)
+                gatherer = BandThumbnailer(part)
                 for top, labels, mask in result.bands():
                     inside += write(labels, mask)
                     if scene is None:  # these rows have just been decoded

@@ -9,8 +9,8 @@ import numpy as np
 
 from ...backends import DeviceError, backend_of, choose
 from ...picture import Picture
-from ..errors import RunError, refusing
-from ..inputs.roi import within
+from ..errors import RunError, as_run_error
+from ..inputs.roi import apply_roi
 from .model import ModelJob
 from .segment import SegmentJob
 from .task import Outcome, Task
@@ -28,7 +28,7 @@ class GpuDecodingJob(SegmentJob):
                 batch = {}
                 for i, picture in pictures.items():
                     with suppress(ValueError):  # the usual way then gives the failed row
-                        batch[tasks[i]] = within(picture, tasks[i].roi, self.max_pixels)
+                        batch[tasks[i]] = apply_roi(picture, tasks[i].roi, self.max_pixels)
                 outcomes |= self._do(batch)
         rest = [task for task in tasks if task not in outcomes]
         outcomes |= zip(rest, super().__call__(rest, room), strict=True)
@@ -52,7 +52,7 @@ def decoding_on_gpu(job: SegmentJob, *, here: bool = True) -> SegmentJob:
     if job.device == "cpu":
         raise RunError("--decoder gpu does not go with --device cpu")
     device = "cuda" if job.device == "auto" else job.device
-    with refusing(DeviceError, ValueError):
+    with as_run_error(DeviceError, ValueError):
         if here:
             with _reader(device):
                 pass

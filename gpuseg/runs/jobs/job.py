@@ -20,7 +20,7 @@ from ...picture import Picture
 from ..errors import Stopped
 from ..outputs import checksums
 from ..outputs.journal import Row
-from ..outputs.keeping import Keeper
+from ..outputs.ownership import OverwriteGuard
 from ..pages.thumbnails import thumbnail
 from . import banded, shares
 from .task import Outcome, Task, failure, load
@@ -150,14 +150,14 @@ class Job(ABC):
     def _write(self, task: Task, picture: Picture, result: Any) -> Outcome:
         """A picture that is read on demand has no result yet: it is fitted as it is written."""
         checksum = checksums.of_input_as_read(task.path, task.roi, task.stamp)
-        keeper = Keeper(self.out, checksum)
-        with keeper.guarding():
+        guard = OverwriteGuard(self.out, checksum)
+        with guard.guarding():
             outcome = self._write_outputs(task, picture, result)
         if outcome.status == "ok":
-            outcome.checksum, outcome.checksums = checksum, keeper.written
+            outcome.checksum, outcome.checksums = checksum, guard.written
         else:
-            for name, written in keeper.written.items():
-                keeper.discard(name, written)
+            for name, written in guard.written.items():
+                guard.discard(name, written)
         return outcome
 
     def _write_outputs(self, task: Task, picture: Picture, result: Any) -> Outcome:

@@ -16,7 +16,7 @@ from ...methods.registry import apply, options_class
 from ...picture import Picture
 from ..methods import CLEAN_UP, flag
 from ..outputs.journal import Row
-from ..outputs.packing import pack
+from ..outputs.packing import pack_table
 from .job import Job
 from .task import Outcome
 from .verdicts import verdict
@@ -103,7 +103,7 @@ class SegmentJob(Job):
             return {}
         table = gpuseg.regions(mask, picture)
         table["plane"] = table["image"]
-        return {REGIONS: pack(table, _MEASURES)}
+        return {REGIONS: pack_table(table, _MEASURES)}
 
     def segment(self, pictures: list[Picture]) -> Sequence[Any]:
         if "enhance" in self.settings:

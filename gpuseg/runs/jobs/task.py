@@ -7,7 +7,7 @@ from ... import files
 from ...picture import Picture
 from ..errors import cause_of
 from ..inputs.discover import Roi
-from ..inputs.roi import within
+from ..inputs.roi import apply_roi
 from ..outputs.journal import Row
 
 
@@ -42,7 +42,7 @@ def load(task: Task, room: int | None, max_pixels: int, needs_whole: str) -> Pic
     limit = min(room or max_pixels, max_pixels)
     try:
         picture = files.read(task.path, max_pixels=limit, lazy=False if needs_whole else "auto")
-        return within(picture, task.roi, max_pixels)
+        return apply_roi(picture, task.roi, max_pixels)
     except files.NotAnImage:
         return Outcome("ignored")
     except Exception as error:

@@ -18,9 +18,8 @@ from ..inputs.discover import Inputs
 from ..jobs.job import Job
 from ..methods import resolve
 from . import format_1
-from .claims import claim, clear_the_way, files_in_the_way, not_ours, recover
+from .apply_plan import claim, clear_the_way, files_in_the_way, not_ours, recover
 from .journal import Journal
-from .keeping import Keeper
 from .layout import (
     MANIFEST,
     REPORT,
@@ -33,6 +32,7 @@ from .layout import (
     read_manifest,
     write_manifest,
 )
+from .ownership import OverwriteGuard
 from .plan import Plan, make_plan
 
 
@@ -93,7 +93,7 @@ def with_earlier_default(job: Job, overwrite: bool) -> Job:
 
 
 @contextmanager
-def locked(out: Path, *, overwrite: bool = False) -> Iterator[tuple[Journal, Keeper]]:
+def locked(out: Path, *, overwrite: bool = False) -> Iterator[tuple[Journal, OverwriteGuard]]:
     """Hold `out` against other runs. The system lets go of the lock if this process dies.
 
     With `overwrite`, a journal that is damaged as a whole gives way to an empty one.
@@ -107,10 +107,10 @@ def locked(out: Path, *, overwrite: bool = False) -> Iterator[tuple[Journal, Kee
             f"another gpuseg run is writing to {out}; wait for it, or choose another folder"
         ) from None
     try:
-        keeper = Keeper(out)
-        keeper.load()
-        with closing(_open_journal(out, overwrite)) as journal, keeper.guarding():
-            yield journal, keeper
+        guard = OverwriteGuard(out)
+        guard.load()
+        with closing(_open_journal(out, overwrite)) as journal, guard.guarding():
+            yield journal, guard
     finally:
         lock.release()
 
@@ -130,8 +130,14 @@ def _open_journal(out: Path, overwrite: bool) -> Journal:
     return Journal(path)
 
 
-def prepare(
-    inputs: Inputs, journal: Journal, keeper: Keeper, job: Job, manifest: dict[str, Any], *, overwrite: bool
+def prepare_folder(
+    inputs: Inputs,
+    journal: Journal,
+    guard: OverwriteGuard,
+    job: Job,
+    manifest: dict[str, Any],
+    *,
+    overwrite: bool,
 ) -> Plan:
     """Plan the run, clear away what is stale, and claim the rest. Every refusal comes before any change."""
     out, earlier = job.out, read_manifest(job.out)
@@ -144,12 +150,12 @@ def prepare(
         inputs.root = inputs.root_after(earlier["input_root"])
     manifest["input_root"] = inputs.root
     if earlier and earlier["format_version"] == 1:
-        format_1.adopt_documents(earlier, journal, keeper)
+        format_1.adopt_documents(earlier, journal, guard)
     finished = bool(earlier and earlier.get("finished"))
     if not finished:
-        recover(journal, keeper)
+        recover(journal, guard)
 
-    plan = make_plan(inputs, journal, job, keeper, afresh=afresh)
+    plan = make_plan(inputs, journal, job, guard, afresh=afresh)
     foreign = files_in_the_way(plan, inputs, journal, job, overwrite=overwrite)
 
     remove_temporaries(out, everywhere=not finished)
@@ -157,8 +163,8 @@ def prepare(
         write_manifest(out, manifest)
     if afresh or plan.stale or plan.bases:  # they would point at files that are about to go
         for name in {*documents, *(earlier or {}).get("tables", ())}:
-            keeper.discard(name)
-    clear_the_way(plan, foreign, journal, keeper)
+            guard.discard(name)
+    clear_the_way(plan, foreign, journal, guard)
     if afresh:
         for folder, _, _ in _walk_outputs(out):
             with suppress(OSError):

@@ -13,12 +13,12 @@ from typing import Any
 import numpy as np
 
 from ... import files
-from ..inputs.discover import Source
+from ..inputs.discover import InputFile
 from ..jobs.job import Job
 from ..jobs.task import Task
 from .journal import Entry, Journal
-from .keeping import Keeper
 from .layout import MANIFEST, REPORT, RESULTS, STATE, Manifest
+from .ownership import OverwriteGuard
 from .tables import path_cell, text_cell
 
 # In these formats, other pixels almost always give another size.
@@ -27,7 +27,7 @@ _COMPARED_PIXELS = 1 << 28  # larger masks may not fit in memory
 _REWRITE_SECONDS = 60  # after the report, within which a finished run wrote run.json
 
 
-def same_input(entry: Entry, source: Source, job: Job) -> bool:
+def same_input(entry: Entry, source: InputFile, job: Job) -> bool:
     """Whether a source of the entry's size is its input, judged by fitting it again.
 
     Where a new fit cannot be compared with the recorded one, the size and time must do.
@@ -57,22 +57,22 @@ def _is_rearranged(old: Path, new: Path) -> bool:
     return np.count_nonzero(was) == np.count_nonzero(now) and not np.array_equal(was, now)
 
 
-def adopt_documents(manifest: dict[str, Any], journal: Journal, keeper: Keeper) -> None:
+def adopt_documents(manifest: dict[str, Any], journal: Journal, guard: OverwriteGuard) -> None:
     """Give receipts to the tables, report and run.json that are as the run left them."""
-    out = keeper.out
+    out = guard.out
     if manifest.keys() <= Manifest.__annotations__.keys():
-        keeper.adopt(MANIFEST)
+        guard.adopt(MANIFEST)
     with suppress(OSError, csv.Error):
         if _lists_the_journal(out / RESULTS, journal):
-            keeper.adopt(RESULTS)
+            guard.adopt(RESULTS)
     with suppress(OSError):
         # A run wrote its tables, then its report, then run.json. A later edit breaks that order.
         report = os.path.getmtime(out / REPORT)
         if manifest.get("finished") and 0 <= os.path.getmtime(out / MANIFEST) - report < _REWRITE_SECONDS:
-            keeper.adopt(REPORT)
+            guard.adopt(REPORT)
             for name in manifest.get("tables", ()):
                 if os.path.getmtime(out / name) <= report:
-                    keeper.adopt(name)
+                    guard.adopt(name)
 
 
 def _lists_the_journal(path: Path, journal: Journal) -> bool:

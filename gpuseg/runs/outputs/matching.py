@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ... import files
 from ...backends import threads
-from ..inputs.discover import Inputs, Source
+from ..inputs.discover import InputFile, Inputs
 from ..jobs.job import Job
 from . import checksums, format_1
 from .journal import Entry, Journal
@@ -34,8 +34,8 @@ class Matcher:
         self.checksums: dict[str, str] = {}  # by the source's key
         self.errors: dict[str, str] = {}  # why a source could not be read, likewise
 
-    def read(self, sources: Iterable[Source]) -> None:
-        def read_one(source: Source) -> None:
+    def read(self, sources: Iterable[InputFile]) -> None:
+        def read_one(source: InputFile) -> None:
             if error := source.error or (source.roi and source.roi.error):
                 self.errors[source.key] = error
                 return
@@ -47,7 +47,7 @@ class Matcher:
         unread = [s for s in sources if s.key not in self.checksums and s.key not in self.errors]
         threads.for_each(read_one, unread)
 
-    def same(self, orphan: Orphan, source: Source) -> bool:
+    def same(self, orphan: Orphan, source: InputFile) -> bool:
         """The source must have been read."""
         if source.key not in self.checksums or orphan.size != source.facts[0]:
             return False
@@ -55,7 +55,7 @@ class Matcher:
             return orphan.checksum == self.checksums[source.key]
         return format_1.same_input(self._journal[orphan.key], source, self._job)
 
-    def find_moved(self, orphans: list[Orphan], newcomers: list[Source]) -> dict[str, Source]:
+    def find_moved(self, orphans: list[Orphan], newcomers: list[InputFile]) -> dict[str, InputFile]:
         """The sources that orphans have become, by the orphan's key.
 
         Among equal files, the same place in the tree counts first, and then the same name. A file with
@@ -65,12 +65,12 @@ class Matcher:
         left = [source for source in newcomers if source.facts[0] in sizes]
         self.read(left)
         left = [source for source in left if source.key in self.checksums]
-        labels: list[tuple[Callable[[Orphan], str | None], Callable[[Source], str]]] = [
+        labels: list[tuple[Callable[[Orphan], str | None], Callable[[InputFile], str]]] = [
             (lambda o: o.base, lambda s: files.stem(self._inputs.name(s.key))),
             (lambda o: os.path.basename(o.key), lambda s: os.path.basename(s.key)),
             (lambda o: "" if o.searched and o.checksum else None, lambda s: ""),
         ]
-        found: dict[str, Source] = {}
+        found: dict[str, InputFile] = {}
         for of_orphan, of_source in labels:
             waiting: dict[tuple[str | None, object], list[Orphan]] = {}
             for orphan in reversed(orphans):

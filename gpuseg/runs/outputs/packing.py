@@ -14,7 +14,7 @@ import numpy as np
 _ROWS = 1 << 10  # in a block
 
 
-def pack(table: Mapping[str, np.ndarray], columns: tuple[str, ...]) -> list[dict[str, Any]]:
+def pack_table(table: Mapping[str, np.ndarray], columns: tuple[str, ...]) -> list[dict[str, Any]]:
     """Blocks that stand in a journal entry where rows would. NaN and absent columns are left blank."""
     count, blocks = len(table[columns[0]]), []
     for first in range(0, count, _ROWS):

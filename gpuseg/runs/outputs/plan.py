@@ -8,12 +8,12 @@ from pathlib import Path
 
 from ... import files
 from ..errors import cause_of
-from ..inputs.discover import Inputs, Source
+from ..inputs.discover import InputFile, Inputs
 from ..jobs.job import Job
 from .journal import Entry, Journal
-from .keeping import Keeper
 from .matching import Matcher, Orphan
 from .naming import bases, fold
+from .ownership import OverwriteGuard
 from .renaming import with_base
 
 
@@ -21,10 +21,10 @@ from .renaming import with_base
 class Plan:
     """Entries are named by the keys that they have before the plan is carried out."""
 
-    todo: list[Source]
+    todo: list[InputFile]
     stale: list[str] = field(default_factory=list)  # entries to drop, with their files
-    moved: dict[str, Source] = field(default_factory=dict)  # entries whose input has a new path or stamp
-    partial: dict[str, Source] = field(
+    moved: dict[str, InputFile] = field(default_factory=dict)  # entries whose input has a new path or stamp
+    partial: dict[str, InputFile] = field(
         default_factory=dict
     )  # entries that keep some outputs, and lack others
     unreadable: dict[str, str] = field(default_factory=dict)  # entries that wait for their input, with why
@@ -36,12 +36,12 @@ class Plan:
     renamed: int = 0  # inputs that yielded their plain name to an input of an earlier call
 
 
-def make_plan(inputs: Inputs, journal: Journal, job: Job, keeper: Keeper, *, afresh: bool) -> Plan:
+def make_plan(inputs: Inputs, journal: Journal, job: Job, guard: OverwriteGuard, *, afresh: bool) -> Plan:
     """Name the outputs of every source, and sort the work. No output is touched."""
     if afresh:
         _name(inputs, bases([inputs.name(source.key) for source in inputs.sources], set()))
         return Plan(inputs.sources, stale=[entry.key for entry in journal])
-    planner = _Planner(inputs, journal, job, keeper)
+    planner = _Planner(inputs, journal, job, guard)
     planner.sort_entries()
     planner.compare_contents()
     planner.give_names()
@@ -50,12 +50,12 @@ def make_plan(inputs: Inputs, journal: Journal, job: Job, keeper: Keeper, *, afr
 
 
 class _Planner:
-    def __init__(self, inputs: Inputs, journal: Journal, job: Job, keeper: Keeper) -> None:
-        self.inputs, self.journal, self.job, self.keeper = inputs, journal, job, keeper
+    def __init__(self, inputs: Inputs, journal: Journal, job: Job, guard: OverwriteGuard) -> None:
+        self.inputs, self.journal, self.job, self.guard = inputs, journal, job, guard
         self.matcher = Matcher(inputs, journal, job)
         self.plan = Plan([], checksums=self.matcher.checksums)
         self.sources = {source.key: source for source in inputs.sources}
-        self.owners: dict[str, Source] = {}  # the unchanged input of an entry, by the entry's key
+        self.owners: dict[str, InputFile] = {}  # the unchanged input of an entry, by the entry's key
         self.orphans: list[Orphan] = []
         self.touched: list[Orphan] = []  # entries whose input has another size or time stamp
         # OUT may also hold results for inputs that this call does not name. They keep their rows and names.
@@ -111,11 +111,11 @@ class _Planner:
             else:
                 self.reserved.add(fold(orphan.base))
 
-    def _undecodable(self, key: str, source: Source) -> str:
+    def _undecodable(self, key: str, source: InputFile) -> str:
         """A file that is half copied says nothing yet about the mask that the user retouched."""
         entry = self.journal[key]
         there = (name for name in entry.files if os.path.lexists(self.job.out / name))
-        if not all(self.keeper.is_own(name, entry.checksums.get(name, "")) for name in there):
+        if not all(self.guard.is_own(name, entry.checksums.get(name, "")) for name in there):
             try:
                 files.read(source.path, max_pixels=self.job.max_pixels, lazy="auto")
             except (OSError, files.ReadError, MemoryError) as error:

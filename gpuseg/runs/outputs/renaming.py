@@ -5,8 +5,8 @@ import os
 from msgspec.structs import replace
 
 from .journal import Entry, Journal
-from .keeping import Keeper
 from .naming import fold
+from .ownership import OverwriteGuard
 
 
 def with_base(name: str, base: str) -> str:
@@ -14,28 +14,28 @@ def with_base(name: str, base: str) -> str:
     return f"{name.partition('/')[0]}/{base}.{name.rpartition('.')[2]}"
 
 
-def rename_all(bases: dict[str, str], journal: Journal, keeper: Keeper) -> None:
+def rename_all(bases: dict[str, str], journal: Journal, guard: OverwriteGuard) -> None:
     """`bases` holds the new base of each entry, by its key."""
     wanted = set(map(fold, bases.values()))
     for key in bases:
         entry = journal[key]
         if fold(entry.base) in wanted:  # two entries may be swapping names
-            rename(entry, f"{entry.base.removesuffix('~moving')}~moving", journal, keeper)
+            rename(entry, f"{entry.base.removesuffix('~moving')}~moving", journal, guard)
     for key, base in bases.items():
-        rename(journal[key], base, journal, keeper)
+        rename(journal[key], base, journal, guard)
 
 
 def is_half_renamed(entry: Entry) -> bool:
     return any(name != with_base(name, entry.base) for name in entry.files)
 
 
-def rename(entry: Entry, base: str, journal: Journal, keeper: Keeper) -> None:
+def rename(entry: Entry, base: str, journal: Journal, guard: OverwriteGuard) -> None:
     """The entry owns both the old names and the new while its files move."""
     names = {old: with_base(old, base) for old in entry.files}
-    moves = {old: new for old, new in names.items() if old != new and os.path.lexists(keeper.out / old)}
+    moves = {old: new for old, new in names.items() if old != new and os.path.lexists(guard.out / old)}
     for old, new in names.items():
         if old in moves or new not in entry.files:
-            keeper.discard(new)
+            guard.discard(new)
     renamed = replace(
         entry,
         base=base,
@@ -46,6 +46,6 @@ def rename(entry: Entry, base: str, journal: Journal, keeper: Keeper) -> None:
     both = {"files": entry.files | renamed.files, "checksums": entry.checksums | renamed.checksums}
     journal.update([replace(renamed, **both)])
     for old, new in moves.items():
-        (keeper.out / new).parent.mkdir(parents=True, exist_ok=True)
-        os.rename(keeper.out / old, keeper.out / new)
+        (guard.out / new).parent.mkdir(parents=True, exist_ok=True)
+        os.rename(guard.out / old, guard.out / new)
     journal.update([renamed])

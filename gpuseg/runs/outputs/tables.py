@@ -83,7 +83,7 @@ def text_cell(text: str) -> str:
     return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text
 
 
-def as_text(row: Row, *paths: str) -> Row:
+def safe_for_spreadsheet(row: Row, *paths: str) -> Row:
     """The row with its error, and its columns that hold `paths`, made safe for a spreadsheet."""
     return (
         row

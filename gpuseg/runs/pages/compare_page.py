@@ -6,23 +6,23 @@ from typing import Any
 import numpy as np
 
 from ...picture import Picture
-from ..inputs.truth import Marking
+from ..inputs.truth import BinaryMask
 from ..outputs.journal import Row
-from .render import FAILURES, render
-from .thumbnails import Shrinker, encoded
+from .render import MAX_FAILURES_LISTED, render
+from .thumbnails import Thumbnailer, encoded
 
 # By mask + 2 * truth: neither, the mask alone, the truth alone, both; then not scored.
 _COLOURS = np.array([(0, 0, 0), (255, 120, 30), (40, 130, 255), (255, 255, 255), (110, 110, 110)], np.uint8)
 
 
-class Strip:
+class ThumbnailRow:
     """One image's row of small pictures. It keeps nothing of full size."""
 
-    def __init__(self, name: str, picture: Picture, truth: Marking | None) -> None:
+    def __init__(self, name: str, picture: Picture, truth: BinaryMask | None) -> None:
         self.name, self.shape = name, picture.shape
         self.rows: dict[str, Row] = {}
         self.pictures: dict[str, str] = {}
-        self._shrinker, self._channel_axis = Shrinker(picture.shape), picture.channel_axis
+        self._shrinker, self._channel_axis = Thumbnailer(picture.shape), picture.channel_axis
         self._valid, self._inside, self._scored = (
             None if each is None else self._shrinker.sampled(each)
             for each in (picture.valid, *(truth[:2] if truth else (None, None)))
@@ -42,7 +42,7 @@ class Strip:
         self.pictures[name] = encoded(self._shrinker.averaged(_COLOURS[kinds]))
 
 
-def write_page(path: Path, result: Any, strips: list[Strip], manifest: dict[str, Any]) -> None:
+def write_page(path: Path, result: Any, strips: list[ThumbnailRow], manifest: dict[str, Any]) -> None:
     methods = result.methods
     render(
         path,
@@ -54,6 +54,6 @@ def write_page(path: Path, result: Any, strips: list[Strip], manifest: dict[str,
         levelled=[entrant.name for entrant in result.entrants if not entrant.is_mask],
         groups=[[each.name for each in result.entrants if each.is_target == kind] for kind in (True, False)],
         strips=strips,
-        failures=result.failures[:FAILURES],
+        failures=result.failures[:MAX_FAILURES_LISTED],
         infinity=np.inf,
     )

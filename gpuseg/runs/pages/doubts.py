@@ -10,16 +10,16 @@ from typing import NamedTuple
 from ...methods.registry import FIND, options_class
 from ...picture import Picture
 from ..inputs.discover import Roi
-from ..inputs.glimpse import glimpse
+from ..inputs.one_plane import read_one_plane
 from ..jobs.job import Job
 from ..outputs.journal import Entry
-from .render import SAMPLE
+from .render import SAMPLE_SIZE
 from .thumbnails import thumbnail
 
 DOUBTFUL = 0.5
 
 
-class Tally:
+class DoubtTally:
     """Counts targets and doubtful masks, and remembers only the few most doubtful."""
 
     def __init__(self) -> None:
@@ -32,7 +32,7 @@ class Tally:
             self.found[found] += 1
             if (doubt := entry.row["doubt"]) >= DOUBTFUL:
                 self.doubtful += 1
-                keep = heapq.heappush if len(self._worst) < SAMPLE else heapq.heappushpop
+                keep = heapq.heappush if len(self._worst) < SAMPLE_SIZE else heapq.heappushpop
                 keep(self._worst, (doubt, -self.doubtful, entry.key))
 
     @property
@@ -66,7 +66,7 @@ def draw_other(entry: Entry, job: Job, roi: Roi | None) -> None:
     plane, found, other = entry.row["worst"]
     # An input may be beyond memory, or have gone or changed. Its card then only names the option.
     with suppress(OSError, ValueError, MemoryError, IndexError):
-        picture = glimpse(entry.key, roi, job.max_pixels, plane)
+        picture = read_one_plane(entry.key, roi, job.max_pixels, plane)
         if picture.shape != (entry.row["height"], entry.row["width"]):
             return
         if not other:
@@ -78,7 +78,7 @@ def draw_other(entry: Entry, job: Job, roi: Roi | None) -> None:
 
 
 def _plane_thumbnail(entry: Entry, job: Job, picture: Picture, plane: int) -> str:
-    mask = glimpse(str(job.out / entry.row["mask"]), None, job.max_pixels, plane).pixels
+    mask = read_one_plane(str(job.out / entry.row["mask"]), None, job.max_pixels, plane).pixels
     return thumbnail(picture, mask.astype(bool))
 
 

@@ -9,8 +9,8 @@ import jinja2
 
 from ... import files
 
-SAMPLE = 24  # images shown on a page
-FAILURES = 200  # and failures listed
+SAMPLE_SIZE = 24  # images shown on a page
+MAX_FAILURES_LISTED = 200  # and failures listed
 
 
 def render(path: Path, template: str, **values: Any) -> None:

@@ -10,28 +10,30 @@ import numpy as np
 
 from ... import files
 from ...backends import threads
-from ..inputs.discover import Source, spread
+from ..inputs.discover import InputFile, evenly_spaced
 from ..jobs.job import Job
 from ..outputs.journal import Entry, Journal
 from ..outputs.layout import REPORT
 from ..outputs.tables import known_share, listed
 from ..workers.stream import ROOM
 from . import doubts
-from .render import FAILURES, SAMPLE, render
+from .render import MAX_FAILURES_LISTED, SAMPLE_SIZE, render
 from .thumbnails import thumbnail
 
 _OUTLIERS = 6  # shown of each kind
 _BINS = 40
 
 
-def write_report(journal: Journal, job: Job, manifest: dict[str, Any], sources: list[Source]) -> doubts.Tally:
+def write_report(
+    journal: Journal, job: Job, manifest: dict[str, Any], sources: list[InputFile]
+) -> doubts.DoubtTally:
     keys, shares, drawn, unconverged = [], [], [], []
     failures: list[Entry] = []
-    failed, tally = 0, doubts.Tally()
+    failed, tally = 0, doubts.DoubtTally()
     for entry in listed(journal):
         if entry.status == "failed":
             failed += 1
-            if failed <= FAILURES:
+            if failed <= MAX_FAILURES_LISTED:
                 failures.append(entry)
             continue
         tally.add(entry)
@@ -50,9 +52,11 @@ def write_report(journal: Journal, job: Job, manifest: dict[str, Any], sources: 
         "Unusual foreground share": [keys[i] for i in _unusual(share)],
         "Fits that did not converge": unconverged,
     }
-    sample = spread(drawn, SAMPLE)
-    if len(sample) < SAMPLE:  # some of those that the run picked have failed
-        sample = sorted(sample + spread([key for key in keys if key not in sample], SAMPLE - len(sample)))
+    sample = evenly_spaced(drawn, SAMPLE_SIZE)
+    if len(sample) < SAMPLE_SIZE:  # some of those that the run picked have failed
+        sample = sorted(
+            sample + evenly_spaced([key for key in keys if key not in sample], SAMPLE_SIZE - len(sample))
+        )
     some = (key for kind in outliers.values() for key in kind[:_OUTLIERS])
     shown = {key: journal[key] for key in {*sample, *some, *tally.worst}}
     undrawn = [entry for entry in shown.values() if not entry.thumbnail]

@@ -12,7 +12,7 @@ _SIDE = 224
 _SAMPLES = 2  # along each side of a thumbnail's pixel
 
 
-class Shrinker:
+class Thumbnailer:
     """Makes small copies of the arrays of one picture. Of a stack, `plane` or the middle one."""
 
     def __init__(self, shape: tuple[int, ...], plane: int | None = None) -> None:
@@ -43,7 +43,7 @@ class Shrinker:
         return encoded(self.averaged(pair))
 
 
-class Gatherer(Shrinker):
+class BandThumbnailer(Thumbnailer):
     """Samples a picture in its file as the bands of its mask go by, while their rows are decoded."""
 
     def __init__(self, picture: Picture) -> None:
@@ -69,7 +69,7 @@ def encoded(rgb: np.ndarray) -> str:
 
 def thumbnail(picture: Picture, mask: np.ndarray, plane: int | None = None) -> str:
     """An overlay with its mask beside it, encoded."""
-    shrinker = Shrinker(mask.shape, plane)
+    shrinker = Thumbnailer(mask.shape, plane)
     valid = None if picture.valid is None else shrinker.sampled(picture.valid)
     rgb = to_rgb(shrinker.sampled(picture.pixels), picture.channel_axis, valid)
     return shrinker.beside(rgb, shrinker.sampled(mask))

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 
 from ... import __version__, backends
 from ...backends import notices, selection, threads
-from ..errors import RunError, Stopped, cause_of, hush_decoders
-from ..inputs.discover import Source
+from ..errors import RunError, Stopped, cause_of, silence_decoder_warnings
+from ..inputs.discover import InputFile
 from ..jobs.job import abandoned
 from ..jobs.task import Outcome, Task
 from .crew import Crew, Work, keep_freed_memory, perform
@@ -100,7 +100,7 @@ class Cluster(Crew):
         wanted = 2 * self._threads if workers == self.cores else workers * self._machines
         return min(max(wanted, 1), _MOST_CALLS)
 
-    def path(self, source: Source) -> str:
+    def path(self, source: InputFile) -> str:
         return source.key
 
     def note(self, job: Work, left: int) -> None: ...
@@ -210,7 +210,7 @@ def _device(order: Order) -> tuple[str, notices.Notices]:
         if not os.path.lexists(path):
             raise RunError(f"a worker cannot see {path}; all need inputs and outputs under the same paths")
     keep_freed_memory()
-    hush_decoders()
+    silence_decoder_warnings()
     notices.silence()
     with notices.recording() as heard:
         return backends.choose(order.device, order.pixels, order.work).device, heard

@@ -14,7 +14,7 @@ import numpy as np
 
 from ...backends import notices, threads
 from ..errors import Stopped
-from ..inputs.discover import Source
+from ..inputs.discover import InputFile
 from ..jobs.task import Outcome, Task
 
 _WINDOW = 0.1  # seconds over which the threads are judged
@@ -70,7 +70,7 @@ class Crew:
     def in_flight(self, workers: int) -> int:
         return 2 * workers
 
-    def path(self, source: Source) -> str:
+    def path(self, source: InputFile) -> str:
         return source.path
 
     def note(self, job: Work, left: int) -> None:

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from ... import backends, files
 from ...backends import threads
-from ..errors import refusing
-from ..inputs.discover import Source, spread
+from ..errors import as_run_error
+from ..inputs.discover import InputFile, evenly_spaced
 from ..outputs.layout import STATE
 from .crew import Crew
 from .stream import ROOM
@@ -15,7 +15,7 @@ def hire(
     cluster: str | None,
     device: str,
     max_pixels: int,
-    sources: list[Source],
+    sources: list[InputFile],
     work: str,
     out: Path | None = None,
 ) -> tuple[Crew, backends.DeviceChoice]:
@@ -32,16 +32,16 @@ def hire(
 
 
 def choose_device(
-    device: str, max_pixels: int, sources: list[Source], work: str = "grey"
+    device: str, max_pixels: int, sources: list[InputFile], work: str = "grey"
 ) -> backends.DeviceChoice:
     return backends.choose(device, *_size_up(device, max_pixels, sources, work))
 
 
-def _size_up(device: str, max_pixels: int, sources: list[Source], work: str) -> tuple[int, str]:
+def _size_up(device: str, max_pixels: int, sources: list[InputFile], work: str) -> tuple[int, str]:
     """Judge the pixels and the work of the whole run by a file of middling size."""
     pixels = int(sum(source.facts[0] for source in sources))  # failing that, a pixel to a byte
     if device == "auto":
-        probes = sorted((s for s in spread(sources, 25) if not s.error), key=lambda s: s.facts[0])
+        probes = sorted((s for s in evenly_spaced(sources, 25) if not s.error), key=lambda s: s.facts[0])
         for source in probes[len(probes) // 2 :][:3]:
             try:
                 picture = files.read(source.path, max_pixels=min(ROOM, max_pixels))
@@ -51,7 +51,7 @@ def _size_up(device: str, max_pixels: int, sources: list[Source], work: str) -> 
             pixels = int(pixels * picture.pixels.size / channels / source.facts[0])
             work = work if channels == 1 else "colour"
             break
-    with refusing(ValueError):
+    with as_run_error(ValueError):
         threads.count()  # checks GPUSEG_THREADS
         backends.selection.check_device(device)
     return pixels, work

@@ -11,7 +11,7 @@ from itertools import islice
 from threading import Event
 
 from ..errors import Stopped
-from ..inputs.discover import Source
+from ..inputs.discover import InputFile
 from ..jobs.task import Outcome, Task
 from .crew import Crew, Work
 
@@ -21,11 +21,11 @@ _GROUP_BYTES = 1 << 20
 _DECODER_BYTES = 1 << 26  # of a group, where a GPU decodes: a dozen photographs, or more
 _GRACE = 2.0  # seconds for which a stopped run waits for the files in hand
 
-Finished = list[tuple[Source, Outcome]]
+Finished = list[tuple[InputFile, Outcome]]
 
 
 def stream(
-    job: Work, sources: list[Source], shown: set[str], stop: Event, crew: Crew
+    job: Work, sources: list[InputFile], shown: set[str], stop: Event, crew: Crew
 ) -> Generator[Finished, None, None]:
     """Yield every source with its outcome, a group at a time. `shown` holds keys that get thumbnails.
 
@@ -36,7 +36,7 @@ def stream(
     cores = workers = crew.cores
     while sources:
         room = ROOM * cores // workers if workers > 1 else None
-        large: list[Source] = []
+        large: list[InputFile] = []
         with closing(_round(job, sources, shown, stop, crew, workers, room)) as groups:
             for finished in groups:
                 large += [source for source, outcome in finished if outcome.status == "large"]
@@ -45,11 +45,17 @@ def stream(
 
 
 def _round(
-    job: Work, sources: list[Source], shown: set[str], stop: Event, crew: Crew, workers: int, room: int | None
+    job: Work,
+    sources: list[InputFile],
+    shown: set[str],
+    stop: Event,
+    crew: Crew,
+    workers: int,
+    room: int | None,
 ) -> Generator[Finished, None, None]:
     crowded = min(len(sources), workers) >= crew.cores
 
-    def work(group: list[Source]) -> Finished:
+    def work(group: list[InputFile]) -> Finished:
         tasks = [
             Task(crew.path(s), s.base, s.key in shown, tuple(s.kept or ()), s.roi, s.inherited, s.stamp)
             for s in group
@@ -83,9 +89,9 @@ def _round(
         pool.shutdown(wait=not stop.is_set())
 
 
-def _groups(sources: Sequence[Source], in_flight: int) -> Iterator[list[Source]]:
+def _groups(sources: Sequence[InputFile], in_flight: int) -> Iterator[list[InputFile]]:
     """Runs of small files, to share the cost of a call. The last are short, so the threads end together."""
-    group: list[Source] = []
+    group: list[InputFile] = []
     size = 0.0
     for i, source in enumerate(sources):
         group.append(source)
@@ -95,10 +101,10 @@ def _groups(sources: Sequence[Source], in_flight: int) -> Iterator[list[Source]]
             group, size = [], 0
 
 
-def _batches(sources: Sequence[Source], workers: int) -> Iterator[list[Source]]:
+def _batches(sources: Sequence[InputFile], workers: int) -> Iterator[list[InputFile]]:
     """A GPU decodes quickly only when given many files at once, so these stay long to the end."""
     most = min(_GROUP_FILES, -(-len(sources) // workers))
-    group: list[Source] = []
+    group: list[InputFile] = []
     size = 0.0
     for source in sources:
         group.append(source)

@@ -10,16 +10,16 @@ from ..errors import RunError
 from ..inputs.discover import Inputs
 from ..jobs.job import Job
 from .journal import Entry, Journal
-from .keeping import Keeper
 from .layout import SET_ASIDE
 from .naming import fold
+from .ownership import OverwriteGuard
 from .plan import Plan
 from .renaming import is_half_renamed, rename, rename_all, with_base
 
 
-def recover(journal: Journal, keeper: Keeper) -> None:
+def recover(journal: Journal, guard: OverwriteGuard) -> None:
     """Bring the journal up to date with what a killed run had written or was renaming."""
-    receipts = {receipt.name: receipt for receipt in keeper.receipts("outputs")}
+    receipts = {receipt.name: receipt for receipt in guard.receipts("outputs")}
     noted, renaming = [], []
     for entry in journal.checked():
         if is_half_renamed(entry):
@@ -28,9 +28,9 @@ def recover(journal: Journal, keeper: Keeper) -> None:
             checksums = entry.checksums | {receipt.name: receipt.checksum for receipt in found}
             noted.append(replace(entry, checksums=checksums, checksum=found[0].input_checksum))
     journal.update(noted)
-    keeper.forget("outputs")
+    guard.forget("outputs")
     for entry in renaming:
-        rename(entry, entry.base, journal, keeper)
+        rename(entry, entry.base, journal, guard)
 
 
 def files_in_the_way(plan: Plan, inputs: Inputs, journal: Journal, job: Job, *, overwrite: bool) -> list[str]:
@@ -61,22 +61,22 @@ def not_ours(path: Path) -> RunError:
     )
 
 
-def clear_the_way(plan: Plan, foreign: list[str], journal: Journal, keeper: Keeper) -> None:
+def clear_the_way(plan: Plan, foreign: list[str], journal: Journal, guard: OverwriteGuard) -> None:
     """Files go before their entries, so that a kill leaves no file without an owner."""
     for key in plan.replaced:
-        keeper.note_replaced(key)
+        guard.note_replaced(key)
     for name in foreign:
-        keeper.discard(name)
+        guard.discard(name)
     for key in plan.stale:
         entry = journal[key]
         for name in entry.files:
-            _discard(name, entry, keeper)
+            _discard(name, entry, guard)
     journal.update(drop=plan.stale)
-    rename_all(plan.bases, journal, keeper)
+    rename_all(plan.bases, journal, guard)
     for key, source in plan.partial.items():
         entry = journal[key]
         for name in entry.files.keys() - (source.kept or {}).keys():
-            _discard(name, entry, keeper)
+            _discard(name, entry, guard)
 
 
 def claim(plan: Plan, journal: Journal, job: Job) -> None:
@@ -106,9 +106,9 @@ def claim(plan: Plan, journal: Journal, job: Job) -> None:
     journal.update(entries(), drop=rekeyed)
 
 
-def _discard(name: str, entry: Entry, keeper: Keeper) -> None:
-    if name.endswith(".zarr") or not os.path.isdir(keeper.out / name):  # a folder holds others' outputs
-        keeper.discard(name, entry.checksums.get(name, ""))
+def _discard(name: str, entry: Entry, guard: OverwriteGuard) -> None:
+    if name.endswith(".zarr") or not os.path.isdir(guard.out / name):  # a folder holds others' outputs
+        guard.discard(name, entry.checksums.get(name, ""))
 
 
 def _identity(path: str | Path) -> tuple[int, int]:

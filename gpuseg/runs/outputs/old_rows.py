@@ -8,7 +8,7 @@ from ...backends import threads
 from ...files.demand import BLOCK
 from ...picture import Picture
 from ..errors import Stopped
-from ..inputs.discover import Roi, Source, source_at
+from ..inputs.discover import InputFile, Roi, source_at
 from ..jobs import shares
 from ..jobs.job import Job
 from ..jobs.task import Task, load
@@ -18,7 +18,7 @@ from .journal import Entry, Journal
 _AT_ONCE = 256  # entries between two commits
 
 
-def recount(journal: Journal, job: Job, sources: list[Source], stop: Event) -> None:
+def upgrade_old_rows(journal: Journal, job: Job, sources: list[InputFile], stop: Event) -> None:
     """Read the inputs of such rows for their valid pixels. Nothing is fitted, and no mask is touched.
 
     A row whose input is not at hand waits for a later run, and meanwhile shows no share.
@@ -42,7 +42,7 @@ def recount(journal: Journal, job: Job, sources: list[Source], stop: Event) -> N
             raise Stopped
 
 
-def _unchanged(entry: Entry, source: Source) -> bool:
+def _unchanged(entry: Entry, source: InputFile) -> bool:
     return len(entry.facts) == len(source.facts) and entry.facts[:2] == source.facts[:2]
 
 

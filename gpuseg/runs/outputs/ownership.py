@@ -49,7 +49,7 @@ def set_aside_note(folder: Path) -> str:
     return f"files that may be your own work were in the way, and were moved to {folder / SET_ASIDE}"
 
 
-class Keeper:
+class OverwriteGuard:
     """Stands between a writer and the files that it would replace or delete in one output folder."""
 
     def __init__(self, out: Path, input_checksum: str = "") -> None:

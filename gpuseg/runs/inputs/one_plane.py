@@ -5,12 +5,14 @@ from dataclasses import replace
 from ... import files
 from ...picture import Picture
 from .discover import Roi
-from .roi import within
+from .roi import apply_roi
 
 
-def glimpse(path: str, roi: Roi | None, max_pixels: int, plane: int | None = None) -> Picture:
+def read_one_plane(path: str, roi: Roi | None, max_pixels: int, plane: int | None = None) -> Picture:
     """The picture within its roi; of a stack, `plane` or the middle one. One beyond memory is refused."""
-    picture = within(files.read(path, max_pixels=max_pixels, lazy=False if roi else "auto"), roi, max_pixels)
+    picture = apply_roi(
+        files.read(path, max_pixels=max_pixels, lazy=False if roi else "auto"), roi, max_pixels
+    )
     if not files.fits_by_planes(picture):
         raise files.TooLarge("too large to hold in memory")
     if not picture.is_stack:
