@@ -19,7 +19,7 @@ from scipy import ndimage
 
 import gpuseg
 from gpuseg.backends import backend_named, choose
-from gpuseg.methods.mammogram.marks import MARKS
+from gpuseg.methods.mammogram.marks import MAX_MARKS
 
 KINDS = {"calcifications": ("CALC",), "masses": ("CIRC", "SPIC", "MISC")}
 FALSE_MARKS = 1, 2, 4
@@ -85,12 +85,12 @@ def regions(mask: np.ndarray) -> np.ndarray:
     parts = ndimage.label(mask)[0]
     y, x = np.nonzero(parts)
     areas, across, down = (np.bincount(parts[y, x], weights)[1:] for weights in (None, x, y))
-    return np.stack([across / areas, down / areas, areas], 1)[np.argsort(-areas)[:MARKS]]
+    return np.stack([across / areas, down / areas, areas], 1)[np.argsort(-areas)[:MAX_MARKS]]
 
 
 def scattered(tissue: np.ndarray, random: np.random.Generator) -> np.ndarray:
     return (
-        np.column_stack([random.choice(tissue, MARKS), random.random(MARKS)])
+        np.column_stack([random.choice(tissue, MAX_MARKS), random.random(MAX_MARKS)])
         if len(tissue)
         else np.empty((0, 3))
     )

@@ -41,14 +41,12 @@ def mammogram(
     Exit status: 0 all done, 1 some inputs failed and the rest are done, 2 a wrong call.
     """
     from ..files import MAX_PIXELS
-    from ..methods.mammogram import CLUSTERS
-    from ..methods.mammogram import mammogram as examine
+    from ..methods.mammogram.options import MammogramOptions
     from ..runs.jobs.mammogram import MammogramJob
     from .running import run_and_report
 
     with as_run_error(ValueError):
-        examine([], pixel_size, method=method, k=k)
-    settings = {"pixel_size": pixel_size, "k": k or (CLUSTERS if method == "kmeans" else None)}
+        settings = MammogramOptions(pixel_size=pixel_size, method=method, k=k).to_json()
     job = MammogramJob(
         out=out, method=method, settings=settings, device=device, max_pixels=max_pixels or MAX_PIXELS
     )

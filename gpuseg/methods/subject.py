@@ -85,10 +85,12 @@ def _cost(batch: Batch) -> int:
 
 
 def _mark(backend: Backend, batch: Batch, images: slice, limit: int, masks: Array) -> None:
-    mark_pieces(backend, batch, batch.pieces(backend, images, limit), batch.all_valid, masks)
+    fill_masks_from_pieces(backend, batch, batch.pieces(backend, images, limit), batch.all_valid, masks)
 
 
-def mark_pieces(backend: Backend, batch: Batch, pieces: Pieces, all_valid: bool, masks: Array) -> None:
+def fill_masks_from_pieces(
+    backend: Backend, batch: Batch, pieces: Pieces, all_valid: bool, masks: Array
+) -> None:
     xp, grid = backend.xp, _grid(batch)
     n, side, real = pieces.n, grid * regions.TILE, floats.float_type_for(batch.working_dtype)
     view = backend.put(_boxes(backend, batch, pieces, all_valid)), backend.put(_tones(backend, batch, pieces))

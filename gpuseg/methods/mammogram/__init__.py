@@ -19,11 +19,9 @@ from ..clustering.grey import to_grey
 from . import breast, marks, pectoral
 from .clusters import Clusters
 from .grid import COARSE, FINE, Grid
+from .options import MammogramOptions
 from .result import Mammogram
 
-METHODS = ("kmeans", "threshold")
-CLUSTERS = 7
-PIXEL_SIZES = 0.005, 5.0  # mm
 SMOOTHING = 0.4  # mm, before `mask` is clustered
 COST = 48  # bytes of working memory for a pixel
 
@@ -51,44 +49,23 @@ def mammogram(
     -------
     A `Mammogram`, or a list of them for a list.
     """
-    if validation.one_of("method", method, METHODS) == "threshold" and k is not None:
-        raise ValueError(f"k goes with method='kmeans', not 'threshold'; got k={k!r}")
-    k = (
-        2
-        if method == "threshold"
-        else validation.integer("k", CLUSTERS if k is None else k, 2, validation.MAX_CLUSTERS)
-    )
-    given = None if pixel_size is None else _checked(pixel_size)
-
+    options = MammogramOptions(pixel_size=pixel_size, method=method, k=k)
     selection.check_device(device)
 
-    def size_of(film: Any) -> tuple[float, float]:
-        return given or _checked(getattr(film, "pixel_size", None))
-
     def examine(films: Any, pixel: tuple[float, float]) -> Any:
-        return for_batches(films, channel_axis, None, partial(_examine, pixel, method, k, device))
+        return for_batches(
+            films, channel_axis, None, partial(_examine, pixel, method, options.max_clusters, device)
+        )
 
     if not is_list(images):
-        return examine(images, size_of(images))
+        return examine(images, options.pixel_size_of(images))
     groups = defaultdict(list)
     for i, film in enumerate(images):
-        groups[size_of(film)].append(i)
+        groups[options.pixel_size_of(film)].append(i)
     results: dict[int, Mammogram] = {}
     for pixel, group in groups.items():
         results.update(zip(group, examine([images[i] for i in group], pixel), strict=True))
     return [results[i] for i in range(len(images))]
-
-
-def _checked(pixel_size: Any) -> tuple[float, float]:
-    if pixel_size is None:
-        raise ValueError(
-            "the film does not state its pixel size: give pixel_size (--pixel-size) in millimetres"
-        )
-    limits = f"one or two numbers from {PIXEL_SIZES[0]} to {PIXEL_SIZES[1]:g} (millimetres)"
-    sizes = validation.finite_array("pixel_size", pixel_size, limits)
-    if sizes.shape not in ((), (2,)) or sizes.min() < PIXEL_SIZES[0] or sizes.max() > PIXEL_SIZES[1]:
-        raise ValueError(f"pixel_size must be {limits}, got {pixel_size!r}")
-    return float(sizes.flat[0]), float(sizes.flat[-1])
 
 
 def _examine(
@@ -101,7 +78,7 @@ def _examine(
     works, results = [], []
     for batch in batches:
         kinds: dict[str, Any] = dict.fromkeys(("mask", "breast", "pectoral"), (batch.shape[-2:], bool))
-        kinds |= dict.fromkeys(("calcifications", "masses"), ((marks.MARKS, 3), float))
+        kinds |= dict.fromkeys(("calcifications", "masses"), ((marks.MAX_MARKS, 3), float))
         kinds |= dict.fromkeys(("breast_area", "pectoral_area", "dense_share"), ((), float))
         kinds |= dict.fromkeys(("wall_right", "blank"), ((), bool))
         with batch.input_backend.current():

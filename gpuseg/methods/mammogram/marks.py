@@ -7,7 +7,7 @@ from ...kernels.mammogram import marks as rules
 from ...kernels.mammogram import peaks
 from .grid import Grid
 
-MARKS = 10  # of each kind
+MAX_MARKS = 10  # of each kind
 APART = 10.0  # mm
 
 # Lengths are in millimetres, and are the sigmas of Gaussians unless they are margins.
@@ -57,9 +57,9 @@ def masses(grid: Grid, film: Array, tissue: Array) -> Array:
 
 
 def ranked(grid: Grid, scores: Array, shape: tuple[int, ...]) -> Array:
-    """(n, MARKS, 3): x and y in the pixels of a film of `shape`, and score. NaN once the peaks run out."""
+    """(n, MAX_MARKS, 3): x and y in the pixels of a film of `shape`, and score. NaN once the peaks run out."""
     xp, n = grid.backend.xp, len(scores)
-    tops, marks = xp.empty(scores.shape[:2], np.float32), xp.empty((n, MARKS, 3))
+    tops, marks = xp.empty(scores.shape[:2], np.float32), xp.empty((n, MAX_MARKS, 3))
     grid.backend.run(
         peaks.rank, (n, 1), scores, grid.summits(scores, 1), APART / grid.step, *shape, tops, marks
     )

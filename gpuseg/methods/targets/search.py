@@ -154,7 +154,9 @@ class Search:
             lambda piece: scene.restrict(backend, piece, some)
         )
         found = backend.xp.empty(masks[some].shape, bool)
-        subject.mark_pieces(backend, self.batch, pieces, self.batch.all_valid and scene.is_whole, found)
+        subject.fill_masks_from_pieces(
+            backend, self.batch, pieces, self.batch.all_valid and scene.is_whole, found
+        )
         self.pixels[some] = sum(count_valid(backend, piece.valid, len(found), piece.size) for piece in pieces)
         if len(self.subjects) == len(found):
             chunking.store(backend, masks[some], found)
