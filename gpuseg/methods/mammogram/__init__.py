@@ -8,7 +8,7 @@ import numpy as np
 
 from ...backends import selection
 from ...backends.base import Backend
-from ...core import chunking, validation
+from ...core import chunking
 from ...core.batch import Batch
 from ...core.inputs import for_batches, is_list
 from ...core.result import scalar

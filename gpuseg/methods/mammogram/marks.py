@@ -57,7 +57,7 @@ def masses(grid: Grid, film: Array, tissue: Array) -> Array:
 
 
 def ranked(grid: Grid, scores: Array, shape: tuple[int, ...]) -> Array:
-    """(n, MAX_MARKS, 3): x and y in the pixels of a film of `shape`, and score. NaN once the peaks run out."""
+    """(n, MAX_MARKS, 3): x and y in the pixels of a film of `shape`, and score. NaN after the last."""
     xp, n = grid.backend.xp, len(scores)
     tops, marks = xp.empty(scores.shape[:2], np.float32), xp.empty((n, MAX_MARKS, 3))
     grid.backend.run(
