@@ -1,4 +1,7 @@
-"""Images of one size and type, and how they reach a device a piece at a time."""
+"""A batch is images of one size and type, wherever they lie. This file brings its pixels to a device.
+
+An image that is too large to hold at once travels in *pieces*: runs of consecutive pixels, in reading order.
+"""
 
 import math
 from collections.abc import Callable, Iterator
@@ -17,34 +20,52 @@ from .booleans import normalised
 from .on_demand import OnDemandArray
 
 ALL = slice(None)
-RESIDENT_SHARE = 1 / 4  # of a GPU's free memory may go to keeping large images there
+RESIDENT_SHARE = 1 / 4  # the share of a GPU's free memory that may hold copies of large images
 
 
 class Piece(NamedTuple):
-    """The same stretch of pixels, in reading order, from each of n images; on the device."""
+    """The same run of pixels from each of n images, on the device that works on them."""
 
-    pixels: Array  # (n, size, stored channels), or whatever a fit has made of that
-    valid: Array | None  # (n, size)
-    offset: int  # pixels of the image that precede it
+    pixels: Array  # (n, size, channels with alpha), unless a method has converted them
+    valid: Array | None  # bool (n, size); None if every pixel is valid
+    offset: int  # how many pixels of the image come before the run
     size: int
 
 
 @dataclass(frozen=True)
 class Batch:
-    pixels: Any  # (*lead, H, W, stored channels) with any strides, or a list of (H, W, stored channels)
-    masks: tuple[Any, ...]  # likewise without channels; a pixel is valid where all are non-zero
-    shape: tuple[int, ...]  # (*lead, H, W)
+    """Images of one size and type. `...` below is `leading_shape`; methods number the images through it.
+
+    Attributes
+    ----------
+    pixels : (..., H, W, channels with alpha) with any strides; or a list of single images' arrays.
+    masks : validity masks, like `pixels` without channels. A pixel is valid where all are non-zero.
+    shape : (..., H, W).
+    channels : without alpha.
+    alpha : whether a last channel holds opacity. A fully transparent pixel is invalid.
+    peak : the value of full brightness, if the file stated it.
+    list_indices, list_length : if the user passed a list, where these images stood in it, and its length.
+    depth : for volumes, how many planes are stacked along H; otherwise 0.
+    model_black_and_span : stands in for `value_range.black_and_span`, so that a model sees all images alike.
+    model_range : a model's lowest and highest centre, which the encoding of colours must be able to hold.
+    solid : `Picture.solid`, arranged like a validity mask.
+    check_finite : whether `load` marks NaN and infinite pixels invalid. If not, its caller must.
+    """
+
+    pixels: Any
+    masks: tuple[Any, ...]
+    shape: tuple[int, ...]
     dtype: np.dtype[Any]
-    channels: int  # without alpha
+    channels: int
     alpha: bool
     peak: float | None
-    list_indices: tuple[int, ...] = ()  # where its images stood in the user's list,
-    list_length: int = 0  # which was this long
-    depth: int = 0  # of a volume, the planes that lie one below the other in each image
-    model_black_and_span: tuple[float, float] | None = None  # a model's: see `features.tones`
-    model_range: tuple[float, float] | None = None  # a model's least and greatest centre
-    solid: Any = None  # like a mask: the `solid` of a picture that had an alpha channel
-    check_finite: bool = True  # `load` looks for NaN and infinite pixels; if not, its caller does
+    list_indices: tuple[int, ...] = ()
+    list_length: int = 0
+    depth: int = 0
+    model_black_and_span: tuple[float, float] | None = None
+    model_range: tuple[float, float] | None = None
+    solid: Any = None
+    check_finite: bool = True
 
     @property
     def leading_shape(self) -> tuple[int, ...]:
@@ -52,24 +73,24 @@ class Batch:
 
     @property
     def user_shape(self) -> tuple[int, ...]:
-        """The shape that the user knows: a volume has its planes back."""
-        return (
-            (*self.leading_shape, self.depth, self.shape[-2] // self.depth, self.shape[-1])
-            if self.depth
-            else self.shape
-        )
+        """`shape`, with a volume's planes on an axis of their own again."""
+        if not self.depth:
+            return self.shape
+        return (*self.leading_shape, self.depth, self.shape[-2] // self.depth, self.shape[-1])
 
     @property
     def count(self) -> int:
+        """The number of images."""
         return math.prod(self.shape[:-2])
 
     @property
     def size(self) -> int:
+        """The number of pixels in one image."""
         return self.shape[-2] * self.shape[-1]
 
     @property
     def image_bytes(self) -> int:
-        """What one image and its masks take on a device."""
+        """The memory that one image and its validity masks take on a device."""
         return self.size * (self.working_dtype.itemsize * (self.channels + self.alpha) + len(self.masks))
 
     @property
@@ -78,12 +99,12 @@ class Batch:
 
     @cached_property
     def input_backend(self) -> Backend:
-        """Where the pixels lie, and results go."""
+        """The device on which the pixels lie. Results are returned there."""
         return backend_of_pixels(self.pixels)
 
     @cached_property
     def working_dtype(self) -> np.dtype[Any]:
-        """The nearest type that kernels take."""
+        """The type in which kernels get the pixels: they take no bool, float16 or foreign byte order."""
         if self.dtype.kind == "f":
             return np.dtype(np.float32 if self.dtype.itemsize <= 4 else np.float64)
         return np.dtype(np.uint8) if self.dtype.kind == "b" else self.dtype.newbyteorder("=")
@@ -99,16 +120,15 @@ class Batch:
         return not (self.masks or self.alpha or self.dtype.kind == "f")
 
     def __getstate__(self) -> dict[str, Any]:
-        return {
-            name: value for name, value in vars(self).items() if name != "input_backend"
-        }  # it holds streams
+        # A backend holds CUDA streams, which cannot be pickled.
+        return {name: value for name, value in vars(self).items() if name != "input_backend"}
 
     def __getitem__(self, i: int) -> "Batch":
         masks, solid = tuple(m[i] for m in self.masks), None if self.solid is None else self.solid[i]
         return replace(self, pixels=self.pixels[i], masks=masks, shape=self.shape[1:], solid=solid)
 
     def as_volumes(self) -> "Batch":
-        """The last batch axis, run together with the rows."""
+        """Each (Z, H, W) stack as one tall image, so that a method fits it as a whole."""
         if not self.leading_shape or not self.count:
             return self
         shape = (*self.shape[:-3], self.shape[-3] * self.shape[-2], self.shape[-1])
@@ -123,10 +143,11 @@ class Batch:
             if len(parts) == 1:
                 return parts[0][rows, columns][None]
             xp = backend_of(parts[0]).xp
-            if xp is not np and not isinstance(rows, slice):  # one launch for all, not several for each
+            if xp is not np and not isinstance(rows, slice):  # a GPU indexes all images in one launch
                 return xp.concatenate(parts).reshape(-1, *parts[0].shape)[:, rows, columns]
             if not isinstance(rows, slice) or rows.indices(self.shape[-2])[:2] != (0, self.shape[-2]):
-                parts = [one[rows, columns] for one in parts]  # several images are never cut across
+                # `pieces` cuts a row only of a lone image, so with all rows come all columns.
+                parts = [one[rows, columns] for one in parts]
             return xp.concatenate(parts).reshape(-1, *parts[0].shape)
         if len(self.leading_shape) == 1:
             return array[images, rows, columns]
@@ -136,28 +157,25 @@ class Batch:
         if array.flags.c_contiguous:
             return array.reshape(-1, *array.shape[len(self.leading_shape) :])[images, rows, columns]
         xp = backend_of(array).xp
-        return array[xp.unravel_index(xp.arange(images.start, images.stop), self.leading_shape)][
-            :, rows, columns
-        ]
+        where = xp.unravel_index(xp.arange(images.start, images.stop), self.leading_shape)
+        return array[where][:, rows, columns]
 
     @contextmanager
     def held_on(self, backend: Backend, images: slice) -> Iterator[None]:
-        """Meanwhile these images are uploaded once, however this thread loads them, and however often."""
-        token = _held.set(_Held(self, backend, images))
+        """Keep a copy of these images on the GPU, so that this thread's calls of `load` upload them once."""
+        token = _device_copy.set(_DeviceCopy(self, backend, images))
         try:
             yield
         finally:
-            _held.reset(token)
+            _device_copy.reset(token)
 
     def _fetch(self, backend: Backend, images: slice, rows: Any, columns: Any) -> list[Array]:
         """Part of the pixels and of each mask, contiguous on the device."""
 
         def fetch(array: Any, dtype: Any) -> Array:
-            with backend_of_pixels(
-                array
-            ).current():  # picking and stacking are work for the array's own device
+            with backend_of_pixels(array).current():  # indexing runs on the array's own device
                 part = self._take(array, images, rows, columns)
-            if dtype is bool and isinstance(part, np.ndarray):  # a cast normalises the pixels themselves
+            if dtype is bool and isinstance(part, np.ndarray):  # bool pixels need none: they are cast
                 part = normalised(part)
             return to_device(part, backend, dtype)
 
@@ -166,10 +184,13 @@ class Batch:
     def load(
         self, backend: Backend, images: slice, rows: Any = ALL, columns: Any = ALL, offset: int = 0
     ) -> Piece:
-        """Rows and columns are slices, or two equal arrays that name single pixels."""
-        xp, n, held = backend.xp, images.stop - images.start, _held.get()
-        if held and held.serves(self, backend, images, rows):
-            pixels, *masks = held.fetch(images, rows, columns)
+        """Bring part of some images to `backend`, and work out which of its pixels are valid.
+
+        `rows` and `columns` are slices, or two arrays of equal length that name single pixels.
+        """
+        xp, n, copy = backend.xp, images.stop - images.start, _device_copy.get()
+        if copy and copy.serves(self, backend, images, rows):
+            pixels, *masks = copy.fetch(images, rows, columns)
         else:
             pixels, *masks = self._fetch(backend, images, rows, columns)
         pixels = pixels.reshape(n, -1, pixels.shape[-1])
@@ -186,15 +207,15 @@ class Batch:
         return Piece(pixels, valid, offset, pixels.shape[1])
 
     def load_solid(self, backend: Backend, images: slice) -> Array:
-        """(n, size) of `solid`."""
+        """These images' `solid` masks, as (n, size) on `backend`."""
         return to_device(self._take(self.solid, images, ALL, ALL), backend).reshape(-1, self.size)
 
     def pieces(self, backend: Backend, images: slice, limit: int) -> "Pieces":
-        """The images whole, or one image in bands of at most `limit` pixels."""
+        """The images in pieces of at most `limit` pixels: whole rows, unless one row has more."""
         height, width = self.shape[-2:]
         rows, columns = max(1, limit // width), min(width, limit)
 
-        def walk() -> Iterator[Piece]:
+        def generate() -> Iterator[Piece]:
             for y in range(0, height, rows):
                 for x in range(0, width, columns):
                     yield self.load(backend, images, slice(y, y + rows), slice(x, x + columns), y * width + x)
@@ -202,11 +223,11 @@ class Batch:
         count = -(-height // rows) * -(-width // columns)
         # A picture that is read on demand is outside any chunk, so `held_on` does not keep it.
         keep = count > 1 and self.on_demand and self.image_bytes <= backend.free_bytes() * RESIDENT_SHARE
-        return Pieces(walk, images.stop - images.start, self.size, count, keep)
+        return Pieces(generate, images.stop - images.start, self.size, count, keep)
 
 
 @dataclass
-class _Held:
+class _DeviceCopy:
     """Some images of a batch on the host, and their copy on a GPU, which is made when it is first needed."""
 
     batch: Batch
@@ -218,9 +239,10 @@ class _Held:
         return self.batch._fetch(self.backend, self.images, ALL, ALL)
 
     def serves(self, batch: Batch, backend: Backend, images: slice, rows: Any) -> bool:
+        """Whether a call of `Batch.load` should be answered from this copy."""
         same = batch.pixels is self.batch.pixels and batch.masks is self.batch.masks
         inside = self.images.start <= images.start and images.stop <= self.images.stop
-        # For a few images, to upload the places of single pixels would cost more than to upload those pixels.
+        # Picking single pixels on the GPU means uploading their indices, which can outweigh the pixels.
         cheaper = isinstance(rows, slice) or (
             (images.stop - images.start) * batch.image_bytes > 2 * rows.itemsize * batch.size
         )
@@ -233,21 +255,24 @@ class _Held:
         return [self.backend.put(array[some, rows, columns]) for array in self._arrays]
 
 
-_held: ContextVar[_Held | None] = ContextVar("held", default=None)
+_device_copy: ContextVar[_DeviceCopy | None] = ContextVar("device_copy", default=None)
 
 
 class Pieces:
-    """The pieces of n images of `size` pixels, to go through repeatedly. A lone piece is made once."""
+    """The `count` pieces of n images of `size` pixels, which can be iterated any number of times.
+
+    Each pass loads them again, unless there is only one or `keep` is true.
+    """
 
     def __init__(
-        self, walk: Callable[[], Iterator[Piece]], n: int, size: int, count: int, keep: bool = False
+        self, generate: Callable[[], Iterator[Piece]], n: int, size: int, count: int, keep: bool = False
     ) -> None:
         self.n, self.size, self.count = n, size, count
-        self._walk = walk
-        self._kept = list(walk()) if count == 1 or keep else None
+        self._generate = generate
+        self._kept = list(generate()) if count == 1 or keep else None
 
     def __iter__(self) -> Iterator[Piece]:
-        return self._walk() if self._kept is None else iter(self._kept)
+        return self._generate() if self._kept is None else iter(self._kept)
 
     def map(self, change: Callable[[Piece], Piece]) -> "Pieces":
         return Pieces(lambda: map(change, self), self.n, self.size, self.count)
@@ -257,7 +282,7 @@ def count_valid(backend: Backend, valid: Array | None, n: int, size: int) -> np.
     """How many of each image's `size` pixels are valid."""
     if valid is None:
         return np.full(n, size)
-    if backend.xp is np:  # which counts quickly only without an axis
+    if backend.xp is np:  # NumPy counts quickly only without an axis
         return np.array([np.count_nonzero(each) for each in valid])
     return backend.get(valid.reshape(n, -1).sum(1))
 

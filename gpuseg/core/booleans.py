@@ -15,5 +15,5 @@ def normalised(array: Array) -> Array:
         return array
     if isinstance(array, np.ndarray):
         return array.view(np.uint8) != 0 if array.view(np.uint8).max(initial=0) > 1 else array
-    with backend_of(array).current():  # a copy costs less than waiting to hear whether it is needed
+    with backend_of(array).current():  # a copy costs less than synchronising to check for one
         return array.view(np.uint8) != 0

@@ -1,4 +1,7 @@
-"""Pick the device for a call, and take its batches through it in chunks that fit."""
+"""Pick the device for a call, and take its batches through it in chunks that fit its cache or memory.
+
+A *chunk* is a range of a batch's images that one thread, or one CUDA stream, works on at once.
+"""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
@@ -12,8 +15,8 @@ from ..kernels.language import Array
 from .batch import RESIDENT_SHARE, Batch, backend_of_pixels
 from .fallback import raise_unless_cpu_can_finish
 
-MAX_UNCUT_PIXELS = 1 << 24  # an image of up to so many pixels is never cut, unless memory runs out
-SMALLEST = 1 << 14
+MAX_UNCUT_PIXELS = 1 << 24  # an image of up to so many pixels is one piece, unless memory runs out
+MIN_PIECE_PIXELS = 1 << 14  # if pieces this small do not fit, the `MemoryError` is passed on
 T = TypeVar("T")
 
 
@@ -22,12 +25,25 @@ class BatchJob(NamedTuple):
 
     batch: Batch
     cost: int  # bytes of working memory for a pixel
-    job: Callable[[Backend, slice, int], object]  # given some images, and the most pixels to hold of each
-    min_cpu_chunk: int = 0  # pixels; above the cache's size, for jobs that make many NumPy calls a chunk
+    # It gets the device, a chunk's images, and the most pixels of each image that it may hold at once.
+    process: Callable[[Backend, slice, int], object]
+    # Pixels. A job that makes many small NumPy calls for each chunk gains from chunks beyond the CPU's cache.
+    min_cpu_chunk: int = 0
+
+
+class Chunk(NamedTuple):
+    job: BatchJob
+    first: int
+    last: int  # exclusive
+    limit: int = 0  # the most pixels of each image to hold at once
+    keep_on_gpu: bool = False  # whether its pixels stay on the GPU once they have been uploaded
 
 
 def pick_backend(device: str, batches: Sequence[Batch], kind: str) -> Backend:
-    """Data on a GPU is segmented there, unless `device` names another."""
+    """The device that does the work. Data on a GPU stays there, unless `device` names another.
+
+    `kind` says how costly a pixel is, as `backends.choose` takes it.
+    """
     selection.check_device(device)
     if device in ("auto", "cuda") and batches and batches[0].input_backend.name != "cpu":
         backend = batches[0].input_backend
@@ -38,22 +54,14 @@ def pick_backend(device: str, batches: Sequence[Batch], kind: str) -> Backend:
     return backend
 
 
-class Chunk(NamedTuple):
-    work: BatchJob
-    first: int
-    last: int
-    limit: int = 0  # the most pixels to hold of each image
-    held: bool = False  # whether its pixels stay on the GPU once they have been uploaded
-
-
 def max_piece_size(batch: Batch) -> int:
     """The most pixels of one image that every device takes at once."""
     pixels = MAX_UNCUT_PIXELS * 4 // max(4, batch.channels + batch.alpha)
-    return max(pixels, batch.shape[-1]) if batch.on_demand else pixels  # bands are whole rows
+    return max(pixels, batch.shape[-1]) if batch.on_demand else pixels  # a file is read in whole rows
 
 
 def iterate_on(backend: Backend, items: Iterable[T]) -> Iterator[T]:
-    """Each item is made with the device current, and the consumer runs without."""
+    """Advance an iterator with the device current, but run the caller's loop body without."""
     remaining = iter(items)
     while True:
         with backend.current():
@@ -63,95 +71,99 @@ def iterate_on(backend: Backend, items: Iterable[T]) -> Iterator[T]:
         yield item
 
 
-def run(backend: Backend, works: Sequence[BatchJob], device: str = "") -> None:
-    """`device` is what the caller asked for. Under "auto", the CPU finishes what a GPU cannot."""
-    resident = any(work.batch.input_backend.name != "cpu" for work in works)
+def run(backend: Backend, jobs: Sequence[BatchJob], device: str = "") -> None:
+    """Process every image of every job. Under the `device` "auto", the CPU finishes for a failed GPU."""
+    input_on_gpu = any(job.batch.input_backend.name != "cpu" for job in jobs)
     done: list[Chunk] = []
     try:
-        _run(backend, [Chunk(work, 0, work.batch.count) for work in works], resident, done)
+        _run_ranges(backend, [Chunk(job, 0, job.batch.count) for job in jobs], input_on_gpu, done)
         return
     except (DeviceError, MemoryError) as error:
-        if resident:
+        if input_on_gpu:
             raise
         raise_unless_cpu_can_finish(backend, device, error)
-    _run(backend_named("cpu"), list(_undone(works, done)), resident, [])
+    _run_ranges(backend_named("cpu"), list(_remaining(jobs, done)), input_on_gpu, [])
 
 
-def _undone(works: Sequence[BatchJob], done: list[Chunk]) -> Iterator[Chunk]:
-    finished = {(id(chunk.work), i) for chunk in done for i in range(chunk.first, chunk.last)}
-    for work in works:
+def _remaining(jobs: Sequence[BatchJob], done: list[Chunk]) -> Iterator[Chunk]:
+    """The ranges of images that no chunk in `done` covers."""
+    finished = {(id(chunk.job), i) for chunk in done for i in range(chunk.first, chunk.last)}
+    for job in jobs:
         first = 0
-        for is_done, stretch in groupby((id(work), i) in finished for i in range(work.batch.count)):
-            last = first + len(list(stretch))
+        for is_done, images in groupby((id(job), i) in finished for i in range(job.batch.count)):
+            last = first + len(list(images))
             if not is_done:
-                yield Chunk(work, first, last)
+                yield Chunk(job, first, last)
             first = last
 
 
-def _run(backend: Backend, stretches: list[Chunk], resident: bool, done: list[Chunk]) -> None:
-    chunks = [chunk for stretch in stretches for chunk in _cut(backend, stretch, resident)]
-    if backend.name == "cpu":
-        resident |= any(
-            backend_of_pixels(mask) is not backend for each in stretches for mask in each.work.batch.masks
+def _run_ranges(backend: Backend, ranges: list[Chunk], input_on_gpu: bool, done: list[Chunk]) -> None:
+    chunks = [chunk for whole in ranges for chunk in _split(backend, whole, input_on_gpu)]
+    if backend.name == "cpu":  # an roi may lie on a GPU although the pixels do not
+        input_on_gpu |= any(
+            backend_of_pixels(mask) is not backend for whole in ranges for mask in whole.job.batch.masks
         )
-    backend.for_each_chunk(lambda chunk: _shrinking(backend, chunk, done), chunks, resident)
-    backend.trim_memory_pool()
+    backend.for_each_chunk(lambda chunk: _process_or_halve(backend, chunk, done), chunks, input_on_gpu)
+    backend.trim()
 
 
-def _cut(backend: Backend, stretch: Chunk, resident: bool) -> list[Chunk]:
-    work, batch, count = stretch.work, stretch.work.batch, stretch.last - stretch.first
-    stored = batch.channels + batch.alpha
-    pixels = backend.chunk_pixels(work.cost, resident) // (stored if resident else 1)  # 32-bit positions
+def _split(backend: Backend, whole: Chunk, input_on_gpu: bool) -> list[Chunk]:
+    """Chunks that fit the device, and are enough to keep its threads or streams busy."""
+    job, batch, count = whole.job, whole.job.batch, whole.last - whole.first
+    stride = batch.channels + batch.alpha
+    # GPU kernels index the values of a chunk, and not its pixels, with 32 bits.
+    pixels = backend.chunk_pixels(job.cost, input_on_gpu) // (stride if input_on_gpu else 1)
     limit = max(pixels, max_piece_size(batch))
     if backend.name == "cpu":
-        pixels = max(pixels, min(work.min_cpu_chunk, 8 * pixels))
-    step = max(1, min(pixels // batch.size, -(-count // (1 if resident else threads.available()))))
-    if count * batch.size <= MAX_UNCUT_PIXELS // 64:
-        step = max(step, min(pixels // batch.size, count))  # too little to share out
-    held = backend.name != "cpu" and batch.input_backend.name == "cpu" and not batch.on_demand
-    if held and batch.size > limit:
-        # With room to spare, a large image from the host is treated as one that lay on the GPU already.
-        room = int(backend.free_bytes() * RESIDENT_SHARE) // min(max(batch.count, 1), threads.available())
-        held = batch.image_bytes <= room
-        if batch.size * work.cost <= room:
-            limit = max(limit, backend.chunk_pixels(work.cost, True) // stored)
-    starts = range(stretch.first, stretch.last, step)
-    return [Chunk(work, first, min(first + step, stretch.last), limit, held) for first in starts]
+        pixels = max(pixels, min(job.min_cpu_chunk, 8 * pixels))
+    workers = 1 if input_on_gpu else threads.available()
+    images = max(1, min(pixels // batch.size, -(-count // workers)))
+    if count * batch.size <= MAX_UNCUT_PIXELS // 64:  # too little work to repay waking other threads
+        images = max(images, min(pixels // batch.size, count))
+    keep_on_gpu = backend.name != "cpu" and batch.input_backend.name == "cpu" and not batch.on_demand
+    if keep_on_gpu and batch.size > limit:
+        # With memory to spare, a large image from the host is treated as one that lay on the GPU already.
+        spare = int(backend.free_bytes() * RESIDENT_SHARE) // min(max(batch.count, 1), threads.available())
+        keep_on_gpu = batch.image_bytes <= spare
+        if batch.size * job.cost <= spare:
+            limit = max(limit, backend.chunk_pixels(job.cost, True) // stride)
+    starts = range(whole.first, whole.last, images)
+    return [Chunk(job, first, min(first + images, whole.last), limit, keep_on_gpu) for first in starts]
 
 
-def _shrinking(backend: Backend, chunk: Chunk, done: list[Chunk]) -> None:
-    """Out of memory, take half the images; of one image, half the pixels, and keep none of them."""
-    work, first, last, limit, held = chunk
+def _process_or_halve(backend: Backend, chunk: Chunk, done: list[Chunk]) -> None:
+    """If memory runs out, try again with half the images; with one image, with pieces of half the size."""
+    job, first, last, limit, keep_on_gpu = chunk
     try:
-        with work.batch.held_on(backend, slice(first, last)) if held else nullcontext():
-            work.job(backend, slice(first, last), limit)
+        with job.batch.held_on(backend, slice(first, last)) if keep_on_gpu else nullcontext():
+            job.process(backend, slice(first, last), limit)
         done.append(chunk)
         return
     except MemoryError:
-        if last - first == 1 and min(limit, work.batch.size) <= SMALLEST:
+        if last - first == 1 and min(limit, job.batch.size) <= MIN_PIECE_PIXELS:
             raise
-    # Out here the traceback, and the arrays that it holds, are gone.
+    # The retry is outside the `except`, whose traceback would keep the failed attempt's arrays alive.
     if last - first == 1:
-        _shrinking(backend, Chunk(work, first, last, min(limit, work.batch.size) // 2), done)
+        _process_or_halve(backend, Chunk(job, first, last, min(limit, job.batch.size) // 2), done)
     else:
-        _shrinking(backend, chunk._replace(last=(first + last) // 2), done)
-        _shrinking(backend, chunk._replace(first=(first + last) // 2), done)
+        _process_or_halve(backend, chunk._replace(last=(first + last) // 2), done)
+        _process_or_halve(backend, chunk._replace(first=(first + last) // 2), done)
 
 
 def store(backend: Backend, target: Array, array: Array) -> None:
     """Copy an array of `backend` into `target`, wherever that is."""
-    input_backend = backend_of(target)
-    if input_backend is backend or input_backend.name == "cpu":
+    target_backend = backend_of(target)
+    if target_backend is backend or target_backend.name == "cpu":
         backend.store(target, array)
     else:
         on_host = backend.get(array)
-        with input_backend.current():
-            input_backend.store(target, input_backend.put(on_host))
+        with target_backend.current():
+            target_backend.store(target, target_backend.put(on_host))
 
 
 @contextmanager
 def output_buffer(backend: Backend, target: Array) -> Iterator[Any]:
-    """An array for kernels to fill, whose content ends in `target`: that itself, if they can reach it."""
+    """An array for kernels to fill: `target` if they can reach it, and else one that is copied there."""
     if backend_of(target) is backend and target.flags.c_contiguous:
         yield target
     else:

@@ -1,4 +1,4 @@
-"""What a result computes only when asked."""
+"""What a `Segmentation` computes from its input only when asked: quantised images, counts and pictures."""
 
 import warnings
 
@@ -11,7 +11,8 @@ from . import chunking, display
 from .batch import Batch
 from .value_range import black_and_span, to_integers
 
-PREVIEWED, PREVIEW_WIDTH = 8, 1100
+PREVIEW_IMAGES = 8  # how many images a notebook shows of a batch
+PREVIEW_WIDTH = 1100  # pixels
 
 
 def quantized(batch: Batch, labels: Array, centres: np.ndarray, in_lab: bool) -> Array:
@@ -26,17 +27,15 @@ def quantized(batch: Batch, labels: Array, centres: np.ndarray, in_lab: bool) ->
     def job(backend: Backend, images: slice, limit: int) -> None:
         colours = palette[images]
         if in_lab:
-            black, white = np.array(black_and_span(backend, batch, batch.pieces(backend, images, limit)))[
-                ..., None, None
-            ]
-            colours = black + colours * white
+            black, span = black_and_span(backend, batch, batch.pieces(backend, images, limit))
+            colours = black[:, None, None] + colours * span[:, None, None]
         if dtype.kind != "f":
             colours = to_integers(np, colours, batch.working_dtype)
         table = backend.put(colours.reshape(-1, *colours.shape[2:]), dtype)
-        firsts = backend.put(np.arange(0, len(table), k)[:, None])
+        offsets = backend.put(np.arange(0, len(table), k)[:, None])
         for first in range(0, batch.size, limit):
             part = images, slice(first, first + limit)
-            result[part] = table.take(flat[part] + firsts, axis=0)
+            result[part] = table.take(flat[part] + offsets, axis=0)
 
     if in_lab:
         from skimage.color import lab2rgb
@@ -48,7 +47,7 @@ def quantized(batch: Batch, labels: Array, centres: np.ndarray, in_lab: bool) ->
 
 
 def valid_pixels(batch: Batch) -> np.ndarray:
-    """How many each image has, on the host."""
+    """How many valid pixels each image has, on the host."""
     cpu, counts = backend_named("cpu"), np.full(batch.count, batch.size, np.int64)
     for i in range(0 if batch.all_valid else batch.count):
         for piece in batch.pieces(cpu, slice(i, i + 1), chunking.max_piece_size(batch)):
@@ -69,8 +68,8 @@ def as_rgb(batch: Batch, stretch: bool) -> np.ndarray:
         if batch.dtype.kind == "b":
             pixels = pixels * np.uint8(255)
         elif not stretch and batch.channels == 3 and batch.dtype != np.uint8:
-            (black,), (white,) = black_and_span(cpu, batch, pieces)
-            pixels = display.to_bytes(pixels, black, black + white)
+            (black,), (span,) = black_and_span(cpu, batch, pieces)
+            pixels = display.to_bytes(pixels, black, black + span)
         result[i] = display.to_rgb(pixels, -1, valid)
     return result.reshape(*batch.user_shape, 3)
 
@@ -79,7 +78,7 @@ def preview(batch: Batch, masks: Array) -> bytes:
     """A PNG of the overlays of the first few images, side by side; of a volume, its middle plane."""
     from imagecodecs import png_encode
 
-    shown, tall = min(batch.count, PREVIEWED), batch.shape[-2] // (batch.depth or 1)
+    shown, tall = min(batch.count, PREVIEW_IMAGES), batch.shape[-2] // (batch.depth or 1)
     across = min(shown, 4)
     step = count_parts(max(tall, batch.shape[-1]) * across, PREVIEW_WIDTH)
     top = batch.depth // 2 * tall

@@ -1,11 +1,10 @@
-"""Pixels and masks as people look at them."""
+"""Render pixels and masks as 8-bit RGB for people to look at."""
 
 import numpy as np
 
-TINTS = np.array(
-    [(255, 0, 200), (0, 255, 220)], np.uint8
-)  # of outlines: magenta, and a cyan for red and purple objects
-FILL = 1e30  # values beyond it stand for no data, and would leave the rest without contrast
+# Outlines are magenta, or cyan around red and purple objects.
+OUTLINE_COLOURS = np.array([(255, 0, 200), (0, 255, 220)], np.uint8)
+FILL = 1e30  # values beyond this stand for missing data, and would leave the rest without contrast
 
 
 def to_bytes(pixels: np.ndarray, black: float, white: float) -> np.ndarray:
@@ -31,23 +30,23 @@ def to_rgb(pixels: np.ndarray, channel_axis: int | None, valid: np.ndarray | Non
 
 
 def overlay(rgb: np.ndarray, mask: np.ndarray) -> np.ndarray:
-    """`rgb` faded around the mask. The outline lies outside it, so thin things keep their colours."""
-    n = 1 + max(mask.shape[-2:]) // 1000  # the outline's width: a large picture is seen scaled down
-    near = mask.copy()
-    for step in range(1, n + 1):
-        near[..., step:] |= mask[..., :-step]
-        near[..., :-step] |= mask[..., step:]
-        near[..., step:, :] |= mask[..., :-step, :]
-        near[..., :-step, :] |= mask[..., step:, :]
+    """`rgb` faded around the mask. The outline lies outside it, so thin objects keep their colours."""
+    width = 1 + max(mask.shape[-2:]) // 1000  # the outline's width: a large picture is seen scaled down
+    dilated = mask.copy()
+    for step in range(1, width + 1):
+        dilated[..., step:] |= mask[..., :-step]
+        dilated[..., :-step] |= mask[..., step:]
+        dilated[..., step:, :] |= mask[..., :-step, :]
+        dilated[..., :-step, :] |= mask[..., step:, :]
     step = 1 + max(mask.shape[-2:]) // 256
-    some, inside = rgb[..., ::step, ::step, :], mask[..., ::step, ::step]
-    thing, rest = _mean_colour(some, inside), _mean_colour(some, ~inside)
-    tint = TINTS[(thing[..., ::2].max(-1) > thing[..., 1] + 20).astype(int)]
+    thinned, inside = rgb[..., ::step, ::step, :], mask[..., ::step, ::step]
+    foreground, rest = _mean_colour(thinned, inside), _mean_colour(thinned, ~inside)
+    tint = OUTLINE_COLOURS[(foreground[..., ::2].max(-1) > foreground[..., 1] + 20).astype(int)]
     # The rest fades away from the object: to white around a dark one, and otherwise to black.
-    veil = np.uint8(128) * ((thing.sum(-1) <= rest.sum(-1)) & inside.any((-2, -1), keepdims=True))
-    edge, result = near & ~mask, np.empty_like(rgb)
+    offset = np.uint8(128) * ((foreground.sum(-1) <= rest.sum(-1)) & inside.any((-2, -1), keepdims=True))
+    edge, result = dilated & ~mask, np.empty_like(rgb)
     for c in range(3):
-        plane = np.where(mask, rgb[..., c], (rgb[..., c] >> 1) + veil)
+        plane = np.where(mask, rgb[..., c], (rgb[..., c] >> 1) + offset)
         result[..., c] = np.where(edge, tint[..., c], plane)
     return result
 

@@ -1,4 +1,4 @@
-"""When a GPU fails in the middle of a call: the CPU under "auto", and else one error."""
+"""Decide whether the CPU takes over when a GPU fails in the middle of a call."""
 
 from ..backends import selection
 from ..backends.base import Backend

@@ -1,4 +1,4 @@
-"""Whatever a user passes as `images`, as batches of equal images."""
+"""Turn whatever a user passes as `images` into batches of images of one size and type."""
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable
@@ -42,8 +42,8 @@ def as_array(value: Any, name: str) -> Array:
         raise ValueError(f"{name} must have rows of equal length: {error}") from None
 
 
-def _entering(value: Any, name: str) -> Array:
-    """Bools on a GPU are normalised before any kernel reads them. `Batch.load` sees to those on the host."""
+def _input_array(value: Any, name: str) -> Array:
+    """`as_array`, with bools on a GPU normalised to 0 and 1. `Batch.load` does that for those on the host."""
     array = as_array(value, name)
     return array if isinstance(array, np.ndarray) else normalised(array)
 
@@ -70,19 +70,19 @@ def as_batch(images: Any, channel_axis: Any, roi: Any, *, alpha: bool = True, vo
     peak, pixels, solid = None, None, None
     if isinstance(images, Picture):
         if images.valid is not None:
-            held = hasattr(images.valid, "__dlpack__")
-            masks.append(_entering(images.valid, "valid") if held else OnDemandArray(images.valid))
+            in_memory = hasattr(images.valid, "__dlpack__")
+            masks.append(_input_array(images.valid, "valid") if in_memory else OnDemandArray(images.valid))
         if not hasattr(images.pixels, "__dlpack__"):
             if images.is_stack:
                 raise ValueError(
                     f"a picture that is read on demand must be one plane, got shape {images.shape}"
                 )
             pixels = OnDemandArray(images.pixels, add_channel=images.channel_axis is None)
-        # A picture that was changed after it was read may have outgrown this.
+        # If the user has replaced the picture's pixels, `solid` may no longer fit them.
         solid = images.solid if getattr(images.solid, "shape", None) == images.shape else None
         images, channel_axis, alpha, peak = images.pixels, images.channel_axis, False, images.peak
     if pixels is None:
-        array = _entering(images, "images")
+        array = _input_array(images, "images")
         if channel_axis == "auto":
             channel_axis = find_channel_axis(images, array.shape, volume)
         pixels = _channels_last(array, channel_axis)
@@ -104,7 +104,7 @@ def as_batch(images: Any, channel_axis: Any, roi: Any, *, alpha: bool = True, vo
 
 
 def _as_roi(roi: Any, shape: tuple[int, ...]) -> Array:
-    roi = _entering(roi.filled(0) if isinstance(roi, np.ma.MaskedArray) else roi, "roi")
+    roi = _input_array(roi.filled(0) if isinstance(roi, np.ma.MaskedArray) else roi, "roi")
     if roi.dtype.kind not in "buif":
         raise TypeError(f"roi must be of a bool, integer or float type, got {roi.dtype}")
     fits = 2 <= roi.ndim <= len(shape) and roi.shape[-2:] == shape[-2:]
@@ -119,13 +119,13 @@ def _as_roi(roi: Any, shape: tuple[int, ...]) -> Array:
 
 
 def is_list(images: Any) -> bool:
-    """A list of images, as against one image written as nested lists."""
+    """Whether this is a list of images, and not one image written as nested lists of numbers."""
     return isinstance(images, list | tuple) and not (
-        images and isinstance(_first_of_first(images), Number | np.bool_)
+        images and isinstance(_first_element(images), Number | np.bool_)
     )
 
 
-def _first_of_first(images: list[Any] | tuple[Any, ...]) -> Any:
+def _first_element(images: list[Any] | tuple[Any, ...]) -> Any:
     first = images[0]
     return first[0] if isinstance(first, list | tuple) and first else first
 
@@ -139,7 +139,10 @@ def for_batches(
     alpha: bool = True,
     volume: bool = False,
 ) -> R | list[R]:
-    """Apply `method` to `images`. Equal images of a list share a batch, whose result is then indexed."""
+    """Apply `method`, which gives a result for each batch, to one array or to a list of them.
+
+    The images of a list that are alike in size and type share a batch, and each gets its part of the result.
+    """
 
     def batch_of(images: Any, roi: Any) -> Batch:
         batch = as_batch(images, channel_axis, roi, alpha=alpha, volume=volume)
@@ -150,26 +153,21 @@ def for_batches(
     rois = roi if is_list(roi) else [roi] * len(images)
     if len(rois) != len(images):
         raise ValueError(f"roi must be one mask or a list of {len(images)}, got a list of {len(rois)}")
-    groups, singles, usual = defaultdict(list), {}, channel_axis in ("auto", None) and not volume
-    for i, (image, its) in enumerate(zip(images, rois, strict=True)):
-        plain = usual and its is None and type(image) is np.ndarray
-        kind: Hashable = (image.shape, image.dtype) if plain else None
-        if kind not in groups:  # with thousands of thumbnails, a close look at each would cost the most
-            one = singles[i] = batch_of(image, its)
+    groups: dict[Hashable, list[int]] = defaultdict(list)  # the places in the list of images that are alike
+    singles: dict[int, Batch] = {}
+    default_axes = channel_axis in ("auto", None) and not volume
+    for i, (image, its_roi) in enumerate(zip(images, rois, strict=True)):
+        # Among thousands of thumbnails, making a batch of each would cost more than segmenting them. So a
+        # plain array is checked only if it is the first of its shape and type.
+        plain = default_axes and its_roi is None and type(image) is np.ndarray
+        key: Hashable = (image.shape, image.dtype) if plain else None
+        if key not in groups:
+            one = singles[i] = batch_of(image, its_roi)
             if one.leading_shape or one.on_demand:
-                kind = i
+                key = i  # it shares its batch with no other
             elif not plain:
-                kind = (
-                    one.pixels.shape,
-                    one.dtype,
-                    one.alpha,
-                    one.peak,
-                    one.depth,
-                    one.input_backend,
-                    one.solid is None,
-                    *map(type, one.masks),
-                )
-        groups[kind].append(i)
+                key = _grouping_key(one)
+        groups[key].append(i)
     batches = [
         replace(_joined(group, singles, images), list_indices=tuple(group), list_length=len(images))
         for group in groups.values()
@@ -182,8 +180,14 @@ def for_batches(
     return results
 
 
+def _grouping_key(one: Batch) -> Hashable:
+    """All that single images must have in common to share a batch."""
+    layout = one.pixels.shape, one.dtype, one.alpha, one.peak, one.depth
+    return *layout, one.input_backend, one.solid is None, *map(type, one.masks)
+
+
 def _joined(group: list[int], singles: dict[int, Batch], images: Any) -> Batch:
-    """One batch of the images at these places. Those without a batch of their own are like the first."""
+    """One batch of the images at the indices `group`. Any not in `singles` is shaped like the first."""
     first = singles[group[0]]
     if len(group) == 1:
         return first

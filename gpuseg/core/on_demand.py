@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-BAND_PIXELS = 1 << 22
+BAND_PIXELS = 1 << 22  # the most that are read at once to pick out single pixels
 
 
 @dataclass(frozen=True)
 class OnDemandArray:
-    """An (H, W[, C]) source that only takes a slice of rows, indexed as `Batch` indexes an array."""
+    """Lets `Batch` index an (H, W[, C]) source, such as a Zarr array, that takes only a slice of rows."""
 
     source: Any
-    add_channel: bool = False
-    device = "cpu"
+    add_channel: bool = False  # gives a grey source a last axis of length 1
+    device = "cpu"  # as on a NumPy array, so that `backend_of` finds it on the host
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -62,7 +62,7 @@ class Options:
 
 @dataclass(frozen=True)
 class Setting:
-    """An option that a message names, with or without a value. The library and the command spell it apart."""
+    """An option that a message names, with or without a value. It is spelt as a keyword or as a flag."""
 
     option: str
     value: Any = None

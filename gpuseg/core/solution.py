@@ -1,4 +1,4 @@
-"""What a method has worked out for one batch. A `Segmentation` shows all of it, or one image's part."""
+"""What a method has computed for one batch. A `Segmentation` is a view of all of it, or of some images."""
 
 from collections.abc import Iterator
 from functools import cached_property

@@ -11,15 +11,16 @@ from ..kernels.colour_spaces import HEADROOM
 from ..kernels.language import PART_SIZE, Array
 from .batch import Batch, Piece, Pieces
 
-VAST = 1e9  # a least or greatest value beyond this may be a fill value, such as -3.4e38
+# A minimum or maximum beyond this may be a fill value, which stands for missing data, such as -3.4e38.
+MIN_FILL_MAGNITUDE = 1e9
 
 
 def extremes(xp: Any, values: Array, keep: Array | None) -> list[Array]:
-    """The (n,) least and greatest of (n, ...) values where `keep`; inf and -inf if there are none."""
+    """The (n,) minima and maxima of (n, ...) values where `keep`; inf and -inf if there are none."""
     ends = []
     for end, fill in ((xp.min, np.inf), (xp.max, -np.inf)):
         flat = (values if keep is None else xp.where(keep, values, fill)).reshape(len(values), -1)
-        if flat.shape[1] > 8 * PART_SIZE:  # a GPU gives each result one team, however many values it has
+        if flat.shape[1] > 8 * PART_SIZE:  # CuPy gives each result one block, so reduce in two stages
             whole = flat.shape[1] // PART_SIZE * PART_SIZE
             flat = xp.concatenate(
                 [end(flat[:, :whole].reshape(len(flat), -1, PART_SIZE), 2), flat[:, whole:]], 1
@@ -37,7 +38,7 @@ def overall_extremes(backend: Backend, parts: Iterable[tuple[Array, Array | None
 def value_range(
     backend: Backend, batch: Batch, pieces: Pieces, between: np.ndarray | None = None
 ) -> np.ndarray:
-    """(2, n): each image's least and greatest valid value, strictly `between` two; zeros if it has none."""
+    """(2, n): each image's valid minimum and maximum, or zeros; of values strictly `between` two if given."""
 
     def kept(piece: Piece) -> tuple[Array, Array | None]:
         values = piece.pixels[..., : batch.channels]
@@ -53,11 +54,13 @@ def value_range(
 
 
 def ranges(backend: Backend, batch: Batch, pieces: Pieces) -> tuple[np.ndarray, np.ndarray]:
-    """`value_range`, and the same without fill values, beside which all others would round to one."""
+    """`value_range` with and without fill values, beside which all other values would look the same."""
     full = value_range(backend, batch, pieces)
-    if (abs(full) < VAST).all():
+    if (abs(full) < MIN_FILL_MAGNITUDE).all():
         return full, full
-    rest = value_range(backend, batch, pieces, np.where(abs(full) < VAST, [[-np.inf], [np.inf]], full))
+    rest = value_range(
+        backend, batch, pieces, np.where(abs(full) < MIN_FILL_MAGNITUDE, [[-np.inf], [np.inf]], full)
+    )
     filled = (rest[0] < rest[1]) & (abs(rest).max(0) < abs(full).max(0) / 4096)
     return full, np.where(filled, rest, full)
 
@@ -74,6 +77,7 @@ def white_for(highest: np.ndarray) -> np.ndarray:
 
 
 def known_white(batch: Batch) -> float | None:
+    """The value of white, if the file or the pixel type tells it."""
     if batch.dtype.kind == "b":
         return 1.0
     return batch.peak or (float(np.iinfo(batch.dtype).max) if batch.small_integers else None)
@@ -101,7 +105,7 @@ def black_and_span(backend: Backend, batch: Batch, pieces: Pieces) -> tuple[np.n
         return np.zeros(pieces.n), white_of(batch, np.zeros(pieces.n))
     low, high = ranges(backend, batch, pieces)[1]
     white = white_of(batch, high)
-    # From -1 to 1, or standardised. Far lower than that is a fill value, such as -9999.
+    # Centred images run from -1 to 1, or are standardised. A far lower minimum is a fill value, as -9999 is.
     centred = (low < (1 - HEADROOM) * white) & (low / 8 > -white) & (low < high)
     return np.where(centred, low, 0), np.where(centred, high - np.where(centred, low, 0), white)
 
