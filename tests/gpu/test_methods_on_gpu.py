@@ -8,8 +8,8 @@ import pytest
 
 import gpuseg
 from gpuseg.backends.cuda import device
-from gpuseg.core import chunking
-from gpuseg.methods.clustering import encoding, grey
+from gpuseg.core import chunking, value_range
+from gpuseg.methods.clustering import grey
 
 FIELDS = "labels", "mask", "centers", "k", "n_iter", "converged"
 GREY, RGB = (2, 19, 23), (2, 19, 23, 3)
@@ -203,5 +203,5 @@ def test_the_range_of_long_rows_is_found_in_parts(cuda):
     values = np.zeros((2, 300_001), np.float32)
     values[0, [5, -1]], values[1, [-1, 99_999, 7]] = (-1, 2), (-3, 4, 9)
     for xp in (np, cuda):
-        ends = encoding.extremes(xp, xp.asarray(values), xp.asarray(values != 9))
+        ends = value_range.extremes(xp, xp.asarray(values), xp.asarray(values != 9))
         assert [end.tolist() for end in ends] == [[-1, -3], [2, 4]]

@@ -206,7 +206,7 @@ def test_resizing_averages_areas():
     [
         ({"tile": 0}, "tile.*1.*0"),
         ({"grid": (1, 2, 3)}, r"grid.*\(1, 2, 3\)"),
-        ({"tile": 8, "grid": 2}, "tile and grid"),
+        ({"tile": 8, "grid": 2}, "tile does not go with grid"),
         ({"resize": 2.5}, "resize.*2.5"),
         ({"color_space": "rgb"}, "color_space.*rgb"),
     ],

@@ -317,7 +317,7 @@ def test_any_shape_and_content_gives_a_mask_and_no_warning(find):
         ({"find": "weeds"}, "find must be one of 'auto', 'vegetation'.*got 'weeds'"),
         ({"find": None}, "find must be.*None"),
         ({"expect": "blue"}, "expect must be one of"),
-        ({"find": "ink", "expect": "ink"}, "only with find='auto'"),
+        ({"find": "ink", "expect": "ink"}, "expect does not go with find='ink'"),
         ({"find": "vegetation"}, "needs RGB images; got 1 channel"),
     ],
 )
