@@ -104,7 +104,7 @@ def _run_ranges(backend: Backend, ranges: list[Chunk], input_on_gpu: bool, done:
             backend_of_pixels(mask) is not backend for whole in ranges for mask in whole.job.batch.masks
         )
     backend.for_each_chunk(lambda chunk: _process_or_halve(backend, chunk, done), chunks, input_on_gpu)
-    backend.trim()
+    backend.trim_memory_pool()
 
 
 def _split(backend: Backend, whole: Chunk, input_on_gpu: bool) -> list[Chunk]:
