@@ -1,7 +1,7 @@
-"""The examples in the README and the docs run as typed, and their links lead somewhere."""
+"""The examples in the README, the docs and the docstrings run as typed, and links lead somewhere."""
 
+import ast
 import doctest
-import inspect
 import re
 import shlex
 from importlib import import_module
@@ -20,26 +20,47 @@ from gpuseg.cli import app
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-ELSEWHERE = (
-    "tcp://",
-    "--decoder gpu",
-    "--cluster local",
-)  # they need a cluster or a GPU; tests/runs has them
+# Commands with these words need a cluster or a GPU, and are tested in tests/runs.
+TESTED_ELSEWHERE = "tcp://", "--decoder gpu", "--cluster local"
 
 
-def blocks(language):
-    return [
-        pytest.param(block, id=f"{page.stem}-{i}")
-        for page in PAGES
-        for i, block in enumerate(
-            re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.S | re.M)
-        )
-        if language == "python" or re.search("^gpuseg ", block, re.M)
-    ]
+def code_blocks(language):
+    """Yield an id and the text of each fenced block in that language."""
+    for page in PAGES:
+        blocks = re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.S | re.M)
+        for i, block in enumerate(blocks):
+            yield f"{page.stem}-{i}", block
 
 
-@pytest.fixture(autouse=True)
+def command_examples():
+    """Yield the `gpuseg` commands of each shell block that has any to run here."""
+    for name, block in code_blocks("sh"):
+        lines = re.findall("^gpuseg (.*)", block, re.M)
+        if lines := [line for line in lines if not any(word in line for word in TESTED_ELSEWHERE)]:
+            yield pytest.param(lines, id=name)
+
+
+def modules_with_examples():
+    """Yield the name and the number of `>>>` prompts of each module that has any.
+
+    The sources are searched as text, so that an example which doctest does not collect is still counted.
+    """
+    for path in sorted((ROOT / "gpuseg").rglob("*.py")):
+        if prompts := len(re.findall(r"^\s*>>> ", path.read_text("utf-8"), re.M)):
+            name = ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
+            yield pytest.param(name, prompts, id=name)
+
+
+def links():
+    """Yield the page, the file and the anchor of each link that stays within the repository."""
+    for page in PAGES:
+        found = re.findall(r"\]\(([^)#:]*)(?:#([^)]*))?\)", page.read_text("utf-8"))
+        yield from ((page, file, anchor) for file, anchor in found)
+
+
+@pytest.fixture
 def users_files(tmp_path, monkeypatch):
+    """A working directory with the files and folders that the examples name."""
     monkeypatch.chdir(tmp_path)
     grey, colour = data.coins()[::2, ::2].copy(), data.coffee()[::4, ::4].copy()
     for folder, image in {"scans": grey, "cells": grey, "truth": colour[..., 0] > 128}.items():
@@ -63,35 +84,42 @@ def users_files(tmp_path, monkeypatch):
         film.save_as(name, enforce_file_format=True)
 
 
-@pytest.mark.parametrize("block", blocks("python"))
-def test_python_examples(block):
-    names = {"gpuseg": gpuseg}
-    exec(block, names)
-    assert len(names) > 2, "the example made nothing"
+@pytest.mark.parametrize("block", [pytest.param(text, id=name) for name, text in code_blocks("python")])
+def test_python_examples(users_files, capsys, block):
+    """The example runs, each of its loops has something to loop over, and it finds what it says it does."""
+    tree = ast.parse(block)
+    loops = [node for node in ast.walk(tree) if isinstance(node, ast.For)]
+    idle_loops = {loop.lineno for loop in loops}
+    for loop in loops:
+        loop.body += ast.parse(f"idle_loops.discard({loop.lineno})").body
+    exec(compile(tree, "<example>", "exec"), {"gpuseg": gpuseg, "idle_loops": idle_loops})
+    assert not idle_loops
+    promised_targets = re.findall(r"^print\(result\.found\b.*# (\w+)", block, re.M)
+    assert set(promised_targets) <= set(capsys.readouterr().out.split())
 
 
-@pytest.mark.parametrize("block", blocks("sh"))
-def test_command_examples(block):
-    assert CliRunner().invoke(app, ["segment", "photos", "-o", "out"]).exit_code == 0  # for `evaluate`
-    for i, line in enumerate(re.findall("^gpuseg (.*)", block, re.M)):
-        if not any(word in line for word in ELSEWHERE):
-            words = shlex.split(re.sub(r"-o (out|comparison)\b", f"-o out{i}", line), comments=True)
-            result = CliRunner().invoke(app, words)
-            assert result.exit_code == 0, (line, result.output, result.exception)
+@pytest.mark.parametrize("lines", list(command_examples()))
+def test_command_examples(users_files, lines):
+    # The examples of `evaluate` read an earlier run in `out`, so each example writes to a folder of its own.
+    assert CliRunner().invoke(app, ["segment", "photos", "-o", "out"]).exit_code == 0
+    for i, line in enumerate(lines):
+        words = shlex.split(re.sub(r"-o (out|comparison)\b", f"-o out{i}", line), comments=True)
+        result = CliRunner().invoke(app, words)
+        assert result.exit_code == 0, (line, result.output, result.exception)
 
 
-@pytest.mark.parametrize(
-    "module", sorted({inspect.getmodule(getattr(gpuseg, name)).__name__ for name in gpuseg.__all__})
-)
-def test_docstring_examples(module):
-    assert doctest.testmod(import_module(module)).failed == 0
+@pytest.mark.parametrize(("module", "prompts"), list(modules_with_examples()))
+def test_docstring_examples(module, prompts):
+    outcome = doctest.testmod(import_module(module), verbose=False)
+    assert (outcome.failed, outcome.attempted) == (0, prompts)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
-def test_links(page):
-    for file, anchor in re.findall(r"\]\(([^)#:]*)(?:#([^)]*))?\)", page.read_text("utf-8")):
+def test_links_lead_to_a_file_and_a_heading():
+    assert list(links())
+    for page, file, anchor in links():
         target = page.parent / file if file else page
-        assert target.exists(), file
+        assert target.exists(), (page.name, file)
         if anchor:
             headings = re.findall("^#+ (.*)", target.read_text("utf-8"), re.M)
-            assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
+            anchors = [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
+            assert anchor in anchors, (page.name, file)

@@ -64,6 +64,7 @@ def reads_pixels(loop):
 def test_a_method_keeps_to_its_budget_with_no_spill_and_no_float64_by_pixel(emulator, name):
     call, shape, dtype, budget = BUDGETS[name]
     costs = costs_of(call, scene(shape, dtype))
+    assert costs.kernels
     for launch in costs.kernels:
         code = costs.code(launch)
         assert not [step for step in code.instructions if step.startswith(("STL", "LDL"))], launch.name

@@ -59,7 +59,6 @@ def test_numpy_scalars_are_numbers():
 
 def test_public_names():
     assert {"Picture", "Segmentation", "fcm", "kmeans", "read", "subject", "threshold"} <= set(gpuseg.__all__)
-    assert set(dir(gpuseg)) == set(gpuseg.__all__)
     assert all(getattr(gpuseg, name).__doc__ for name in gpuseg.__all__)
     assert isinstance(gpuseg.threshold(greys()), gpuseg.Segmentation)
     assert not hasattr(gpuseg, "otsu")

@@ -42,9 +42,9 @@ def test_neighbours_do_not_matter(device, method, make, dtype):
 
 @pytest.mark.parametrize("method", [gpuseg.threshold, gpuseg.kmeans])
 @pytest.mark.parametrize(("make", "dtype"), [(greys, "u1"), (greys, "i4"), (colours, "u1"), (colours, "u2")])
-def test_integers_give_the_same_bits_on_every_device(device, method, make, dtype):
+def test_integers_give_the_same_bits_on_every_device(cuda, method, make, dtype):
     images = make(shape=(2, 17, 18), dtype=dtype)
-    assert_same(method(images, device=device), method(images, device="cpu"))
+    assert_same(method(images, device="cuda"), method(images, device="cpu"))
 
 
 @pytest.mark.large

@@ -37,10 +37,10 @@ def test_every_separate_class_gets_a_centre(method, channels, k):
 
 
 @pytest.mark.parametrize("channels", [1, 3])
-def test_many_classes_have_the_same_bits_on_every_device(device, channels):
+def test_many_classes_have_the_same_bits_on_every_device(cuda, channels):
     image = classes(0, 9, channels, side=16)[0]
     image = image if channels == 3 else (image * 12).round().astype("u1")
-    assert_same(*(gpuseg.kmeans(image, 9, channel_axis=-1, device=each) for each in (device, "cpu")))
+    assert_same(*(gpuseg.kmeans(image, 9, channel_axis=-1, device=each) for each in ("cuda", "cpu")))
 
 
 @pytest.mark.parametrize("levels", [np.random.default_rng(0).normal(size=9999), [*range(30), -1e30]])
@@ -66,9 +66,9 @@ def test_fcm_settles_on_smoothly_spread_floats(spread, side, k):
     assert (abs(steps) < 2e-4 * np.gradient(result.centers)).all()
 
 
-def test_fcm_of_a_long_table_agrees_between_devices(device):
+def test_fcm_of_a_long_table_agrees_between_devices(cuda):
     image = np.random.default_rng(0).exponential(size=(35, 35))
-    here, there = (gpuseg.fcm(image, 9, max_iter=3, device=each).centers for each in (device, "cpu"))
+    here, there = (gpuseg.fcm(image, 9, max_iter=3, device=each).centers for each in ("cuda", "cpu"))
     np.testing.assert_allclose(here, there, rtol=1e-9)
 
 

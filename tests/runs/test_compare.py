@@ -91,4 +91,6 @@ def test_only_its_own_files_are_replaced(desk, name):
         compare()
     assert desk.files() == {name: b"mine"}
     Path("out", name).unlink()
-    assert compare()[1].keys() == compare()[1].keys()
+    compare()
+    save("in/b.png")
+    assert {path for path, _ in compare()[1]} == {"in/a.png", "in/b.png"}

@@ -68,7 +68,7 @@ def test_large_images_take_the_place_of_several_threads(desk, four_threads, monk
         desk.picture(f"in/{i}.png", [(10, 20), (20, 20), (50, 50)][i % 3])
     run(make(Watched), ["in"])
     desk.check()
-    assert all(sum(sizes) <= 800 or len(sizes) == 1 for sizes in seen)
+    assert seen and all(sum(sizes) <= 800 or len(sizes) == 1 for sizes in seen)
 
 
 def test_a_job_can_fill_further_tables(desk):
