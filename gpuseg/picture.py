@@ -1,4 +1,4 @@
-"""Pixels together with what their file said about them."""
+"""`Picture`: an image's pixels, together with what its file says about them."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -17,12 +17,13 @@ class Picture:
     valid : bool ([N,] H, W), False where a pixel is transparent or no-data; None if all are valid.
     peak : the value of full brightness (255, 4095, ...), if the file says.
     pixel_size : the height and width of a pixel in millimetres, if the file says.
-    saved_as_rgb : the file holds three equal channels, which `pixels` has as one.
-    solid : like `valid`, True where a pixel is at least half opaque; None if no pixel is transparent.
-    orientation : the EXIF orientation, 1 to 8, by which the stored pixels were turned; 1 is no turn.
+    saved_as_rgb : whether the file holds three equal channels, which `pixels` has as one grey channel.
+    solid : bool ([N,] H, W), True where a pixel is at least half opaque; None if no pixel is transparent.
+    orientation : the EXIF orientation, 1 to 8, that was applied to the stored pixels; 1 changes nothing.
 
-    For an image beyond memory, `pixels` and `valid` may be any (H, W[, C]) objects with `shape` and `dtype`
-    that give an array for a slice of rows, such as Zarr arrays. The result then has `bands()` and no `mask`.
+    For an image that does not fit in memory, `pixels` and `valid` may be any (H, W[, C]) objects that have
+    `shape` and `dtype` and return an array for a slice of rows, such as Zarr arrays. A method's result then
+    has `bands()` in place of `mask`.
     """
 
     pixels: np.ndarray

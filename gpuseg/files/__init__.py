@@ -1,11 +1,16 @@
-"""A path to upright pixels and a validity mask, and writers whose files appear whole or not at all."""
+"""Reading and writing image files.
+
+`read` turns a path into a `Picture`: upright pixels, and a mask of the valid ones. Each format has a module
+in `formats`. Every writer is atomic, so its file appears whole or not at all.
+"""
 
 from .demand import fits_by_planes, is_on_demand, parts, planes
-from .folders import size_of
-from .names import SUFFIXES, is_candidate, is_litter, is_temporary, stem
+from .errors import NotAnImage, ReadError, TooLarge
+from .names import SUFFIXES, is_candidate, is_system_file, is_temporary, stem
+from .open_file import MAX_PIXELS
 from .reading import read, read_indices
-from .source import MAX_PIXELS, NotAnImage, ReadError, TooLarge
 from .writing import atomic, encode_jpeg, remove, write_labels, write_mask, write_picture
+from .zarr_folders import size_of
 
 __all__ = [
     "MAX_PIXELS",
@@ -17,8 +22,8 @@ __all__ = [
     "encode_jpeg",
     "fits_by_planes",
     "is_candidate",
-    "is_litter",
     "is_on_demand",
+    "is_system_file",
     "is_temporary",
     "parts",
     "planes",

@@ -1,4 +1,9 @@
-"""Windows on arrays with named axes: Y and X, C and S for channels, and any other letter for frames."""
+"""Read windows from arrays with named axes, as TIFF, .npy and Zarr files hold them.
+
+`axes` is a string with a letter for each axis, as in tifffile: Y for rows, X for columns, C for channels and
+S for the samples of an RGB(A) pixel. Any other letter, such as Z, T or Q (unknown), counts frames. A window
+is a range of frames, rows and columns, with all channels.
+"""
 
 import io
 import math
@@ -10,28 +15,34 @@ import numpy as np
 
 from ..picture import Picture
 from . import demand
-from .pixels import finish
-from .source import NotAnImage, ReadError, Source, truncated
+from .errors import NotAnImage, ReadError, truncated
+from .open_file import OpenFile
+from .pixels import to_picture
 
-_BUFFER = 1 << 20  # bytes of a file at a time, where only some of them are wanted
-_GAP = 1 << 14  # bytes that take longer to read than to skip
+# A window that is not contiguous in its file is read through a buffer of this size.
+_BUFFER_BYTES = 1 << 20
+# Reading through a gap of up to this size is quicker than seeking past it.
+_MAX_GAP_BYTES = 1 << 14
 
 
-def arrange(array: np.ndarray, axes: str) -> np.ndarray:
-    """As (N, H, W, C): channels and samples go last, and every other axis counts frames."""
+def to_nhwc(array: np.ndarray, axes: str) -> np.ndarray:
+    """Reshape to (N, H, W, C). The C and S axes are merged into channels, and all others into frames."""
     order = sorted(range(len(axes)), key=lambda i: "YXCS".find(axes[i]))
-    return array.transpose(order).reshape(extent(array.shape, axes))
+    return array.transpose(order).reshape(nhwc_shape(array.shape, axes))
 
 
-def extent(shape: Sequence[int], axes: str) -> tuple[int, int, int, int]:
-    """The shape that `arrange` gives."""
+def nhwc_shape(shape: Sequence[int], axes: str) -> tuple[int, int, int, int]:
+    """The shape that `to_nhwc` gives."""
     frames = math.prod(n for n, axis in zip(shape, axes, strict=True) if axis not in "YXCS")
     channels = math.prod(n for n, axis in zip(shape, axes, strict=True) if axis in "CS")
     return frames, shape[axes.index("Y")], shape[axes.index("X")], channels
 
 
-def plain_axes(shape: Sequence[int], dtype: np.dtype[Any], what: str) -> str:
-    """With no word on the axes, a last one of 3 or 4 is RGB or RGBA, as for any array."""
+def guess_axes(shape: Sequence[int], dtype: np.dtype[Any], what: str) -> str:
+    """The axes of an array whose file does not name them. `what` is the format's name, for errors.
+
+    A last axis of 1, 3 or 4 holds grey, RGB or RGBA samples, as it does for an array passed to a method.
+    """
     if dtype.kind not in "buif" or len(shape) < 2:
         raise NotAnImage(f"not an image: a {what} array of type {dtype} and shape {shape}")
     if len(shape) > 2 and shape[-1] in (1, 3, 4):
@@ -44,41 +55,49 @@ def plain_axes(shape: Sequence[int], dtype: np.dtype[Any], what: str) -> str:
     return "YX".rjust(len(shape), "Q")
 
 
-def window(array: Any, axes: str, frames: slice, rows: slice, columns: slice) -> np.ndarray:
-    """(N, H, W, C) from any array that takes a slice for each axis."""
+def read_window(array: Any, axes: str, frames: slice, rows: slice, columns: slice) -> np.ndarray:
+    """Read a window as (N, H, W, C) from any array that can be indexed with a slice for each axis."""
     where = [{"Y": rows, "X": columns}.get(a, slice(0, n)) for n, a in zip(array.shape, axes, strict=True)]
-    lead = [i for i, axis in enumerate(axes) if axis not in "YXCS" and array.shape[i] > 1]
-    runs, first = [], frames.start
-    while first < frames.stop:  # frames that follow each other along the last of their axes come together
+    frame_axes = [i for i, axis in enumerate(axes) if axis not in "YXCS" and array.shape[i] > 1]
+    pieces, first = [], frames.start
+    # Frames that are consecutive along the last frame axis are read with one slice.
+    while first < frames.stop:
         count = 1
-        if lead:
-            place = np.unravel_index(first, [array.shape[i] for i in lead])
-            count = min(frames.stop - first, array.shape[lead[-1]] - int(place[-1]))
-            for i, at in zip(lead, map(int, place), strict=True):
-                where[i] = slice(at, at + (count if i == lead[-1] else 1))
-        runs.append(arrange(array[tuple(where)], axes))
+        if frame_axes:
+            position = np.unravel_index(first, [array.shape[i] for i in frame_axes])
+            count = min(frames.stop - first, array.shape[frame_axes[-1]] - int(position[-1]))
+            for i, at in zip(frame_axes, map(int, position), strict=True):
+                where[i] = slice(at, at + (count if i == frame_axes[-1] else 1))
+        pieces.append(to_nhwc(array[tuple(where)], axes))
         first += count
-    return runs[0] if len(runs) == 1 else np.concatenate(runs)
+    return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
 
 
-def on_demand(source: Source, name: str, array: Any, axes: str, chunk: tuple[int, int, int]) -> Picture:
-    """A picture of an array that has no tags."""
-    shape = extent(array.shape, axes)
+def open_on_demand(
+    source: OpenFile, name: str, array: Any, axes: str, chunk: tuple[int, int, int]
+) -> Picture:
+    """A picture that reads `array` on demand. `name` and `chunk` are as in `demand.StoredImage`."""
+    shape = nhwc_shape(array.shape, axes)
 
     def read(*where: slice) -> Picture:
-        return finished(window(array, axes, *where), axes)
+        return array_to_picture(read_window(array, axes, *where), axes)
 
-    return demand.on_demand(source, demand.Stored(name, shape, chunk, read, "S" in axes and shape[3] == 4))
+    return demand.open_picture(
+        source, demand.StoredImage(name, shape, chunk, read, "S" in axes and shape[3] == 4)
+    )
 
 
-def finished(samples: np.ndarray, axes: str) -> Picture:
-    """Channels that are named as such all stay, as in an OME-TIFF."""
-    return finish(samples, alpha="S" in axes and samples.shape[3] == 4, rgb="S" in axes)
+def array_to_picture(samples: np.ndarray, axes: str) -> Picture:
+    """Make a picture from (N, H, W, C). Only an S axis can be RGB or hold alpha; C is kept whole."""
+    return to_picture(samples, alpha="S" in axes and samples.shape[3] == 4, rgb="S" in axes)
 
 
 @dataclass(frozen=True)
-class Raw:
-    """An uncompressed array in a file. It is not mapped: a mapped file that shrinks kills its reader."""
+class RawArray:
+    """An uncompressed array at `offset` bytes into a file, which is indexed with a slice for each axis.
+
+    The file is not memory-mapped, because a mapped file that shrinks crashes the process that reads it.
+    """
 
     path: str
     offset: int
@@ -105,7 +124,7 @@ class Raw:
             return
         # Slices along the first axis are read several at once, gaps and all, unless the gaps are long.
         inner = length - (len(out) - 1) * strides[0]
-        count = 1 if strides[0] - inner > _GAP else max(1, _BUFFER // strides[0])
+        count = 1 if strides[0] - inner > _MAX_GAP_BYTES else max(1, _BUFFER_BYTES // strides[0])
         if count == 1 or len(out) == 1:
             for i in range(len(out)):
                 self._copy(file, start + i * strides[0], strides[1:], out[i, ...])

@@ -1,9 +1,9 @@
-"""Masks and labels written atomically, a band of rows at a time, as tiled TIFF or Zarr."""
+"""Write a mask or labels that do not fit in memory, a band of rows at a time, as tiled TIFF or Zarr."""
 
 import math
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import IO, Any
 
@@ -13,13 +13,19 @@ import numpy as np
 from ..backends import threads
 from .writing import atomic, label_tags
 
-TILE = 512
+TILE = 512  # The side of a tile in pixels.
+
+# Writes one row of tiles. It takes the index of the top row within its plane, and the uint8 (rows, W) values.
+Sink = Callable[[int, np.ndarray], None]
 
 
 class BandWriter:
-    """Takes the rows of one plane after another, in bands of any height, and passes on rows of tiles."""
+    """Collects bands of any height, plane after plane, and passes whole rows of tiles to `sink`.
 
-    def __init__(self, sink: Any, shape: tuple[int, ...], binary: bool) -> None:
+    A `binary` mask is stored as 0 and 255. `missing` is the number of rows that are still to be written.
+    """
+
+    def __init__(self, sink: Sink, shape: tuple[int, ...], binary: bool) -> None:
         self._sink, self._height, self._binary = sink, shape[-2], binary
         self._buffer = np.empty((min(TILE, shape[-2]), shape[-1]), np.uint8)
         self._top = self._filled = 0
@@ -43,12 +49,13 @@ class BandWriter:
 def write_bands(
     path: str | os.PathLike[str], shape: tuple[int, ...], k: int | None = None
 ) -> Iterator[BandWriter]:
-    """Yield an object whose `write` takes the next rows of a mask of `shape`, or of `k` labels.
+    """Yield a writer whose `write` takes the next rows of a mask of `shape`, or with `k`, of labels 0 to k-1.
 
-    A path that ends in ".zarr" gives a Zarr array of one plane, and any other a TIFF with a page for each.
+    A path that ends in ".zarr" gives a Zarr array of one plane. Any other gives a TIFF with a page for each
+    plane. The file appears only when all its rows have been written.
     """
-    opened = _zarr if os.fspath(path).endswith(".zarr") else _tiff
-    with atomic(path) as temporary, opened(os.fspath(temporary), shape, k) as sink:
+    open_sink = _open_zarr if os.fspath(path).endswith(".zarr") else _open_tiff
+    with atomic(path) as temporary, open_sink(os.fspath(temporary), shape, k) as sink:
         rows = BandWriter(sink, shape, k is None)
         yield rows
         if rows.missing:
@@ -57,32 +64,35 @@ def write_bands(
 
 
 @contextmanager
-def _zarr(path: str, shape: tuple[int, ...], k: int | None) -> Iterator[Any]:
+def _open_zarr(path: str, shape: tuple[int, ...], k: int | None) -> Iterator[Sink]:
     import zarr
 
-    # Blank chunks are written too: a folder with none would look like a false claim.
+    # Empty chunks are written too. Otherwise the folder of an empty mask would be so small that `read` would
+    # refuse it as truncated.
     options: Any = {"dimension_names": ("y", "x"), "config": {"write_empty_chunks": True}}
     array = zarr.create_array(path, shape=shape, dtype="uint8", chunks=(TILE, 4 * TILE), **options)
     yield lambda top, rows: array.__setitem__(slice(top, top + len(rows)), rows)
 
 
 @contextmanager
-def _tiff(path: str, shape: tuple[int, ...], k: int | None) -> Iterator[Any]:
+def _open_tiff(path: str, shape: tuple[int, ...], k: int | None) -> Iterator[Sink]:
     import tifffile
 
     tags: Any = {"photometric": "minisblack"} if k is None else label_tags(k)
+    # TIFF requires the sides of a tile to be multiples of 16.
     tile = tuple(min(TILE, n + -n % 16) for n in shape[-2:])
     sizes: list[int] = []
 
     def sink(top: int, rows: np.ndarray) -> None:
-        sizes.extend(map(spool.write, _deflated(rows, tile)))
+        sizes.extend(map(spool.write, _deflate_tiles(rows, tile)))
         if top + len(rows) == shape[-2]:
             options: Any = {"shape": shape[-2:], "dtype": "uint8", "tile": tile, "compression": "zlib"}
-            file.write(_drained(spool, sizes), metadata=None, **options, **tags)
+            file.write(_read_back(spool, sizes), metadata=None, **options, **tags)
             spool.seek(0)
             sizes.clear()
 
-    # tifffile pulls a page's tiles, while one pass feeds several files: so tiles wait, deflated, in a spool.
+    # tifffile wants an iterator over all tiles of a page, but the caller pushes rows, often to several files
+    # at once. So the compressed tiles wait in a temporary spool file until their page is complete.
     with (
         tifffile.TiffWriter(path, bigtiff=math.prod(shape) > 2**31) as file,
         tempfile.SpooledTemporaryFile(1 << 24, dir=os.path.dirname(path)) as spool,
@@ -90,7 +100,8 @@ def _tiff(path: str, shape: tuple[int, ...], k: int | None) -> Iterator[Any]:
         yield sink
 
 
-def _deflated(rows: np.ndarray, tile: tuple[int, ...]) -> list[Any]:
+def _deflate_tiles(rows: np.ndarray, tile: tuple[int, ...]) -> list[Any]:
+    """Compress one row of tiles on several threads. Tiles at the edges are padded with zeros."""
     tiles: list[Any] = [None] * -(-rows.shape[1] // tile[1])
 
     def deflate(i: int) -> None:
@@ -102,7 +113,8 @@ def _deflated(rows: np.ndarray, tile: tuple[int, ...]) -> list[Any]:
     return tiles
 
 
-def _drained(spool: IO[bytes], sizes: list[int]) -> Iterator[bytes]:
+def _read_back(spool: IO[bytes], sizes: list[int]) -> Iterator[bytes]:
+    """The compressed tiles in `spool`, whose lengths in bytes are `sizes`."""
     spool.seek(0)
     for size in sizes:
         yield spool.read(size)

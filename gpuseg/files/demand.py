@@ -1,4 +1,9 @@
-"""Pictures that stay in their file, and are decoded a row of tiles or a few planes at a time."""
+"""Read a picture on demand: it stays in its file, and is decoded one block at a time.
+
+A block is a run of whole rows of one plane, usually a row of tiles, or a few whole planes of a stack. A
+format describes its file as a `StoredImage`, and `open_picture` turns that into a `Picture` whose arrays are
+`FileArray`s.
+"""
 
 import math
 from bisect import bisect_right
@@ -11,137 +16,167 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from ..picture import Picture
-from .folders import version_of
-from .pixels import TURNS
-from .source import MAX_PIXELS, ReadError, Source, TooLarge, explained, truncated
+from .errors import ReadError, TooLarge, as_read_error, truncated
+from .open_file import MAX_PIXELS, OpenFile
+from .pixels import ORIENTATIONS
+from .zarr_folders import change_stamp
 
+# The default limit on the pixels of a file that is read on demand.
 MAX_ON_DEMAND = 1_000_000_000_000
-LARGE_PLANE = 1 << 27  # pixels above which lazy="auto" leaves a plane in its file
-LONG_STACK = 1 << 25  # likewise for a stack, whose outputs are the same either way
-BLOCK = 1 << 22  # pixels decoded at a time, unless a row of tiles has more
-PIXELS_PER_BYTE = 1 << 16  # only blank pictures come near this
+# With lazy="auto", a single plane of more pixels than this is read on demand.
+LARGE_PLANE = 1 << 27
+# So is a stack of more pixels than this. The limit is lower, since a stack's outputs are the same either way.
+LONG_STACK = 1 << 25
+# The pixels in a block, unless one row of tiles has more.
+BLOCK = 1 << 22
+# A file that declares more pixels for each of its bytes is taken to be truncated. Only blank images come
+# close.
+PIXELS_PER_BYTE = 1 << 16
 
 
-class Stored(NamedTuple):
-    """What a format says of its file. Sizes are those stored, before any turn."""
+class StoredImage(NamedTuple):
+    """How a format describes an image in its file. Sizes are as stored, before any rotation."""
 
-    name: str
+    name: str  # of the format, for error messages
     shape: tuple[int, int, int, int]  # N, H, W, C
     chunk: tuple[int, int, int]  # the frames, rows and columns that can only be decoded together
-    read: Callable[[slice, slice, slice], Picture]  # a window, finished as the whole file would be
-    masked: bool  # whether some pixel may be invalid
+    read: Callable[[slice, slice, slice], Picture]  # decodes a range of frames, rows and columns
+    has_invalid: bool  # whether some pixel may be invalid
     orientation: int = 1
 
 
-def wanted(source: Source, frames: int, height: int, width: int, channels: int) -> bool:
-    """Whether the caller wants a picture of this size left in its file."""
+def is_wanted(source: OpenFile, frames: int, height: int, width: int, channels: int) -> bool:
+    """Whether the caller's `lazy` option asks for a picture of this size to be read on demand."""
     if source.lazy != "auto" or not frames * height * width * channels:
         return source.lazy is True and frames * height * width * channels > 0
     return frames * height * width * ((channels + 3) // 4) > (LONG_STACK if frames > 1 else LARGE_PLANE)
 
 
-def on_demand(source: Source, stored: Stored) -> Picture:
+def open_picture(source: OpenFile, stored: StoredImage) -> Picture:
+    """Check the image's size, and return a picture that decodes it on demand."""
     frames, height, width, channels = stored.shape
-    # The usual limit guards memory, so here it is for one block. One that the user lowered is for the file.
+    # `max_pixels` protects memory, so here it applies to one block and not to the whole file. But a user who
+    # has set it below the default wants larger files refused, and then it applies to the file too.
     limit = source.max_pixels if source.max_pixels < MAX_PIXELS else max(source.max_pixels, MAX_ON_DEMAND)
-    source.admit(height, width, frames, channels, limit=limit)
+    source.check_size(height, width, frames, channels, limit=limit)
     if (count := frames * height * width) > max(LARGE_PLANE, source.size * PIXELS_PER_BYTE):
         raise truncated(f"{source.size:,} bytes cannot hold the {count:,} pixels that it claims")
-    reader = Reader(stored._replace(read=partial(_unchanged, stored.read, source.path, source.version)))
+    reader = BlockReader(
+        stored._replace(read=partial(_read_if_unchanged, stored.read, source.path, source.stamp))
+    )
     try:
-        source.admit(reader.block_rows, reader.width, 1, channels)
-        source.admit(*stored.chunk[1:], stored.chunk[0], channels)
+        source.check_size(reader.block_rows, reader.width, 1, channels)
+        source.check_size(*stored.chunk[1:], stored.chunk[0], channels)
     except TooLarge as error:
         raise TooLarge(f"{error}; that much must be decoded at once, so save it in small tiles") from None
     return reader.picture()
 
 
-def _unchanged(read: Callable[..., Picture], path: str, version: object, *window: slice) -> Picture:
-    """A window of the file as it was opened. One saved since would give a mask that is half of each."""
+def _read_if_unchanged(read: Callable[..., Picture], path: str, stamp: object, *window: slice) -> Picture:
+    """Read a window, and fail if the file has changed since it was opened.
+
+    Otherwise a mask could come partly from the old image and partly from the new one.
+    """
     try:
         return read(*window)
-    finally:  # a change is also the true cause of whatever the decoder raised
-        if (now := version_of(path)) != version:
+    finally:  # If the decoder failed too, the change is the real cause, so this error replaces that one.
+        if (now := change_stamp(path)) != stamp:
             raise ReadError(f"the file {'changed' if now else 'was removed'} while it was being read")
 
 
-class Reader:
-    """Decodes blocks of upright rows, and keeps those that the last request needed."""
+class BlockReader:
+    """Decodes blocks of upright rows, and caches those that the last request used.
 
-    def __init__(self, stored: Stored) -> None:
+    A block's key is (first frame, end frame, top row, end row), where the ends are exclusive.
+    """
+
+    def __init__(self, stored: StoredImage) -> None:
         self.stored, self.frames = stored, stored.shape[0]
-        self._swap, down, _ = TURNS.get(stored.orientation, (False, 1, 1))
+        self._swap, down, _ = ORIENTATIONS.get(stored.orientation, (False, 1, 1))
         self._flip = down < 0
         self.height, self.width = stored.shape[2:0:-1] if self._swap else stored.shape[1:3]
-        unit = stored.chunk[2 if self._swap else 1]
-        self.block_rows = min(self.height, unit * max(1, BLOCK // (unit * self.width)))
+        tile_rows = stored.chunk[2 if self._swap else 1]
+        self.block_rows = min(self.height, tile_rows * max(1, BLOCK // (tile_rows * self.width)))
         edges = [*range(0, self.height, self.block_rows), self.height]
+        # The rows at which blocks start and end. In a flipped image, the tiles are aligned with the bottom.
         self._edges = [self.height - edge for edge in reversed(edges)] if self._flip else edges
-        self._kept: dict[tuple[int, ...], Picture] = {}
-        self.large = self.height * self.width > LARGE_PLANE
-        self.step = max(1, BLOCK // (self.height * self.width))  # planes at a time
+        self._cache: dict[tuple[int, ...], Picture] = {}
+        self.has_large_planes = self.height * self.width > LARGE_PLANE
+        self.planes_per_block = max(1, BLOCK // (self.height * self.width))
+        # Round up to whole chunks if one fits in memory, so that no chunk is decoded twice.
         if stored.chunk[0] * self.height * self.width <= LARGE_PLANE:
-            self.step += -self.step % stored.chunk[0]
+            self.planes_per_block += -self.planes_per_block % stored.chunk[0]
 
     def picture(self) -> Picture:
-        """RGB is grey only if it is so everywhere. A colour picture shows that in its first blocks."""
-        for frame in range(0, self.frames, self.step):
+        """The picture that reads from this reader.
+
+        An RGB file counts as grey only if its channels are equal everywhere. So blocks are decoded until one
+        shows colour, which in a colour picture is usually the first.
+        """
+        for frame in range(0, self.frames, self.planes_per_block):
             for top, bottom in pairwise(self._edges):
-                [block] = self._blocks([(frame, min(frame + self.step, self.frames), top, bottom)])
+                [block] = self._blocks(
+                    [(frame, min(frame + self.planes_per_block, self.frames), top, bottom)]
+                )
                 if not block.saved_as_rgb:
-                    return self._like(block)
-        return self._like(block)
+                    return self._picture_like(block)
+        return self._picture_like(block)
 
-    def _like(self, block: Picture) -> Picture:
+    def _picture_like(self, block: Picture) -> Picture:
+        """The whole picture, with the type, channels and metadata of `block`."""
         channels = () if block.channel_axis is None else block.pixels.shape[-1:]
-        pixels: Any = Slices(self, "pixels", block.pixels.dtype, channels, 0 if self.frames == 1 else None)
+        pixels: Any = FileArray(self, "pixels", block.pixels.dtype, channels, 0 if self.frames == 1 else None)
         valid: Any = replace(pixels, field="valid", dtype=np.dtype(bool), channels=())
-        # `solid` is not kept on demand. `planes` gives it to the parts of a stack that it brings into memory.
-        return replace(block, pixels=pixels, valid=valid if self.stored.masked else None, solid=None)
+        # A picture that is read on demand has no `solid`. `planes` adds it to the planes that it loads.
+        return replace(block, pixels=pixels, valid=valid if self.stored.has_invalid else None, solid=None)
 
-    def pieces(self, first: int, last: int, top: int, bottom: int) -> Iterator[tuple[int, int, Picture]]:
-        """The blocks that hold these rows of these frames, each after its own top and bottom."""
+    def blocks_covering(
+        self, first: int, last: int, top: int, bottom: int
+    ) -> Iterator[tuple[int, int, Picture]]:
+        """The blocks that cover rows `top:bottom` of frames `first:last`, each as (top, bottom, block)."""
         edges = self._edges[bisect_right(self._edges, top) - 1 : bisect_right(self._edges, bottom - 1) + 1]
         blocks = self._blocks([(first, last, *rows) for rows in pairwise(edges)])
         return zip(edges, edges[1:], blocks, strict=False)
 
     def _blocks(self, keys: list[tuple[int, ...]]) -> list[Picture]:
-        kept = self._kept
-        if not all(key in kept for key in keys):
-            self._kept = kept = {key: kept[key] for key in keys if key in kept}
-            self._kept = kept = {key: kept.get(key) or self._decode(*key) for key in keys}
-        return [kept[key] for key in keys]
+        cache = self._cache
+        if not all(key in cache for key in keys):
+            # Free the blocks that are no longer needed before any new one is decoded.
+            self._cache = cache = {key: cache[key] for key in keys if key in cache}
+            self._cache = cache = {key: cache.get(key) or self._decode(*key) for key in keys}
+        return [cache[key] for key in keys]
 
     def _decode(self, first: int, last: int, top: int, bottom: int) -> Picture:
         rows = slice(self.height - bottom, self.height - top) if self._flip else slice(top, bottom)
         window = (slice(0, self.width), rows) if self._swap else (rows, slice(0, self.width))
         try:
-            with explained(self.stored.name):
+            with as_read_error(self.stored.name):
                 return self.stored.read(slice(first, last), *window)
         except OSError as error:  # it comes amid writing, and must not pass for trouble with the output
+            # The caller is writing its outputs by now, and would report an OSError as a failure to write.
             raise ReadError(f"cannot read on: {error.strerror}") from error
 
 
 @dataclass(frozen=True)
-class Slices:
-    """The `pixels` or `valid` of a picture in its file. A slice gives rows, or planes of a stack."""
+class FileArray:
+    """One array of a picture that is read on demand. Slicing it gives rows, or planes of a stack."""
 
-    reader: Reader
-    field: str
+    reader: BlockReader
+    field: str  # the field of `Picture` that this stands for: "pixels", "valid" or "solid"
     dtype: np.dtype[Any]
-    channels: tuple[int, ...]
-    frame: int | None  # None for a stack
+    channels: tuple[int, ...]  # (C,), or () if there is no channel axis
+    frame: int | None  # the plane that this stands for, or None for the whole stack
 
     @property
     def shape(self) -> tuple[int, ...]:
-        lead = (self.reader.frames,) if self.frame is None else ()
-        return (*lead, self.reader.height, self.reader.width, *self.channels)
+        frames = (self.reader.frames,) if self.frame is None else ()
+        return (*frames, self.reader.height, self.reader.width, *self.channels)
 
     @property
     def nbytes(self) -> int:
         return math.prod(self.shape) * self.dtype.itemsize
 
-    def as_rgb(self) -> "Slices":
+    def as_rgb(self) -> "FileArray":
         return replace(self, channels=(3,))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
@@ -158,51 +193,53 @@ class Slices:
         else:
             first, last, top, bottom = self.frame, self.frame + 1, start, stop
         out = np.empty((last - first, bottom - top, self.reader.width, math.prod(self.channels)), self.dtype)
-        for above, below, block in self.reader.pieces(first, last, top, bottom):
+        for above, below, block in self.reader.blocks_covering(first, last, top, bottom):
             low, high = max(top, above), min(bottom, below)
             values = getattr(block, self.field)
-            if values is not None:  # a block that is grey throughout has one channel, which fills all three
+            # A grey block of a colour picture has one channel, which is broadcast to all three below.
+            if values is not None:
                 values = values.reshape(len(out), below - above, out.shape[2], -1)
             out[:, low - top : high - top] = True if values is None else values[:, low - above : high - above]
         return out.reshape(stop - start, *self.shape[1:])
 
 
 def is_on_demand(picture: Picture) -> bool:
-    return isinstance(picture.pixels, Slices)
+    return isinstance(picture.pixels, FileArray)
 
 
-def stored_of(picture: Picture) -> Stored:
-    """Of a picture that is read on demand."""
-    return cast(Slices, picture.pixels).reader.stored
+def stored_image(picture: Picture) -> StoredImage:
+    """The description of the file behind a picture that is read on demand."""
+    return cast(FileArray, picture.pixels).reader.stored
 
 
 def fits_by_planes(picture: Picture) -> bool:
-    """Whether each of its `parts` is in memory."""
+    """Whether each of the picture's `parts` is an array in memory."""
     pixels: Any = picture.pixels
-    return not is_on_demand(picture) or (picture.is_stack and not pixels.reader.large)
+    return not is_on_demand(picture) or (picture.is_stack and not pixels.reader.has_large_planes)
 
 
 def parts(picture: Picture) -> Iterator[Picture]:
-    """A picture in parts that methods take. Any but a stack that is read on demand is its own only part.
+    """Split a picture into parts that the methods accept.
 
-    Such a stack comes as short stacks in memory or, if its planes are large, as planes read on demand.
+    A stack that is read on demand gives short stacks in memory or, if its planes are large, single planes
+    that are read on demand. Any other picture is yielded as it is.
     """
     pixels: Any = picture.pixels
     valid: Any = picture.valid
     if not (is_on_demand(picture) and picture.is_stack):
         yield picture
-    elif pixels.reader.large:
+    elif pixels.reader.has_large_planes:
         for i in range(pixels.reader.frames):
             yield replace(picture, pixels=replace(pixels, frame=i), valid=valid and replace(valid, frame=i))
     else:
-        for first in range(0, pixels.reader.frames, pixels.reader.step):
-            yield planes(picture, slice(first, first + pixels.reader.step))
+        for first in range(0, pixels.reader.frames, pixels.reader.planes_per_block):
+            yield planes(picture, slice(first, first + pixels.reader.planes_per_block))
 
 
-def planes(stack: Picture, some: slice) -> Picture:
-    """Some planes of a stack, in memory."""
+def planes(stack: Picture, frames: slice) -> Picture:
+    """Load a range of a stack's planes into memory."""
     valid: Any = stack.valid
-    solid: Any = replace(valid, field="solid") if isinstance(valid, Slices) else stack.solid
-    pixels, valid, solid = (None if each is None else each[some] for each in (stack.pixels, valid, solid))
+    solid: Any = replace(valid, field="solid") if isinstance(valid, FileArray) else stack.solid
+    pixels, valid, solid = (None if each is None else each[frames] for each in (stack.pixels, valid, solid))
     solid = None if solid is None or solid.all() else solid
     return replace(stack, pixels=cast(np.ndarray, pixels), valid=valid, solid=solid)

@@ -1,6 +1,7 @@
-"""JPEG files straight to GPU memory, by nvImageCodec.
+"""Decode JPEG files straight into GPU memory, with NVIDIA's nvImageCodec.
 
-Whatever is unusual or doubtful is declined, not refused: the CPU reader then reads it, or names the cause.
+This module never refuses a file. It skips any that is unusual or may be damaged, and the caller passes that
+file to the CPU reader, which either reads it or gives the cause.
 """
 
 import os
@@ -17,52 +18,65 @@ from ..backends import DeviceError, backend_named, install_advice, threads
 from ..backends.errors import DeviceFull
 from ..picture import Picture
 from .formats import identify, jpeg
-from .pixels import applied, exif_orientation, upright
+from .open_file import OpenFile
+from .pixels import applied_orientation, exif_orientation, upright
 from .sidecars import mask_beside
-from .source import Source
 from .writing import encode_jpeg
 
+# The most pixels that are decoded in one batch.
 BATCH_PIXELS = 1 << 27
-_COST = 32  # bytes that a pixel may take, from decoding to its mask, with room to spare
-_UNIT = 16  # the width of the usual unit of coding
+# A generous estimate of the GPU memory that a pixel needs, from decoding to its mask.
+_BYTES_PER_PIXEL = 32
+# The usual width in pixels of a JPEG's minimum coded unit (MCU).
+_MCU_WIDTH = 16
 
-_idle: dict[int, deque["Reader"]] = defaultdict(deque)  # by GPU; a decoder is slow to make
+# The readers that no thread is using, by the number of their GPU. They are reused since they are slow to
+# make.
+_idle: dict[int, deque["GpuJpegReader"]] = defaultdict(deque)
 
 
-class _File(NamedTuple):
+class _Jpeg(NamedTuple):
+    """A file that has been read and checked, but not decoded."""
+
     data: bytes
-    scan: int
-    shape: tuple[int, int, int]
+    scan: int  # the offset of the first scan's compressed data
+    shape: tuple[int, int, int]  # H, W, C
     orientation: int
 
 
 @contextmanager
-def reader_on(number: int) -> Iterator["Reader"]:
-    """A reader for this thread alone, with its GPU and its stream current. Use its pictures only in here."""
+def reader_on(number: int) -> Iterator["GpuJpegReader"]:
+    """Lend this thread a reader on GPU `number`, and make that GPU and the reader's stream current.
+
+    Its pictures must be used only inside the `with` block.
+    """
     with backend_named(f"cuda:{number}").current():
         try:
             reader = _idle[number].pop()
         except IndexError:
             try:
-                reader = Reader(number)
+                reader = GpuJpegReader(number)
             except MemoryError as error:
                 raise DeviceFull.of(f"cuda:{number}") from error
         try:
             with reader.stream:
                 yield reader
         finally:
-            _idle[number].append(reader)  # this also keeps the stream, on which its images are freed
+            # This also keeps the stream alive, which its images need in order to be freed.
+            _idle[number].append(reader)
 
 
-class Reader:
+class GpuJpegReader:
+    """An nvImageCodec decoder with a CUDA stream of its own."""
+
     def __init__(self, number: int) -> None:
         try:
             codec = self._codec = import_module("nvidia.nvimgcodec")
         except ImportError as error:
-            raise DeviceError(f"--decoder gpu needs nvImageCodec ({error}); {_advice()}") from error
+            raise DeviceError(f"--decoder gpu needs nvImageCodec ({error}); {_install_advice()}") from error
         self._gpu = backend_named(f"cuda:{number}")
         self.stream = cupy.cuda.Stream(non_blocking=True)
-        # Without its CPU backend: what the GPU cannot do goes to gpuseg's own reader.
+        # nvImageCodec's CPU backend is left out, so that gpuseg's own reader gets what the GPU cannot decode.
         kinds = codec.BackendKind.HW_GPU_ONLY, codec.BackendKind.GPU_ONLY, codec.BackendKind.HYBRID_CPU_GPU
         try:
             self._decoder = codec.Decoder(
@@ -70,48 +84,52 @@ class Reader:
             )
         except RuntimeError as error:
             raise DeviceError(f"--decoder gpu: nvImageCodec cannot use cuda:{number} ({error})") from error
-        # Without nvJPEG it starts all the same, and declines every file.
+        # If nvJPEG is missing, the decoder still starts but decodes nothing. A trial image reveals that.
         with self.stream:
-            if self._decode([_File(encode_jpeg(np.zeros((64, 64, 3), np.uint8)), 0, (64, 64, 3), 1)]) == {}:
+            if self._decode([_Jpeg(encode_jpeg(np.zeros((64, 64, 3), np.uint8)), 0, (64, 64, 3), 1)]) == {}:
                 raise DeviceError(
-                    f"--decoder gpu: nvImageCodec decodes no JPEG on cuda:{number}; {_advice()}"
+                    f"--decoder gpu: nvImageCodec decodes no JPEG on cuda:{number}; {_install_advice()}"
                 )
 
     def read(self, paths: Sequence[str], max_pixels: int) -> Iterator[dict[int, Picture]]:
-        """Batches of pictures on the GPU, by their place in `paths`. Those that it declines are left out."""
-        batch: dict[int, _File] = {}
-        pixels, most = 0, min(BATCH_PIXELS, self._gpu.free_bytes() // _COST // threads.count())
+        """Yield batches of pictures on the GPU, by their index in `paths`. Skipped files are left out."""
+        batch: dict[int, _Jpeg] = {}
+        pixels, max_batch_pixels = (
+            0,
+            min(BATCH_PIXELS, self._gpu.free_bytes() // _BYTES_PER_PIXEL // threads.count()),
+        )
         for i, path in enumerate(paths):
             if file := _open(path, max_pixels):
                 batch[i] = file
                 pixels += file.shape[0] * file.shape[1]
-            if batch and (pixels >= most or i == len(paths) - 1):
+            if batch and (pixels >= max_batch_pixels or i == len(paths) - 1):
                 try:
                     pictures = self._pictures(list(batch.values()))
                 except MemoryError:
                     pictures = {}
-                yield {place: pictures[j] for j, place in enumerate(batch) if j in pictures}
+                yield {index: pictures[j] for j, index in enumerate(batch) if j in pictures}
                 batch, pixels = {}, 0
 
-    def _pictures(self, files: list[_File]) -> dict[int, Picture]:
+    def _pictures(self, files: list[_Jpeg]) -> dict[int, Picture]:
         arrays = self._decode(files)
         if not arrays:
             return {}
-        # The ends of the last rows, fetched in one copy, settle most pictures.
-        ends = [array[-1, -2 * _UNIT :].reshape(-1) for array in arrays.values()]
+        # For most pictures, the end of the last row shows that they are neither truncated nor grey. These
+        # tails are copied to the host together, since each copy waits for the GPU.
+        ends = [array[-1, -2 * _MCU_WIDTH :].reshape(-1) for array in arrays.values()]
         parts = np.split(cupy.concatenate(ends).get(), np.cumsum([end.size for end in ends])[:-1])
         tails = {i: part.reshape(-1, files[i].shape[2]) for i, part in zip(arrays, parts, strict=True)}
 
-        # As on the CPU, a scan that stopped early shows itself by making use of more bytes.
-        doubtful = [i for i, tail in tails.items() if _may_be_filler(tail)]
-        again = self._decode([files[i]._replace(data=jpeg.lengthened(*files[i][:2])) for i in doubtful])
-        for j, i in enumerate(doubtful):
+        # Decode the suspects again with extra data, as the CPU reader does. Only a truncated scan uses it.
+        suspects = [i for i, tail in tails.items() if _may_be_padding(tail)]
+        again = self._decode([files[i]._replace(data=jpeg.with_extra_data(*files[i][:2])) for i in suspects])
+        for j, i in enumerate(suspects):
             if j not in again or (again[j] != arrays[i]).any():
                 del arrays[i]
         return {i: _picture(array, tails[i], files[i].orientation) for i, array in arrays.items()}
 
-    def _decode(self, files: list[_File]) -> dict[int, Any]:
-        """uint8 (H, W, C) as stored, for each file that it can do."""
+    def _decode(self, files: list[_Jpeg]) -> dict[int, Any]:
+        """CuPy arrays of uint8 (H, W, C), not yet upright, by index in `files`. Failures are left out."""
         codec, arrays = self._codec, {}
         for channels, space in (1, codec.ColorSpec.GRAY), (3, codec.ColorSpec.SRGB):
             streams = {}
@@ -119,16 +137,18 @@ class Reader:
                 if file.shape[2] == channels:
                     try:
                         streams[i] = codec.CodeStream(file.data)
-                        if (streams[i].height, streams[i].width) != file.shape[:2]:  # the size admitted
+                        # The pixel limit was checked against our own reading of the header, so the two must
+                        # agree.
+                        if (streams[i].height, streams[i].width) != file.shape[:2]:
                             del streams[i]
-                    except RuntimeError:  # a header that it cannot parse
+                    except RuntimeError:  # It cannot parse the header.
                         streams.pop(i, None)
             if not streams:
                 continue
             params = codec.DecodeParams(apply_exif_orientation=False, color_spec=space)
             try:
                 images = self._decoder.decode([*streams.values()], params=params, cuda_stream=self.stream.ptr)
-            except RuntimeError:  # such as too little memory
+            except RuntimeError:  # For example, there is too little memory.
                 continue
             self.stream.synchronize()
             for i, image in zip(streams, images, strict=True):
@@ -137,39 +157,42 @@ class Reader:
         return arrays
 
 
-def _advice() -> str:
+def _install_advice() -> str:
     return install_advice.what_to_install("jpeg-cuda")
 
 
-def _open(path: str, max_pixels: int) -> _File | None:
-    """A grey or YCbCr JPEG that passes the CPU reader's checks."""
+def _open(path: str, max_pixels: int) -> _Jpeg | None:
+    """Read a file if it is a grey or YCbCr JPEG that passes the CPU reader's checks, and has no `.msk`."""
     try:
         with open(os.fspath(path), "rb", buffering=0) as file:
-            source = Source(path, file, max_pixels, False)
+            source = OpenFile(path, file, max_pixels, False)
             if (kind := identify(source.head)) is None or kind.module != "jpeg":
                 return None
             header, scan = jpeg.checked_header(source)
             data = source.data()
-    except Exception:  # the CPU reader will meet it again, and word it
+    except Exception:  # The CPU reader will hit the same error, and report it.
         return None
     channels = len(header.components)
     untransformed = channels == 3 and (header.adobe_transform == 0 or header.components == b"RGB")
     if channels == 4 or untransformed or mask_beside(path):
         return None
     shape = header.height, header.width, channels
-    return _File(data, scan, shape, exif_orientation(header.exif))
+    return _Jpeg(data, scan, shape, exif_orientation(header.exif))
 
 
-def _may_be_filler(tail: np.ndarray) -> bool:
-    """A decoder that runs out of data ends in mid-grey or black, or repeats one unit."""
-    if len(tail) < 2 * _UNIT or set(tail[-1].tolist()) in ({0}, {128}):
+def _may_be_padding(tail: np.ndarray) -> bool:
+    """Whether the end of the last row, (pixels, C), looks as if the decoder had run out of data.
+
+    A decoder then fills the rest of the image with mid-grey or black, or repeats one MCU.
+    """
+    if len(tail) < 2 * _MCU_WIDTH or set(tail[-1].tolist()) in ({0}, {128}):
         return True
-    return np.array_equal(tail[:_UNIT], tail[_UNIT:])
+    return np.array_equal(tail[:_MCU_WIDTH], tail[_MCU_WIDTH:])
 
 
 def _picture(array: Any, tail: np.ndarray, orientation: int) -> Picture:
     saved_as_rgb = array.shape[2] == 3 and all((a == a[..., :1]).all() for a in (tail, array))
-    array, turn = upright(array[None], orientation)[0], applied(orientation)
+    array, turn = upright(array[None], orientation)[0], applied_orientation(orientation)
     if saved_as_rgb or array.shape[2] == 1:
         grey = cupy.ascontiguousarray(array[..., 0])
         return Picture(grey, peak=255, saved_as_rgb=saved_as_rgb, orientation=turn)

@@ -1,16 +1,21 @@
-"""Which files in a folder are worth reading, and what is left of their names."""
+"""Decide from its name which file in a folder is an image, and strip image extensions from names.
+
+A sidecar is a file that lies beside an image and describes it, such as `a.tif.aux.xml`. A system file is one
+that an operating system or a tool leaves behind, such as `Thumbs.db`.
+"""
 
 import os
 
-from .formats import FORMATS, SNIFF_BYTES, UNREAD, identify
+from .formats import FORMATS, SNIFF_BYTES, UNSUPPORTED_SUFFIXES, identify
 
 SUFFIXES = (*(suffix for each in FORMATS for suffix in each.suffixes.split()), ".zarr")
 TEMPORARY_SUFFIX = ".gpuseg-tmp"
 
-_PICTURES = (*SUFFIXES, *UNREAD)
+_IMAGE_SUFFIXES = (*SUFFIXES, *UNSUPPORTED_SUFFIXES)
 SIDECAR = "sidecar"
-# What a search passes over. Some sidecars hold a picture, such as GDAL's overviews and a camera's thumbnails.
-_KINDS = {
+# The kinds of file that a folder search skips and counts, by suffix. Sidecars are skipped even if they hold a
+# picture, as GDAL's overviews and a camera's thumbnails do.
+_OTHER_FILE_KINDS = {
     suffix: kind
     for kind, suffixes in {
         "PDF": ".pdf",
@@ -22,7 +27,7 @@ _KINDS = {
     }.items()
     for suffix in suffixes.split()
 }
-_LITTER = frozenset(
+_SYSTEM_NAMES = frozenset(
     {
         *(".ds_store", "__macosx", ".appledouble", ".spotlight-v100", ".fseventsd", ".trash", ".trashes"),
         *("thumbs.db", "ehthumbs.db", "desktop.ini", "$recycle.bin", "system volume information"),
@@ -33,49 +38,54 @@ _LITTER = frozenset(
 
 
 def is_temporary(name: str) -> bool:
-    """Whether `atomic` made this file name."""
+    """Whether this is the name of a temporary file of `writing.atomic`."""
     return name.startswith(".") and name.endswith(TEMPORARY_SUFFIX)
 
 
-def is_litter(name: str) -> bool:
+def is_system_file(name: str) -> bool:
     """Whether a file or folder of this name was left by a system or a tool, not by the user."""
     name = name.lower()
-    return name in _LITTER or name.startswith(("._", ".trash-", ".trashed-")) or is_temporary(name)
+    return name in _SYSTEM_NAMES or name.startswith(("._", ".trash-", ".trashed-")) or is_temporary(name)
 
 
 def is_candidate(path: str | os.PathLike[str]) -> bool:
-    """Whether a file found in a folder should be read. Only an unknown extension makes it look inside."""
+    """Whether a file found in a folder should be read. It is opened only if its extension is unknown."""
     parts = os.path.normpath(path).lower().split(os.sep)
-    if is_litter(parts[-1]) or not _LITTER.isdisjoint(parts):
+    if is_system_file(parts[-1]) or not _SYSTEM_NAMES.isdisjoint(parts):
         return False
-    if parts[-1].endswith(_PICTURES):
+    if parts[-1].endswith(_IMAGE_SUFFIXES):
         return True
-    if is_sidecar(path) or not os.path.isfile(path):  # opening a pipe would wait for ever
+    # Opening a named pipe would block for ever.
+    if is_sidecar(path) or not os.path.isfile(path):
         return False
     try:
         with open(path, "rb", buffering=0) as file:
             kind = identify(file.read(SNIFF_BYTES))
-        return kind is not None and kind.telling
+        return kind is not None and kind.distinctive
     except OSError:
-        return True  # it may be an image: let the read fail where the user sees it
+        # It may be an image, so let the read fail later, where the error is reported.
+        return True
 
 
 def is_sidecar(path: str | os.PathLike[str]) -> bool:
     """Whether a file only describes an image. `a.tif.msk` does, while a lone `a.msk` may be a picture."""
     root, suffix = os.path.splitext(os.fspath(path))
     if suffix.lower() == ".msk":
-        return root.lower().endswith(_PICTURES) or os.path.isfile(root)
-    return _KINDS.get(suffix.lower()) == SIDECAR or os.fspath(path).lower().endswith(".aux.xml")
+        return root.lower().endswith(_IMAGE_SUFFIXES) or os.path.isfile(root)
+    return _OTHER_FILE_KINDS.get(suffix.lower()) == SIDECAR or os.fspath(path).lower().endswith(".aux.xml")
 
 
 def kind_passed_over(path: str) -> str | None:
-    """What to count a file that is no candidate as. None for litter, and for a `.msk`, which is used."""
+    """The kind under which the summary counts a skipped file, or None if it is not counted.
+
+    System files and hidden files are not counted. Nor is the `.msk` of an image, since it is read with it.
+    """
     name = os.path.basename(path).lower()
-    if is_litter(name) or name.startswith("."):
+    if is_system_file(name) or name.startswith("."):
         return None
     if is_sidecar(path):
         return None if name.endswith(".msk") and os.path.lexists(path[:-4]) else SIDECAR
-    return _KINDS.get(os.path.splitext(name)[1], "other")
+    return _OTHER_FILE_KINDS.get(os.path.splitext(name)[1], "other")
 
 
 def stem(name: str) -> str:

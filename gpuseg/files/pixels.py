@@ -1,4 +1,7 @@
-"""The steps from decoded samples to a `Picture` that formats share."""
+"""The last steps of reading, which all formats share: from decoded samples to a `Picture`.
+
+Decoded samples always have the four axes (N, H, W, C): frames, rows, columns and channels.
+"""
 
 import io
 import math
@@ -7,8 +10,9 @@ import numpy as np
 
 from ..picture import Picture
 
-# For each EXIF orientation: whether to swap rows and columns, then the step along each.
-TURNS = {
+# How to undo each EXIF orientation: whether to swap rows and columns, and then the step (1 or -1) along the
+# rows and along the columns. Orientation 1 needs nothing.
+ORIENTATIONS = {
     2: (False, 1, -1),
     3: (False, -1, -1),
     4: (False, -1, 1),
@@ -17,10 +21,11 @@ TURNS = {
     7: (True, -1, -1),
     8: (True, -1, 1),
 }
-_BLOCK = 1 << 16  # pixels compared at a time: they stay in the cache
+# So many pixels are handled at a time, since they fit in the processor's cache.
+_BLOCK_PIXELS = 1 << 16
 
 
-def finish(
+def to_picture(
     samples: np.ndarray,
     *,
     alpha: bool = False,
@@ -31,10 +36,11 @@ def finish(
     peak: float | None = None,
     pixel_size: tuple[float, float] | None = None,
 ) -> Picture:
-    """Make a picture of `samples`, (N, H, W, C), and `valid`, (N, H, W).
+    """Make a picture from `samples`, (N, H, W, C), and the mask of `valid` pixels, (N, H, W).
 
-    `alpha` says that the last channel is opacity, and `rgb` that three channels are colours. A format
-    that has taken its `opacity` out already passes it, (N, H, W).
+    `alpha` says that the last channel is opacity. A format that has already split it off passes `opacity`,
+    (N, H, W), instead. `rgb` says that three channels are red, green and blue, so that they can be reduced to
+    one if they are equal. The other arguments are the fields of `Picture`.
     """
     solid = None
     if alpha:
@@ -43,42 +49,44 @@ def finish(
         opaque = opacity != 0
         valid = opaque if valid is None else valid & opaque
         if not opaque.all():
-            solid = _tidy(upright(opacity[..., None] > opacity.max() / 2, orientation))
+            solid = _as_picture_array(upright(opacity[..., None] > opacity.max() / 2, orientation))
     if saved_as_rgb := rgb and samples.shape[-1] == 3 and _is_grey(samples):
         samples = samples[..., :1]
     if valid is not None:
-        valid = None if valid.all() else _tidy(upright(valid[..., None], orientation))
+        valid = None if valid.all() else _as_picture_array(upright(valid[..., None], orientation))
     if peak is None and samples.dtype == np.uint8:
-        peak = 255  # wider types say nothing: 16 bits often hold 12
+        # A wider type does not imply a peak: 16-bit files often hold 12-bit data.
+        peak = 255
     channel_axis = -1 if samples.shape[-1] > 1 else None
-    pixels = _tidy(upright(samples, orientation))
-    turn = applied(orientation)
-    return Picture(pixels, channel_axis, valid, peak, pixel_size, saved_as_rgb, solid, turn)
+    pixels = _as_picture_array(upright(samples, orientation))
+    orientation = applied_orientation(orientation)
+    return Picture(pixels, channel_axis, valid, peak, pixel_size, saved_as_rgb, solid, orientation)
 
 
 def one_frame(image: np.ndarray) -> np.ndarray:
-    """(H, W[, C]) as (1, H, W, C)."""
+    """Reshape (H, W[, C]) to (1, H, W, C)."""
     return image.reshape(1, *image.shape[:2], -1)
 
 
 def upright(samples: np.ndarray, orientation: int) -> np.ndarray:
-    """A view of (N, H, W, C) turned as an EXIF orientation asks."""
-    if orientation not in TURNS:
+    """A view of (N, H, W, C) samples, rotated and flipped as an EXIF orientation asks."""
+    if orientation not in ORIENTATIONS:
         return samples
-    swap, down, across = TURNS[orientation]
+    swap, down, across = ORIENTATIONS[orientation]
     return (samples.swapaxes(1, 2) if swap else samples)[:, ::down, ::across]
 
 
-def applied(orientation: int) -> int:
-    """The orientation that `upright` acts on: a value outside 1 to 8 turns nothing."""
-    return int(orientation) if orientation in TURNS else 1
+def applied_orientation(orientation: int) -> int:
+    """The orientation that `upright` applies. A value outside 1 to 8 is treated as 1."""
+    return int(orientation) if orientation in ORIENTATIONS else 1
 
 
 def exif_orientation(exif: bytes | None) -> int:
-    """The orientation in an EXIF block, which is a small TIFF file. Viewers ignore a damaged one too."""
+    """The orientation in an EXIF block. A damaged block gives 1, since viewers ignore it too."""
     if not exif:
         return 1
-    import tifffile  # Pillow's EXIF reader reports damage through `warnings`
+    # An EXIF block is a small TIFF file. Pillow's EXIF reader is avoided because it warns about damage.
+    import tifffile
 
     try:
         with tifffile.TiffFile(io.BytesIO(exif.removeprefix(b"Exif\0\0"))) as block:
@@ -87,21 +95,23 @@ def exif_orientation(exif: bytes | None) -> int:
         return 1
 
 
-def light_from_ink(paper: np.ndarray, peak: float) -> np.ndarray:
-    """RGB from (..., 4) CMYK in which `peak` is bare paper."""
-    if paper.dtype.kind == "f":
-        return paper[..., :3] * paper[..., 3:4] / peak
-    light = np.multiply(paper[..., :3], paper[..., 3:4], dtype=f"u{2 * paper.itemsize}")
-    light += int(peak) // 2
-    light //= int(peak)
-    return light.astype(paper.dtype)
+def rgb_from_cmyk(cmyk: np.ndarray, peak: float) -> np.ndarray:
+    """RGB from inverted CMYK, (..., 4), in which `peak` means no ink and 0 means full ink."""
+    if cmyk.dtype.kind == "f":
+        return cmyk[..., :3] * cmyk[..., 3:4] / peak
+    rgb = np.multiply(cmyk[..., :3], cmyk[..., 3:4], dtype=f"u{2 * cmyk.itemsize}")
+    rgb += int(peak) // 2
+    rgb //= int(peak)
+    return rgb.astype(cmyk.dtype)
 
 
 def _is_grey(rgb: np.ndarray) -> bool:
+    """Whether the three channels of (N, H, W, 3) are equal everywhere."""
     red, green, blue = rgb[0, rgb.shape[1] // 2, rgb.shape[2] // 2].tolist()
-    if red < green or red > green or red < blue or red > blue:  # settles most colour pictures at once
+    # One pixel is enough to rule out most colour pictures. Unlike `!=`, these comparisons ignore NaN.
+    if red < green or red > green or red < blue or red > blue:
         return False
-    rows = max(1, _BLOCK // rgb.shape[2])
+    rows = max(1, _BLOCK_PIXELS // rgb.shape[2])
     floats = rgb.dtype.kind == "f"
     for frame in rgb:
         for top in range(0, len(frame), rows):
@@ -111,19 +121,20 @@ def _is_grey(rgb: np.ndarray) -> bool:
     return True
 
 
-def _tidy(samples: np.ndarray) -> np.ndarray:
-    """Contiguous, writable and in native byte order, without a frame or channel axis of length 1."""
+def _as_picture_array(samples: np.ndarray) -> np.ndarray:
+    """Make (N, H, W, C) contiguous, writable and of native byte order, and drop N or C if it is 1."""
     if not (samples.flags.c_contiguous and samples.flags.writeable and samples.dtype.isnative):
-        samples = _copy(samples)
+        samples = _copy_in_tiles(samples)
     if samples.shape[-1] == 1:
         samples = samples[..., 0]
     return samples[0] if len(samples) == 1 else samples
 
 
-def _copy(samples: np.ndarray) -> np.ndarray:
+def _copy_in_tiles(samples: np.ndarray) -> np.ndarray:
     out = np.empty(samples.shape, samples.dtype.newbyteorder("="))
-    # NumPy is several times slower when its inner loop is the channels, or when a turn leaves the cache.
-    side = 4 * math.isqrt(_BLOCK) if abs(samples.strides[1]) >= abs(samples.strides[2]) else 256
+    # A plain copy is several times slower, because NumPy's inner loop is then over the few channels, and
+    # because a rotated view is read across rows and so misses the cache.
+    side = 4 * math.isqrt(_BLOCK_PIXELS) if abs(samples.strides[1]) >= abs(samples.strides[2]) else 256
     for top in range(0, out.shape[1], 256):
         for left in range(0, out.shape[2], side):
             for channel in range(out.shape[3]):

@@ -1,4 +1,4 @@
-"""Open a file, hand it to its format's module, and turn whatever goes wrong into a one-line cause."""
+"""`read`: open a file, identify its format, and pass it to that format's module."""
 
 import logging
 import os
@@ -11,11 +11,12 @@ import numpy as np
 
 from ..picture import Picture
 from . import sidecars
-from .folders import is_zarr
-from .formats import CAMERA_RAW, FORMATS, SNIFF_BYTES, UNREAD, identify
-from .source import MAX_PIXELS, Lazy, ReadError, Source, explained
+from .errors import ReadError, as_read_error
+from .formats import CAMERA_RAW, FORMATS, SNIFF_BYTES, UNSUPPORTED_SUFFIXES, identify
+from .open_file import MAX_PIXELS, Lazy, OpenFile
+from .zarr_folders import is_zarr
 
-# Without a handler, Python prints these libraries' remarks on harmless oddities to stderr.
+# These libraries log warnings about harmless oddities. Without a handler, Python prints those to stderr.
 for _library in ("imagecodecs", "tifffile"):
     logging.getLogger(_library).addHandler(logging.NullHandler())
 
@@ -30,10 +31,11 @@ def read(path: str | os.PathLike[str], *, max_pixels: int = MAX_PIXELS, lazy: La
     ----------
     path : a PNG, JPEG, TIFF, DICOM, Netpbm, BMP, GIF, WebP, JPEG 2000, JPEG XL, AVIF, HEIC, Photoshop,
         TGA, PCX, QOI, Sun raster or .npy file, or a Zarr folder.
-    max_pixels : a file whose header claims more pixels, over all its frames, is refused undecoded.
-    lazy : True leaves a TIFF, .npy or Zarr picture in its file, and "auto" does so once it is large. Methods
-        then read it a band at a time, giving `bands()`; `files.parts` takes a stack apart for them.
-        Unless `max_pixels` is lowered, it then limits a row of tiles, and the file may have 10**12 pixels.
+    max_pixels : a file whose header declares more pixels, over all its frames, is refused before decoding.
+    lazy : True leaves a TIFF, .npy or Zarr picture in its file to be read on demand, and "auto" does so if it
+        is large. Methods then read it a band of rows at a time, and their result has `bands()`. Use
+        `files.parts` to split a stack for them. `max_pixels` then limits one row of tiles, and the file may
+        have 10**12 pixels; but a `max_pixels` below the default still limits the whole file.
 
     Raises
     ------
@@ -42,14 +44,17 @@ def read(path: str | os.PathLike[str], *, max_pixels: int = MAX_PIXELS, lazy: La
     """
     picture = _read(path, max_pixels, indices=False, lazy=lazy)
     if mask := sidecars.mask_beside(path):
-        return sidecars.masked(picture, mask, lambda lazy: _read(mask, max_pixels, indices=True, lazy=lazy))
+        return sidecars.apply_mask_file(
+            picture, mask, lambda lazy: _read(mask, max_pixels, indices=True, lazy=lazy)
+        )
     return picture
 
 
 def read_indices(path: str | os.PathLike[str], *, max_pixels: int = MAX_PIXELS) -> np.ndarray:
-    """The stored values of a mask or label file, upright: palette indices rather than colours.
+    """The values that a mask or label file stores, upright: palette indices rather than colours.
 
-    The shape is ([N,] H, W), and ends in channels only if the file holds true colours. Transparent is 0.
+    The shape is ([N,] H, W), with a last axis of channels only if the file holds true colours. Transparent
+    pixels are 0.
     """
     picture = _read(path, max_pixels, indices=True)
     if picture.valid is not None:
@@ -64,33 +69,38 @@ def _read(path: str | os.PathLike[str], max_pixels: int, indices: bool, lazy: La
         raise ValueError(f"lazy must be False, True or 'auto', got {lazy!r}")
     try:
         file = open(os.fspath(path), "rb", buffering=0)  # noqa: SIM115
-    except (IsADirectoryError, PermissionError):  # the latter is what Windows says of a folder
+    except (IsADirectoryError, PermissionError):  # Windows raises the latter for a folder.
         if not is_zarr(path):
             raise
-        with explained("Zarr"):
-            return _reader("zarr")(Source(path, None, max_pixels, indices, lazy))
+        with as_read_error("Zarr"):
+            return _read_function("zarr")(OpenFile(path, None, max_pixels, indices, lazy))
     with file:
-        source = Source(path, file, max_pixels, indices, lazy)
+        source = OpenFile(path, file, max_pixels, indices, lazy)
         kind = identify(source.head)
-        if source.head and (kind is None or not kind.telling or kind.name == "TIFF"):
+        if source.head and (kind is None or not kind.distinctive or kind.name == "TIFF"):
             name = os.fsdecode(path).lower()
-            unread = next((what for suffix, what in UNREAD.items() if name.endswith(suffix)), None)
-            # Many raw files are TIFFs whose first page is a preview.
-            if unread and (unread == CAMERA_RAW or kind is None or kind.name != "TIFF"):
-                raise ReadError(f"{unread} files are not read: export it as TIFF or PNG")
+            unsupported = next(
+                (what for suffix, what in UNSUPPORTED_SUFFIXES.items() if name.endswith(suffix)), None
+            )
+            # Many camera raw files are valid TIFFs whose first page is only a preview, so for those the
+            # extension overrules the content.
+            if unsupported and (unsupported == CAMERA_RAW or kind is None or kind.name != "TIFF"):
+                raise ReadError(f"{unsupported} files are not read: export it as TIFF or PNG")
         if kind is None:
-            raise ReadError(_what_it_is(source.head[:SNIFF_BYTES]))
-        reader = _reader(kind.module)
-        with explained(kind.name):
+            raise ReadError(_describe_unknown(source.head[:SNIFF_BYTES]))
+        reader = _read_function(kind.module)
+        with as_read_error(kind.name):
             return reader(source)
 
 
 @cache
-def _reader(module: str) -> Callable[[Source], Picture]:
+def _read_function(module: str) -> Callable[[OpenFile], Picture]:
+    """The `read` of a module in `formats`, which is imported on first use to keep start-up short."""
     return import_module(f".formats.{module}", __package__).read
 
 
-def _what_it_is(head: bytes) -> str:
+def _describe_unknown(head: bytes) -> str:
+    """The error message for a file that starts with `head` and is in no known format."""
     if not head:
         return "empty file (0 bytes)"
     if not head.strip(b"\0"):

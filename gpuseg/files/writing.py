@@ -1,4 +1,7 @@
-"""Masks, labels and pictures to files. Every writer is atomic: its file appears whole or not at all."""
+"""Write masks, labels and pictures. Every writer is atomic: its file appears whole or not at all.
+
+A file is written under a temporary name in the same folder, and then renamed.
+"""
 
 import io
 import itertools
@@ -14,21 +17,23 @@ from typing import Any
 import imagecodecs
 import numpy as np
 
-from .folders import is_zarr
 from .names import TEMPORARY_SUFFIX, is_temporary
+from .zarr_folders import is_zarr
 
 _JPEG_QUALITY = 90
-TOKEN = os.urandom(4).hex()  # machines that share a folder may share process numbers
-_COUNT = itertools.count()
+# This goes into file names beside the process id, which may be the same on two machines that share a folder.
+PROCESS_TOKEN = os.urandom(4).hex()
+_temporary_numbers = itertools.count()
 
-# It is given the finished temporary path, the path that it will replace, and its bytes if they are at hand.
+# A hook takes the path of the finished temporary file, the path that this will replace, and the file's
+# content if that is in memory.
 Hook = Callable[[str, str, bytes | None], None]
 _hook: ContextVar[Hook | None] = ContextVar("hook", default=None)
 
 
 @contextmanager
 def before_replacing(hook: Hook) -> Iterator[None]:
-    """Within this, every writer of this thread calls `hook` just before its file gets its name."""
+    """In this context, every writer of this thread calls `hook` just before it renames its file."""
     token = _hook.set(hook)
     try:
         yield
@@ -47,8 +52,8 @@ def write_mask(path: str | os.PathLike[str], mask: np.ndarray) -> None:
     """Write (H, W) as an 8-bit PNG of 0 and 255, or (N, H, W) as a TIFF of such pages."""
     white = np.multiply(np.asarray(mask, bool), 255, dtype=np.uint8)
     if white.ndim == 2:
-        # Masks are long runs: with no filter, run-length coding is both the fastest and small.
-        _write_bytes(path, _png(white, imagecodecs.PNG.FILTER.NONE))
+        # A mask consists of long runs, so unfiltered run-length coding is the fastest and is also compact.
+        _write_bytes(path, _encode_png(white, imagecodecs.PNG.FILTER.NONE))
     else:
         _write_tiff(path, white, photometric="minisblack")
 
@@ -60,28 +65,35 @@ def write_labels(path: str | os.PathLike[str], labels: np.ndarray, k: int) -> No
     """
     if k > 256:
         wide = labels.astype(np.uint16, copy=False)
-        return _write_bytes(path, _png(wide)) if wide.ndim == 2 else _write_tiff(path, wide, photometric=1)
+        return (
+            _write_bytes(path, _encode_png(wide))
+            if wide.ndim == 2
+            else _write_tiff(path, wide, photometric=1)
+        )
     labels = np.ascontiguousarray(labels, np.uint8)
     if labels.ndim > 2:
         return _write_tiff(path, labels, **label_tags(k))
     from PIL.PngImagePlugin import putchunk
 
-    # An indexed PNG is a grey one with another colour type and a palette. Pillow's encoder takes 3x as long.
-    grey = _png(labels, imagecodecs.PNG.FILTER.NONE)
+    # An indexed PNG differs from a grey one only in its colour type and its palette, so a grey one is encoded
+    # and patched. Pillow's encoder takes three times as long. Bytes 0:8 are the signature, and 8:33 the IHDR
+    # chunk, in which byte 25 is the colour type.
+    grey = _encode_png(labels, imagecodecs.PNG.FILTER.NONE)
     indexed = io.BytesIO()
     indexed.write(grey[:8])
     putchunk(indexed, b"IHDR", grey[16:25], b"\x03", grey[26:29])
-    putchunk(indexed, b"PLTE", _ramp(k)[:k].repeat(3).tobytes())
+    putchunk(indexed, b"PLTE", _grey_ramp(k)[:k].repeat(3).tobytes())
     indexed.write(grey[33:])
     _write_bytes(path, indexed.getvalue())
 
 
 def label_tags(k: int) -> dict[str, Any]:
-    """The palette of a TIFF of labels."""
-    return {"photometric": "palette", "colormap": np.tile(_ramp(k) * np.uint16(257), (3, 1))}
+    """The tifffile keywords that give a TIFF of `k` labels its palette."""
+    return {"photometric": "palette", "colormap": np.tile(_grey_ramp(k) * np.uint16(257), (3, 1))}
 
 
-def _ramp(k: int) -> np.ndarray:
+def _grey_ramp(k: int) -> np.ndarray:
+    """256 palette entries, of which the first `k` run evenly from black to white."""
     return np.minimum(np.arange(256) * 255 // max(k - 1, 1), 255).astype(np.uint8)
 
 
@@ -92,9 +104,10 @@ def remove(path: str | os.PathLike[str]) -> None:
         os.unlink(path)
     elif is_temporary(name):
         shutil.rmtree(path, ignore_errors=True)
-    elif is_zarr(path):  # renamed first, so that a kill leaves no half of it under its own name
-        os.rename(path, aside := _temporary(folder, name))
-        shutil.rmtree(aside)
+    elif is_zarr(path):
+        # Rename it first, so that a killed process cannot leave half an array under the real name.
+        os.rename(path, temporary := _temporary_path(folder, name))
+        shutil.rmtree(temporary)
 
 
 def write_picture(path: str | os.PathLike[str], pixels: np.ndarray, channel_axis: int | None = None) -> None:
@@ -112,15 +125,15 @@ def write_picture(path: str | os.PathLike[str], pixels: np.ndarray, channel_axis
             pixels, channel_axis = pixels[..., 0], None
     pixels = np.ascontiguousarray(pixels, pixels.dtype.newbyteorder("="))
     channels = {2: 1, 3: pixels.shape[-1]}.get(pixels.ndim)
-    whole = pixels.dtype in (np.uint8, np.uint16)
-    if suffix == ".png" and whole and channels in (1, 2, 3, 4):
-        _write_bytes(path, _png(pixels))
+    is_8_or_16_bit = pixels.dtype in (np.uint8, np.uint16)
+    if suffix == ".png" and is_8_or_16_bit and channels in (1, 2, 3, 4):
+        _write_bytes(path, _encode_png(pixels))
     elif suffix in (".jpg", ".jpeg") and pixels.dtype == np.uint8 and channels in (1, 3):
         _write_bytes(path, encode_jpeg(pixels))
     elif suffix in (".tif", ".tiff") and channel_axis is None:
         _write_tiff(path, pixels, photometric="minisblack")
     elif suffix in (".tif", ".tiff"):
-        colour = whole and pixels.shape[-1] in (3, 4)  # four floats are not RGBA
+        colour = is_8_or_16_bit and pixels.shape[-1] in (3, 4)  # Float channels are not colours.
         _write_tiff(path, pixels, 3, photometric="rgb" if colour else "minisblack", planarconfig="contig")
     else:
         raise ValueError(f"cannot write {pixels.dtype} of shape {pixels.shape} as '{suffix}': use '.tif'")
@@ -131,7 +144,7 @@ def encode_jpeg(rgb: np.ndarray) -> bytes:
     return bytes(imagecodecs.jpeg8_encode(np.ascontiguousarray(rgb), _JPEG_QUALITY))
 
 
-def _png(pixels: np.ndarray, row_filter: int | None = None) -> Any:
+def _encode_png(pixels: np.ndarray, row_filter: int | None = None) -> Any:
     row_filter = imagecodecs.PNG.FILTER.SUB if row_filter is None else row_filter
     return imagecodecs.png_encode(np.ascontiguousarray(pixels), 1, strategy=zlib.Z_RLE, filter=row_filter)
 
@@ -143,7 +156,7 @@ def _write_tiff(path: str | os.PathLike[str], array: np.ndarray, page_axes: int 
         _replacing(os.fspath(path)) as temporary,
         tifffile.TiffWriter(temporary, bigtiff=array.nbytes > 2**31) as file,
     ):
-        # Page by page, so that tifffile has no axes to guess at.
+        # Pages are written one by one, so that tifffile does not guess what the axes mean.
         for page in array.reshape(-1, *array.shape[-page_axes:]):
             file.write(
                 page, compression="zlib", compressionargs={"level": 1}, metadata=None, maxworkers=1, **tags
@@ -157,29 +170,32 @@ def _write_bytes(path: str | os.PathLike[str], data: bytes) -> None:
             rest = rest[file.write(rest) :]
 
 
-def _temporary(folder: str, name: str) -> str:
-    # Of the real name only the suffix is kept, since the name may be as long as the system allows.
+def _temporary_path(folder: str, name: str) -> str:
+    # Only the suffix of the real name is used, since that name may already be as long as the system allows.
     suffix = os.path.splitext(name)[1][:8]
-    return os.path.join(folder, f".{TOKEN}-{os.getpid()}-{next(_COUNT)}{suffix}{TEMPORARY_SUFFIX}")
+    return os.path.join(
+        folder, f".{PROCESS_TOKEN}-{os.getpid()}-{next(_temporary_numbers)}{suffix}{TEMPORARY_SUFFIX}"
+    )
 
 
 @contextmanager
 def _replacing(path: str, data: bytes | None = None) -> Iterator[str]:
+    """`atomic` for a path as a string. `data` is the file's content, if known, for the hook."""
     folder, name = os.path.split(path)
-    if is_temporary(name):  # the caller's own `atomic` will rename it
+    if is_temporary(name):  # The caller is inside `atomic`, which will rename the file.
         yield path
         return
-    temporary = _temporary(folder, name)
+    temporary = _temporary_path(folder, name)
     try:
         yield temporary
         if hook := _hook.get():
             hook(temporary, path, data)
-        if name.endswith(".zarr"):  # a rename does not replace a folder
+        if name.endswith(".zarr"):  # A rename cannot replace a folder.
             remove(path)
         os.replace(temporary, path)
     except BaseException as error:
         with suppress(OSError):
             remove(temporary)
         if isinstance(error, OSError) and error.errno and error.filename in (None, temporary):
-            error.filename = path  # the name that the user knows
+            error.filename = path  # Report the name that the user knows, not the temporary one.
         raise

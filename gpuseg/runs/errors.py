@@ -1,4 +1,4 @@
-"""The ways in which a whole run ends early, and the wording of one file's failure."""
+"""The exceptions that end a whole run, and the wording of one file's failure."""
 
 import warnings
 from collections.abc import Iterator
@@ -24,16 +24,17 @@ def cause_of(error: Exception) -> str:
 
 
 @contextmanager
-def as_run_error(*kinds: type[Exception], about: str = "") -> Iterator[None]:
-    """Let these errors of the library end the run, in their own words."""
+def as_run_error(*error_types: type[Exception], about: str = "") -> Iterator[None]:
+    """Re-raise exceptions of these types as a `RunError` with the same message, after the prefix `about`."""
     try:
         yield
-    except kinds as error:
+    except error_types as error:
         raise RunError(f"{about}: {error}" if about else str(error)) from error
 
 
 @contextmanager
 def writing_to(path: object) -> Iterator[None]:
+    """Re-raise an `OSError` as a `RunError` that names `path`."""
     try:
         yield
     except OSError as error:
@@ -41,5 +42,5 @@ def writing_to(path: object) -> Iterator[None]:
 
 
 def silence_decoder_warnings() -> None:
-    """Drop remarks on sloppy files that are read all the same. A real fault is a row."""
+    """Hide warnings about sloppy but readable files. An unreadable file gets a failed row anyway."""
     warnings.filterwarnings("ignore", module=r"(pydicom|PIL|tifffile|gpuseg\.files)\b")

@@ -1,16 +1,16 @@
-"""The work of `gpuseg evaluate`."""
+"""`gpuseg evaluate`: score masks against their ground truth, and write the scores as a table."""
 
 import csv
 import math
 import os
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ..backends import threads
 from ..metrics import Overlap
 from .errors import RunError, as_run_error, cause_of, writing_to
 from .inputs.pairing import Pair, discover_masks, pair_up
-from .inputs.truth import MaskReader, read_binary_mask
+from .inputs.truth import IgnoredValue, MaskReader, read_binary_mask
 from .outputs.journal import Row
 from .outputs.ownership import set_aside
 from .outputs.tables import safe_for_spreadsheet, write_csv
@@ -21,50 +21,51 @@ COLUMNS = ("mask", "truth", "status", "error", *Overlap._fields)
 
 class Evaluation(NamedTuple):
     rows: list[Row]
-    notes: list[str]
+    notes: list[str]  # what was assumed in reading the files, for the summary
 
 
 def evaluate(
-    masks: str, truth: str, *, ignore: Any, object_value: float | None, max_pixels: int
+    masks: str, truth: str, *, ignore: IgnoredValue, object_value: float | None, max_pixels: int
 ) -> Evaluation:
     """A row for every pair, and for every file that has no partner."""
-    ours, theirs = discover_masks(masks), discover_masks(truth)
-    pairs = pair_up(ours, theirs)
-    # One file against a folder asks about that file alone.
-    if not ours.folders:
+    mask_files, truth_files = discover_masks(masks), discover_masks(truth)
+    pairs = pair_up(mask_files, truth_files)
+    # If one side is a single file and the other a folder, the folder's other files are not failures.
+    if not mask_files.folders:
         pairs = [pair for pair in pairs if pair.source]
-    elif not theirs.folders:
+    elif not truth_files.folders:
         pairs = [pair for pair in pairs if pair.truth]
-    plain = MaskReader(max_pixels=max_pixels)
+    mask_reader = MaskReader(max_pixels=max_pixels)
     reader = MaskReader(
-        [each.path for each in theirs.sources if not each.error], ignore, object_value, max_pixels
+        [each.path for each in truth_files.sources if not each.error], ignore, object_value, max_pixels
     )
     rows: list[Row] = [{} for _ in pairs]
     notes: list[tuple[str, str]] = []
 
-    def scored(pair: Pair) -> Row:
+    def score_pair(pair: Pair) -> Row:
         if not (pair.source and pair.truth):
             raise ValueError(pair.error)
         mask, true = (
-            read_binary_mask(plain, pair.source, "mask"),
+            read_binary_mask(mask_reader, pair.source, "mask"),
             read_binary_mask(reader, pair.truth, "truth"),
         )
         scores = score_mask(mask.inside, true)
         notes.extend([("truth", note) for note in true.notes])
-        notes.extend([("mask", note.partition(";")[0]) for note in mask.notes])  # the options are for truth
+        # The advice after the semicolon names options that apply only to the truth.
+        notes.extend([("mask", note.partition(";")[0]) for note in mask.notes])
         return scores
 
-    def fill(i: int) -> None:
+    def fill_row(i: int) -> None:
         source, true, _ = pairs[i]
         rows[i] = {"mask": source.path if source else "", "truth": true.path if true else ""}
         try:
-            rows[i] |= {"status": "ok", "error": "", **scored(pairs[i])}
+            rows[i] |= {"status": "ok", "error": "", **score_pair(pairs[i])}
         except (ValueError, MemoryError) as error:
             rows[i] |= {"status": "failed", "error": cause_of(error)}
 
     with as_run_error(ValueError):
-        threads.count()  # checks GPUSEG_THREADS
-    threads.for_each(fill, range(len(pairs)))
+        threads.count()  # This raises if GPUSEG_THREADS is invalid.
+    threads.for_each(fill_row, range(len(pairs)))
     return Evaluation(rows, count_notes(sorted(notes)) + inversion_hint(rows))
 
 
@@ -79,41 +80,50 @@ def check_table(path: Path, overwrite: bool) -> None:
                 if file.read(len(header)) == header:
                     return
         raise RunError(
-            f"{path} exists and is no table of gpuseg evaluate; choose another, or add --overwrite"
+            f"{path} exists and is not a table of gpuseg evaluate; choose another, or add --overwrite"
         )
 
 
 def write_table(path: Path, rows: list[Row]) -> Path | None:
-    """Returns where the file that was there went, unless it held nothing but scores."""
+    """Write the table. A file at `path` that the user may have edited is first moved to `set-aside/`.
+
+    Returns the new path of that file, or None if nothing was moved.
+    """
     cells, moved = [safe_for_spreadsheet(row, "mask", "truth") for row in rows], None
     with writing_to(path):
         path.parent.mkdir(parents=True, exist_ok=True)
-        if os.path.lexists(path) and not os.path.isdir(path) and not _is_plain_table(path, cells):
+        if os.path.lexists(path) and not os.path.isdir(path) and not _is_unedited_table(path, cells):
             moved = set_aside(path.parent, path.name)
         write_csv(path, COLUMNS, cells)
     return moved
 
 
-def _is_plain_table(path: Path, new: list[Row]) -> bool:
-    """Whether every row is a pair of files with the scores of its counts, or is in the new table too."""
-    again = {tuple("" if row.get(name) is None else str(row[name]) for name in COLUMNS) for row in new}
+def _is_unedited_table(path: Path, new: list[Row]) -> bool:
+    """Whether the table at `path` can be replaced without losing any work of the user's.
 
-    def is_plain(cells: list[str]) -> bool:
-        if tuple(cells) in again:
+    This command records no checksums. So each old row must either be in the `new` table too, or name two
+    existing files and have scores that agree with its pixel counts.
+    """
+    new_rows = {tuple("" if row.get(name) is None else str(row[name]) for name in COLUMNS) for row in new}
+
+    def is_unedited(cells: list[str]) -> bool:
+        if tuple(cells) in new_rows:
             return True
         row = dict(zip(COLUMNS, cells, strict=True))
-        hit, extra, missed, _ = (int(row[name]) for name in COLUMNS[-4:])
+        true_positives, false_positives, false_negatives, _ = (int(row[name]) for name in COLUMNS[-4:])
         ratios = {
-            "dice": (2 * hit, 2 * hit + extra + missed),
-            "jaccard": (hit, hit + extra + missed),
-            "precision": (hit, hit + extra),
-            "recall": (hit, hit + missed),
+            "dice": (2 * true_positives, 2 * true_positives + false_positives + false_negatives),
+            "jaccard": (true_positives, true_positives + false_positives + false_negatives),
+            "precision": (true_positives, true_positives + false_positives),
+            "recall": (true_positives, true_positives + false_negatives),
         }
         return (
             (row["status"], row["error"]) == ("ok", "")
             and all(os.path.lexists(row[name]) for name in ("mask", "truth"))
             and all(
-                math.isclose(float(row[name]), part / whole if whole else not extra + missed)
+                math.isclose(
+                    float(row[name]), part / whole if whole else not false_positives + false_negatives
+                )
                 for name, (part, whole) in ratios.items()
             )
         )
@@ -123,6 +133,6 @@ def _is_plain_table(path: Path, new: list[Row]) -> bool:
     try:
         with open(path, newline="", encoding="utf-8", errors="surrogateescape") as stream:
             reader = csv.reader(stream)
-            return next(reader, None) == list(COLUMNS) and all(map(is_plain, reader))
+            return next(reader, None) == list(COLUMNS) and all(map(is_unedited, reader))
     except (OSError, ValueError, csv.Error):
         return False

@@ -4,7 +4,7 @@ import pytest
 
 @pytest.fixture
 def rgb():
-    """Noise of odd sides, so that any turn, shift or swap of channels shows."""
+    """Noise of odd sides, so that any rotation, shift or swap of channels shows."""
     return np.random.default_rng(0).integers(0, 256, (21, 35, 3), dtype=np.uint8)
 
 

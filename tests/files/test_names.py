@@ -14,14 +14,14 @@ def test_an_image_extension_is_enough(tmp_path, name):
 @pytest.mark.parametrize(
     "name", ["._a.png", ".DS_Store", "Thumbs.db", "__MACOSX/a/b.png", "x/@eaDir/a.jpg/SYNOPHOTO_THUMB_M.jpg"]
 )
-def test_litter_is_passed_over_even_if_it_is_an_image(tmp_path, grey, name):
+def test_a_system_file_is_skipped_even_if_it_is_an_image(tmp_path, grey, name):
     (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
     Image.fromarray(grey).save(tmp_path / name, "PNG")
     assert not is_candidate(tmp_path / name)
 
 
 @pytest.mark.parametrize("name", ["IM000001", "1.2.3.4.5", "download.php"])
-def test_other_names_are_sniffed(tmp_path, grey, name):
+def test_other_files_are_identified_by_content(tmp_path, grey, name):
     Image.fromarray(grey).save(tmp_path / name, "JPEG")
     assert is_candidate(tmp_path / name)
     for text in "", "notes", "P1 is the first plot", "BMI,age\n22,41\n23,50\n":

@@ -15,8 +15,8 @@ RANDOM = np.random.default_rng(0)
 GREY = RANDOM.integers(0, 256, (75, 53), np.uint8)
 RGBA = RANDOM.integers(0, 256, (75, 53, 4), np.uint8)
 RGBA[40:50, :, 3] = 0
-LATE = GREY[..., None].repeat(3, -1)
-LATE[60, 5, 1] ^= 1  # colour shows only in a late block
+LATE_COLOUR = GREY[..., None].repeat(3, -1)
+LATE_COLOUR[60, 5, 1] ^= 1  # colour shows only in a late block
 STACK = RANDOM.integers(0, 4096, (5, 2, 40, 37), np.uint16)
 FORMS = {
     "grey": (GREY, {}),
@@ -30,7 +30,7 @@ FORMS = {
     "cmyk": (RGBA, {"photometric": "separated"}),
     "planar": (np.moveaxis(RGBA, -1, 0), {"photometric": "rgb", "planarconfig": "separate"}),
     "grey as rgb": (GREY[..., None].repeat(3, -1), {}),
-    "late colour": (LATE, {}),
+    "late colour": (LATE_COLOUR, {}),
     "no-data": (GREY // 64 * np.float32(1), {"extratags": [(42113, "s", 0, "2")]}),
     "pages": (STACK[:, 0], {"metadata": None}),
     "imagej": (STACK, {"imagej": True, "metadata": {"axes": "ZCYX"}}),
@@ -48,8 +48,8 @@ LAYOUTS = [
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
     monkeypatch.setattr(demand, "BLOCK", 600)
-    monkeypatch.setattr(arrays, "_BUFFER", 500)
-    monkeypatch.setattr(arrays, "_GAP", 100)
+    monkeypatch.setattr(arrays, "_BUFFER_BYTES", 500)
+    monkeypatch.setattr(arrays, "_MAX_GAP_BYTES", 100)
 
 
 def check(path):
@@ -110,7 +110,7 @@ def test_zarr_and_ome_zarr(tmp_path, version):
 
 @pytest.mark.parametrize("side", [60_000, 2_000_000])
 @pytest.mark.parametrize("tag", ["RowsPerStrip", "TileLength"])
-def test_vast_claims_are_refused(tmp_path, side, tag):
+def test_a_huge_declared_size_is_refused(tmp_path, side, tag):
     stream = io.BytesIO()
     tifffile.imwrite(
         stream, GREY, compression="zlib", metadata=None, tile=(80, 64) if tag[0] == "T" else None

@@ -67,7 +67,7 @@ def test_transfer_syntaxes(path, stack, syntax):
 
 
 @pytest.mark.parametrize("syntax", LOSSLESS, ids=lambda syntax: syntax.keyword)
-def test_a_cut_anywhere_is_a_failure(path, stack, syntax):
+def test_truncation_at_any_point_is_refused(path, stack, syntax):
     save(path, stack, syntax=syntax)
     data = path.read_bytes()
     for length in [132, 200, 400, 450, 500, *range(600, len(data) - 20, 301)]:
@@ -177,7 +177,7 @@ def test_valid_files_without_a_picture(path, kind):
         read(path)
 
 
-def test_vast_claims(path, grey):
+def test_a_huge_declared_size_is_refused(path, grey):
     save(path, grey, NumberOfFrames=10**8)
     with pytest.raises(ReadError, match="too large"):
         read(path)

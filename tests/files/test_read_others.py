@@ -61,7 +61,7 @@ def test_photoshop(path, rgb, grey):
 @pytest.mark.parametrize(
     ("name", "cause"), [("a.CR3", "camera raw"), ("a.nii.gz", "NIfTI"), ("a.exr", "EXR")]
 )
-def test_an_unread_format_is_found_and_named(tmp_path, name, cause):
+def test_an_unsupported_format_is_found_and_named(tmp_path, name, cause):
     (tmp_path / name).write_bytes(b"its own header")
     assert is_candidate(tmp_path / name)
     with pytest.raises(ReadError, match=f"{cause} files are not read"):
@@ -79,7 +79,7 @@ def test_a_weak_signature_needs_its_extension(tmp_path):
     assert not is_candidate(tmp_path / "data.bin")
 
 
-def test_a_pcx_cut_within_its_palette(path, rgb):
+def test_a_pcx_truncated_within_its_palette_is_refused(path, rgb):
     image = Image.fromarray(rgb).quantize(16)
     image.save(path, "PCX")
     assert_array_equal(read(path).pixels, image.convert("RGB"))

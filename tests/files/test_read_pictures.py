@@ -47,7 +47,7 @@ def test_orientation_matches_pillow(path, rgb, kind, orientation):
         assert_allclose(read(path).pixels.astype(int), np.asarray(ImageOps.exif_transpose(image)), atol=2)
 
 
-def test_png_orientation_after_the_pixels_turns_alpha_too(path, rgb):
+def test_png_orientation_after_the_pixels_applies_to_alpha_too(path, rgb):
     rgba = np.dstack([rgb, (rgb[..., 0] > 50).astype(np.uint8)])
     data = imagecodecs.png_encode(rgba)
     path.write_bytes(data[:-12] + chunk(b"eXIf", exif(6).tobytes()[6:]) + data[-12:])
@@ -56,7 +56,7 @@ def test_png_orientation_after_the_pixels_turns_alpha_too(path, rgb):
     assert_array_equal(picture.valid, np.rot90(rgba[..., 3], -1) > 0)
 
 
-def test_damaged_metadata_is_passed_over_in_silence(path, grey, capfd):
+def test_damaged_metadata_is_ignored_silently(path, grey, capfd):
     Image.fromarray(grey).save(path, "JPEG", exif=exif(6).tobytes()[:18])
     assert read(path).shape == grey.shape
     data = imagecodecs.png_encode(grey)
@@ -67,7 +67,7 @@ def test_damaged_metadata_is_passed_over_in_silence(path, grey, capfd):
 
 
 @pytest.mark.parametrize("encode", [imagecodecs.png_encode, imagecodecs.jpeg2k_encode])
-def test_deep_colour_keeps_its_bits(path, rgb, encode):
+def test_16_bit_colour_keeps_its_bits(path, rgb, encode):
     deep = rgb * np.uint16(16) + 3
     path.write_bytes(encode(deep))
     assert_array_equal(read(path).pixels, deep, strict=True)
@@ -104,7 +104,7 @@ def test_png_colour_key(path, rgb, grey, kind):
 
 
 @pytest.mark.parametrize("bits", [1, 2, 4])
-def test_shallow_grey_png(path, grey, bits):
+def test_grey_png_of_under_8_bits(path, grey, bits):
     values = grey >> (8 - bits)
     rows = np.packbits(np.unpackbits(values[..., None], axis=-1)[..., -bits:].reshape(21, -1), axis=1)
     header = chunk(b"IHDR", struct.pack(">IIBBBBB", 35, 21, bits, 0, 0, 0, 0))
@@ -158,7 +158,7 @@ def test_a_jpeg_may_end_in_mid_grey_and_have_a_trailer(path, grey, progressive):
 
 
 @pytest.mark.parametrize("ending", [b"", b"\xff\xd9", bytes(5000), b"\xff\xd9 trailer"])
-def test_a_cut_jpeg_is_refused_whatever_end_marks_it_holds(path, rgb, ending):
+def test_a_truncated_jpeg_is_refused_whatever_end_markers_it_holds(path, rgb, ending):
     thumbnail = imagecodecs.jpeg8_encode(rgb[:8, :8].copy())
     Image.fromarray(np.tile(rgb, (4, 4, 1))).save(path, "JPEG", exif=exif(1).tobytes() + thumbnail)
     data = path.read_bytes()
@@ -199,7 +199,7 @@ def test_npy_whose_channels_may_come_first_is_refused(tmp_path):
         read(tmp_path / "a.npy")
 
 
-def test_heic_is_turned_once(path):
+def test_heic_orientation_is_applied_once(path):
     pillow_heif = pytest.importorskip("pillow_heif")
     pixels = np.zeros((64, 96, 3), np.uint8)
     pixels[:32, :32] = 200, 100, 50

@@ -1,3 +1,5 @@
+import logging
+
 import numpy as np
 import pytest
 import tifffile
@@ -53,7 +55,7 @@ def test_other_colour_spaces_come_back_as_rgb(path, rgb, mode):
 
 
 @pytest.mark.parametrize("orientation", range(1, 9))
-def test_ycbcr_is_turned_like_grey(path, grey, orientation):
+def test_ycbcr_is_oriented_like_grey(path, grey, orientation):
     tags = [(274, "H", 1, orientation)]
     tifffile.imwrite(path, grey, extratags=tags)
     expected = read(path).pixels
@@ -111,7 +113,7 @@ def test_no_data_in_colour_needs_every_band(path, rgb):
     assert np.argwhere(~read(path).valid).tolist() == [[0, 0]]
 
 
-def test_a_mask_page_is_validity(path, grey):
+def test_a_mask_page_gives_the_valid_pixels(path, grey):
     with tifffile.TiffWriter(path) as file:
         file.write(grey, metadata=None)
         file.write(grey > 9, photometric="mask", subfiletype=4, metadata=None)
@@ -194,6 +196,34 @@ def test_a_short_strip_is_not_filled_with_zeros(path, grey, compression):
         read(path)
 
 
-def test_a_blank_fax_is_honest_though_tiny(path):
+def test_a_blank_fax_is_read_although_its_file_is_tiny(path):
     Image.new("1", (9000, 2000)).save(path, "TIFF", compression="group4", strip_size=1 << 30)
     assert read(path).shape == (2000, 9000)
+
+
+@pytest.mark.parametrize("lazy", [False, True])
+def test_any_error_that_tifffile_logs_while_decoding_refuses_the_file(path, grey, monkeypatch, lazy):
+    tifffile.imwrite(path, grey, compression="zlib", metadata=None)
+    decode = tifffile.TIFF.DECOMPRESSORS[tifffile.COMPRESSION.ADOBE_DEFLATE]
+
+    def decode_and_complain(*args, **options):
+        logging.getLogger("tifffile").error("some new wording")
+        return decode(*args, **options)
+
+    monkeypatch.setattr(
+        tifffile.TIFF, "DECOMPRESSORS", {tifffile.COMPRESSION.ADOBE_DEFLATE: decode_and_complain}
+    )
+    with pytest.raises(ReadError, match="truncated"):
+        read(path, lazy=lazy)
+    assert_array_equal(tifffile.imread(path), grey)  # Other users of tifffile are not affected.
+
+
+def test_a_damaged_tag_that_is_not_needed_does_no_harm(path, grey, caplog):
+    tifffile.imwrite(path, grey, software="a long name", metadata=None, byteorder="<")
+    with tifffile.TiffFile(path) as file:
+        offset = file.pages.first.tags["Software"].offset
+    with open(path, "r+b") as file:
+        file.seek(offset + 8)  # the offset of the tag's value
+        file.write(b"\xff\xff\xff\x7f")
+    assert_array_equal(read(path).pixels, grey)
+    assert "tifffile" in {record.name for record in caplog.records}

@@ -1,4 +1,4 @@
-"""Files that must fail, with their cause, quickly and without noise."""
+"""Files that must be refused: with their cause, in little memory, and with nothing printed."""
 
 import io
 import struct
@@ -32,7 +32,7 @@ STILLS = ["PNG", "JPEG", "TIFF", "BMP", "GIF", "WEBP", "JPEG2000", "PPM", "AVIF"
 @pytest.mark.parametrize(
     ("kind", "count"), [(kind, 1) for kind in STILLS] + [(kind, 3) for kind in ("PNG", "TIFF", "GIF", "WEBP")]
 )
-def test_a_cut_anywhere_is_refused(path, rgb, kind, count, capfd):
+def test_truncation_at_any_point_is_refused(path, rgb, kind, count, capfd):
     data = encoded(kind, *(rgb + n for n in range(count)))
     for length in np.linspace(40, len(data) - 20, 60).astype(int):
         path.write_bytes(data[:length])
@@ -70,7 +70,7 @@ def test_system_errors_pass_through(path):
         read(path)
 
 
-def claims(side):
+def files_declaring(side):
     """Tiny files whose headers say `side` x `side`."""
     tiny = np.arange(64, dtype=np.uint8).reshape(8, 8)
 
@@ -109,9 +109,9 @@ def claims(side):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak memory from /proc")
-def test_vast_claims_are_refused_in_little_memory(tmp_path):
-    """Over the limit or just under it. In a process of its own, to see its peak memory and any noise."""
-    files = [*claims(60000), *claims(31000)]
+def test_a_huge_declared_size_is_refused_in_little_memory(tmp_path):
+    """The size is over the limit or just under it. A subprocess shows the peak memory and any output."""
+    files = [*files_declaring(60000), *files_declaring(31000)]
     for number, data in enumerate(files):
         (tmp_path / f"{number:02}").write_bytes(data)
     script = """if True:

@@ -1,7 +1,8 @@
-"""The formats, and how each is recognised.
+"""The table of image formats, and how each is recognised from the start of a file.
 
-To add one, write a module here with `read(source: Source) -> Picture` and give it a row in `FORMATS`.
-It calls `source.admit` before it decodes, and ends with `pixels.finish`. It is imported on first use.
+To add a format, write a module here with `read(source: OpenFile) -> Picture`, and give it a row in `FORMATS`.
+The function must call `source.check_size` before it decodes, and ends with `pixels.to_picture`. The module is
+imported on first use.
 """
 
 import re
@@ -10,15 +11,16 @@ from typing import NamedTuple
 
 class Format(NamedTuple):
     name: str
-    module: str
-    suffixes: str
+    module: str  # in this package
+    suffixes: str  # separated by spaces
     signature: bytes  # a regular expression for the start of the file
-    telling: bool = True  # whether few files of other kinds start that way
+    distinctive: bool = True  # False if other kinds of file often match the signature too
 
 
+# So many bytes from the start of a file are enough to identify its format.
 SNIFF_BYTES = 256
 
-# The first match wins. DICOM leads because its free preamble may be a TIFF header.
+# The first match wins. DICOM comes first because its 128-byte preamble may hold anything, even a TIFF header.
 FORMATS = (
     Format("DICOM", "dicom", ".dcm .dicom .ima", rb".{128}DICM|[\x02\x08]\0.\0([A-Z]{2}|.\0\0\0)"),
     Format("PNG", "png", ".png .apng", rb"\x89PNG"),
@@ -33,17 +35,18 @@ FORMATS = (
     Format("AVIF", "pillow", ".avif", rb".{4}ftyp(avi[fs]|m[is]f1.{4,20}avi[fs])"),
     Format("HEIC", "heif", ".heic .heif .hif", rb".{4}ftyp(hei[cxms]|hev[cxms]|m[is]f1)"),
     Format("JPEG XL", "jpegxl", ".jxl", rb"\0\0\0\x0cJXL "),
-    Format("JPEG XL", "jpegxl", "", rb"\xff\x0a", telling=False),
+    Format("JPEG XL", "jpegxl", "", rb"\xff\x0a", distinctive=False),
     Format("Photoshop", "psd", ".psd", rb"8BPS\0\x01"),
     Format("QOI", "pillow", ".qoi", rb"qoif.{8}[\x03\x04]"),
-    Format("PCX", "pillow", ".pcx", rb"\x0a[\0\x02\x03\x05]\x01[\x01\x08]", telling=False),
+    Format("PCX", "pillow", ".pcx", rb"\x0a[\0\x02\x03\x05]\x01[\x01\x08]", distinctive=False),
     Format("Sun raster", "pillow", ".ras", rb"\x59\xa6\x6a\x95"),
     Format("TGA", "pillow", ".tga", rb".[\0\x01][\x01-\x03\x09-\x0b].{13}[\x01\x08\x10\x18\x20]", False),
 )
 
-# Pictures that are not read. A folder search still takes them, so that none is left out without a word.
+# Image formats that gpuseg cannot read. A folder search still lists such files, so that each is reported as a
+# failure instead of being skipped silently.
 CAMERA_RAW = "camera raw"
-UNREAD = {
+UNSUPPORTED_SUFFIXES = {
     suffix: name
     for name, suffixes in {
         CAMERA_RAW: ".3fr .arw .cr2 .cr3 .crw .dng .erf .iiq .kdc .mrw .nef .nrw .orf .pef .raf .rw2 .rwl"

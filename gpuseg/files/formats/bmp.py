@@ -1,4 +1,4 @@
-"""BMP, by Pillow, except that imagecodecs decodes the plain kinds several times faster."""
+"""Read BMP. imagecodecs decodes the plain kinds, since it is several times faster; Pillow does the rest."""
 
 import io
 from typing import Any
@@ -7,22 +7,23 @@ import imagecodecs
 from PIL.BmpImagePlugin import BmpImageFile
 
 from ...picture import Picture
-from ..pixels import finish, one_frame
-from ..source import Source
-from .pillow import frames
+from ..open_file import OpenFile
+from ..pixels import one_frame, to_picture
+from .pillow import read_frames
 
-_PIXELS_PER_BYTE = 4096  # run-length coding can skip the rest of a row
+# The highest compression that is believed. It is high because a run-length code can skip the rest of a row.
+_PIXELS_PER_BYTE = 4096
 
 
-def read(source: Source) -> Picture:
+def read(source: OpenFile) -> Picture:
     data = source.data()
     image = BmpImageFile(io.BytesIO(data))
-    source.admit(image.height, image.width, per_byte=_PIXELS_PER_BYTE)
+    source.check_size(image.height, image.width, pixels_per_byte=_PIXELS_PER_BYTE)
     tile: Any = image.tile[0]
     decoder, _, start, (layout, stride, *_) = tile
     if decoder == "raw" and layout in ("BGR", "L") and start + stride * image.height <= len(data):
         try:
-            return finish(one_frame(imagecodecs.bmp_decode(data)))
-        except imagecodecs.BmpError:  # a header that only Pillow knows
+            return to_picture(one_frame(imagecodecs.bmp_decode(data)))
+        except imagecodecs.BmpError:  # Pillow knows more kinds of header.
             pass
-    return frames(source, image, 1)
+    return read_frames(source, image, 1)

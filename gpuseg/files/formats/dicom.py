@@ -1,4 +1,7 @@
-"""DICOM, by pydicom, with imagecodecs for compressed frames. Values are in the modality's units."""
+"""Read DICOM with pydicom, and compressed frames with imagecodecs.
+
+Values are converted to the modality's units, such as Hounsfield units for CT.
+"""
 
 from typing import IO, Any
 
@@ -11,40 +14,43 @@ from pydicom.filereader import data_element_generator
 from pydicom.pixels import apply_color_lut, apply_modality_lut, convert_color_space, get_decoder
 
 from ...picture import Picture
-from ..pixels import finish
-from ..source import NotAnImage, ReadError, Source, truncated, unsupported
+from ..errors import NotAnImage, ReadError, truncated, unsupported
+from ..open_file import OpenFile
+from ..pixels import to_picture
 
-_PIXELS_PER_BYTE = 1 << 16  # of compressed frames: only a blank picture comes near this
+# The highest compression that is believed. Only a blank picture comes close.
+_PIXELS_PER_BYTE = 1 << 16
 _JPEGS = (*uid.JPEGTransferSyntaxes, *uid.JPEGLSTransferSyntaxes, *uid.JPEG2000TransferSyntaxes)
 
 
-def read(source: Source) -> Picture:
+def read(source: OpenFile) -> Picture:
     stream = source.stream()
     data = pydicom.dcmread(stream, force=True, stop_before_pixels=True)
     if "Rows" not in data:
-        raise _no_picture(data)
+        raise _no_picture_error(data)
     frames = int(data.get("NumberOfFrames") or 1)
     shape = (frames, data.Rows, data.Columns, data.get("SamplesPerPixel") or 1)
-    source.admit(data.Rows, data.Columns, frames, shape[3], per_byte=_PIXELS_PER_BYTE)
+    source.check_size(data.Rows, data.Columns, frames, shape[3], pixels_per_byte=_PIXELS_PER_BYTE)
     stored, colours = _decode(data, stream, shape)
     pixel_size = _pixel_size(data)
     if source.indices:
-        return finish(stored)
+        return to_picture(stored)
     if colours == "PALETTE COLOR":
         rgb = apply_color_lut(stored[..., 0], data)
-        return finish(rgb, alpha=rgb.shape[-1] == 4, pixel_size=pixel_size)
+        return to_picture(rgb, alpha=rgb.shape[-1] == 4, pixel_size=pixel_size)
     if colours in ("YBR_FULL", "YBR_FULL_422"):
         stored = convert_color_space(stored, "YBR_FULL", "RGB")
 
     low, high = _stored_range(data, stored)
-    values, ends = _in_units(data, stored, np.array([low, high], stored.dtype))
-    if colours == "MONOCHROME1":  # the lowest value is white
-        values = ends.max() - values + ends.min()
-    peak = high if stored.dtype.kind == "u" and ends.tolist() == [low, high] else None
-    return finish(values, valid=_not_padding(data, stored), peak=peak, pixel_size=pixel_size)
+    values, limits = _apply_modality_lut(data, stored, np.array([low, high], stored.dtype))
+    if colours == "MONOCHROME1":  # The lowest value is displayed as white.
+        values = limits.max() - values + limits.min()
+    peak = high if stored.dtype.kind == "u" and limits.tolist() == [low, high] else None
+    return to_picture(values, valid=_not_padding(data, stored), peak=peak, pixel_size=pixel_size)
 
 
-def _no_picture(data: Any) -> ReadError:
+def _no_picture_error(data: pydicom.Dataset) -> ReadError:
+    """The error for a file without pixels: either a truncated image, or another kind of DICOM object."""
     kind = data.file_meta.get("MediaStorageSOPClassUID") or data.get("SOPClassUID")
     if not kind or not len(data) or "Image Storage" in kind.name:
         return truncated("the DICOM file ends before its pixels")
@@ -54,7 +60,7 @@ def _no_picture(data: Any) -> ReadError:
 def _decode(data: Any, stream: IO[bytes], shape: tuple[int, ...]) -> tuple[np.ndarray, str]:
     """The stored values as (N, H, W, C), and their photometric interpretation."""
     implicit, little = data.original_encoding
-    if "TransferSyntaxUID" not in data.file_meta:  # old files have no preamble to say
+    if "TransferSyntaxUID" not in data.file_meta:  # Old files have no file meta information.
         explicit = uid.ExplicitVRLittleEndian if little else uid.ExplicitVRBigEndian
         data.file_meta.TransferSyntaxUID = uid.ImplicitVRLittleEndian if implicit else explicit
     syntax = data.file_meta.TransferSyntaxUID
@@ -64,11 +70,11 @@ def _decode(data: Any, stream: IO[bytes], shape: tuple[int, ...]) -> tuple[np.nd
     if syntax == uid.RLELossless and data.BitsAllocated % 8:
         raise unsupported("DICOM", f"{data.BitsAllocated}-bit RLE; save it uncompressed")
 
-    # Read here rather than by dcmread, which answers a truncated file with a warning.
+    # The pixel data is read here, because `dcmread` only warns about a truncated file.
     rest: Any = data.buffer if syntax.is_deflated else stream
     element = next(data_element_generator(rest, implicit, little), None)
     if element is None:
-        raise _no_picture(data)
+        raise _no_picture_error(data)
     data[element.tag] = element
     colours = data.get("PhotometricInterpretation", "MONOCHROME2")
     if syntax in _JPEGS:
@@ -84,63 +90,74 @@ def _decode(data: Any, stream: IO[bytes], shape: tuple[int, ...]) -> tuple[np.nd
     return stored.reshape(shape), str(about["photometric_interpretation"])
 
 
-def _decompress(data: Any, syntax: str, shape: tuple[int, ...], colours: str) -> tuple[np.ndarray, str]:
+def _decompress(
+    data: pydicom.Dataset, syntax: str, shape: tuple[int, ...], colours: str
+) -> tuple[np.ndarray, str]:
+    """Like `_decode`, for frames in JPEG, JPEG-LS or JPEG 2000."""
     size = max(1, data.BitsAllocated // 8)
     stored = np.empty(shape, f"{'i' if data.get('PixelRepresentation') else 'u'}{size}")
-    # A frame that claims more than this fails undecoded.
-    room: Any = np.empty(stored[0].size * 4, np.uint8).data
+    # Each frame is decoded into this buffer, so one whose own header declares a huge size fails at once.
+    buffer: Any = np.empty(stored[0].size * 4, np.uint8).data
     lossy = syntax in (uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit)
     count = 0
     for out, frame in zip(stored, generate_frames(data.PixelData, number_of_frames=shape[0]), strict=False):
         if frame.rfind(b"\xff\xd9") < 0:
             raise truncated(f"frame {count + 1} of the DICOM file has no end mark")
         if syntax in uid.JPEG2000TransferSyntaxes:
-            image = imagecodecs.jpeg2k_decode(frame, out=room)
+            image = imagecodecs.jpeg2k_decode(frame, out=buffer)
         elif syntax in uid.JPEGLSTransferSyntaxes:
-            image = imagecodecs.jpegls_decode(frame, out=room)
+            image = imagecodecs.jpegls_decode(frame, out=buffer)
         elif shape[3] == 1:
-            image = imagecodecs.jpeg_decode(frame, out=room)
+            image = imagecodecs.jpeg_decode(frame, out=buffer)
         else:
             space = "YCbCr" if lossy and (colours != "RGB" or b"JFIF" in frame[:16]) else "RGB"
-            image = imagecodecs.jpeg_decode(frame, colorspace=space, outcolorspace="RGB", out=room)
+            image = imagecodecs.jpeg_decode(frame, colorspace=space, outcolorspace="RGB", out=buffer)
         out[...] = image.reshape(out.shape)
         count += 1
     if count < shape[0]:
         raise truncated(f"the DICOM file holds {count} of {shape[0]} frames")
-    if spare := 8 * size - data.BitsStored:  # clears overlays in the high bits, and extends the sign
-        stored <<= spare
-        stored >>= spare
+    # Shifting up and back clears any overlay in the unused high bits, and extends the sign.
+    if unused_bits := 8 * size - data.BitsStored:
+        stored <<= unused_bits
+        stored >>= unused_bits
     return stored, "RGB" if lossy and shape[3] == 3 else colours
 
 
-def _stored_range(data: Any, stored: np.ndarray) -> tuple[float, float]:
+def _stored_range(data: pydicom.Dataset, stored: np.ndarray) -> tuple[float, float]:
+    """The lowest and highest value that the stored bits can hold."""
     if stored.dtype.kind == "f":
         return -1.0, 1.0
     bits = data.get("BitsStored") or data.BitsAllocated
     return (0, 2**bits - 1) if stored.dtype.kind == "u" else (-(2 ** (bits - 1)), 2 ** (bits - 1) - 1)
 
 
-def _in_units(data: Any, stored: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Apply the modality LUT to the values and to the ends of their range."""
+def _apply_modality_lut(
+    data: pydicom.Dataset, stored: np.ndarray, limits: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Convert to the modality's units both the stored values and the `limits` of their range."""
     if data.get("ModalityLUTSequence"):
-        return apply_modality_lut(stored, data), apply_modality_lut(ends, data)
-    holders = [_group(data, "PixelValueTransformationSequence", frame) for frame in range(len(stored))]
+        return apply_modality_lut(stored, data), apply_modality_lut(limits, data)
+    holders = [_holder_of(data, "PixelValueTransformationSequence", frame) for frame in range(len(stored))]
     slope, intercept = (
         np.array([float(each.get(name) or default) for each in holders]).reshape(-1, 1, 1, 1)
         for name, default in (("RescaleSlope", 1), ("RescaleIntercept", 0))
     )
     if (slope == 1).all() and not intercept.any():
-        return stored, ends
-    ends = (ends * slope + intercept).ravel()
+        return stored, limits
+    limits = (limits * slope + intercept).ravel()
     dtype: type = np.float32 if stored.itemsize < 4 else np.float64
     if stored.dtype.kind != "f" and not (slope % 1).any() and not (intercept % 1).any():
-        # Whole numbers stay integers, which the methods reduce to a histogram.
-        dtype = next((t for t in (np.int16, np.int32) if np.abs(ends).max() <= np.iinfo(t).max), np.float64)
-    return stored.astype(dtype) * slope.astype(dtype) + intercept.astype(dtype), ends.astype(dtype)
+        # Whole numbers stay integers, because the methods are faster on a histogram of integers.
+        dtype = next((t for t in (np.int16, np.int32) if np.abs(limits).max() <= np.iinfo(t).max), np.float64)
+    return stored.astype(dtype) * slope.astype(dtype) + intercept.astype(dtype), limits.astype(dtype)
 
 
-def _group(data: Any, name: str, frame: int) -> Any:
-    """Where an attribute lives: enhanced files keep it in a group, for each frame or for all."""
+def _holder_of(data: pydicom.Dataset, name: str, frame: int) -> Any:
+    """The data set that holds the attributes of the functional group `name`, for one frame.
+
+    Enhanced multi-frame files have such groups, for each frame or shared by all. Other files keep the
+    attributes at the top level.
+    """
     for groups, index in ("PerFrameFunctionalGroupsSequence", frame), ("SharedFunctionalGroupsSequence", 0):
         items = data.get(groups) or ()
         if index < len(items) and items[index].get(name):
@@ -148,22 +165,25 @@ def _group(data: Any, name: str, frame: int) -> Any:
     return data
 
 
-def _not_padding(data: Any, stored: np.ndarray) -> np.ndarray | None:
+def _not_padding(data: pydicom.Dataset, stored: np.ndarray) -> np.ndarray | None:
+    """The valid pixels, (N, H, W), if the file names a padding value or range."""
     given = [data.get(name) for name in ("PixelPaddingValue", "PixelPaddingRangeLimit")]
     if not isinstance(given[0], int) or stored.shape[-1] > 1:
         return None
-    ends = np.array([end for end in given if isinstance(end, int)]).astype(stored.dtype)  # -2000 may be 63536
-    return (stored[..., 0] < ends.min()) | (stored[..., 0] > ends.max())
+    # The cast matters, because a signed value may be stored as unsigned: -2000 as 63536.
+    limits = np.array([end for end in given if isinstance(end, int)]).astype(stored.dtype)
+    return (stored[..., 0] < limits.min()) | (stored[..., 0] > limits.max())
 
 
-def _pixel_size(data: Any) -> tuple[float, float] | None:
+def _pixel_size(data: pydicom.Dataset) -> tuple[float, float] | None:
+    """A pixel's height and width in millimetres, if the file gives them."""
     for holder, name in (
-        (_group(data, "PixelMeasuresSequence", 0), "PixelSpacing"),
+        (_holder_of(data, "PixelMeasuresSequence", 0), "PixelSpacing"),
         (data, "ImagerPixelSpacing"),
     ):
         try:
             height, width = map(float, holder.get(name))
-        except (TypeError, ValueError):  # absent or malformed
+        except (TypeError, ValueError):  # The attribute is absent or malformed.
             continue
         if height > 0 and width > 0:
             return height, width

@@ -1,4 +1,4 @@
-"""JPEG, by libjpeg-turbo. Of a phone's several pictures, the first."""
+"""Read JPEG with libjpeg-turbo. If a file holds several pictures, as from a phone, the first is read."""
 
 import re
 import struct
@@ -8,42 +8,50 @@ import imagecodecs
 import numpy as np
 
 from ...picture import Picture
-from ..pixels import exif_orientation, finish, light_from_ink, one_frame
-from ..source import ReadError, Source, truncated, unsupported
+from ..errors import ReadError, truncated, unsupported
+from ..open_file import OpenFile
+from ..pixels import exif_orientation, one_frame, rgb_from_cmyk, to_picture
 
-PIXELS_PER_BYTE = 8 * 64  # a block of 64 costs at least a bit
-_END = b"\xff\xd9"
-_MARKER = re.compile(rb"\xff([^\x00\xff])")  # junk and padding may stand between segments
-_FRAMES = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
-_BARE = {0x01, *range(0xD0, 0xDA)}  # markers that no segment follows
+# The highest possible compression: each block of 64 pixels takes at least one bit.
+PIXELS_PER_BYTE = 8 * 64
+_END_MARKER = b"\xff\xd9"
+# Markers are searched for, because junk and padding may stand between segments.
+_MARKER = re.compile(rb"\xff([^\x00\xff])")
+# The start-of-frame markers, whose segment holds the image's size.
+_FRAME_MARKERS = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
+# The markers that have no segment after them.
+_STANDALONE_MARKERS = {0x01, *range(0xD0, 0xDA)}
 _SCAN, _EXIF, _ADOBE, _LS_FRAME = 0xDA, 0xE1, 0xEE, 0xF7
 
 
-class Header(NamedTuple):
+class JpegHeader(NamedTuple):
     height: int
     width: int
-    components: bytes  # their names, a byte each
+    components: bytes  # the identifier of each component, one byte each
     adobe_transform: int | None
     exif: bytes
 
 
-def _header(data: bytes) -> tuple[Header, int]:
-    """Pillow's parser would apply its process-wide pixel limit."""
+def _parse_header(data: bytes) -> tuple[JpegHeader, int]:
+    """The header, and the offset of the first scan's compressed data.
+
+    Pillow's parser is not used, because it would apply Pillow's process-wide pixel limit.
+    """
     frame, transform, exif, at = b"", None, b"", 2
     while found := _MARKER.search(data, at):
         marker, at = found[1][0], found.end()
-        if marker in _BARE:
+        if marker in _STANDALONE_MARKERS:
             continue
         end = at + max(2, int.from_bytes(data[at : at + 2]))
         if end > len(data):
             break
         body, at = data[at + 2 : end], end
-        if marker in _FRAMES:
+        if marker in _FRAME_MARKERS:
             frame = body
         elif marker == _LS_FRAME:
             raise unsupported("JPEG", "it is JPEG-LS; export it as TIFF or PNG")
         elif marker == _EXIF and body.startswith(b"Exif\0\0"):
-            exif += body[6:]  # a long block goes on in further segments
+            exif += body[6:]  # A long EXIF block is split over several segments.
         elif marker == _ADOBE and body.startswith(b"Adobe"):
             transform = body[11] if len(body) > 11 else 1
         elif marker == _SCAN:
@@ -52,38 +60,39 @@ def _header(data: bytes) -> tuple[Header, int]:
             bits, height, width, count = struct.unpack_from(">BHHB", frame)
             if bits != 8 or count not in (1, 3, 4):
                 raise ReadError(f"JPEGs of {count} channel(s) of {bits} bits are not read")
-            return Header(height, width, frame[6::3][:count], transform, exif), at
+            return JpegHeader(height, width, frame[6::3][:count], transform, exif), at
     raise truncated("the JPEG's header is not whole")
 
 
-def checked_header(source: Source) -> tuple[Header, int]:
-    """The header of a file that may be decoded, and where its first scan starts."""
+def checked_header(source: OpenFile) -> tuple[JpegHeader, int]:
+    """Like `_parse_header`, but also check the image's size and that the file has its end marker."""
     data = source.data()
-    header, scan = _header(data)  # past any thumbnail, which has an end mark of its own
-    source.admit(header.height, header.width, per_byte=PIXELS_PER_BYTE)
-    if data.rfind(_END, scan) < 0:
+    header, scan = _parse_header(data)
+    source.check_size(header.height, header.width, pixels_per_byte=PIXELS_PER_BYTE)
+    # The search starts at the scan, because a thumbnail in the header has an end marker of its own.
+    if data.rfind(_END_MARKER, scan) < 0:
         raise truncated("the JPEG has no end mark")
     return header, scan
 
 
-def lengthened(data: bytes, scan: int) -> bytes:
-    """The file with more bytes before its end mark."""
-    return data[: data.find(_END, scan)] + b"\x5a" * 64 + _END
+def with_extra_data(data: bytes, scan: int) -> bytes:
+    """The file with arbitrary bytes before its end marker. Only a truncated scan decodes differently."""
+    return data[: data.find(_END_MARKER, scan)] + b"\x5a" * 64 + _END_MARKER
 
 
-def read(source: Source) -> Picture:
+def read(source: OpenFile) -> Picture:
     header, scan = checked_header(source)
     data = source.data()
     space = "CMYK" if len(header.components) == 4 else None
     samples = one_frame(imagecodecs.jpeg8_decode(data, outcolorspace=space))
 
-    # A scan that stops early is completed in mid-grey, without an error. If the last pixel is that grey,
-    # offer the decoder more bytes: a whole scan has no use for them.
+    # If a scan stops early, libjpeg fills the rest with mid-grey and raises no error. So if the last pixel is
+    # mid-grey, decode again with extra data, which a complete scan ignores. CMYK is always checked.
     if space or samples[0, -1, -1].tolist() in ([128], [128, 128, 128]):
-        longer = lengthened(data, scan)
+        longer = with_extra_data(data, scan)
         if not np.array_equal(samples, one_frame(imagecodecs.jpeg8_decode(longer, outcolorspace=space))):
             raise truncated("the JPEG's data ends before its picture does")
     if space:
-        inverted = header.adobe_transform is not None  # as Adobe stores inks
-        samples = light_from_ink(samples if inverted else ~samples, 255)
-    return finish(samples, orientation=exif_orientation(header.exif))
+        inverted = header.adobe_transform is not None  # Adobe's programs store CMYK inverted.
+        samples = rgb_from_cmyk(samples if inverted else ~samples, 255)
+    return to_picture(samples, orientation=exif_orientation(header.exif))

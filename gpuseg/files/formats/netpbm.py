@@ -1,23 +1,25 @@
-"""PBM, PGM, PPM, PAM and PFM, by netpbmfile, which leaves the samples unscaled."""
+"""Read PBM, PGM, PPM, PAM and PFM with netpbmfile, which does not rescale the samples."""
 
 from netpbmfile import NetpbmFile
 
 from ...picture import Picture
-from ..pixels import finish
-from ..source import Source, truncated
+from ..errors import truncated
+from ..open_file import OpenFile
+from ..pixels import to_picture
 
 
-def read(source: Source) -> Picture:
+def read(source: OpenFile) -> Picture:
     with NetpbmFile(source.stream()) as file:  # type: ignore[arg-type]
-        source.admit(file.height, file.width, file.frames, file.depth, per_byte=8)
+        source.check_size(file.height, file.width, file.frames, file.depth, pixels_per_byte=8)
         if file.magicnumber in ("P5", "P6", "P7"):
             needed = file.dataoffset + file.height * file.width * file.depth * file.dtype.itemsize
             if source.size < needed:
                 raise truncated(f"it holds {source.size:,} of {needed:,} bytes")
-        # Later images of a file have headers of their own, which netpbmfile would take for pixels.
+        # Only the first image is kept. Later ones have headers of their own, which netpbmfile reads as
+        # pixels.
         samples = file.asarray().reshape(-1, file.height, file.width, file.depth)[:1]
     if file.magicnumber in ("P1", "P4"):
-        return finish(~samples)  # a set bit is black
+        return to_picture(~samples)  # In PBM, 1 is black.
     if samples.dtype.kind == "f":
-        return finish(samples[:, ::-1], alpha=file.depth == 4)  # rows run upwards
-    return finish(samples, alpha=file.tupltype.endswith("_ALPHA"), peak=file.maxval)
+        return to_picture(samples[:, ::-1], alpha=file.depth == 4)  # PFM stores the bottom row first.
+    return to_picture(samples, alpha=file.tupltype.endswith("_ALPHA"), peak=file.maxval)

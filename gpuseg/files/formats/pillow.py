@@ -1,4 +1,4 @@
-"""GIF, WebP, AVIF, older formats, and rare forms of PNG and BMP, by Pillow. An animation is a stack."""
+"""Read GIF, WebP, AVIF, older formats, and rare kinds of PNG and BMP with Pillow. An animation is a stack."""
 
 from importlib import import_module
 
@@ -6,37 +6,41 @@ import numpy as np
 from PIL import Image
 
 from ...picture import Picture
-from ..pixels import exif_orientation, finish, one_frame
-from ..source import ReadError, Source, truncated
+from ..errors import ReadError, truncated
+from ..open_file import OpenFile
+from ..pixels import exif_orientation, one_frame, to_picture
 from . import identify
-from .pillow_limit import opened
+from .pillow_limit import open_with_own_limit
 
-# Pillow's plugin, and the most pixels that a byte holds. WebP and AVIF decoders notice missing data.
+# For each format, the name of Pillow's plugin and the highest compression in pixels per byte. WebP and AVIF
+# need no such bound, because their decoders fail on missing data.
 _PLUGINS = {"GIF": ("Gif", 4096), "WebP": ("WebP", None), "AVIF": ("Avif", None)}
 _PLUGINS |= {"QOI": ("Qoi", 64), "PCX": ("Pcx", 256), "Sun raster": ("Sun", 1024), "TGA": ("Tga", 1024)}
 
 
-def read(source: Source) -> Picture:
+def read(source: OpenFile) -> Picture:
     kind = identify(source.head)
     assert kind is not None
-    name, per_byte = _PLUGINS[kind.name]
+    name, pixels_per_byte = _PLUGINS[kind.name]
     plugin = import_module(f"PIL.{name}ImagePlugin")
     if not getattr(plugin, "SUPPORTED", True):
         raise ReadError(f"this build of Pillow cannot read {kind.name}")
     data = source.data()
-    with opened(getattr(plugin, f"{name}ImageFile"), source, per_byte) as image:
+    with open_with_own_limit(getattr(plugin, f"{name}ImageFile"), source, pixels_per_byte) as image:
         if name == "Gif" and data.rfind(b"\0;", -16) < 0 and not data.rstrip(b"\0").endswith(b"\0;"):
-            raise truncated("the GIF has no end mark")  # Pillow would return the frames before the cut
+            # Pillow would silently return only the frames that are complete.
+            raise truncated("the GIF has no end mark")
         if name == "Pcx" and image.mode in ("L", "P") and data[3] == 8 and data[-769:-768] != b"\x0c":
-            raise truncated("the PCX has no palette at its end")  # Pillow would show the indices as grey
-        return frames(source, image, exif_orientation(image.info.get("exif")))
+            # Pillow would silently return the palette indices as grey levels.
+            raise truncated("the PCX has no palette at its end")
+        return read_frames(source, image, exif_orientation(image.info.get("exif")))
 
 
-def frames(source: Source, image: Image.Image, orientation: int) -> Picture:
+def read_frames(source: OpenFile, image: Image.Image, orientation: int) -> Picture:
     """Decode every frame of an opened image."""
-    # An animated PNG may start with a still for viewers that cannot play it.
+    # An animated PNG may start with a still image for viewers that cannot play it. That one is skipped.
     numbers = range(int(image.info.get("default_image", 0)), getattr(image, "n_frames", 1))
-    source.admit(image.height, image.width, len(numbers))
+    source.check_size(image.height, image.width, len(numbers))
     if len(numbers) == 1 and (image.mode in ("L", "I;16") or (source.indices and image.mode == "P")):
         mode = image.mode if source.indices or not image.has_transparency_data else "LA"
     else:
@@ -46,4 +50,4 @@ def frames(source: Source, image: Image.Image, orientation: int) -> Picture:
         image.seek(number)
         decoded.append(one_frame(np.asarray(image if image.mode == mode else image.convert(mode))))
     samples = decoded[0] if len(decoded) == 1 else np.concatenate(decoded)
-    return finish(samples, alpha=mode.endswith("A"), orientation=orientation)
+    return to_picture(samples, alpha=mode.endswith("A"), orientation=orientation)

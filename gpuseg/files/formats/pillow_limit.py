@@ -1,8 +1,9 @@
-"""Open a file with one of Pillow's plugins, under the caller's pixel limit rather than Pillow's.
+"""Open a file with one of Pillow's plugins, under the caller's pixel limit instead of Pillow's.
 
-Pillow's limit belongs to the whole process, so it is not ours to change, even for a moment. Its plugins apply
-it themselves, and offer no way out. A subclass therefore gets copies of the methods that do so, in which the
-name `Image` leads to our own check. Nothing of Pillow's is altered.
+Pillow's limit, `Image.MAX_IMAGE_PIXELS`, is global to the process, so changing it even briefly would affect
+other threads. The plugins check it themselves and have no option to skip that. So each plugin is subclassed,
+with copies of the methods that check it. In the copies, the global name `Image` refers to a proxy that calls
+gpuseg's check. Pillow itself is not modified.
 """
 
 import io
@@ -15,14 +16,15 @@ from typing import Any
 
 from PIL import Image
 
-from ..source import Source
+from ..open_file import OpenFile
 
 _LIMIT_NAMES = {"_decompression_bomb_check", "MAX_IMAGE_PIXELS"}
-_reading: ContextVar[tuple[Source, float | None]] = ContextVar("reading")
+# The file that this thread is reading, and its format's highest compression in pixels per byte.
+_reading: ContextVar[tuple[OpenFile, float | None]] = ContextVar("reading")
 
 
-class _OwnLimit:
-    """Stands for the module `PIL.Image`."""
+class _ImageModuleProxy:
+    """Behaves like the module `PIL.Image`, except for the pixel limit."""
 
     MAX_IMAGE_PIXELS = None
 
@@ -30,23 +32,24 @@ class _OwnLimit:
         return getattr(Image, name)
 
     def _decompression_bomb_check(self, size: tuple[int, int], **_: Any) -> None:
-        # A plugin asks just before it allocates, as when a GIF's frame enlarges the canvas.
-        source, per_byte = _reading.get()
-        source.admit(max(size[1], 1), max(size[0], 1), per_byte=per_byte)
+        # A plugin calls this just before it allocates, for example when a GIF's frame enlarges the canvas.
+        source, pixels_per_byte = _reading.get()
+        source.check_size(max(size[1], 1), max(size[0], 1), pixels_per_byte=pixels_per_byte)
 
 
 def _crop(self: Image.Image, core: Any, box: tuple[int, int, int, int]) -> Any:
-    """Animations crop each frame, and `Image` applies the limit to that too."""
-    _OwnLimit()._decompression_bomb_check((box[2] - box[0], box[3] - box[1]))
+    """Replaces `Image._crop`, which checks Pillow's limit too and runs for each frame of an animation."""
+    _ImageModuleProxy()._decompression_bomb_check((box[2] - box[0], box[3] - box[1]))
     return core.crop(box)
 
 
 @cache
 def _with_own_limit(plugin: type) -> type:
+    """A subclass of the plugin's image class, whose methods check gpuseg's limit instead of Pillow's."""
     methods: dict[str, Any] = {"_crop": _crop}
     for name, method in vars(plugin).items():
         if isinstance(method, FunctionType) and _LIMIT_NAMES.intersection(method.__code__.co_names):
-            names = method.__globals__ | {"Image": _OwnLimit()}
+            names = method.__globals__ | {"Image": _ImageModuleProxy()}
             methods[name] = FunctionType(
                 method.__code__, names, name, method.__defaults__, method.__closure__
             )
@@ -55,12 +58,14 @@ def _with_own_limit(plugin: type) -> type:
 
 
 @contextmanager
-def opened(plugin: type, source: Source, per_byte: float | None = None) -> Iterator[Any]:
-    """The image, whose size has been admitted. `per_byte` is as for `Source.admit`."""
-    token = _reading.set((source, per_byte))
+def open_with_own_limit(
+    plugin: type, source: OpenFile, pixels_per_byte: float | None = None
+) -> Iterator[Any]:
+    """Yield the opened image, after checking its size. `pixels_per_byte` is as for `check_size`."""
+    token = _reading.set((source, pixels_per_byte))
     try:
         image = _with_own_limit(plugin)(io.BytesIO(source.data()))
-        source.admit(image.height, image.width, per_byte=per_byte)
+        source.check_size(image.height, image.width, pixels_per_byte=pixels_per_byte)
         yield image
     finally:
         _reading.reset(token)

@@ -1,4 +1,9 @@
-"""TIFF, by tifffile: which pages make the picture, and along which axes. See also `tiff_samples`."""
+"""Read TIFF with tifffile: choose the pages that make the picture, and decode them.
+
+In tifffile's terms, a series is a group of pages that metadata (OME, ImageJ, ...) arranges as one array with
+named axes, and a keyframe is the page whose tags stand for a whole series. `tiff_samples` interprets the
+decoded values, and `tiff_windows` reads a TIFF on demand.
+"""
 
 import math
 import struct
@@ -11,56 +16,60 @@ from tifffile import COMPRESSION, PHOTOMETRIC
 
 from ...picture import Picture
 from .. import demand
-from ..arrays import arrange
+from ..arrays import to_nhwc
+from ..errors import ReadError, truncated, unsupported
+from ..open_file import OpenFile
 from ..pixels import upright
-from ..source import ReadError, Source, truncated, unsupported
 from . import tiff_windows
 from .tiff_samples import interpret
-from .tiff_strict import strictly
+from .tiff_strict import refusing_short_data
 
 _JPEGS = (COMPRESSION.JPEG, COMPRESSION.OJPEG, COMPRESSION.ALT_JPEG, COMPRESSION.JPEG_LOSSY)
 
 
-def read(source: Source) -> Picture:
-    with strictly(), tifffile.TiffFile(source.stream(), _multifile=False) as file:
-        _check_chain(file)
+def read(source: OpenFile) -> Picture:
+    with tifffile.TiffFile(source.stream(), _multifile=False) as file:
+        _check_page_chain(file)
         page = file.pages.first
         if file.is_dng or (page.is_reduced and page.subifds) or source.head[8:10] == b"CR":
             raise ReadError("camera raw files are not read: export it as TIFF or PNG")
         if page.dtype is None:
             raise unsupported("TIFF", f"{page.bitspersample}-bit samples in format {int(page.sampleformat)}")
-        if series := _described(file):
+        if series := _series_with_named_axes(file):
             return _read_series(source, series)
-        pages = _full_size(list(file.pages))
+        pages = _full_size_pages(list(file.pages))
         page = pages[0]
         planes, depth, height, width, channels = page.shaped
-        # A fax row may be a single bit.
-        per_byte = max(demand.PIXELS_PER_BYTE, 8 * width if page.bitspersample == 1 else 0)
-        lazy = _streams(page) and demand.wanted(source, len(pages), height, width, planes * channels)
+        # Fax compression can code a whole row in a single bit.
+        pixels_per_byte = max(demand.PIXELS_PER_BYTE, 8 * width if page.bitspersample == 1 else 0)
+        lazy = _can_read_on_demand(page) and demand.is_wanted(
+            source, len(pages), height, width, planes * channels
+        )
         if not lazy:
-            source.admit(height, width, len(pages) * depth, planes * channels, per_byte=per_byte)
+            source.check_size(
+                height, width, len(pages) * depth, planes * channels, pixels_per_byte=pixels_per_byte
+            )
         for each in pages:
             _check_data(source, each)
-        mask = _mask(file, (len(pages) * depth, height, width))
+        mask = _find_mask_page(file, (len(pages) * depth, height, width))
         if lazy:
             return tiff_windows.of_pages(source, pages, mask)
         frames = [_decode_page(source, each) for each in pages]
         samples = frames[0] if len(frames) == 1 else np.concatenate(frames)
-        return interpret(
-            source, page, samples, None if mask is None else mask.asarray(maxworkers=1)[None] != 0
-        )
+        return interpret(source, page, samples, None if mask is None else _decode(mask)[None] != 0)
 
 
 def _needs_libtiff(page: Any) -> bool:
+    """Whether the page is YCbCr without JPEG compression, which tifffile does not convert to RGB."""
     return page.photometric == PHOTOMETRIC.YCBCR and page.compression not in _JPEGS
 
 
-def _streams(page: Any) -> bool:
+def _can_read_on_demand(page: Any) -> bool:
     return page.imagedepth == 1 and page.dtype is not None and not _needs_libtiff(page)
 
 
-def _check_chain(file: Any) -> None:
-    """The last page must say that it is the last: tifffile just stops where a stack was cut."""
+def _check_page_chain(file: Any) -> None:
+    """Check that the last page links to no further one. tifffile just stops where a stack is truncated."""
     if not len(file.pages):
         raise truncated("the TIFF's first page is missing")
     file.filehandle.seek(file.pages.next_page_offset)
@@ -69,16 +78,17 @@ def _check_chain(file: Any) -> None:
         raise truncated(f"the TIFF breaks off after page {len(file.pages)}")
 
 
-def _check_data(source: Source, page: Any) -> None:
-    offsets, counts, key = page.dataoffsets, page.databytecounts, page.keyframe
+def _check_data(source: OpenFile, page: Any) -> None:
+    """Check that the page lists all its strips or tiles, and that they lie within the file."""
+    offsets, counts, keyframe = page.dataoffsets, page.databytecounts, page.keyframe
     if any(offset + count > source.size for offset, count in zip(offsets, counts, strict=False)):
         raise truncated("the TIFF's pixels run past its end")
-    if min(len(offsets), len(counts)) < math.prod(key.chunked) or not any(counts):
+    if min(len(offsets), len(counts)) < math.prod(keyframe.chunked) or not any(counts):
         raise truncated("the TIFF holds less data than its size needs")
 
 
-def _described(file: Any) -> list[Any]:
-    """The series to read, if metadata (ImageJ, OME, ...) names the axes. Otherwise pages are slices."""
+def _series_with_named_axes(file: Any) -> list[Any]:
+    """The series to read, if metadata names the axes. If this is empty, each page is one plane."""
     page = file.pages.first
     if not page.description and len(file.pages) == 1 and not file.is_stk:
         return []
@@ -93,15 +103,15 @@ def _described(file: Any) -> list[Any]:
     if first.kind in ("generic", "uniform"):
         return []
     if first.kind == "ome" and any(part is None for each in series for part in each):
-        return []  # one file of a set: read the planes that it holds
+        return []  # This is one file of a multi-file set, so just read its own pages.
     if first.kind not in ("ome", "shaped"):
-        return [first]  # a scanner's further series are labels and previews
-    kept = _full_size([each.keyframe for each in series])
+        return [first]  # In a slide scanner's file, the other series are labels and previews.
+    kept = _full_size_pages([each.keyframe for each in series])
     return [each for each in series if any(each.keyframe is page for page in kept)]
 
 
-def _full_size(pages: list[Any]) -> list[Any]:
-    """The pages without previews, pyramid levels and masks. They must be alike to make a stack."""
+def _full_size_pages(pages: list[Any]) -> list[Any]:
+    """The pages without previews, pyramid levels and masks. Raise if they cannot form one stack."""
     if len(pages) == 1:
         return pages
     pages = [page.aspage() for page in pages]
@@ -109,53 +119,67 @@ def _full_size(pages: list[Any]) -> list[Any]:
     main = max(pages, key=lambda page: page.imagelength * page.imagewidth)
     pages = [page for page in pages if not _is_preview(page, main)]
     for page in pages:
-        if _look(page) != _look(main):
+        if _describe_page(page) != _describe_page(main):
             raise ReadError(
-                f"its pages differ ({_look(main)} and {_look(page)}), so they are no stack: split it"
+                f"its pages differ ({_describe_page(main)} and {_describe_page(page)}), "
+                "so they do not form a stack: split the file"
             )
     return pages
 
 
 def _is_preview(page: Any, main: Any) -> bool:
-    """Not every writer marks them: a preview has the same proportions, at half the size or less."""
+    """Whether a page has the proportions of `main` at half its size or less. Previews may be unmarked."""
     scale = main.imagewidth / max(page.imagewidth, 1)
     return scale > 1.9 and abs(page.imagelength - main.imagelength / scale) <= 1.5
 
 
-def _look(page: Any) -> str:
+def _describe_page(page: Any) -> str:
+    """The properties that the pages of a stack must share, as text for a message."""
     colours = getattr(page.photometric, "name", page.photometric)
-    turn = page.tags.valueof("Orientation", 1)
+    orientation = page.tags.valueof("Orientation", 1)
     text = f"{page.imagewidth} x {page.imagelength} x {page.samplesperpixel} {page.dtype} {colours}"
-    return text if turn == 1 else f"{text} in orientation {int(turn)}"
+    return text if orientation == 1 else f"{text} in orientation {int(orientation)}"
 
 
-def _decode_page(source: Source, page: Any) -> np.ndarray:
-    """One page as (N, H, W, C)."""
+def _decode_page(source: OpenFile, page: Any) -> np.ndarray:
+    """Decode one page to (N, H, W, C), in its stored orientation."""
     if _needs_libtiff(page):
-        # libtiff knows the subsampling and the coefficients. It also does half of a turn, which is undone.
+        # libtiff handles the chroma subsampling and the colour coefficients. It also applies the flips of the
+        # Orientation tag, but not the transposition. Those flips are undone here.
         rgba = imagecodecs.tiff_decode(source.data(), page.index, asrgb=True)
         return upright(rgba[None, ..., :3], (page.tags.valueof("Orientation", 1) - 1) % 4 + 1)
-    return arrange(page.asarray(squeeze=False, maxworkers=1), "SZYXS")
+    return to_nhwc(_decode(page, squeeze=False), "SZYXS")
 
 
-def _read_series(source: Source, series: list[Any]) -> Picture:
-    key = series[0].keyframe
+def _decode(page_or_series: Any, **options: bool) -> np.ndarray:
+    with refusing_short_data():
+        return page_or_series.asarray(maxworkers=1, **options)
+
+
+def _read_series(source: OpenFile, series: list[Any]) -> Picture:
+    keyframe = series[0].keyframe
     channels = math.prod(n for n, axis in zip(series[0].shape, series[0].axes, strict=True) if axis in "CS")
-    frames = sum(each.size for each in series) // max(1, key.imagelength * key.imagewidth * channels)
-    if _streams(key) and demand.wanted(source, frames, key.imagelength, key.imagewidth, channels):
+    frames = sum(each.size for each in series) // max(
+        1, keyframe.imagelength * keyframe.imagewidth * channels
+    )
+    if _can_read_on_demand(keyframe) and demand.is_wanted(
+        source, frames, keyframe.imagelength, keyframe.imagewidth, channels
+    ):
         _check_series(source, series)
         if picture := tiff_windows.of_series(source, series):
             return picture
-    source.admit(key.imagelength, key.imagewidth, frames, channels, per_byte=demand.PIXELS_PER_BYTE)
+    source.check_size(
+        keyframe.imagelength, keyframe.imagewidth, frames, channels, pixels_per_byte=demand.PIXELS_PER_BYTE
+    )
     _check_series(source, series)
-    if _needs_libtiff(key):
+    if _needs_libtiff(keyframe):
         parts = [_decode_page(source, page.aspage()) for each in series for page in each]
     else:
-        parts = [arrange(each.asarray(maxworkers=1), each.axes) for each in series]
-    return interpret(source, key, parts[0] if len(parts) == 1 else np.concatenate(parts))
+        parts = [to_nhwc(_decode(each), each.axes) for each in series]
+    return interpret(source, keyframe, parts[0] if len(parts) == 1 else np.concatenate(parts))
 
 
-def _check_series(source: Source, series: list[Any]) -> None:
+def _check_series(source: OpenFile, series: list[Any]) -> None:
     for each in series:
         if each.dataoffset is None:
             for page in each:
@@ -164,8 +188,8 @@ def _check_series(source: Source, series: list[Any]) -> None:
             raise truncated("the TIFF's pixels run past its end")
 
 
-def _mask(file: Any, shape: tuple[int, ...]) -> Any:
-    """GDAL may keep the valid pixels in a page of their own."""
+def _find_mask_page(file: Any, shape: tuple[int, ...]) -> Any:
+    """The page in which GDAL marks the valid pixels of a single plane, or None. `shape` is (N, H, W)."""
     if shape[0] == 1 and len(file.pages) > 1:
         for page in file.pages:
             if page.is_mask and page.shape == shape[1:3]:

@@ -1,4 +1,4 @@
-"""What a TIFF's samples mean: photometric interpretation, alpha, no-data and orientation."""
+"""Interpret a TIFF's decoded samples by its tags: colour space, alpha, no-data value and orientation."""
 
 from typing import Any
 
@@ -6,82 +6,90 @@ import numpy as np
 from tifffile import EXTRASAMPLE, PHOTOMETRIC
 
 from ...picture import Picture
-from ..pixels import finish, light_from_ink
-from ..source import ReadError, Source
+from ..errors import ReadError
+from ..open_file import OpenFile
+from ..pixels import rgb_from_cmyk, to_picture
 
-# How many samples of a pixel make its colour. Any more are alpha or further bands.
-_COLOURS = {
+# How many samples of a pixel make its colour. Any further ones are alpha or extra channels.
+_COLOUR_SAMPLES = {
     PHOTOMETRIC.MINISWHITE: 1,
     PHOTOMETRIC.MINISBLACK: 1,
     PHOTOMETRIC.PALETTE: 1,
     PHOTOMETRIC.MASK: 1,
     PHOTOMETRIC.RGB: 3,
-    PHOTOMETRIC.YCBCR: 3,  # already RGB
+    PHOTOMETRIC.YCBCR: 3,  # The decoder has converted it to RGB.
     PHOTOMETRIC.CIELAB: 3,
     PHOTOMETRIC.ICCLAB: 3,
     PHOTOMETRIC.SEPARATED: 4,
 }
 
 
-def interpret(source: Source, page: Any, samples: np.ndarray, valid: np.ndarray | None = None) -> Picture:
+def interpret(source: OpenFile, page: Any, samples: np.ndarray, valid: np.ndarray | None = None) -> Picture:
     """Make a picture of `samples`, (N, H, W, C), by the tags of `page`."""
     kind = page.photometric if "PhotometricInterpretation" in page.tags else PHOTOMETRIC.MINISBLACK
-    if kind not in _COLOURS or samples.dtype.kind not in "buif":
+    if kind not in _COLOUR_SAMPLES or samples.dtype.kind not in "buif":
         raise ReadError(f"TIFFs of {samples.dtype} samples in {getattr(kind, 'name', kind)} are not read")
     bits = page.bitspersample
     unsigned = samples.dtype.kind == "u" and isinstance(bits, int)
-    full = 2**bits - 1 if unsigned else 1
-    peak = full if unsigned and bits < 8 * samples.itemsize else None
+    max_value = 2**bits - 1 if unsigned else 1
+    peak = max_value if unsigned and bits < 8 * samples.itemsize else None
 
     if not source.indices and (present := _has_data(page, samples)) is not None:
         valid = present if valid is None else valid & present
     alpha = None
-    if samples.shape[-1] == page.samplesperpixel > _COLOURS[kind]:
-        samples, alpha = _without_alpha(page, samples, _COLOURS[kind], full)
+    if samples.shape[-1] == page.samplesperpixel > _COLOUR_SAMPLES[kind]:
+        samples, alpha = _split_alpha(page, samples, _COLOUR_SAMPLES[kind], max_value)
 
     if source.indices:
         pass
     elif kind == PHOTOMETRIC.MINISWHITE:
-        samples = full - samples if samples.dtype.kind in "uf" else ~samples
+        samples = max_value - samples if samples.dtype.kind in "uf" else ~samples
     elif kind == PHOTOMETRIC.PALETTE and samples.shape[-1] == 1:
         table = page.colormap.T
-        table = (table >> 8 if table.max() > 255 else table).astype(np.uint8)  # some writers store 8 bits
+        # The standard asks for 16-bit palette entries, but some writers store 8 bits.
+        table = (table >> 8 if table.max() > 255 else table).astype(np.uint8)
         samples, peak = table.take(samples[..., 0], axis=0), None
     elif kind == PHOTOMETRIC.SEPARATED:
-        samples = light_from_ink(full - samples, full)
+        samples = rgb_from_cmyk(max_value - samples, max_value)
     elif kind in (PHOTOMETRIC.CIELAB, PHOTOMETRIC.ICCLAB):
         samples = _rgb_from_lab(samples[..., :3], signed=kind == PHOTOMETRIC.CIELAB)
-    rgb = _COLOURS[kind] > 1 or kind == PHOTOMETRIC.PALETTE
+    rgb = _COLOUR_SAMPLES[kind] > 1 or kind == PHOTOMETRIC.PALETTE
     orientation = page.tags.valueof("Orientation", 1)
-    return finish(samples, opacity=alpha, rgb=rgb, valid=valid, orientation=orientation, peak=peak)
+    return to_picture(samples, opacity=alpha, rgb=rgb, valid=valid, orientation=orientation, peak=peak)
 
 
 def _has_data(page: Any, samples: np.ndarray) -> np.ndarray | None:
-    """False where every band holds GDAL's no-data value. One band may hold it by chance: pure red has 0."""
+    """False, (N, H, W), where every channel holds GDAL's no-data value; None if there is no such value.
+
+    One channel is not enough, since it may hold the value by chance: pure red has two zeros.
+    """
     text = page.tags.valueof("GDAL_NODATA")
     if not text:
         return None
     value = float(text.replace(",", "."))
     if samples.dtype.kind != "f":
         return (samples != value).any(axis=-1)
-    if abs(value) > 3.4e38:  # the end of the type's range, which writers round to few digits
+    # The value is often the limit of float32, which writers round to too few digits for an exact match.
+    if abs(value) > 3.4e38:
         return (np.abs(samples) < 3.4e38).any(axis=-1)
     return ((samples != value) & ~np.isnan(samples)).any(axis=-1)
 
 
-def _without_alpha(page: Any, samples: np.ndarray, colours: int, full: int) -> tuple[np.ndarray, Any]:
-    """The samples that are not alpha, and alpha if there is one."""
+def _split_alpha(
+    page: Any, samples: np.ndarray, colours: int, max_value: int
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """The samples without alpha, and the alpha channel (N, H, W) or None."""
     extras = page.extrasamples
     if not extras and (colours, samples.shape[-1]) == (3, 4):
-        extras = (EXTRASAMPLE.UNASSALPHA,)  # RGBA from a writer that leaves the tag out
+        extras = (EXTRASAMPLE.UNASSALPHA,)  # Some writers omit the tag for RGBA.
     marked = [colours + i for i, extra in enumerate(extras) if extra != EXTRASAMPLE.UNSPECIFIED]
     if len(marked) != 1:
         return samples, None
     alpha, samples = samples[..., marked[0]], np.delete(samples, marked[0], axis=-1)
-    if EXTRASAMPLE.ASSOCALPHA in extras:  # the colours were multiplied by it
-        partly = (alpha > 0) & (alpha < full)
-        plain = samples[partly] * (full / alpha[partly, None])
-        samples[partly] = plain if samples.dtype.kind == "f" else np.minimum(plain.round(), full)
+    if EXTRASAMPLE.ASSOCALPHA in extras:  # The colours are premultiplied by alpha.
+        partly = (alpha > 0) & (alpha < max_value)
+        straight = samples[partly] * (max_value / alpha[partly, None])
+        samples[partly] = straight if samples.dtype.kind == "f" else np.minimum(straight.round(), max_value)
     return samples, alpha
 
 

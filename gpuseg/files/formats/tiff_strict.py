@@ -1,33 +1,39 @@
-"""Make tifffile refuse a strip or tile that is too short."""
+"""Make tifffile fail on a strip or tile that holds too little data.
+
+Some releases of tifffile raise an error for that. Later ones fill the gap with zeros and only log an error,
+which would silently give a wrong picture. So any error that tifffile logs while gpuseg decodes pixels is
+raised, whatever its wording.
+"""
 
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-from ..source import truncated
+from ..errors import truncated
 
-_READING = ContextVar("reading", default=False)
+_decoding = ContextVar("decoding", default=False)
 
 
-def _refuse_filling(record: logging.LogRecord) -> bool:
-    """tifffile completes a short strip with zeros, and tells only its log. Other callers are left alone."""
-    if (
-        _READING.get()
-        and record.levelno >= logging.ERROR
-        and str(record.msg).endswith(("padded", "as empty"))
-    ):
+def _raise_on_error(record: logging.LogRecord) -> bool:
+    """A filter for tifffile's log. It does nothing outside `refusing_short_data`."""
+    if _decoding.get() and record.levelno >= logging.ERROR:
         raise truncated("the TIFF holds less data than its size needs")
     return True
 
 
-logging.getLogger("tifffile").addFilter(_refuse_filling)
+logging.getLogger("tifffile").addFilter(_raise_on_error)
 
 
 @contextmanager
-def strictly() -> Iterator[None]:
-    token = _READING.set(True)
+def refusing_short_data() -> Iterator[None]:
+    """In this context, an error that tifffile logs on this thread becomes a `ReadError`.
+
+    Use it only around the decoding of pixels. While tifffile parses a file, it also logs errors about damaged
+    tags that the picture does not need.
+    """
+    token = _decoding.set(True)
     try:
         yield
     finally:
-        _READING.reset(token)
+        _decoding.reset(token)

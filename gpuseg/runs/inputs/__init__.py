@@ -1,1 +1,1 @@
-"""What a run reads: the search for images, and the truth and roi files that go with them."""
+"""What a run reads: the search for images, and the ground truth and roi masks that go with them."""

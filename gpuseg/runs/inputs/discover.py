@@ -1,4 +1,8 @@
-"""Find the inputs of a run."""
+"""Find the input files of a run.
+
+Each input has a key, which identifies it in the output folder's journal, and a stamp, whose change shows that
+the file may have changed. A roi is a mask of the region of interest (`--roi`).
+"""
 
 import os
 import stat
@@ -11,19 +15,20 @@ from pathlib import PurePath
 from typing import NamedTuple, TypeVar
 
 from ... import files
-from ...files.folders import ZARR_MARKS, is_zarr, statuses
 from ...files.names import is_sidecar, kind_passed_over
 from ...files.sidecars import MASK_SUFFIXES, mask_beside
+from ...files.zarr_folders import ZARR_METADATA_FILES, is_zarr, stat_all_files
 from ..errors import RunError
 from ..outputs.layout import MANIFEST, output_folders
 
+# A file's size, modification time and status-change time.
 _STAMP = struct.Struct("qdd")
 
 T = TypeVar("T")
 
 
 class Roi(NamedTuple):
-    """The mask to which an input is confined, or why it has none."""
+    """The file of an input's region of interest. If it has none that can be used, `error` says why."""
 
     path: str
     stamp: bytes
@@ -32,42 +37,50 @@ class Roi(NamedTuple):
 
 @dataclass(slots=True)
 class InputFile:
-    """One input. A run holds all of them, so they are small."""
+    """One input. A run keeps all its inputs in memory, so this class is kept small."""
 
-    path: str  # as the user reached it
-    key: str  # absolute, so that it is the same from any working directory
-    stamp: bytes  # size and times, packed
+    path: str  # as given on the command line, or as found below a folder that was given
+    key: str  # the absolute path, so that it is the same from any working directory
+    stamp: bytes  # `facts`, packed
     error: str = ""  # why it cannot be opened, if the search already showed that
-    base: str = ""  # the name of its outputs, without folder or suffix
-    kept: dict[str, int] | None = None  # its outputs that stay while the missing ones are added
+    base: str = ""  # the name of its outputs: `a/b` for `masks/a/b.png`
+    # The sizes, by name, of its outputs from an earlier run, which stay while the missing ones are added.
+    kept: dict[str, int] | None = None
     roi: Roi | None = None
-    inherited: bool = False  # whether its kept mask is one that a new fit would not give
+    # Whether its kept mask was made by an earlier release, so that a new fit would give a different one.
+    inherited: bool = False
 
     @property
     def facts(self) -> list[float]:
-        """Size, modification time and status-change time. The last shows an edit that kept the others.
+        """The size, modification time and status-change time of the file, then of its `.msk` and roi.
 
-        Those of its `.msk` and of its roi follow.
+        The status-change time reveals an edit that preserved the size and the modification time.
         """
         return [fact for each in _STAMP.iter_unpack(self.stamp) for fact in each]
 
 
 @dataclass
 class Inputs:
+    """The result of a search."""
+
     sources: list[InputFile]  # sorted by key
     folders: tuple[str, ...]  # those searched, absolute and ending in a separator
-    root: str  # the folder that the outputs mirror, likewise; empty for inputs on several drives
-    passed_over: dict[str, int] = field(default_factory=dict)  # how many files of each kind are no inputs
+    # The folder whose tree the outputs mirror, in the same form. It is empty for inputs on several drives.
+    root: str
+    passed_over: dict[str, int] = field(default_factory=dict)  # the skipped files, counted by kind
 
     def root_after(self, earlier: str | None) -> str:
-        """A part of an earlier run's inputs keeps its place in that run's tree."""
-        if earlier is None or (not earlier and os.name != "nt"):  # only Windows has several drives
+        """The root to use when an earlier run into the same folder had the root `earlier`.
+
+        If these inputs lie below that root it is kept, so that a rerun on a subfolder gives the same names.
+        """
+        if earlier is None or (not earlier and os.name != "nt"):  # Only Windows has several drives.
             return self.root
-        earlier = os.path.join(earlier, "")  # an edit of run.json may have lost the separator
+        earlier = os.path.join(earlier, "")  # An edited run.json may lack the final separator.
         return earlier if self.root.startswith(earlier) else self.root
 
     def name(self, key: str) -> str:
-        """The place of an input in the tree that the outputs mirror."""
+        """The path of an input relative to `root`, with forward slashes."""
         name = key.removeprefix(self.root)
         return name.replace(":", "").replace(os.sep, "/").lstrip("/") if os.name == "nt" else name
 
@@ -75,7 +88,7 @@ class Inputs:
 def discover(paths: Sequence[str]) -> Inputs:
     """Search files and folders. A file that several of `paths` lead to is listed once."""
     found: dict[str, InputFile] = {}
-    passed: dict[str, str | None] = {}  # the kinds of the files that are no inputs, by their keys
+    skipped: dict[str, str | None] = {}  # the kind of each skipped file, by its key
     folders, parents, named = [], [], set(paths)
     for path in paths:
         if not os.path.lexists(path):
@@ -83,19 +96,20 @@ def discover(paths: Sequence[str]) -> Inputs:
         if os.path.isdir(path) and not is_zarr(path):
             real = os.path.realpath(path)
             folders.append(os.path.join(real, ""))
-            for source in _walk(path, real, passed):
+            for source in _walk(path, real, skipped):
                 found.setdefault(source.key, source)
-        elif len(paths) > 1 and is_sidecar(path) and _describes_one_of(path, named):  # as after `in/*`
-            passed[os.path.abspath(path)] = kind_passed_over(path)
+        elif len(paths) > 1 and is_sidecar(path) and _describes_one_of(path, named):
+            # The shell's expansion of `in/*` names sidecar files along with their images.
+            skipped[os.path.abspath(path)] = kind_passed_over(path)
             continue
         else:
-            if os.path.isdir(path):  # "a.zarr/" and "." have no last name
+            if os.path.isdir(path):  # Give "a.zarr/" or "." a final component to name the outputs by.
                 path = os.path.abspath(path) if PurePath(path).name in ("", "..") else str(PurePath(path))
             real = os.path.realpath(os.path.dirname(path))
             source = source_at(path, os.path.join(real, os.path.basename(path)))
             found.setdefault(source.key, source)
         parents.append(real)
-    kinds = dict(Counter(kind for key, kind in passed.items() if kind and key not in found).most_common())
+    kinds = dict(Counter(kind for key, kind in skipped.items() if kind and key not in found).most_common())
     if not found:
         raise RunError("; ".join([str(no_images(paths)), *passed_over_notes(kinds)]))
     root = ""
@@ -105,7 +119,7 @@ def discover(paths: Sequence[str]) -> Inputs:
 
 
 def _describes_one_of(sidecar: str, paths: set[str]) -> bool:
-    """`a.tfw`, `a.tif.msk` and `a.tif.msk.ovr` all describe `a.tif`."""
+    """Whether a sidecar belongs to one of `paths`, as `a.tfw` and `a.tif.msk.ovr` belong to `a.tif`."""
     while (root := os.path.splitext(sidecar)[0]) != sidecar:
         suffixes = ("", *files.SUFFIXES, *map(str.upper, files.SUFFIXES))
         if any(root + suffix in paths for suffix in suffixes):
@@ -115,7 +129,7 @@ def _describes_one_of(sidecar: str, paths: set[str]) -> bool:
 
 
 def passed_over_notes(kinds: dict[str, int], without_picture: int = 0) -> list[str]:
-    """A line that counts the files which are no inputs, if there are any."""
+    """The summary's line that counts the skipped files, or an empty list if there are none."""
     counts = [f"{n:,} {kind}" for kind, n in (kinds | {"without a picture": without_picture}).items() if n]
     return [f"files passed over: {', '.join(counts)}"] if counts else []
 
@@ -128,8 +142,9 @@ def no_images(paths: Sequence[str]) -> RunError:
     )
 
 
-def _walk(root: str, real: str, passed: dict[str, str | None]) -> Iterator[InputFile]:
-    # Links go to the back of the queue, so a folder that can be reached two ways keeps its own name.
+def _walk(root: str, real: str, skipped: dict[str, str | None]) -> Iterator[InputFile]:
+    """Yield the inputs below `root`, whose real path is `real`. Other files are added to `skipped`."""
+    # Links go to the back of the queue, so that a folder that is also linked to is found under its real name.
     queue, seen = deque([(root, real)]), set()
     while queue:
         folder, key = queue.popleft()
@@ -142,55 +157,56 @@ def _walk(root: str, real: str, passed: dict[str, str | None]) -> Iterator[Input
         try:
             with os.scandir(folder) as entries:
                 for entry in entries:
-                    # Unlike the entry's own test, `isdir` does not raise on a link that points at itself.
+                    # Unlike `entry.is_dir`, `os.path.isdir` does not raise for a link to itself.
                     is_folder = os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()
                     (subfolders if is_folder else names).append(entry.name)
         except OSError as error:
             yield InputFile(folder, key, _STAMP.pack(0, 0, 0), f"cannot list this folder: {error.strerror}")
             continue
-        if not ZARR_MARKS.isdisjoint(names):
+        if not ZARR_METADATA_FILES.isdisjoint(names):
             yield source_at(folder, key)
             continue
         outputs = output_folders(folder) if MANIFEST in names else ()
-        # Most folders have no mask files, and then no input needs a look for one.
-        make = source_at if any(name[-4:].lower() in MASK_SUFFIXES for name in names) else _source
+        # Most folders have no `.msk` files, which saves looking for one beside each input.
+        make = source_at if any(name[-4:].lower() in MASK_SUFFIXES for name in names) else _stat_input
         for name in names:
             path = os.path.join(folder, name)
             its_key = path if folder == key else os.path.join(key, name)
             if files.is_candidate(path):
                 yield make(path, its_key)
-            elif not (outputs and name.endswith((MANIFEST, ".csv", ".html"))):  # a run's own files
-                passed[its_key] = kind_passed_over(path)
+            elif not (outputs and name.endswith((MANIFEST, ".csv", ".html"))):  # not a run's own files
+                skipped[its_key] = kind_passed_over(path)
         for name in sorted(subfolders):
-            if name.startswith(".") or files.is_litter(name) or name in outputs:
+            if name.startswith(".") or files.is_system_file(name) or name in outputs:
                 continue
             child = os.path.join(folder, name), os.path.join(key, name)
             if not os.path.islink(child[0]):
                 queue.appendleft(child)
-            elif not PurePath(target).is_relative_to(os.path.realpath(child[0])):  # not a loop
+            # A link to one of the folder's own ancestors is not followed.
+            elif not PurePath(target).is_relative_to(os.path.realpath(child[0])):
                 queue.append(child)
 
 
 def source_at(path: str, key: str | None = None) -> InputFile:
-    """An input, whose stamp also covers the `.msk` that says which of its pixels are valid."""
-    source = _source(path, key or path)
+    """The input at `path`. Its stamp also covers its `.msk` file, which says which pixels are valid."""
+    source = _stat_input(path, key or path)
     if mask := mask_beside(path):
-        source.stamp += _source(mask, mask).stamp
+        source.stamp += _stat_input(mask, mask).stamp
     return source
 
 
-def _source(path: str, key: str) -> InputFile:
+def _stat_input(path: str, key: str) -> InputFile:
     try:
         status = os.stat(path)
-        if stat.S_ISDIR(status.st_mode):  # Zarr: a change to any chunk is a change to the input
+        if stat.S_ISDIR(status.st_mode):  # In a Zarr folder, a change to any chunk changes the input.
             size, modified, changed = 0, 0.0, 0.0
-            for each in statuses(path):
+            for each in stat_all_files(path):
                 size += each.st_size
                 modified, changed = max(modified, each.st_mtime), max(changed, each.st_ctime)
             return InputFile(path, key, _STAMP.pack(size, modified, changed))
     except OSError as error:
         return InputFile(path, key, _STAMP.pack(0, 0, 0), f"cannot open this file: {error.strerror}")
-    # Opening a pipe would wait for ever.
+    # Opening a named pipe would block for ever.
     error_text = "" if stat.S_ISREG(status.st_mode) else "not a regular file"
     return InputFile(path, key, _STAMP.pack(status.st_size, status.st_mtime, status.st_ctime), error_text)
 

@@ -1,4 +1,4 @@
-"""One plane of an input, for a look that is no part of its outputs."""
+"""Read a single plane of an input, to guess what a folder shows or to draw a thumbnail."""
 
 from dataclasses import replace
 
@@ -9,7 +9,10 @@ from .roi import apply_roi
 
 
 def read_one_plane(path: str, roi: Roi | None, max_pixels: int, plane: int | None = None) -> Picture:
-    """The picture within its roi; of a stack, `plane` or the middle one. One beyond memory is refused."""
+    """The picture with its roi applied. Of a stack, only `plane` is returned, by default the middle one.
+
+    Raises `files.TooLarge` if a plane is too large to hold in memory.
+    """
     picture = apply_roi(
         files.read(path, max_pixels=max_pixels, lazy=False if roi else "auto"), roi, max_pixels
     )

@@ -1,4 +1,4 @@
-"""`--roi`: find each input's region of interest, and make the pixels outside it invalid."""
+"""`--roi`: find each input's region of interest (roi), and make the pixels outside it invalid."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -24,19 +24,20 @@ def discover_with_roi(paths: Sequence[str], roi: str | None, earlier_root: str |
     rois = masks_for(inputs, roi, "--roi")
     named = replace(inputs, root=inputs.root_after(earlier_root))
     pairs = pair_up(named, rois) if rois.folders else (Pair(s, rois.sources[0]) for s in inputs.sources)
-    for source, found, trouble in pairs:
+    for source, found, error in pairs:
         if source and found:
             source.roi = Roi(found.key, found.stamp, found.error and f"cannot read the roi: {found.error}")
-            source.stamp += found.stamp  # so a changed roi is a changed input
+            # The stamp covers the roi, so that an input is done again if its roi changes.
+            source.stamp += found.stamp
         elif source:
             source.roi = Roi(
-                "", b"", trouble.replace("no truth", "no roi").replace("ambiguous", "ambiguous roi", 1)
+                "", b"", error.replace("no truth", "no roi").replace("ambiguous", "ambiguous roi", 1)
             )
     return inputs
 
 
 def apply_roi(picture: Picture, roi: Roi | None, max_pixels: int) -> Picture:
-    """One plane of roi serves a whole stack."""
+    """The picture with the pixels outside `roi` made invalid. A roi of one plane applies to a whole stack."""
     if roi is None:
         return picture
     if roi.error:
@@ -54,4 +55,5 @@ def apply_roi(picture: Picture, roi: Roi | None, max_pixels: int) -> Picture:
 
 @lru_cache(1)
 def _read(roi: Roi, max_pixels: int) -> np.ndarray:
+    """The roi as a bool array. It is cached because one file often serves all inputs."""
     return MaskReader(max_pixels=max_pixels).read(roi.path).inside

@@ -1,10 +1,15 @@
-"""Read a mask or its truth, however it was saved, and say what was assumed."""
+"""Read a mask or a ground truth file as object and background, however it was saved.
+
+Data sets store masks as 0/1, 0/255, class numbers, palettes, colours or even JPEG, and some reserve a value
+for pixels that are not scored. The rules for telling these apart are gpuseg's own, and are listed in
+docs/command.md. Each assumption that is made about a file is returned as a note for the summary.
+"""
 
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -12,30 +17,39 @@ from ... import files
 from ..errors import RunError, cause_of
 from .discover import InputFile
 
-_GREYS = {127, 128}
-_CLASSES = 64  # class numbers lie below this
-_PROBES = 32
+_MID_GREYS = {127, 128}  # Trimaps use these for pixels that are not scored.
+_MAX_CLASSES = 64  # Values below this are taken for class numbers.
+_MAX_FILES_SAMPLED = 32  # So many files of a set are read to learn its convention.
+
+# The value of the pixels that are not scored: a number, None for no such value, or "auto" to guess it.
+IgnoredValue = float | Literal["auto"] | None
 
 
 class BinaryMask(NamedTuple):
-    inside: np.ndarray  # bool ([N,] H, W)
-    scored: np.ndarray | None
-    notes: tuple[str, ...]
+    """A file's pixels as object and background."""
+
+    inside: np.ndarray  # bool ([N,] H, W), True in the object
+    scored: np.ndarray | None  # likewise, True where a pixel is scored; None if all are
+    notes: tuple[str, ...]  # the assumptions that were made
 
 
 @dataclass(frozen=True)
 class MaskReader:
-    """How to read one set of files. `ignore` is a value, None or "auto"."""
+    """Reads the masks of one data set.
+
+    `paths` lists the set's files, some of which are read if one file alone is ambiguous. `ignore` and
+    `object_value` are the command's `--ignore` and `--object`.
+    """
 
     paths: Sequence[str] = ()
-    ignore: Any = None
+    ignore: IgnoredValue = None
     object_value: float | None = None
     max_pixels: int = files.MAX_PIXELS
 
     def read(self, path: str) -> BinaryMask:
         notes: list[str] = []
-        values, levels = self._values(path, notes)
-        ignore = self._band(levels) if self.ignore == "auto" else self.ignore
+        values, levels = self._read_values(path, notes)
+        ignore = self._guess_ignored_value(levels) if self.ignore == "auto" else self.ignore
         if ignore == self.object_value or ignore not in levels:
             ignore = None
         scored = None if ignore is None else values != ignore
@@ -58,46 +72,53 @@ class MaskReader:
                 )
             background = min(levels)
             notes.append("there was no 0, so the lower of two values was background")
-        elif levels & _GREYS and len(levels) <= _CLASSES:
-            notes.append(f"the value {max(levels & _GREYS):g} counted as object; --ignore leaves a value out")
+        elif levels & _MID_GREYS and len(levels) <= _MAX_CLASSES:
+            notes.append(
+                f"the value {max(levels & _MID_GREYS):g} counted as object; --ignore leaves a value out"
+            )
         elif len(levels) > 2:
             notes.append("there were several labels, and all but 0 counted as object; --object picks one")
         inside = values != background
         return BinaryMask(inside if scored is None else inside & scored, scored, tuple(notes))
 
-    def _band(self, levels: set[float]) -> float | None:
-        """The value that marks doubt: grey between black and white, or 255 beside class numbers."""
+    def _guess_ignored_value(self, levels: set[float]) -> float | None:
+        """The value for "not scored": mid-grey between black and white, or 255 beside class numbers."""
         rest = levels - {0, 255}
-        if len(rest) == 1 and rest <= _GREYS and (255 in levels or self._uses_white):
+        if len(rest) == 1 and rest <= _MID_GREYS and (255 in levels or self._any_file_has_white):
             return min(rest)
-        return 255 if 255 in levels and rest and min(rest) > 0 and max(rest) < _CLASSES else None
+        return 255 if 255 in levels and rest and min(rest) > 0 and max(rest) < _MAX_CLASSES else None
 
     @cached_property
-    def _uses_white(self) -> bool:
-        """A file of 0 and 128 alone is read as the rest of its set suggests."""
-        for path in self.paths[:: len(self.paths) // _PROBES + 1]:
+    def _any_file_has_white(self) -> bool:
+        """Whether a sample of the set has a 255. If so, 128 is not scored even in a file without 255."""
+        for path in self.paths[:: len(self.paths) // _MAX_FILES_SAMPLED + 1]:
             with suppress(OSError, ValueError):
-                if 255 in self._values(path, [])[1]:
+                if 255 in self._read_values(path, [])[1]:
                     return True
         return False
 
-    def _values(self, path: str, notes: list[str]) -> tuple[np.ndarray, set[float]]:
-        """A value for each pixel, clear of colour, palette and blur; and the distinct ones."""
-        values = files.read_indices(path, max_pixels=self.max_pixels)
-        levels = _levels(values)
-        if values.ndim == 2 and 255 in levels and levels <= {0, 255} | _GREYS:
-            return values, levels
-        seen = files.read(path, max_pixels=self.max_pixels)
-        coloured = None
-        if values.shape != seen.shape:
-            coloured, values = values, values.max(-1)
-        elif seen.valid is not None:
-            values = values if values.any() else seen.valid.view(np.uint8)  # drawn in black on nothing
-        elif self.object_value is None and not np.array_equal(values, seen.pixels, equal_nan=True):
-            shades = seen.pixels if seen.channel_axis is None else seen.pixels.max(-1)
-            values = _of_palette(values, shades, seen.channel_axis is None, notes)
+    def _read_values(self, path: str, notes: list[str]) -> tuple[np.ndarray, set[float]]:
+        """One value for each pixel, ([N,] H, W), and the set of distinct values.
 
-        levels = _levels(values)
+        Colours and palettes are reduced to single values, and blurred edges are rounded. Assumptions are
+        appended to `notes`.
+        """
+        values = files.read_indices(path, max_pixels=self.max_pixels)
+        levels = _distinct_values(values)
+        if values.ndim == 2 and 255 in levels and levels <= {0, 255} | _MID_GREYS:
+            return values, levels
+        displayed = files.read(path, max_pixels=self.max_pixels)
+        coloured = None
+        if values.shape != displayed.shape:
+            coloured, values = values, values.max(-1)
+        elif displayed.valid is not None:
+            # If every value is 0, the object was drawn in black on a transparent background.
+            values = values if values.any() else displayed.valid.view(np.uint8)
+        elif self.object_value is None and not np.array_equal(values, displayed.pixels, equal_nan=True):
+            brightness = displayed.pixels if displayed.channel_axis is None else displayed.pixels.max(-1)
+            values = _labels_from_palette(values, brightness, displayed.channel_axis is None, notes)
+
+        levels = _distinct_values(values)
         top = max(levels, default=0)
         if values.dtype.kind == "f" and min(levels, default=0) >= 0 and top <= 1 and levels - {0, 1}:
             values = np.rint(np.nan_to_num(values) * 255).astype(np.uint8)
@@ -107,47 +128,61 @@ class MaskReader:
             lossy = file.read(2) == b"\xff\xd8"
         if values.dtype == np.uint8 and len(levels) > 2 and (lossy or _is_blurred(values, levels)):
             notes.append("blurred or lossy values were rounded to object and background")
-            values = _sharpened(values)
+            values = _round_blurred_values(values)
         elif coloured is not None and 0 in levels and values.dtype == np.uint8 and self.object_value is None:
-            values = np.where(coloured.min(-1) == values, values, np.uint8(255))  # dark red is no grey
+            # Any colour that is not grey is object. Otherwise dark red, (128, 0, 0), would pass for mid-grey.
+            values = np.where(coloured.min(-1) == values, values, np.uint8(255))
         elif (
             coloured is not None
             and len(levels) == 1
             and (coloured != coloured.reshape(-1, coloured.shape[-1])[0]).any()
         ):
             raise ValueError("it has several colours and no black, so its object is unclear")
-        return values, _levels(values)
+        return values, _distinct_values(values)
 
 
-def _levels(values: np.ndarray) -> set[float]:
+def _distinct_values(values: np.ndarray) -> set[float]:
+    """The distinct values, without NaN."""
     flat = values.ravel()
-    changes = flat[1:][flat[1:] != flat[:-1]]  # masks are long runs, so this leaves little to sort
+    # A mask consists of long runs, so keeping one value from each leaves little to sort.
+    changes = flat[1:][flat[1:] != flat[:-1]]
     return {float(level) for level in np.unique(np.append(changes, flat[0])) if level == level}
 
 
-def _of_palette(indices: np.ndarray, shades: np.ndarray, is_grey: bool, notes: list[str]) -> np.ndarray:
-    """Indices are the labels, unless a program merely packed a picture of the mask into a palette."""
-    labels, looks = _levels(indices), _levels(shades)
-    if len(looks) < len(labels):
+def _labels_from_palette(
+    indices: np.ndarray, brightness: np.ndarray, is_grey: bool, notes: list[str]
+) -> np.ndarray:
+    """The labels of an indexed file, from its palette `indices` and their displayed `brightness`.
+
+    The indices are usually the labels. But an image optimiser may have given a plain mask a palette in
+    arbitrary order, and then the brightness is what counts.
+    """
+    labels, shade_values = _distinct_values(indices), _distinct_values(brightness)
+    if len(shade_values) < len(labels):
         return indices
-    if is_grey and len(looks) > 2 and {0, 255} <= looks and (len(looks) == 3 or _is_blurred(shades, looks)):
-        return shades
-    if 0 not in looks or not indices[shades == 0].any():
-        return shades if is_grey and 255 in looks and len(looks) == 1 else indices
+    if (
+        is_grey
+        and len(shade_values) > 2
+        and {0, 255} <= shade_values
+        and (len(shade_values) == 3 or _is_blurred(brightness, shade_values))
+    ):
+        return brightness
+    if 0 not in shade_values or not indices[brightness == 0].any():
+        return brightness if is_grey and 255 in shade_values and len(shade_values) == 1 else indices
     if 0 not in labels:
-        return (shades != 0).view(np.uint8)
+        return (brightness != 0).view(np.uint8)
     notes.append(
         "index 0 was not the black one, so whichever of the two held more of the border was background"
     )
     first, black = (
         sum(np.count_nonzero(edge == 0) for edge in (each[..., [0, -1], :], each[..., [0, -1]]))
-        for each in (indices, shades)
+        for each in (indices, brightness)
     )
-    return indices if first > black else (shades != 0).view(np.uint8)
+    return indices if first > black else (brightness != 0).view(np.uint8)
 
 
 def _is_blurred(values: np.ndarray, levels: set[float]) -> bool:
-    """Whether the values short of white lie along edges, where labels would fill regions."""
+    """Whether the values between 0 and 255 come from blur: they then lie along edges, and fill no regions."""
     if len(levels) < 5 or values.max() < 192:
         return False
     here = values[..., :-1, :-1]
@@ -156,8 +191,8 @@ def _is_blurred(values: np.ndarray, levels: set[float]) -> bool:
     return bool(2 * np.count_nonzero(flat) < np.count_nonzero(between))
 
 
-def _sharpened(values: np.ndarray) -> np.ndarray:
-    """0 and 255; and 128 too, if more pixels gather there than blur would explain."""
+def _round_blurred_values(values: np.ndarray) -> np.ndarray:
+    """Round to 0 and 255; and to 128 too, if more pixels lie near it than blur would explain."""
     counts = np.histogram(values, 256, (0, 256))[0]
     if counts[112:144].sum() > 16 + counts[64:112].sum() + counts[144:192].sum():
         return np.repeat(np.array([0, 128, 128, 255], np.uint8), 64)[values]
@@ -165,14 +200,16 @@ def _sharpened(values: np.ndarray) -> np.ndarray:
     return (values > white / 2) * np.uint8(255)
 
 
-def parse_ignore(text: str) -> Any:
+def parse_ignore(text: str) -> IgnoredValue:
+    """The value of the option `--ignore`."""
     try:
-        return {"auto": "auto", "none": None}[text] if text in ("auto", "none") else float(text)
+        return "auto" if text == "auto" else None if text == "none" else float(text)
     except ValueError:
         raise RunError(f"--ignore takes a number, auto or none; got {text!r}") from None
 
 
 def read_binary_mask(reader: MaskReader, source: InputFile, role: str) -> BinaryMask:
+    """Read a file. Any failure becomes a `ValueError` that names the `role`, "mask" or "truth"."""
     try:
         if source.error:
             raise ValueError(source.error)
@@ -182,5 +219,5 @@ def read_binary_mask(reader: MaskReader, source: InputFile, role: str) -> Binary
 
 
 def size_text(shape: tuple[int, ...]) -> str:
-    """Width first, as people say it."""
+    """A shape as text, with the width first."""
     return " x ".join(map(str, shape[::-1]))

@@ -141,7 +141,7 @@ class OverwriteGuard:
 
     def _note(self, kind: str, receipt: Receipt) -> None:
         # Each process has a file of its own, since appending is not atomic on network file systems.
-        path = f"{self.out}/{_RECEIPTS}/{kind}-{writing.TOKEN}-{os.getpid()}"
+        path = f"{self.out}/{_RECEIPTS}/{kind}-{writing.PROCESS_TOKEN}-{os.getpid()}"
         try:
             descriptor = os.open(path, _APPEND, 0o666)
         except FileNotFoundError:
