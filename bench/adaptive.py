@@ -1,4 +1,4 @@
-"""The paper's independent tiles beside scikit-learn, and `subject` beside GrabCut, on the CPU."""
+"""On the CPU: `adaptive_kmeans` with independent tiles against scikit-learn, `subject` against GrabCut."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -12,10 +12,10 @@ import gpuseg
 from . import inputs
 from .cpu import fit
 from .harness import Bench, Row
-from .inputs import CYCLE
+from .inputs import N_PICTURES
 from .mask_peers import grabcut
 
-GRID = 2  # tiles along each side, as in the paper
+GRID = 2  # The number of tiles along each side, as in the adaptive K-means paper (docs/methods.md).
 
 
 def tiles(images: Any, device: str) -> Any:
@@ -34,16 +34,18 @@ def cpu_rows(bench: Bench) -> Iterator[Row]:
         return bench.rate(count * side**2, lambda: method(images, "cpu"))
 
     def theirs(peer: Callable[[np.ndarray], Any], make: Callable[..., np.ndarray], side: int) -> float:
-        cv2.setNumThreads(1)  # these peers are serial, so an image to a thread is their fastest way
-        images = make(-(-bench.threads // CYCLE) * CYCLE, side)
-        return bench.rate(len(images) * side**2, lambda: bench.each(peer, images))
+        cv2.setNumThreads(1)  # GrabCut is serial, so it is fastest with one image on each thread.
+        images = make(-(-bench.threads // N_PICTURES) * N_PICTURES, side)
+        return bench.rate(len(images) * side**2, lambda: bench.map_on_threads(peer, images))
 
     def sklearn(side: int) -> float:
         def labels(image: np.ndarray) -> list[np.ndarray]:
             bands = np.array_split(inputs.lab(image).reshape(image.shape), GRID)
             return [fit(tile.reshape(-1, 3), 2).labels_ for b in bands for tile in np.array_split(b, GRID, 1)]
 
-        return bench.rate(CYCLE * side**2, lambda: [labels(image) for image in inputs.colour(CYCLE, side)])
+        return bench.rate(
+            N_PICTURES * side**2, lambda: [labels(image) for image in inputs.colour(N_PICTURES, side)]
+        )
 
     count, side = bench.size(64, 474)
     rate, grid = partial(ours, tiles, inputs.colour, count, side), f"{GRID} x {GRID}"

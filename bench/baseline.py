@@ -1,6 +1,9 @@
-"""`baseline.py CHECKOUT IMAGES.npy REPEATS` prints the median seconds of that checkout's `adaptive_kmeans`.
+"""Print the median seconds of another checkout's `adaptive_kmeans`, for `bench.finding --baseline`.
 
-It is run as a script and imports nothing of `bench`, which that checkout has its own copy of.
+    python bench/baseline.py CHECKOUT IMAGES.npy REPEATS
+
+This file is run as a script and imports nothing from `bench`, because the other checkout has a `bench` of its
+own.
 """
 
 import statistics

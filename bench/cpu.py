@@ -1,4 +1,4 @@
-"""gpuseg on the CPU beside OpenCV, scikit-learn and scikit-fuzzy: whole fits, labels included."""
+"""gpuseg on the CPU against OpenCV, scikit-learn and scikit-fuzzy. The times include labelling."""
 
 from collections.abc import Iterator
 from functools import cache, partial
@@ -15,7 +15,7 @@ import gpuseg
 from . import inputs
 from .grey import METHODS, relative_rows
 from .harness import Bench, Row
-from .inputs import CYCLE
+from .inputs import N_PICTURES
 
 
 def grey_rows(bench: Bench) -> Iterator[Row]:
@@ -28,13 +28,13 @@ def grey_rows(bench: Bench) -> Iterator[Row]:
         return bench.rate(images.size, lambda: METHODS[method](images, "cpu"))
 
     def otsu() -> float:
-        cv2.setNumThreads(1)  # its histogram is serial, so an image to a thread is its fastest way
+        cv2.setNumThreads(1)  # Its histogram is serial, so it is fastest with one image on each thread.
         images = inputs.grey(count, side, 8)
         split = partial(cv2.threshold, thresh=0, maxval=1, type=cv2.THRESH_OTSU)
-        return bench.rate(images.size, lambda: bench.each(split, images))
+        return bench.rate(images.size, lambda: bench.map_on_threads(split, images))
 
     def sklearn() -> float:
-        images = inputs.grey(CYCLE, side, 8)
+        images = inputs.grey(N_PICTURES, side, 8)
         return bench.rate(images.size, lambda: [fit(x.reshape(-1, 1).astype(np.float32), 7) for x in images])
 
     yield Row(f"8-bit grey threshold, {shape}", partial(ours, "threshold", 8), "OpenCV Otsu", otsu, 1.2)
@@ -46,7 +46,7 @@ def grey_rows(bench: Bench) -> Iterator[Row]:
 
 def colour_rows(bench: Bench) -> Iterator[Row]:
     count, side = bench.size(64, 474)
-    shape, cycle = f"{count} x {side}²", inputs.colour(CYCLE, side)
+    shape, distinct_images = f"{count} x {side}²", inputs.colour(N_PICTURES, side)
 
     def ours(method: Any, k: int) -> float:
         images = inputs.colour(count, side)
@@ -54,16 +54,19 @@ def colour_rows(bench: Bench) -> Iterator[Row]:
 
     @cache
     def sklearn_fits(k: int) -> tuple[float, list[KMeans]]:
-        return bench.timed(lambda: [fit(inputs.lab(image), k) for image in cycle])
+        return bench.timed(lambda: [fit(inputs.lab(image), k) for image in distinct_images])
 
     def sklearn(k: int) -> float:
-        return CYCLE * side**2 / sklearn_fits(k)[0]
+        return N_PICTURES * side**2 / sklearn_fits(k)[0]
 
     def quality(k: int) -> str:
         ratios = [
             inertia(image, our.centers, our.labels) / inertia(image, their.cluster_centers_, their.labels_)
             for image, our, their in zip(
-                cycle, gpuseg.kmeans(list(cycle), k, device="cpu"), sklearn_fits(k)[1], strict=True
+                distinct_images,
+                gpuseg.kmeans(list(distinct_images), k, device="cpu"),
+                sklearn_fits(k)[1],
+                strict=True,
             )
         ]
         return (
@@ -72,12 +75,12 @@ def colour_rows(bench: Bench) -> Iterator[Row]:
 
     def skfuzzy(k: int) -> float:
         def labels(image: np.ndarray) -> np.ndarray:
-            # The stopping rule is the one in scikit-fuzzy's own example; the limit is gpuseg's.
+            # `error` is that of scikit-fuzzy's own example, and `maxiter` is gpuseg's default.
             return cmeans(inputs.lab(image).T, k, 2.0, error=0.005, maxiter=300, seed=0)[1].argmax(0)
 
-        images = inputs.colour(-(-bench.threads // CYCLE) * CYCLE, side)
+        images = inputs.colour(-(-bench.threads // N_PICTURES) * N_PICTURES, side)
         with threadpool_limits(1):
-            return bench.rate(len(images) * side**2, lambda: bench.each(labels, images))
+            return bench.rate(len(images) * side**2, lambda: bench.map_on_threads(labels, images))
 
     for k in (2, 7):
         name, rate = f"Colour K-means k={k} from RGB, {shape}", partial(ours, gpuseg.kmeans, k)
@@ -88,11 +91,12 @@ def colour_rows(bench: Bench) -> Iterator[Row]:
 
 
 def fit(points: np.ndarray, k: int) -> KMeans:
-    """scikit-learn with its defaults: one k-means++ start, on its own threads."""
+    """Fit scikit-learn's K-means with its defaults: one k-means++ start, on its own threads."""
     return KMeans(k, random_state=0).fit(points)
 
 
 def inertia(image: np.ndarray, centres: np.ndarray, labels: np.ndarray) -> float:
+    """The sum of the squared Lab distances from each pixel to its centre."""
     return float(np.square(inputs.lab(image) - centres[labels.ravel()]).sum(dtype=np.float64))
 
 

@@ -1,4 +1,4 @@
-"""The speed of `segment` on the CPU: each target and auto, `ink` beside Doxa, and the first run ever."""
+"""The speed of `segment` on the CPU: each target, named and guessed; `ink` against Doxa; the first run."""
 
 import argparse
 import os
@@ -21,19 +21,20 @@ from . import inputs, scenes
 from .harness import Bench, Row
 from .mask_peers import doxa_sauvola
 
-SIZES = (1, 1024), (16, 1024), (1, 256)  # the goals are for 1 MP
-PAPER = np.array([1, 0.96, 0.85])
+SIZES = (1, 1024), (16, 1024), (1, 256)  # (batch length, side). Only the 1024² images have a goal.
+PAPER_TINT = np.array([1, 0.96, 0.85])  # RGB factors that turn the grey page into a colour one.
 
 
 def page(side: int) -> np.ndarray:
-    """The page is mirrored outwards, since enlarging it would give strokes wider than a scan has."""
+    """A page of text, extended by mirroring. Enlarging it would make the strokes unrealistically wide."""
     return np.pad(data.page(), (0, side), "symmetric")[:side, :side].copy()
 
 
+# For each target and kind of image, a function that makes a picture with a given side.
 PICTURES: dict[tuple[str, str], Callable[[int], np.ndarray]] = {
     ("vegetation", "colour"): lambda side: scenes.field(side)[0],
     ("ink", "grey"): page,
-    ("ink", "colour"): lambda side: (page(side)[..., None] * PAPER).astype(np.uint8),
+    ("ink", "colour"): lambda side: (page(side)[..., None] * PAPER_TINT).astype(np.uint8),
     ("cells", "grey"): lambda side: scenes.cells(side)[0],
     ("cells", "colour"): partial(inputs.picture, "hubble_deep_field.jpg", "RGB"),
     ("stain", "colour"): partial(inputs.picture, "ihc.png", "RGB"),
@@ -93,9 +94,13 @@ def doxa_row(bench: Bench) -> Row:
 
 
 def first_run_row(root: str) -> Row:
+    """Time the command with an empty kernel cache, so that the time includes compiling."""
+
     def command(*words: str) -> None:
-        empty = os.environ | {"NUMBA_CACHE_DIR": tempfile.mkdtemp(dir=root)}
-        subprocess.run([sys.executable, "-m", "gpuseg", *words], check=True, capture_output=True, env=empty)
+        empty_cache = os.environ | {"NUMBA_CACHE_DIR": tempfile.mkdtemp(dir=root)}
+        subprocess.run(
+            [sys.executable, "-m", "gpuseg", *words], check=True, capture_output=True, env=empty_cache
+        )
 
     def milliseconds() -> float:
         command("samples", f"{root}/samples")

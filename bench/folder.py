@@ -1,6 +1,7 @@
-"""Files to masks: the whole run beside its codecs alone, and beside an OpenCV script on as many threads.
+"""From files to masks: a whole run against its decoding and encoding alone, and against an OpenCV script.
 
-The row "memory" writes 100,000 files, and so runs only when a pattern is given that matches it.
+The script gets as many threads as gpuseg. The row of peak memory writes 100,000 files, so it runs only when a
+pattern that matches it is given, such as `memory`.
 """
 
 import shutil
@@ -27,11 +28,12 @@ from .harness import Bench, Row
 
 
 def noisy(count: int, side: int) -> np.ndarray:
-    """Pictures whose masks are full of specks and pinholes."""
+    """Pictures whose masks have many tiny objects and holes, which is the worst case for clean-up."""
     noise = np.random.default_rng(0).normal(0, 35, (count, side, side))
     return (inputs.grey(count, side) + noise).clip(0, 255).astype(np.uint8)
 
 
+# For each kind of folder: the function that makes its pictures, their suffix, their number and their side.
 KINDS: dict[str, Any] = {
     "grey PNG": (inputs.grey, ".png", 1024, 1024),
     "noisy PNG": (noisy, ".png", 256, 1024),
@@ -45,10 +47,10 @@ def folder(root: Path, kind: str, number: int, side: int) -> list[Path]:
     make, suffix = KINDS[kind][:2]
     home = Path(tempfile.mkdtemp(dir=root))
     paths = [home / f"{i:06}{suffix}" for i in range(number)]
-    for path, image in zip(paths, make(inputs.CYCLE, side), strict=False):
+    for path, image in zip(paths, make(inputs.N_PICTURES, side), strict=False):
         files.write_picture(path, image)
-    for i in range(inputs.CYCLE, number):
-        shutil.copyfile(paths[i % inputs.CYCLE], paths[i])
+    for i in range(inputs.N_PICTURES, number):
+        shutil.copyfile(paths[i % inputs.N_PICTURES], paths[i])
     return paths
 
 
@@ -70,13 +72,14 @@ def known_mask(path: Path) -> np.ndarray:
 
 
 def codecs(bench: Bench, paths: list[Path], out: Path) -> None:
-    masks = [known_mask(path) for path in paths[: inputs.CYCLE]]
+    """Read each file and write a mask that is already known. No run can be faster than this."""
+    masks = [known_mask(path) for path in paths[: inputs.N_PICTURES]]
 
     def one(i: int) -> None:
         files.read(paths[i])
-        files.write_mask(f"{out}/{i}.png", masks[i % inputs.CYCLE])
+        files.write_mask(f"{out}/{i}.png", masks[i % inputs.N_PICTURES])
 
-    bench.each(one, range(len(paths)))
+    bench.map_on_threads(one, range(len(paths)))
 
 
 def opencv(bench: Bench, paths: list[Path], out: Path) -> None:
@@ -87,10 +90,11 @@ def opencv(bench: Bench, paths: list[Path], out: Path) -> None:
         cv2.imwrite(f"{out}/{path.stem}.png", cv2.threshold(image, 0, 255, cv2.THRESH_OTSU)[1])
 
     cv2.setNumThreads(1)
-    bench.each(one, paths)
+    bench.map_on_threads(one, paths)
 
 
 def peak_memory(paths: list[Path], out: Path) -> str:
+    """Run the command, and describe its peak resident memory with and without its worker processes."""
     import psutil
 
     call = ["segment", str(paths[0].parent), "-o", str(out), "--method", "threshold", "-q"]
@@ -109,24 +113,28 @@ def peak_memory(paths: list[Path], out: Path) -> str:
 
 def rows(bench: Bench, root: Path) -> Iterator[Row]:
     @cache
-    def rate(way: Callable[..., None], kind: str, number: int, side: int) -> float:
-        paths, turn = folder(root, kind, number, side), count()
+    def rate(variant: Callable[..., None], kind: str, number: int, side: int) -> float:
+        paths, run_number = folder(root, kind, number, side), count()
         with tempfile.TemporaryDirectory(dir=root) as scratch:
 
             def call() -> None:
-                (out := Path(scratch, str(next(turn)))).mkdir()
-                way(bench, paths, out)
+                (out := Path(scratch, str(next(run_number)))).mkdir()
+                variant(bench, paths, out)
 
             return bench.rate(number * side * side, call)
 
     for kind, (_, _, *full) in KINDS.items():
         number, side = bench.size(*full)
         name = f"Threshold, {number:,} x {side}² {kind} files"
-        mine, floor, peer = (partial(rate, way, kind, number, side) for way in (ours, codecs, opencv))
-        yield Row(name, mine, "decoding and encoding alone", floor, 0.85)
+        mine, codecs_alone, peer = (
+            partial(rate, variant, kind, number, side) for variant in (ours, codecs, opencv)
+        )
+        yield Row(name, mine, "decoding and encoding alone", codecs_alone, 0.85)
         yield Row(name, mine, "OpenCV read, Otsu, write", peer, 1.2)
-        tidy = partial(rate, cleaned, kind, number, side)
-        yield Row(f"{name}, holes filled and specks dropped", tidy, "the same without clean-up", mine, 0.5)
+        with_clean_up = partial(rate, cleaned, kind, number, side)
+        yield Row(
+            f"{name}, holes filled and specks dropped", with_clean_up, "the same without clean-up", mine, 0.5
+        )
     if bench.options.rows.pattern:
         few, many = bench.size(1000, 64), bench.size(100_000, 64)
 

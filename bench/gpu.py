@@ -1,4 +1,8 @@
-"""gpuseg on the GPU beside its goals. The rows are in `gpu_rows`, and need only NumPy, Numba and CuPy."""
+"""gpuseg's speed on the GPU against its goals. It needs only NumPy, Numba and CuPy.
+
+The rows are defined in `gpu_rows`. They are measured in a worker process, so that a fault on the GPU loses
+only one row.
+"""
 
 import sys
 import time
@@ -10,19 +14,20 @@ from pathlib import Path
 
 from . import gpu_machine, gpu_rows, gpu_table
 from .harness import HEADER, Bench, Row, cells, line
-from .worker import Lost, Worker
+from .worker import CallFailed, Worker
 
-ROW_SECONDS = 180  # enough to compile the method with the most kernels
-OUT_OF_TIME = 124  # the exit status, as of `timeout`
+MAX_ROW_SECONDS = 180  # This is long enough to compile the method with the most kernels.
+OUT_OF_TIME = 124  # The exit status when time runs out, the same as that of the `timeout` command.
 OPTIONS = {
-    "--seconds": {"type": float, "default": float("inf"), "help": "leave out the rows that come after this"},
-    "--table": {"type": Path, "help": "keep the table in this file, as it grows"},
-    "--page": {"type": Path, "help": "and in this page of the docs, if the run is of all rows at full size"},
+    "--seconds": {"type": float, "default": float("inf"), "help": "stop measuring after so many seconds"},
+    "--table": {"type": Path, "help": "save the table to this file after each row"},
+    "--page": {"type": Path, "help": "also put it in this page of the docs, if all rows run at full size"},
 }
 
 
 @cache
-def prepared(argv: tuple[str, ...]) -> list[Row]:
+def rows_in_worker(argv: tuple[str, ...]) -> list[Row]:
+    """Build the rows again in the worker process. They hold closures, which cannot be pickled."""
     import cupy
 
     bench = Bench(__doc__, argv, OPTIONS)
@@ -30,8 +35,8 @@ def prepared(argv: tuple[str, ...]) -> list[Row]:
     return gpu_rows.rows(bench)
 
 
-def measure(argv: tuple[str, ...], place: int) -> list[str]:
-    return cells(prepared(argv)[place])
+def measure(argv: tuple[str, ...], index: int) -> list[str]:
+    return cells(rows_in_worker(argv)[index])
 
 
 def unmeasured(row: Row, what: str, why: str = "") -> list[str]:
@@ -50,8 +55,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     with closing(Worker()) as worker:
         try:
-            machine = worker.call(min(ROW_SECONDS, options.seconds), gpu_machine.describe)
-        except Lost as error:
+            machine = worker.call(min(MAX_ROW_SECONDS, options.seconds), gpu_machine.describe)
+        except CallFailed as error:
             raise SystemExit(str(error)) from None
         head = (
             f"{gpu_table.TRIAL + ' ' if trial else ''}{machine}.\n\n"
@@ -60,16 +65,16 @@ def main(argv: Sequence[str] | None = None) -> int:
             f"\n\n{HEADER}"
         )
         print(head, flush=True)
-        for place, row in enumerate(rows):
-            if (left := deadline - time.monotonic()) <= 0:
+        for index, row in enumerate(rows):
+            if (seconds_left := deadline - time.monotonic()) <= 0:
                 break
             try:
-                table[place] = worker.call(min(left, ROW_SECONDS), measure, argv, place)
+                table[index] = worker.call(min(seconds_left, MAX_ROW_SECONDS), measure, argv, index)
                 measured += 1
-            except Lost as error:
+            except CallFailed as error:
                 if time.monotonic() < deadline:
-                    table[place] = unmeasured(row, "FAILED", str(error))
-            print(line(table[place]), flush=True)
+                    table[index] = unmeasured(row, "FAILED", str(error))
+            print(line(table[index]), flush=True)
             text = "\n".join([head, *map(line, table), ""])
             if options.table:
                 gpu_table.save(options.table, text)

@@ -1,4 +1,4 @@
-"""Name the GPU and the versions, or say why no GPU can be used."""
+"""Print the GPU's name and the versions of the libraries, or the reason why no GPU can be used."""
 
 from gpuseg.backends import selection
 

@@ -1,7 +1,7 @@
-"""The peers on the GPU. Each imports its library when called, since any of them may be absent.
+"""The peers on the GPU. Each imports its library when called, since any of them may be missing.
 
-Colour peers take float32 `points` (images, pixels, 3) and `start` (images, k, 3) from the host, and
-return a fit for `Bench.iteration_rate`.
+The colour peers take two float32 host arrays: `points` (images, pixels, 3) and the initial centres `start`
+(images, k, 3). They return the function `fit(max_iter)` that `Bench.iteration_rate` takes.
 """
 
 import os
@@ -28,7 +28,7 @@ def cucim_sauvola(images: Any) -> list[Any]:
 def flash_kmeans(points: np.ndarray, start: np.ndarray) -> Fit:
     import torch
 
-    # The package's own export falls back to slow PyTorch in silence.
+    # The package's top-level function silently falls back to slow PyTorch code, so this imports the kernel.
     from flash_kmeans.kmeans_triton_impl import batch_kmeans_Euclid
 
     x, first = torch.as_tensor(points, device="cuda"), torch.as_tensor(start, device="cuda")
@@ -41,19 +41,26 @@ def flash_kmeans(points: np.ndarray, start: np.ndarray) -> Fit:
 
 
 def fused_jax(points: np.ndarray, start: np.ndarray, fuzzy: bool) -> Fit:
-    """One `jax.jit` loop, unrolled over clusters and planar channels so that XLA can fuse an iteration."""
-    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # the GPU is shared with CuPy
+    """K-means or FCM as one `jax.jit` loop.
+
+    The loops over clusters and channels are unrolled, and each channel is an array of its own, so that XLA
+    can fuse the operations of an iteration.
+    """
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # CuPy needs GPU memory too.
     import jax
     import jax.numpy as jnp
 
     def weights(distances: list[Any]) -> list[Any]:
-        if fuzzy:  # m = 2
-            closeness = [1 / (distance + 1e-9) for distance in distances]
-            scale = 1 / sum(closeness)
-            return [jnp.square(each * scale) for each in closeness]
-        least, nearest = distances[0], jnp.zeros(distances[0].shape, jnp.int8)
+        if fuzzy:  # The fuzziness m is 2.
+            inverse_distances = [1 / (distance + 1e-9) for distance in distances]
+            scale = 1 / sum(inverse_distances)
+            return [jnp.square(each * scale) for each in inverse_distances]
+        min_distance, nearest = distances[0], jnp.zeros(distances[0].shape, jnp.int8)
         for cluster, distance in enumerate(distances[1:], 1):
-            least, nearest = jnp.minimum(least, distance), jnp.where(distance < least, cluster, nearest)
+            min_distance, nearest = (
+                jnp.minimum(min_distance, distance),
+                jnp.where(distance < min_distance, cluster, nearest),
+            )
         return [(nearest == cluster).astype(jnp.float32) for cluster in range(len(distances))]
 
     def run(planes: Any, centres: Any, max_iter: int) -> Any:
@@ -66,9 +73,9 @@ def fused_jax(points: np.ndarray, start: np.ndarray, fuzzy: bool) -> Fit:
 
         return jax.lax.fori_loop(0, max_iter, step, centres)
 
-    # A static count spares the loop a wait for the device in every iteration.
+    # With a static `max_iter`, the loop does not wait for the device after every iteration.
     compiled = jax.jit(run, static_argnums=2)
-    gpu = jax.devices("gpu")[0]  # raises, where JAX would otherwise run on the CPU
+    gpu = jax.devices("gpu")[0]  # This raises without a GPU. JAX would otherwise use the CPU.
     planes = jax.device_put(np.ascontiguousarray(points.transpose(2, 0, 1)), gpu)
     first = jax.device_put(np.ascontiguousarray(start.transpose(1, 2, 0)), gpu)
 

@@ -5,17 +5,18 @@ from pathlib import Path
 
 PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
 BEGIN, END = "<!-- gpu-table -->", "<!-- /gpu-table -->"
-TRIAL = "**A trial run, shrunk or of chosen rows: not for the docs.**"
+TRIAL = "**A trial run, with smaller images or only some rows. It is not for the docs.**"
 
 
 def save(path: Path, text: str) -> None:
-    """Write a file whole, so that being cut off leaves the last version."""
+    """Write a file atomically, so that an interruption leaves its previous version."""
     draft = path.with_name(f".{path.name}.part")
     draft.write_text(text, "utf-8")
     draft.replace(path)
 
 
 def publish(table: str, page: Path) -> None:
+    """Replace the text between the page's `BEGIN` and `END` comments with the table."""
     if TRIAL in table:
         raise ValueError("the docs show only a run of all rows at full size")
     before, _, rest = page.read_text("utf-8").partition(BEGIN)

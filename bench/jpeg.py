@@ -1,4 +1,4 @@
-"""From a folder of JPEG files to a folder of masks with `--decoder gpu`, beside an OpenCV script."""
+"""From a folder of JPEG files to a folder of masks with `--decoder gpu`, against an OpenCV script."""
 
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -20,9 +20,9 @@ def rows(bench: Bench, root: Path, count: int, side: int) -> Iterator[Row]:
     @cache
     def folder() -> Path:
         made = Path(tempfile.mkdtemp(dir=root))
-        cycle = [encode_jpeg(rgb) for rgb in scenes.colour(side)]
+        distinct_images = [encode_jpeg(rgb) for rgb in scenes.colour(side)]
         for i in range(count):
-            (made / f"{i}.jpg").write_bytes(cycle[i % len(cycle)])
+            (made / f"{i}.jpg").write_bytes(distinct_images[i % len(distinct_images)])
         return made
 
     def segment(on_gpu: bool) -> None:
@@ -44,7 +44,7 @@ def rows(bench: Bench, root: Path, count: int, side: int) -> Iterator[Row]:
             grey = cv2.imread(str(path), cv2.IMREAD_GRAYSCALE)
             cv2.imwrite(f"{out}/{path.stem}.png", cv2.threshold(grey, 0, 255, cv2.THRESH_OTSU)[1])
 
-        bench.each(one, sorted(folder().iterdir()))
+        bench.map_on_threads(one, sorted(folder().iterdir()))
 
     rate = partial(bench.rate, count * side**2)
     name, ours = f"JPEG files to masks, {count} x {side}²", cache(partial(rate, partial(segment, True)))

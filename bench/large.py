@@ -1,4 +1,4 @@
-"""Time and peak memory of `gpuseg segment` on tiled TIFFs beyond memory: python -m bench.large [--side N]"""
+"""The time and peak memory of `gpuseg segment` on tiled TIFF files that are too large to read whole."""
 
 import argparse
 import os
@@ -8,12 +8,13 @@ import tempfile
 import time
 from pathlib import Path
 
+# The further command-line options of each method.
 CALLS = {"threshold": [], "kmeans": ["-k", "4"], "fcm": ["-k", "3"], "adaptive": []}
-TILE = 512
+TILE = 512  # The side of the file's tiles, in pixels.
 
 
-def make(path: str, side: int) -> None:
-    """Bright discs on a slope, with a little noise, written tile by tile."""
+def write_tiff(path: str, side: int) -> None:
+    """Write bright discs on a gradient, with a little noise. Only one row of tiles is ever in memory."""
     import imagecodecs
     import numpy as np
     import tifffile
@@ -37,7 +38,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "in").mkdir()
         for i in range(args.files):
-            make(f"{folder}/in/{i}.tif", args.side)
+            write_tiff(f"{folder}/in/{i}.tif", args.side)
         print("| Method | Seconds | CPU seconds | Peak RSS, MB |\n|---|---|---|---|")
         for method in args.methods:
             command = [sys.executable, "-c", "from gpuseg.cli import main; main()", "segment", f"{folder}/in"]

@@ -1,4 +1,4 @@
-"""Other ways to a mask, each told which side is the object."""
+"""The peers of `segment`: other libraries' ways to a mask. A threshold is told if objects are bright."""
 
 from collections.abc import Callable
 from functools import partial
@@ -22,7 +22,7 @@ def split(image: np.ndarray, threshold: Callable[[np.ndarray], Any], bright: boo
 
 
 def grabcut(image: np.ndarray) -> np.ndarray:
-    """Three iterations from a rectangle 4% inside the frame."""
+    """OpenCV's GrabCut (Rother et al. 2004): three iterations from a rectangle 4% inside the image's edge."""
     height, width = image.shape[:2]
     x, y = max(1, round(0.04 * width)), max(1, round(0.04 * height))
     mask, models = np.zeros((height, width), np.uint8), np.zeros((2, 1, 65))
@@ -45,11 +45,12 @@ def thresholds(bright: bool) -> dict[str, Callable[[np.ndarray], np.ndarray]]:
 
 
 def otsu_on_a(image: np.ndarray, red: bool) -> np.ndarray:
+    """Otsu's threshold on the a* channel of Lab, on which green is low and red is high."""
     return split(color.rgb2lab(rgb(image))[..., 1], filters.threshold_otsu, red)
 
 
 def doxa_sauvola(image: np.ndarray) -> np.ndarray:
-    """Of 8-bit grey, with ink as 0."""
+    """Doxa's Sauvola threshold of an 8-bit grey image. Ink is 0 in the result."""
     import doxapy
 
     method, binary = doxapy.Binarization(doxapy.Binarization.Algorithms.SAUVOLA), np.empty_like(image)
@@ -58,6 +59,7 @@ def doxa_sauvola(image: np.ndarray) -> np.ndarray:
     return binary
 
 
+# For each target of `segment`, its peers by name.
 PEERS: dict[str, dict[str, Callable[[np.ndarray], np.ndarray]]] = {
     "vegetation": {"Otsu on a*": partial(otsu_on_a, red=False)},
     "red": {"Otsu on a*": partial(otsu_on_a, red=True)},

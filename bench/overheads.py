@@ -1,4 +1,4 @@
-"""What is not a rate: start-up, the cost of a call, the cost of options, and growth with the input."""
+"""Costs other than throughput: start-up, one small call, the slower options, and growth with image size."""
 
 import os
 import subprocess
@@ -19,7 +19,7 @@ from gpuseg.backends import selection
 from . import inputs
 from .harness import Bench, hardware
 
-Line = tuple[str, Callable[[], str], str]  # what, its measurement, the target
+Line = tuple[str, Callable[[], str], str]  # A description, a function that measures, and the target.
 PHOTO = str(resources.files("skimage") / "data" / "coffee.png")
 
 
@@ -33,7 +33,7 @@ def start_up(bench: Bench, root: str) -> Iterator[Line]:
     def seconds(call: Callable[..., None], *args: str) -> Callable[[], str]:
         return lambda: f"{bench.timed(partial(call, *args))[0]:.2f} s"
 
-    def first(method: str) -> str:
+    def first_run(method: str) -> str:
         began = time.perf_counter()
         segment("--method", method, NUMBA_CACHE_DIR=tempfile.mkdtemp(dir=root))
         return f"{time.perf_counter() - began:.1f} s"
@@ -44,12 +44,14 @@ def start_up(bench: Bench, root: str) -> Iterator[Line]:
     imports = "import sklearn.cluster, skimage.io, skimage.color"
     yield f"`{imports}`", seconds(python, "-c", imports), ""
     for method in ("threshold", "kmeans", "fcm", "adaptive", "subject"):
-        yield f"First run ever of `{method}` on a colour photograph", partial(first, method), "10 s"
+        yield f"First run ever of `{method}` on a colour photograph", partial(first_run, method), "10 s"
 
 
 def calls(bench: Bench) -> Iterator[Line]:
-    def each(method: Any, image: Any) -> str:
-        return f"{bench.timed(lambda: [method(image).mask for _ in range(200)])[0] * 5:.3f} ms"
+    def time_per_call(method: Any, image: Any) -> str:
+        n_calls = 200
+        seconds = bench.timed(lambda: [method(image).mask for _ in range(n_calls)])[0]
+        return f"{1e3 * seconds / n_calls:.3f} ms"
 
     grey, colour = inputs.grey(1, 16)[0], inputs.colour(1, 16)[0]
     methods = [
@@ -61,12 +63,12 @@ def calls(bench: Bench) -> Iterator[Line]:
     ]
     for name, image in methods:
         kind = f"`{name}` of one 16 x 16 {'colour' if image.ndim == 3 else 'grey'} image"
-        yield f"{kind}, CPU", partial(each, getattr(gpuseg, name), image), "0.2 ms"
+        yield f"{kind}, CPU", partial(time_per_call, getattr(gpuseg, name), image), "0.2 ms"
         if selection.choose("auto", 1e15, "grey").device != "cpu":
             import cupy
 
             bench.sync = cupy.cuda.runtime.deviceSynchronize
-            yield f"{kind}, GPU", partial(each, getattr(gpuseg, name), cupy.asarray(image)), "0.3 ms"
+            yield f"{kind}, GPU", partial(time_per_call, getattr(gpuseg, name), cupy.asarray(image)), "0.3 ms"
 
 
 def options(bench: Bench) -> Iterator[Line]:

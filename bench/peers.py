@@ -1,4 +1,4 @@
-"""What users do today for each of gpuseg's calls: one image in, labels out."""
+"""The peers of the sweep: for each gpuseg function, the usual call of another library on one image."""
 
 from collections.abc import Callable
 from functools import partial
@@ -17,7 +17,8 @@ from .mask_peers import grabcut, sauvola
 class Peer(NamedTuple):
     name: str
     call: Callable[[np.ndarray], Any]
-    side: int = 1 << 12  # it is timed on images shrunk to at most this, and its rate taken to hold beyond
+    # The peer is timed on images of at most this side. Its rate is assumed to be the same on larger ones.
+    max_side: int = 1 << 12
 
 
 def grey(image: np.ndarray) -> np.ndarray:
@@ -25,6 +26,7 @@ def grey(image: np.ndarray) -> np.ndarray:
 
 
 def points(image: np.ndarray) -> np.ndarray:
+    """The pixels as float32 rows: (n, 1) grey levels, or (n, 3) Lab colours."""
     if image.ndim == 2:
         return image.reshape(-1, 1).astype(np.float32)
     return color.rgb2lab(util.img_as_float32(image)).reshape(-1, 3)
@@ -43,11 +45,8 @@ def sklearn(k: int, image: np.ndarray) -> Any:
 
 def opencv(k: int, image: np.ndarray) -> Any:
     values = points(image)
-    stop = (
-        cv2.TERM_CRITERIA_EPS | cv2.TERM_CRITERIA_MAX_ITER,
-        300,
-        0.01 * float(values.std()),
-    )  # scikit-learn's
+    # This matches scikit-learn's default iteration limit and tolerance.
+    stop = cv2.TERM_CRITERIA_EPS | cv2.TERM_CRITERIA_MAX_ITER, 300, 0.01 * float(values.std())
     return cv2.kmeans(values, k, None, stop, 1, cv2.KMEANS_PP_CENTERS)[1]
 
 
@@ -55,7 +54,8 @@ def skfuzzy(k: int, m: float, image: np.ndarray) -> Any:
     return cmeans(points(image).T, k, m, error=0.005, maxiter=300, seed=0)[1].argmax(0)
 
 
-def tidy(mask: np.ndarray) -> Any:
+def scipy_clean(mask: np.ndarray) -> Any:
+    """Fill holes, and drop the objects of fewer than 20 pixels."""
     labels = ndimage.label(ndimage.binary_fill_holes(mask), np.ones((3, 3)))[0]
     return (np.bincount(labels.ravel()) >= 20)[labels] & (labels > 0)
 
@@ -86,6 +86,6 @@ def peers_of(method: str, options: dict[str, Any], is_float: bool) -> list[Peer]
         "enhance": [
             Peer("NumPy percentiles", lambda x: np.interp(x, np.percentile(x, [0.1, 99.9]), [0, 255]), 1024)
         ],
-        "clean": [Peer("SciPy", tidy)],
+        "clean": [Peer("SciPy", scipy_clean)],
         "regions": [Peer("scikit-image regionprops", regionprops, 1024)],
     }[method]

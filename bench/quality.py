@@ -1,4 +1,4 @@
-"""Mean Dice of `segment`, with the target named and guessed, and how well `doubt` tells the bad masks."""
+"""The mean Dice score of `segment`, with the target named and guessed, and how well `doubt` flags errors."""
 
 import argparse
 from collections.abc import Iterator, Sequence
@@ -16,13 +16,15 @@ from . import sets
 from .mask_peers import PEERS
 
 MODES = ("named", "auto")
-AUTO_GOAL, AUC_GOAL = 0.78, 0.85  # for the mean over all sets, and for doubt under auto
-BAD, DOUBTFUL = 0.5, 0.5  # a mask is bad below this Dice, and flagged from this doubt up
+AUTO_GOAL = 0.78  # The goal for the mean Dice score over all sets when the target is guessed.
+AUC_GOAL = 0.85  # The goal for the area under the ROC curve of `doubt` when the target is guessed.
+BAD = 0.5  # A mask is bad if its Dice score is below this.
+DOUBTFUL = 0.5  # A mask is flagged if its doubt is at least this.
 
 
 class Score(NamedTuple):
     part: str
-    by: str  # a mode or a peer
+    by: str  # One of `MODES`, or the name of a peer.
     dice: float
     doubt: float = np.nan
 
@@ -42,7 +44,7 @@ def scaled(example: sets.Example, scale: float) -> sets.Example:
     )
 
 
-def measure(each: sets.Set, options: argparse.Namespace) -> Iterator[Score]:
+def measure(each: sets.Dataset, options: argparse.Namespace) -> Iterator[Score]:
     for example in sets.examples(options.data / each.name, options.part):
         _, part, picture, truth = example if options.scale == 1 else scaled(example, options.scale)
         for mode, find in zip(MODES, (each.target, "auto"), strict=True):
@@ -67,10 +69,10 @@ def shown(value: float, form: str = ".3f") -> str:
     return "" if np.isnan(value) else format(value, form)
 
 
-def dice_rows(scores: dict[sets.Set, list[Score]], parts: Sequence[str]) -> Iterator[list[str]]:
-    """A goal is judged on the last of the parts."""
+def dice_rows(scores: dict[sets.Dataset, list[Score]], parts: Sequence[str]) -> Iterator[list[str]]:
+    """Yield a row for each set and one for their mean. Goals are judged on the last of `parts`."""
 
-    def dice(each: sets.Set, by: str, part: str = parts[-1]) -> float:
+    def dice(each: sets.Dataset, by: str, part: str = parts[-1]) -> float:
         return mean([score.dice for score in picked(scores[each], by, part)])
 
     for each, own in scores.items():
@@ -80,12 +82,15 @@ def dice_rows(scores: dict[sets.Set, list[Score]], parts: Sequence[str]) -> Iter
         theirs = ", ".join(f"{peer} {dice(each, peer):.3f}" for peer in peers)
         yield [each.name, each.target, str(len(picked(own, "auto", "all"))), *named, goal, *auto, "", theirs]
     named, auto = ([mean([dice(each, mode, part) for each in scores]) for part in parts] for mode in MODES)
-    goal = sets.verdict(str(AUTO_GOAL), auto[-1] >= AUTO_GOAL) if len(scores) == len(sets.SETS) else ""
+    goal = sets.verdict(str(AUTO_GOAL), auto[-1] >= AUTO_GOAL) if len(scores) == len(sets.DATASETS) else ""
     yield [f"Mean of {len(scores)} sets", "", "", *map(shown, named), "", *map(shown, auto), goal, ""]
 
 
 def auc(doubt: np.ndarray, bad: np.ndarray) -> float:
-    """The chance that a bad mask has more doubt than another mask. A tie counts half."""
+    """The area under the ROC curve: the chance that a bad mask has more doubt than a good one.
+
+    A tie counts as half.
+    """
     return mean((np.sign(doubt[bad, None] - doubt[~bad]).ravel() + 1) / 2)
 
 
@@ -99,10 +104,11 @@ def doubt_row(scores: Sequence[Score], mode: str, part: str) -> list[str]:
 
 
 def factor(text: str) -> float:
-    above, _, below = text.removesuffix("x").partition("/")
-    if not (0 < float(above) < np.inf and 0 < float(below or 1) < np.inf):
+    """Parse a scale such as "4", "4x" or "1/4"."""
+    numerator, _, denominator = text.removesuffix("x").partition("/")
+    if not (0 < float(numerator) < np.inf and 0 < float(denominator or 1) < np.inf):
         raise argparse.ArgumentTypeError(f"must be above 0, got {text}")
-    return float(above) / float(below or 1)
+    return float(numerator) / float(denominator or 1)
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -110,7 +116,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     add = parser.add_argument
     add("--scale", type=factor, default=1.0, help="resize images and truth first, such as by 1/4 or 4")
     add("--no-peers", action="store_true", help="leave out the peers, which take most of the time")
-    add("--paper", action="store_true", help="add the paper's literal steps to the peers")
+    add("--paper", action="store_true", help="also run the independent tiles of the paper")
     options = parser.parse_args(argv)
     scores, parts = (
         {each: list(measure(each, options)) for each in sets.present(options)},

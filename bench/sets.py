@@ -1,6 +1,7 @@
-"""The labelled sets, what to find in each, and the third of each that is held out from tuning.
+"""The labelled data sets of the quality benchmarks, and the target to find in each.
 
-DATA holds a folder for each set, with `images/` and `masks/`: 255 object, 0 background, 128 not scored.
+Each set is split into two parts. gpuseg's constants were chosen on the "tuned" part, and the "held" part was
+held out from that.
 """
 
 import argparse
@@ -16,31 +17,35 @@ from gpuseg.runs.inputs.truth import BinaryMask, MaskReader
 
 from .harness import line
 
+DATA_LAYOUT = (
+    "DATA holds a folder for each set, with `images/` and `masks/`: 255 object, 0 background, 128 not scored."
+)
 
-class Set(NamedTuple):
+
+class Dataset(NamedTuple):
     name: str
     target: str
-    goal: float  # for the mean Dice with the target named
+    goal: float  # The goal for the mean Dice score when the target is named.
 
 
-SETS = (
-    Set("wheat", "vegetation", 0.75),
-    Set("carrots", "vegetation", 0.94),
-    Set("weeds", "vegetation", 0.95),
-    Set("documents", "ink", 0.90),
-    Set("diary", "ink", 0.88),
-    Set("nuclei", "cells", 0.91),
-    Set("nuclei-uneven", "cells", 0.86),
-    Set("nuclei-16bit", "cells", 0.88),
-    Set("histology", "stain", 0.73),
-    Set("particles", "particles", 0.83),
-    Set("vessels", "lines", 0.72),
-    Set("cracks", "lines", 0.48),
-    Set("tomatoes-web", "red", 0.84),
-    Set("plants", "subject", 0.93),
-    Set("flowers", "subject", 0.97),
-    Set("blood", "subject", 0.94),
-    Set("tomatoes", "subject", 0.55),
+DATASETS = (
+    Dataset("wheat", "vegetation", 0.75),
+    Dataset("carrots", "vegetation", 0.94),
+    Dataset("weeds", "vegetation", 0.95),
+    Dataset("documents", "ink", 0.90),
+    Dataset("diary", "ink", 0.88),
+    Dataset("nuclei", "cells", 0.91),
+    Dataset("nuclei-uneven", "cells", 0.86),
+    Dataset("nuclei-16bit", "cells", 0.88),
+    Dataset("histology", "stain", 0.73),
+    Dataset("particles", "particles", 0.83),
+    Dataset("vessels", "lines", 0.72),
+    Dataset("cracks", "lines", 0.48),
+    Dataset("tomatoes-web", "red", 0.84),
+    Dataset("plants", "subject", 0.93),
+    Dataset("flowers", "subject", 0.97),
+    Dataset("blood", "subject", 0.94),
+    Dataset("tomatoes", "subject", 0.55),
 )
 
 
@@ -51,8 +56,8 @@ class Example(NamedTuple):
     truth: BinaryMask
 
 
-def part_of(index: int, count: int) -> str:
-    """By the order of file names, every third image is held out, and of two images the second."""
+def split_of(index: int, count: int) -> str:
+    """The part of the image at `index` in name order: every third is held out, or the second of two."""
     return "held" if index % 3 == 2 or (index, count) == (1, 2) else "tuned"
 
 
@@ -64,13 +69,13 @@ def examples(folder: Path, part: str = "all") -> Iterator[Example]:
             raise SystemExit(f"{(image or mask).path}: {error}")
         pairs.append((Path(image.path).name, image.path, mask.path))
     for index, (name, image, mask) in enumerate(sorted(pairs)):
-        own = part_of(index, len(pairs))
+        own = split_of(index, len(pairs))
         if part in (own, "all"):
             yield Example(name, own, gpuseg.read(image), reader.read(mask))
 
 
 def parser_for(description: str | None) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(description=description, epilog=__doc__.splitlines()[-1])
+    parser = argparse.ArgumentParser(description=description, epilog=DATA_LAYOUT)
     add = parser.add_argument
     add("data", type=Path, metavar="DATA")
     add("sets", nargs="?", default="", type=re.compile, help="only sets whose name matches this pattern")
@@ -79,8 +84,8 @@ def parser_for(description: str | None) -> argparse.ArgumentParser:
     return parser
 
 
-def present(options: argparse.Namespace, sets: Sequence[Set] = SETS) -> list[Set]:
-    """The chosen sets that DATA holds. The others are named, since they change every mean."""
+def present(options: argparse.Namespace, sets: Sequence[Dataset] = DATASETS) -> list[Dataset]:
+    """The chosen sets that DATA holds. Missing ones are printed, because the means then differ."""
     chosen = [each for each in sets if options.sets.search(each.name)]
     found = [each for each in chosen if (options.data / each.name).is_dir()]
     if not found:

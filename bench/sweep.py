@@ -1,4 +1,4 @@
-"""Every method and option, through library and command, beside its fastest peer; the worst ratio first."""
+"""Every method and option against its fastest peer, through the library and the command. Worst first."""
 
 import shutil
 import subprocess
@@ -26,19 +26,22 @@ from . import inputs
 from .harness import Bench, Row
 from .peers import Peer, peers_of
 
+# The number of images, and their side in pixels.
 SIZES = {
     "one small image": (1, 128),
     "thumbnails": (10_000, 32),
     "stack": (16, 1024),
     "one huge image": (1, 10_000),
 }
-FOLDER = 400, 1024
+FOLDER = 400, 1024  # The same for the files that the command is timed on.
 WITH_K = [("kmeans", 2), ("kmeans", 7), ("kmeans", 32), ("fcm", 2), ("fcm", 7), ("fcm", 32)]
+# Functions and their keywords, which are timed on every size and pixel type.
 CALLS: list[tuple[str, dict[str, Any]]] = [
     ("threshold", {}),
     *((method, {"k": k}) for method, k in WITH_K),
     ("adaptive_kmeans", {}),
 ]
+# Functions, their keywords and whether the images are colour. These are timed on one 8-bit stack only.
 OPTIONS: list[tuple[str, dict[str, Any], bool]] = [
     ("threshold", {"foreground": "auto"}, False),
     ("threshold", {"init": "optimal"}, False),
@@ -61,7 +64,7 @@ OPTIONS: list[tuple[str, dict[str, Any], bool]] = [
 
 
 @dataclass(frozen=True)
-class Data:
+class InputKind:
     size: str = "stack"
     depth: str = "8-bit"
     colour: bool = False
@@ -77,7 +80,7 @@ class Data:
 class Case:
     method: str
     options: dict[str, Any] = field(hash=False)
-    data: Data = Data()
+    data: InputKind = InputKind()
 
     def __str__(self) -> str:
         options = ", ".join(f"{name}={value!r}" for name, value in self.options.items())
@@ -85,41 +88,55 @@ class Case:
 
 
 def cases() -> Iterator[Case]:
-    """All sizes at 8 bits, and the other axes one at a time."""
-    kinds = [Data(size, colour=colour) for size, colour in product(SIZES, (False, True))]
+    """Yield every size at 8 bits, and then variations in type, content, layout and options."""
+    kinds = [InputKind(size, colour=colour) for size, colour in product(SIZES, (False, True))]
     kinds += [
-        Data(depth=depth, colour=colour) for depth, colour in product(("16-bit", "float"), (False, True))
+        InputKind(depth=depth, colour=colour) for depth, colour in product(("16-bit", "float"), (False, True))
     ]
     for data, (method, options) in product(kinds, CALLS):
         yield Case(method, options, data)
     some = [CALLS[0], CALLS[2], CALLS[-1]]
     others = [
-        Data(size, depth) for size, depth in product(("thumbnails", "one huge image"), ("16-bit", "float"))
+        InputKind(size, depth)
+        for size, depth in product(("thumbnails", "one huge image"), ("16-bit", "float"))
     ]
     others += [
-        Data(content=content, colour=colour) for content, colour in product(("flat", "noisy"), (False, True))
+        InputKind(content=content, colour=colour)
+        for content, colour in product(("flat", "noisy"), (False, True))
     ]
-    others += [Data(layout="strided"), Data(colour=True, layout="BGR view"), Data(layout="mixed sizes")]
-    others += [Data("thumbnails", layout="list")]
+    others += [
+        InputKind(layout="strided"),
+        InputKind(colour=True, layout="BGR view"),
+        InputKind(layout="mixed sizes"),
+    ]
+    others += [InputKind("thumbnails", layout="list")]
     for data, (method, options) in product(others, some):
         yield Case(method, options, data)
     for method, options, colour in OPTIONS:
-        yield Case(method, options, Data(colour=colour))
-    yield from (Case("subject", {}, Data(size, colour=True)) for size in SIZES if size != "stack")
+        yield Case(method, options, InputKind(colour=colour))
+    yield from (Case("subject", {}, InputKind(size, colour=True)) for size in SIZES if size != "stack")
 
 
 @lru_cache(3)
-def make(data: Data, count: int, side: int) -> Any:
+def make_images(data: InputKind, count: int, side: int) -> Any:
     rng, mode = np.random.default_rng(0), "RGB" if data.colour else "L"
     names = (inputs.COLOUR if data.colour else inputs.GREY)[:count]
-    cycle = np.stack([inputs.picture(name, mode, side * (1 + (data.layout == "strided"))) for name in names])
+    distinct_images = np.stack(
+        [inputs.picture(name, mode, side * (1 + (data.layout == "strided"))) for name in names]
+    )
     if data.content != "real":
-        cycle = (
-            np.full_like(cycle, 90) if data.content == "flat" else rng.integers(0, 256, cycle.shape, np.uint8)
+        distinct_images = (
+            np.full_like(distinct_images, 90)
+            if data.content == "flat"
+            else rng.integers(0, 256, distinct_images.shape, np.uint8)
         )
-    if data.depth != "8-bit":  # noise in the low bits, as a sensor gives
-        cycle = cycle.astype(np.uint16) << 8 | rng.integers(0, 256, cycle.shape, np.uint16)
-    images = inputs.repeated(cycle * np.float32(1 / 65535) if data.depth == "float" else cycle, count)
+    if data.depth != "8-bit":  # The low bits are noise, as they are from a sensor.
+        distinct_images = distinct_images.astype(np.uint16) << 8 | rng.integers(
+            0, 256, distinct_images.shape, np.uint16
+        )
+    images = inputs.repeated(
+        distinct_images * np.float32(1 / 65535) if data.depth == "float" else distinct_images, count
+    )
     if data.layout == "mixed sizes":
         return [
             image[: side - side * i // (2 * count), side * (i % 3) // 8 :].copy()
@@ -133,7 +150,8 @@ def pixels(images: Any) -> int:
     return sum(image.shape[0] * image.shape[1] for image in images)
 
 
-def given(case: Case, images: Any) -> Any:
+def input_of(case: Case, images: Any) -> Any:
+    """The images themselves, or their masks for a function that takes masks."""
     return gpuseg.threshold(images).mask if case.method in ("clean", "regions") else images
 
 
@@ -142,12 +160,12 @@ class Sweep:
         self.bench = bench
         self._peer_rates: dict[tuple[str, str], float] = {}
 
-    def size(self, data: Data) -> tuple[int, int]:
+    def size(self, data: InputKind) -> tuple[int, int]:
         count, side = SIZES[data.size]
         return min(count, self.bench.size(count, side)[0]), self.bench.size(count, side)[1]
 
     def ours(self, case: Case, device: str) -> float:
-        images = given(case, make(case.data, *self.size(case.data)))
+        images = input_of(case, make_images(case.data, *self.size(case.data)))
         if device == "cuda" and not case.data.layout:
             import cupy
 
@@ -164,9 +182,8 @@ class Sweep:
         return self.bench.rate(pixels(images), call)
 
     def peer_rate(self, peer: Peer, case: Case) -> float:
-        shrunk = (
-            peer.side <= 1024 and self.size(case.data)[1] >= peer.side
-        )  # then all large sizes give the peer the same images
+        # A slow peer gets the same reduced images for all the large sizes, so those share one measurement.
+        shrunk = peer.max_side <= 1024 and self.size(case.data)[1] >= peer.max_side
         case = replace(case, data=replace(case.data, size="stack")) if shrunk else case
         key = peer.name, str(case)
         if key not in self._peer_rates:
@@ -175,16 +192,18 @@ class Sweep:
 
     def _time_peer(self, peer: Peer, case: Case) -> float:
         count, side = self.size(case.data)
-        count = count if peer.side > 1024 else min(count, 8 if side <= 64 else inputs.CYCLE)
-        images = given(case, make(case.data, count, min(side, peer.side)))
-        if count < self.bench.threads:  # one image: the peer may use its own threads
+        count = count if peer.max_side > 1024 else min(count, 8 if side <= 64 else inputs.N_PICTURES)
+        images = input_of(case, make_images(case.data, count, min(side, peer.max_side)))
+        if count < self.bench.threads:  # With fewer images than threads, the peer may use its own threads.
             cv2.setNumThreads(self.bench.threads)
             return self.bench.rate(pixels(images), lambda: [peer.call(image) for image in images])
         cv2.setNumThreads(1)
         with threadpool_limits(1):
-            return self.bench.rate(pixels(images), lambda: self.bench.each(peer.call, images))
+            return self.bench.rate(pixels(images), lambda: self.bench.map_on_threads(peer.call, images))
 
     def row(self, name: str, case: Case, ours: Any, files_rate: Any = None) -> Row:
+        """A row against the fastest peer. With `files_rate`, the peer also pays for reading and writing."""
+
         @cache
         def best() -> tuple[float, str]:
             peers = peers_of(case.method, case.options, case.data.depth == "float")
@@ -196,17 +215,19 @@ class Sweep:
         return Row(name, ours, lambda: best()[1] + (" and OpenCV's codecs" if files_rate else ""), theirs, 2)
 
     def command_rows(self, root: Path, device: str) -> Iterator[Row]:
-        """Start-up included for gpuseg, and left out for the peer."""
+        """Rows for the command. gpuseg's time includes starting Python, and the peer's does not."""
         count, side = self.bench.size(*FOLDER)
 
         @cache
         def folder(colour: bool) -> list[Path]:
             home = Path(tempfile.mkdtemp(dir=root))
             paths = [home / f"{i}{'.jpg' if colour else '.png'}" for i in range(count)]
-            for path, image in zip(paths, make(Data(colour=colour), inputs.CYCLE, side), strict=False):
+            for path, image in zip(
+                paths, make_images(InputKind(colour=colour), inputs.N_PICTURES, side), strict=False
+            ):
                 files.write_picture(path, image, -1 if colour else None)
-            for i in range(inputs.CYCLE, count):
-                shutil.copyfile(paths[i % inputs.CYCLE], paths[i])
+            for i in range(inputs.N_PICTURES, count):
+                shutil.copyfile(paths[i % inputs.N_PICTURES], paths[i])
             return paths
 
         def ours(case: Case) -> float:
@@ -220,26 +241,29 @@ class Sweep:
 
         @cache
         def codecs(colour: bool) -> float:
-            paths, mask = folder(colour)[:32], gpuseg.threshold(make(Data(), 1, side)[0]).labels * 255
+            paths, mask = (
+                folder(colour)[:32],
+                gpuseg.threshold(make_images(InputKind(), 1, side)[0]).labels * 255,
+            )
 
             def one(path: Path) -> None:
                 cv2.imread(str(path), cv2.IMREAD_UNCHANGED)
                 cv2.imwrite(str(root / f"{path.stem}.png"), mask)
 
             cv2.setNumThreads(1)
-            return self.bench.rate(len(paths) * side**2, lambda: self.bench.each(one, paths))
+            return self.bench.rate(len(paths) * side**2, lambda: self.bench.map_on_threads(one, paths))
 
         for (method, options), colour in [
             *product([CALLS[i] for i in (0, 2, 4, -1)], (False, True)),
             (("subject", {}), True),
         ]:
-            case = Case(method, options, Data(colour=colour))
+            case = Case(method, options, InputKind(colour=colour))
             name = f"Command on {device}, {replace(case, data=replace(case.data, size=f'{count} files'))}"
             yield self.row(name, case, partial(ours, case), partial(codecs, colour))
 
 
 def main() -> None:
-    warnings.simplefilter("ignore")  # the peers warn about flat images
+    warnings.simplefilter("ignore")  # The peers warn about flat images.
     sweep, devices = Sweep(Bench(__doc__)), ["cpu"]
     try:
         selection.choose("cuda", 0, "grey")

@@ -1,6 +1,7 @@
-"""`pytest -p absent`: a test that needs a package which is not installed is skipped, with the package's name.
+"""A plugin, `pytest -p absent`, that skips the tests that need a package which is not installed.
 
-It is for a borrowed GPU machine, where little can be installed. The other tests of the same file still run.
+It is for GPU machines on which little can be installed. The reason for the skip names the package, and the
+other tests of the same file still run.
 """
 
 import builtins
@@ -13,13 +14,13 @@ real_import = builtins.__import__
 
 
 class Absent:
-    """Stands for whatever a test's file imports from such a package, and skips whoever calls it."""
+    """A placeholder for anything imported from a missing package. Calling it skips the test."""
 
     def __init__(self, package):
         self._package = package
 
     def __getattr__(self, name):
-        if name.startswith(("_", "pytest")):  # pytest searches every object for its own marks
+        if name.startswith(("_", "pytest")):  # pytest searches every object for its own marks.
             raise AttributeError(name)
         return self
 
@@ -29,16 +30,16 @@ class Absent:
 
 
 def absent_package(error):
-    """The package whose absence `error` is. A wrong name within an installed one stays an error."""
+    """The missing package that caused `error`. None if the package is installed but the name is wrong."""
     package = (error.name or "").partition(".")[0] if isinstance(error, ModuleNotFoundError) else ""
     return package if package and util.find_spec(package) is None else None
 
 
-def forgiving_import(name, globals=None, locals=None, fromlist=(), level=0):
+def import_or_placeholder(name, globals=None, locals=None, fromlist=(), level=0):
     try:
         return real_import(name, globals, locals, fromlist, level)
     except ModuleNotFoundError as error:
-        # Only the tests are forgiven: libraries must go on seeing the package as absent.
+        # Only test files get a placeholder. Libraries must still see that the package is missing.
         importer = Path((globals or {}).get("__file__") or "")
         if importer.is_relative_to(Path(__file__).parent) and (package := absent_package(error)):
             return Absent(package)
@@ -46,7 +47,7 @@ def forgiving_import(name, globals=None, locals=None, fromlist=(), level=0):
 
 
 def pytest_load_initial_conftests(early_config):
-    builtins.__import__ = forgiving_import
+    builtins.__import__ = import_or_placeholder
     early_config.add_cleanup(lambda: setattr(builtins, "__import__", real_import))
 
 
@@ -54,7 +55,7 @@ def pytest_collection_finish():
     builtins.__import__ = real_import
 
 
-def forgiven(report, error, path):
+def skipped_if_absent(report, error, path):
     if report.failed and (package := absent_package(error)):
         report.outcome, report.longrepr = "skipped", (str(path), 1, f"{package} is not installed")
     return report
@@ -63,9 +64,9 @@ def forgiven(report, error, path):
 @pytest.hookimpl(wrapper=True)
 def pytest_make_collect_report(collector):
     report = yield
-    return forgiven(report, report.failed and report.call.excinfo.value.__cause__, collector.path)
+    return skipped_if_absent(report, report.failed and report.call.excinfo.value.__cause__, collector.path)
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item, call):
-    return forgiven((yield), call.excinfo and call.excinfo.value, item.path)
+    return skipped_if_absent((yield), call.excinfo and call.excinfo.value, item.path)

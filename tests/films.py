@@ -1,20 +1,25 @@
-"""Phantom mammograms, drawn in millimetres so that any pixel size shows the same breast."""
+"""Synthetic mammograms, drawn in millimetres so that every pixel size shows the same breast."""
 
 from types import SimpleNamespace
 
 import numpy as np
 from scipy import ndimage
 
-MASS, CLUSTER = (52, 88), (28, 104)  # x, y
-SPECKS = [(0, 0), (1.8, 0.6), (-1.4, 1.6), (0.4, -2), (-2, -1), (1, 2.4)]
+MASS, CLUSTER = (52, 88), (28, 104)  # The x and y in mm of a mass and of a cluster of calcifications.
+# The offset in mm of each calcification from `CLUSTER`.
+CALCIFICATIONS = [(0, 0), (1.8, 0.6), (-1.4, 1.6), (0.4, -2), (-2, -1), (1, 2.4)]
 
 
 def film(pixel=0.2, *, muscle=True, gland=0.0, label=True, breast=True, seed=0):
-    """A 150 x 110 mm film with the chest wall on the left: floats from 0 to 1, and the true masks."""
-    tall, wide = np.broadcast_to(pixel, 2)
+    """A 150 x 110 mm film with the chest wall on the left: floats from 0 to 1, and the true masks.
+
+    `pixel` is the pixel size in mm, and `gland` the radius in mm of a disc of dense tissue. The flags say
+    whether the pectoral muscle, a label and the breast itself are drawn.
+    """
+    pixel_height, pixel_width = np.broadcast_to(pixel, 2)
     y, x = np.meshgrid(
-        (np.arange(round(150 / tall)) + 0.5) * tall,
-        (np.arange(round(110 / wide)) + 0.5) * wide,
+        (np.arange(round(150 / pixel_height)) + 0.5) * pixel_height,
+        (np.arange(round(110 / pixel_width)) + 0.5) * pixel_width,
         indexing="ij",
     )
     depth = (1 - np.hypot(x / 80, (y - 75) / 65)) * 65
@@ -36,11 +41,12 @@ def film(pixel=0.2, *, muscle=True, gland=0.0, label=True, breast=True, seed=0):
         + 0.15 * spot(MASS, 4)
         + 0.35 * (np.hypot(x - 35, y - 70) < gland)
     )
-    tissue += sum(0.12 * spot(np.add(CLUSTER, offset), 0.22) for offset in SPECKS)
-    pixels = 0.03 + tissue * inside + random.normal(0, 0.001 / max(tall, 0.1), x.shape)
+    tissue += sum(0.12 * spot(np.add(CLUSTER, offset), 0.22) for offset in CALCIFICATIONS)
+    pixels = 0.03 + tissue * inside + random.normal(0, 0.001 / max(pixel_height, 0.1), x.shape)
     if label:
         pixels[(abs(x - 92) < 9) & (abs(y - 22) < 14)] = 0.95
-        pixels[(abs(y - 22) < 1.5) & (x > 50) & (x < 92) & ~inside] = 0.6  # tape from the breast to the label
+        # A strip of tape joins the label to the breast.
+        pixels[(abs(y - 22) < 1.5) & (x > 50) & (x < 92) & ~inside] = 0.6
     return SimpleNamespace(pixels=pixels.clip(0, 1).astype(np.float32), breast=inside, pectoral=pectoral)
 
 

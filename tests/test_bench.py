@@ -1,4 +1,4 @@
-"""The benchmarks' own sums: a wrong split, score or drawing would put wrong figures in the docs."""
+"""The benchmarks' own calculations: a wrong split, score or drawing would put wrong figures in the docs."""
 
 import numpy as np
 import pytest
@@ -28,7 +28,7 @@ def rows(capsys, first):
 
 
 def test_a_third_is_held_out():
-    held = [[index for index in range(n) if sets.part_of(index, n) == "held"] for n in (1, 2, 4, 6)]
+    held = [[index for index in range(n) if sets.split_of(index, n) == "held"] for n in (1, 2, 4, 6)]
     assert held == [[], [1], [2], [2, 5]]
 
 
@@ -85,7 +85,7 @@ def test_a_season_runs_from_barest_to_densest(data, capsys):
 
 
 def test_the_baseline_is_the_checkout_that_was_named(tmp_path, capsys, monkeypatch):
-    monkeypatch.setenv("GPUSEG_THREADS", "1")  # the benchmark sets it, and this puts it back
+    monkeypatch.setenv("GPUSEG_THREADS", "1")  # The benchmark sets it, and this restores it afterwards.
     (tmp_path / "gpuseg").mkdir()
     (tmp_path / "gpuseg/__init__.py").write_text("print(0.001); raise SystemExit")
     finding.main(["^cells, grey, 1 x 128²", "--shrink", "8", "--repeats", "1", "--baseline", str(tmp_path)])

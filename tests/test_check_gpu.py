@@ -1,4 +1,4 @@
-"""`scripts/check-gpu` and its table, as far as they go without a GPU."""
+"""`scripts/check-gpu` and its table, as far as they can be tested without a GPU."""
 
 import itertools
 import os
@@ -15,7 +15,7 @@ from bench import gpu, gpu_rows, gpu_table
 from bench.check import __main__ as command
 from bench.check import stages, steps
 from bench.harness import Bench, Row, cells
-from bench.worker import Lost, Worker
+from bench.worker import CallFailed, Worker
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="the script needs bash and process groups")
 ROOT = Path(__file__).parents[1]
@@ -23,7 +23,7 @@ ROOT = Path(__file__).parents[1]
 
 @pytest.fixture(autouse=True)
 def own_environment(monkeypatch):
-    monkeypatch.setenv("GPUSEG_THREADS", "1")  # a `Bench` sets it, and this has it put back
+    monkeypatch.setenv("GPUSEG_THREADS", "1")  # A `Bench` sets it, and this restores it afterwards.
     monkeypatch.delenv("OUT", raising=False)
 
 
@@ -33,8 +33,8 @@ def python(code):
 
 def test_without_a_gpu_the_script_says_why_and_writes_nothing(tmp_path):
     environment = os.environ | {"PYTHON": sys.executable, "CUDA_VISIBLE_DEVICES": ""}
-    words = [ROOT / "scripts" / "check-gpu", "--out", "results"]
-    done = subprocess.run(words, cwd=tmp_path, env=environment, capture_output=True, text=True)
+    arguments = [ROOT / "scripts" / "check-gpu", "--out", "results"]
+    done = subprocess.run(arguments, cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert done.returncode == 2 and "cannot be used" in done.stderr and "Traceback" not in done.stderr
     assert not any(tmp_path.iterdir())
 
@@ -50,11 +50,11 @@ for name in "threshold kmeans fcm adaptive_kmeans subject clean metrics mammogra
     assert done.returncode == 0, done.stderr
 
 
-@pytest.mark.parametrize("words", [["fast"], ["--minutes", "0"], ["--images", "nowhere"]])
-def test_wrong_words_are_refused(words, capsys):
+@pytest.mark.parametrize("arguments", [["fast"], ["--minutes", "0"], ["--images", "nowhere"]])
+def test_wrong_arguments_are_refused(arguments, capsys):
     with pytest.raises(SystemExit):
-        command.parse(words)
-    assert words[-1] in capsys.readouterr().err
+        command.parse(arguments)
+    assert arguments[-1] in capsys.readouterr().err
 
 
 def test_stages_that_are_called_alone_add_up_to_one_summary(tmp_path, monkeypatch):
@@ -87,7 +87,7 @@ print("so far")
 os.fork()
 time.sleep(3600)"""
         assert steps.run(python(code), 4, tmp_path / "log") == (None, "so far\n")
-        fcntl.flock(lock, fcntl.LOCK_EX)  # it is free only when both processes have gone
+        fcntl.flock(lock, fcntl.LOCK_EX)  # This blocks until both processes have ended.
     assert (tmp_path / "log").read_text() == "so far\n"
 
 
@@ -114,7 +114,7 @@ time.sleep(3600)"""
     ],
 )
 def test_outcomes(status, output, expected):
-    assert stages.outcome(steps.Ending(status, output)) == expected
+    assert stages.outcome(steps.CommandResult(status, output)) == expected
 
 
 @pytest.mark.parametrize("supported", [True, False])
@@ -141,13 +141,13 @@ def test_with(): thing.method(1)
 def test_late(): import gone_c
 def test_misspelt(): import json.nothing
 """)
-    words = [sys.executable, "-m", "pytest", "-p", "absent", "-rs"]
-    done = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True)
+    arguments = [sys.executable, "-m", "pytest", "-p", "absent", "-rs"]
+    done = subprocess.run(arguments, cwd=tmp_path, capture_output=True, text=True)
     assert "1 failed, 1 passed, 3 skipped" in done.stdout
     assert all(f"gone_{each} is not installed" in done.stdout for each in "abc")
 
 
-def test_a_call_that_fails_dies_or_hangs_costs_only_itself():
+def test_the_worker_recovers_from_a_call_that_fails_crashes_or_hangs():
     with closing(Worker()) as worker:
         first = worker.call(600, os.getpid)
         assert worker.call(600, os.getpid) == first != os.getpid()
@@ -156,7 +156,7 @@ def test_a_call_that_fails_dies_or_hangs_costs_only_itself():
             (600, os._exit, 7, "status 7"),
             (1, time.sleep, 3600, "no result in 1 s"),
         ):
-            with pytest.raises(Lost, match=why):
+            with pytest.raises(CallFailed, match=why):
                 worker.call(seconds, function, argument)
         assert worker.call(600, os.getpid) != first
 
@@ -178,8 +178,10 @@ def test_a_row_is_judged_by_its_own_kind_of_target():
     ]
 
 
-@pytest.mark.parametrize("words", [[], ["--shrink", "2"], ["grey"]])
-def test_the_table_is_saved_as_it_grows_and_only_a_full_run_reaches_the_docs(tmp_path, monkeypatch, words):
+@pytest.mark.parametrize("arguments", [[], ["--shrink", "2"], ["grey"]])
+def test_the_table_is_saved_as_it_grows_and_only_a_full_run_reaches_the_docs(
+    tmp_path, monkeypatch, arguments
+):
     table, page, seen = tmp_path / "speed.md", tmp_path / "page.md", []
     page.write_text(before := gpu_table.PAGE.read_text("utf-8"), "utf-8")
 
@@ -188,15 +190,15 @@ def test_the_table_is_saved_as_it_grows_and_only_a_full_run_reaches_the_docs(tmp
             return "A card"
         seen.append(table.read_text("utf-8") if table.exists() else "")
         if args[1] == 1:
-            raise Lost("an | illegal\naddress")
+            raise CallFailed("an | illegal\naddress")
         return cells(Row(f"row {args[1]}", lambda: 5e9))
 
     monkeypatch.setattr(Worker, "call", call)
-    assert gpu.main([*words, "--table", str(table), "--page", str(page)]) == 1
+    assert gpu.main([*arguments, "--table", str(table), "--page", str(page)]) == 1
     text, after = table.read_text("utf-8"), page.read_text("utf-8")
     assert "| row 0 | 5 Gpx/s |" in seen[1] and "not reached" in seen[1] and "not reached" not in text
     assert "A card" in text and "FAILED" in text and "| an / illegal address |" in text and "row 2" in text
-    if words:
+    if arguments:
         assert after == before
         with pytest.raises(ValueError, match="full size"):
             gpu_table.publish(text, page)
@@ -205,9 +207,15 @@ def test_the_table_is_saved_as_it_grows_and_only_a_full_run_reaches_the_docs(tmp
         assert after == f"{head}{gpu_table.BEGIN}\n\n{text}\n{gpu_table.END}{tail}"
 
 
-@pytest.mark.parametrize("place", range(len(list(gpu_rows.goals(Namespace(size=lambda *size: size))))))
-def test_each_goals_row_runs(cuda, place):
+def count_rows():
+    # A real `Bench` would set GPUSEG_THREADS for the whole test run.
+    bench = Namespace(size=lambda *size: size)
+    return len([*gpu_rows.goals(bench), *gpu_rows.extras(bench)])
+
+
+@pytest.mark.parametrize("index", range(count_rows()))
+def test_each_row_runs(cuda, index):
     bench = Bench("", ["--shrink", "1024", "--repeats", "1"])
+    clock = itertools.count(1)  # Each call seems slower than the last, so that a difference is never zero.
     bench.timed = lambda call: (next(clock), call())
-    clock = itertools.count(1)
-    assert list(gpu_rows.goals(bench))[place].ours() > 0
+    assert gpu_rows.rows(bench)[index].ours() > 0

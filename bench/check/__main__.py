@@ -1,14 +1,15 @@
 """Time and test this checkout on a real NVIDIA GPU. Nothing is installed, and no network is used.
 
-  speed        each goal's row, into speed.md and, at full size, docs/performance.md
-  tests        the main job against the CPU's masks, then every other test that uses the GPU
-  sanitizers   the small tests under compute-sanitizer
-  torch        a torch tensor that is still being made on a side stream
-  jpeg         nvImageCodec against the CPU's reader, and its speed
+  speed        measure the speed goals, and write speed.md and (at full size) docs/performance.md
+  tests        compare full-size masks with the CPU's (the main job), then run the other GPU tests
+  sanitizers   run the small tests under compute-sanitizer
+  torch        segment a torch tensor that is still being computed on another CUDA stream
+  jpeg         compare nvImageCodec with the CPU's reader, and measure its speed
 
-What needs an absent package is skipped, and the package named. Each stage keeps a log, and summary.md has
-every outcome. The exit status is 1 if a step failed or ran out of time, and 2 if no GPU can be used. A missed
-target of speed is no failure. To put a speed.md from elsewhere in the docs: python -m bench.gpu_table FILE
+A step that needs a missing package is skipped, and the package is named. Each stage keeps a log, and
+summary.md lists every outcome. The exit status is 1 if a step failed or ran out of time, and 2 if no GPU can
+be used. Missing a speed goal is not a failure. To put the speed.md of another machine in the docs, run
+python -m bench.gpu_table FILE
 """
 
 import argparse
@@ -20,13 +21,13 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from ..harness import positive
+from ..harness import positive_integer
 from .stages import PYTHON, STAGES, Stage
 from .steps import ROOT
 from .summary import Summary
 
-MINUTES = 7.5  # with the start-up, a stage that is called alone ends within eight
-START_SECONDS = 25
+MINUTES = 7.5  # The default limit of a stage. With start-up, one stage then ends within eight minutes.
+MAX_START_SECONDS = 25
 
 
 def parse(argv: Sequence[str] | None) -> argparse.Namespace:
@@ -36,12 +37,12 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     add, out = parser.add_argument, os.environ.get("OUT") or str(ROOT / "build" / "gpu")
     add("stages", nargs="*", metavar="STAGE", help="by default all, in the order above")
     add("--out", type=absolute, default=out, help="the folder for results ($OUT, or else build/gpu)")
-    add("--minutes", type=float, default=MINUTES, help=f"the most for each stage ({MINUTES})")
+    add("--minutes", type=float, default=MINUTES, help=f"the time limit of each stage ({MINUTES})")
     add("--images", type=absolute, help="a folder for the main job, in place of drawn pictures")
     add("--rows", default="", help="only the rows of speed whose names match this pattern")
-    add("--shrink", type=positive, default=1, help="divide sides and batch lengths, for a quick trial")
+    add("--shrink", type=positive_integer, default=1, help="divide image sides and batch lengths by this")
     add("-k", help="only the tests that match this, as for pytest")
-    add("--workers", type=positive, help="processes for the tests (one for each core, up to 12)")
+    add("--workers", type=positive_integer, help="processes for the tests (one for each core, up to 12)")
     options = parser.parse_intermixed_args(argv)
     if unknown := [name for name in options.stages if name not in STAGES]:
         parser.error(f"a stage must be one of {', '.join(STAGES)}, got {unknown[0]!r}")
@@ -57,12 +58,12 @@ def absolute(text: str) -> Path:
 
 
 def machine() -> str:
-    """Asked of another process, so that this one never holds the GPU."""
+    """Describe the GPU, or exit with status 2. Another process asks, so that this one never opens the GPU."""
     command = [*PYTHON, "bench.gpu_machine"]
     try:
-        done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=START_SECONDS)
+        done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=MAX_START_SECONDS)
     except subprocess.TimeoutExpired:
-        return f"A GPU that did not answer in {START_SECONDS} s"  # a cold machine may only be slow
+        return f"A GPU that did not answer in {MAX_START_SECONDS} s"  # It may only be slow to start.
     if done.returncode:
         print(done.stderr.strip(), file=sys.stderr)
         raise SystemExit(2)
@@ -83,7 +84,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 if __name__ == "__main__":
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that the step is ended too
+    # Exiting through an exception lets `steps.run` end the running step too.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     # A shell's background jobs ignore interrupts, and the steps would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     sys.exit(main())

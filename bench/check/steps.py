@@ -12,17 +12,17 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 ROOT = Path(__file__).parents[2]
-GRACE = 15.0  # seconds before the deadline at which a command is interrupted, so that it can still report
+GRACE_SECONDS = 15.0  # A command is interrupted this long before its deadline, so that it can still report.
 
 
-class Ending(NamedTuple):
+class CommandResult(NamedTuple):
     status: int | None  # None if it ran out of time
     output: str
 
 
-def run(command: Sequence[str], seconds: float, log: Path) -> Ending:
-    """Add the command's output to `log`. It is over within `seconds`, as is every process that it started."""
-    began, said = time.monotonic(), bytearray()
+def run(command: Sequence[str], seconds: float, log: Path) -> CommandResult:
+    """Run a command, appending its output to `log`. It and all its child processes end within `seconds`."""
+    began, captured = time.monotonic(), bytearray()
     paths = [str(ROOT), str(ROOT / "tests"), *filter(None, [os.environ.get("PYTHONPATH")])]
     settings = {"PYTHONPATH": os.pathsep.join(paths), "PYTHONUNBUFFERED": "1", "GPUSEG_TEST_GPU": "1"}
     process = subprocess.Popen(
@@ -35,12 +35,12 @@ def run(command: Sequence[str], seconds: float, log: Path) -> Ending:
         bufsize=0,
         process_group=0,
     )
-    copier = threading.Thread(target=_copy, args=(process.stdout, log, said), daemon=True)
+    copier = threading.Thread(target=_copy, args=(process.stdout, log, captured), daemon=True)
     copier.start()
     status = None
     try:
         with suppress(subprocess.TimeoutExpired):
-            status = process.wait(seconds - min(GRACE, seconds / 4))
+            status = process.wait(seconds - min(GRACE_SECONDS, seconds / 4))
         if status is None:
             os.killpg(process.pid, signal.SIGINT)
             with suppress(subprocess.TimeoutExpired):
@@ -48,17 +48,17 @@ def run(command: Sequence[str], seconds: float, log: Path) -> Ending:
     finally:
         with suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
-        with suppress(subprocess.TimeoutExpired):  # a process that is stuck in the driver may never end
+        with suppress(subprocess.TimeoutExpired):  # A process that is stuck in the driver may never end.
             process.wait(0.5)
         copier.join(0.5 if status is None else 5)
-    return Ending(status, said.decode(errors="replace"))
+    return CommandResult(status, captured.decode(errors="replace"))
 
 
-def _copy(output: IO[bytes], log: Path, said: bytearray) -> None:
+def _copy(output: IO[bytes], log: Path, captured: bytearray) -> None:
     with output, log.open("ab", buffering=0) as file:
-        while piece := output.read(1 << 16):
-            said += piece
-            file.write(piece)
-            with suppress(OSError):  # the log matters more than a terminal that has gone
-                sys.stdout.buffer.write(piece)
+        while data := output.read(1 << 16):
+            captured += data
+            file.write(data)
+            with suppress(OSError):  # If the terminal has closed, the log is still written.
+                sys.stdout.buffer.write(data)
                 sys.stdout.buffer.flush()

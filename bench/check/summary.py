@@ -1,4 +1,4 @@
-"""The table of outcomes. Stages that are called one at a time, with the same folder, add up to one table."""
+"""The table of outcomes. Separate calls with the same output folder add their rows to the same table."""
 
 from pathlib import Path
 
@@ -13,13 +13,14 @@ class Summary:
         self.path, self.failed = path, False
         self._head = f"{machine}.\n\n{HEADER}\n"
         earlier = path.read_text("utf-8") if path.exists() else ""
-        # The outcomes of another card or other versions must not stand under this heading.
+        # Earlier rows are kept only if they came from the same GPU and the same versions.
         self._lines = earlier.removeprefix(self._head).splitlines() if earlier.startswith(self._head) else []
 
     def __str__(self) -> str:
         return self._head + "".join(f"{each}\n" for each in self._lines)
 
     def forget(self, stage: str) -> None:
+        """Remove the rows of a stage that is about to run again."""
         self._lines = [each for each in self._lines if not each.startswith(f"| {stage} |")]
         save(self.path, str(self))
 

@@ -19,7 +19,7 @@ every_method = pytest.mark.parametrize("method", METHODS.values(), ids=METHODS)
 
 
 def greys(seed=0, shape=(14, 15), dtype=np.uint8):
-    """Three overlapping populations. Floats are from 0 to 1, and integers fill their type up to 32 bits."""
+    """Noise around three grey levels. Floats run from 0 to 1; integers fill their type, up to 32 bits."""
     rng = np.random.default_rng(seed)
     levels = rng.normal(rng.choice([0.2, 0.5, 0.8], shape), 0.08).clip(0, 1)
     return in_type(levels, dtype)
@@ -31,6 +31,7 @@ def colours(seed=0, shape=(14, 15), dtype=np.uint8):
 
 
 def in_type(unit, dtype):
+    """Scale values from 0 to 1 to the range of `dtype`."""
     if np.dtype(dtype).kind == "f":
         return unit.astype(dtype)
     low, high = max(np.iinfo(dtype).min, -(2**31)), min(np.iinfo(dtype).max, 2**32 - 1)
@@ -43,10 +44,11 @@ def assert_same(result, expected):
 
 
 def assert_fixed_point(image, result):
-    """Of grey K-means: each pixel has its nearest centre, and each centre is the mean of its pixels."""
+    """Grey K-means has converged: each pixel has its nearest centre, which is the mean of its pixels."""
     levels, centres = image.astype(np.longdouble), result.centers
     assert result.converged and (centres[1:] > centres[:-1]).all()
-    cuts = centres[:-1].astype(np.longdouble) / 2 + centres[1:] / 2
-    assert_array_equal(result.labels, np.searchsorted(cuts, levels))
+    thresholds = centres[:-1].astype(np.longdouble) / 2 + centres[1:] / 2
+    assert_array_equal(result.labels, np.searchsorted(thresholds, levels))
+    # Dividing first keeps the sum finite for the largest floats.
     means = [float((levels[result.labels == j] / 2**30).mean()) * 2**30 for j in range(len(centres))]
     assert_allclose(centres, means, rtol=1e-10)

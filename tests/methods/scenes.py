@@ -1,4 +1,4 @@
-"""Drawn scenes with their true masks, and things to draw on them that are no part of a scene."""
+"""Drawn scenes with their true masks, and disturbances, such as frames and scale bars, to draw on them."""
 
 import cv2
 import numpy as np
@@ -14,6 +14,7 @@ def dice(a, b):
 
 
 def discs(*circles, shape=(H, W)):
+    """A mask of discs, each given as (y, x, radius)."""
     mask = np.zeros(shape, bool)
     rows, columns = np.indices(shape)
     for y, x, radius in circles:
@@ -22,19 +23,26 @@ def discs(*circles, shape=(H, W)):
 
 
 def scattered(count, radius, seed=0):
+    """A mask of `count` discs at random places, with radii within about 20% of `radius`."""
     random = np.random.default_rng(seed)
     places = random.integers((15, 15, radius * 0.8), (H - 15, W - 15, radius * 1.2 + 1), (count, 3))
     return discs(*places)
 
 
-def shoot(truth, ground, thing, light=1.0, noise=3.0):
-    if np.ndim(ground) or np.ndim(thing):
+def shoot(truth, background, foreground, light=1.0, noise=3.0):
+    """Simulate an 8-bit photograph of a mask.
+
+    `background` and `foreground` are grey levels or RGB colours. `light` is a factor or an (H, W) array of
+    them, and `noise` is the standard deviation of the Gaussian noise that is added.
+    """
+    if np.ndim(background) or np.ndim(foreground):
         truth, light = truth[..., None], np.asarray(light)[..., None]
-    clean = np.where(truth, thing, ground) * light
+    clean = np.where(truth, foreground, background) * light
     return np.random.default_rng(0).normal(clean, noise).round().clip(0, 255).astype(np.uint8)
 
 
 def clods(depth=0.12, seed=1):
+    """An (H, W) texture like that of soil, for `light`: factors around 1 with standard deviation `depth`."""
     field = ndimage.gaussian_filter(np.random.default_rng(seed).normal(size=(H, W)), 2)
     return 1 + depth * field / field.std()
 
@@ -46,11 +54,13 @@ def lettering(text, left, base, size=0.6, thickness=1, shape=(H, W)):
 
 
 def prose(first=30):
+    """A mask of lines of text, the first of which has its baseline on row `first`."""
     lines = [lettering("the quick brown fox jumps over", 20, y, 0.7, 2) for y in range(first, H - 10, 34)]
     return np.any(lines, 0)
 
 
 def strands(count=6, width=3):
+    """A mask of thin curves that run from top to bottom, like roots or vessels."""
     random, canvas = np.random.default_rng(2), np.zeros((H, W), np.uint8)
     for start in np.linspace(40, W - 40, count):
         steps = np.c_[random.normal(0, 0.5, 50).cumsum(), np.full(50, 6)]
@@ -61,6 +71,7 @@ def strands(count=6, width=3):
 
 
 def field(truth):
+    """A photograph of green plants on soil."""
     return shoot(truth, SOIL, LEAF, clods())
 
 
