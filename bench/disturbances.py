@@ -36,7 +36,7 @@ class Trial(NamedTuple):
         return self.before - self.after
 
 
-def scores(view: View, truth: sets.Marking, before: np.ndarray, after: np.ndarray) -> list[float]:
+def scores(view: View, truth: sets.BinaryMask, before: np.ndarray, after: np.ndarray) -> list[float]:
     """The Dice scores of the masks `before` and `after`, on the pixels that are still visible in `view`."""
     inside = view.visible_values(truth.inside)[None]
     scored = None if truth.scored is None else view.visible_values(truth.scored)[None]
