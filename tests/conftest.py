@@ -7,7 +7,7 @@ import sys
 from functools import cache
 
 import pytest
-from gpu.breakdowns import cause, eager_gpu, said  # noqa: F401
+from gpu.breakdowns import cause, eager_gpu, logged_warnings  # noqa: F401
 
 from gpuseg.kernels.definition import Kernel
 

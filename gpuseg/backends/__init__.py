@@ -1,4 +1,4 @@
-"""The devices that run rules, and the choice between them."""
+"""The devices that run kernels, and the choice between them. `base.Backend` is what a device must offer."""
 
 from .errors import DeviceError
 from .selection import DeviceChoice, backend_named, backend_of, choose, describe_machine

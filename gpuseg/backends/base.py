@@ -1,4 +1,9 @@
-"""What a method may ask of a device."""
+"""The interface through which methods use a device.
+
+A *chunk* is as many images, or as much of one, as a device works on at a time. Data is *resident* if it is on
+a GPU already, and need not be copied from the host. `kernels.language` defines problem, part and team.
+Wherever `valid` is given, it is an (n, size) bool array that is true for the pixels that count.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -15,15 +20,13 @@ T = TypeVar("T")
 
 
 class Backend(ABC):
-    """A device: its arrays, its way to run a rule, and the one sum that each device does its own way."""
+    """A device: its arrays, its way to run a kernel, and the passes that it has its own algorithms for."""
 
-    name: str
-    xp: Any  # numpy or cupy
-    sum_type: Any  # the widest float that is quick enough for a loop over pixels
-    part_size = PART_SIZE  # pixels in one part of a pass that has nothing to set up
-    iterations_per_sync: (
-        int  # iterations worth launching blind before the host asks whether all have converged
-    )
+    name: str  # "cpu" or "cuda:N"
+    xp: Any  # the array module: numpy or cupy
+    sum_type: type[np.floating[Any]]  # the widest float that is fast enough for a loop over pixels
+    part_size = PART_SIZE  # pixels in one part, for a kernel whose teams need no set-up
+    iterations_per_sync: int  # iterations to launch before the host waits to see whether all have converged
 
     def launch(self, kernel: Kernel, grid: tuple[int, int], /, **keywords: Any) -> None:
         """Run a kernel for each (problem, part) of `grid`. Keywords give all its parameters and constants."""
@@ -44,41 +47,52 @@ class Backend(ABC):
 
     @abstractmethod
     def count_overlap(
-        self, ours: Array, theirs: Array, valid: Array | None, ignore: float | None, banded: bool
+        self, predicted: Array, truth: Array, valid: Array | None, ignore: float | None, trimap: bool
     ) -> Array:
-        """Rows of counts for two sets of (n, size, channels) masks, over their valid and finite pixels.
+        """Count the pixels in and common to two sets of (n, size, channels) masks.
 
-        The rows are the pixels scored, found, true and both; if `banded`, also those whose truth is 128,
-        those where it is 255, and those found where it is 128. A pixel's value is its greatest channel.
+        The result is (rows, n), and `metric_rows` names the rows; those for a trimap come only with `trimap`.
+        A pixel's value is its greatest channel. Pixels whose truth equals `ignore` are not scored.
         """
 
     @abstractmethod
     def sum_errors(
-        self, original: Array, image: Array, valid: Array | None, normalized: bool, ranged: bool
+        self, original: Array, image: Array, valid: Array | None, normalized: bool, with_peak: bool
     ) -> Array:
-        """Rows of sums for two sets of (n, size, channels) images, over their valid and finite pixels.
+        """Sum the squared differences between two sets of (n, size, channels) images.
 
-        The rows are the squared differences; the samples or, if `normalized`, the original's squares; and, at
-        least if `ranged`, the original's largest magnitude.
+        The result is (rows, n), and `metric_rows` names the rows. Without `with_peak`, the row `PEAK` may be
+        missing or meaningless.
         """
 
     @abstractmethod
     def clean(
-        self, masks: Array, valid: Array | None, fill: bool, least: int, largest: bool, corners: bool
+        self,
+        masks: Array,
+        valid: Array | None,
+        fill_holes: bool,
+        min_size: int,
+        keep_largest: bool,
+        diagonal: bool,
     ) -> Array:
-        """New (n, [Z,] H, W) masks: with holes filled, then without small objects, then the largest alone."""
+        """Return cleaned copies of (n, [Z,] H, W) bool masks. Here `valid` has the shape of the masks.
+
+        Holes are filled first, except for their invalid pixels. Then objects of fewer than `min_size` pixels
+        are removed, and then all but the largest. With `diagonal`, pixels that meet at a corner are
+        connected.
+        """
 
     @abstractmethod
-    def chunk_pixels(self, cost: int, resident: bool) -> int:
-        """How many pixels to take at once, if each needs `cost` bytes of working memory."""
+    def chunk_pixels(self, bytes_per_pixel: int, resident: bool) -> int:
+        """How many pixels a chunk should have, if each needs this much working memory."""
 
     @abstractmethod
-    def for_each_chunk(self, job: Callable[[T], object], chunks: Sequence[T], resident: bool) -> None:
-        """Call `job` on every chunk, with this device current. `resident`: the data is already here."""
+    def for_each_chunk(self, function: Callable[[T], object], chunks: Sequence[T], resident: bool) -> None:
+        """Call `function` on every chunk with this device current, on several threads where that helps."""
 
     @abstractmethod
     def current(self) -> AbstractContextManager[Any]:
-        """Make this the device on which `xp` works."""
+        """A context in which `xp` works on this device."""
 
     @abstractmethod
     def put(self, array: Array, dtype: Any = None) -> Array:
@@ -93,17 +107,18 @@ class Backend(ABC):
         """Copy an array of this device into `target`, which is here or on the host."""
 
     def free_bytes(self) -> int:
-        """The memory that is free for copies of the host's pixels. The host itself needs none."""
+        """The memory that is free for copies of the host's pixels. It is 0 for the CPU, which makes none."""
         return 0
 
     def is_full(self) -> bool:
-        """Whether other users of the device have left next to no memory."""
+        """Whether other programs have left too little memory for the device to be worth trying."""
         return False
 
     def trim_memory_pool(self) -> None:  # noqa: B027
-        """After a call, give back the memory that is too much to keep for the next."""
+        """After a call, free the memory that is kept for reuse, if there is too much of it."""
 
     def owns(self, array: Array) -> bool:
+        """Whether `array` is of the type that `xp` makes."""
         return isinstance(array, self.xp.ndarray)
 
     def two_means(self, pixels: Array, from_mean: bool) -> tuple[Array, Array] | None:
@@ -111,12 +126,12 @@ class Backend(ABC):
         return None
 
     def sort_rows(self, values: Array) -> Array:
-        """(n, size) values with each row ascending. They hold no NaN, and may be overwritten."""
+        """Return (n, size) values with each row sorted. They must hold no NaN, and may be overwritten."""
         values.sort(axis=1)
         return values
 
     def table_span(self, size: int) -> int:
-        """How many of an image's `size` bins or sorted pixels one team turns into a table."""
+        """How many of an image's `size` histogram bins or sorted pixels one team takes, to make a table."""
         return size
 
     def colour_pass(

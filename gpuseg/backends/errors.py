@@ -1,4 +1,4 @@
-"""The ways in which a GPU fails its caller."""
+"""The exceptions that are raised when a GPU cannot be used."""
 
 
 class DeviceError(RuntimeError):
@@ -10,7 +10,7 @@ class CompileError(DeviceError):
 
 
 class DeviceFull(DeviceError, MemoryError):
-    """Other users of a GPU have left no room to work in. That may pass."""
+    """Other programs have left too little free memory on a GPU. It may be usable again later."""
 
     @classmethod
     def of(cls, name: str) -> "DeviceFull":

@@ -1,4 +1,4 @@
-"""Give back the memory that is kept for reuse on GPUs."""
+"""Free the memory that CuPy keeps for reuse on GPUs."""
 
 from . import selection
 
@@ -12,4 +12,4 @@ def free_gpu_memory() -> int:
     -------
     The bytes of GPU memory that were freed.
     """
-    return sum(gpu.release() for gpu in selection.gpus_in_use())
+    return sum(gpu.free_memory_pools() for gpu in selection.gpus_in_use())

@@ -1,47 +1,53 @@
-"""What a user should hear of, once in a process. Each is a warning of the logger "gpuseg"."""
+"""Notices: messages that a user should see once in a process, such as "compiling kernels".
+
+Each is logged as a warning of the logger "gpuseg". A worker process records its notices without showing them,
+and its parent relays them, so that a run with many workers still shows each one once.
+"""
 
 import logging
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+# The topics. Only the first notice on each is shown.
 COMPILING_CPU, COMPILING_GPU, FELL_BACK = "compiling for the CPU", "compiling for a GPU", "fell back"
 
 Notices = dict[str, str]  # the first text on each topic
 
-_said: Notices = {}
-_listeners: dict[int, Notices] = {}
+_shown: Notices = {}
+_recordings: dict[int, Notices] = {}
 _lock = threading.Lock()
 
 
 def warn_once(topic: str, text: str) -> None:
-    for heard in _listeners.copy().values():
-        heard.setdefault(topic, text)
-    if topic not in _said:
+    """Add a notice to every open recording, and log it if it is this process's first on the topic."""
+    for recorded in _recordings.copy().values():
+        recorded.setdefault(topic, text)
+    if topic not in _shown:
         with _lock:
-            if topic in _said:
+            if topic in _shown:
                 return
-            _said[topic] = text
+            _shown[topic] = text
         logging.getLogger("gpuseg").warning(text)
 
 
-def relay(heard: Notices) -> None:
-    """Say what another process has heard."""
-    for topic, text in heard.items():
+def relay(recorded: Notices) -> None:
+    """Issue the notices that another process has recorded."""
+    for topic, text in recorded.items():
         warn_once(topic, text)
 
 
 def silence() -> None:
-    """For a worker process, whose run repeats what it hears."""
+    """Stop this process from showing notices. It can still record them."""
     logging.getLogger("gpuseg").setLevel(logging.ERROR)
 
 
 @contextmanager
 def recording() -> Iterator[Notices]:
-    """All that any thread has to say meanwhile, whether or not it was said before."""
-    heard: Notices = {}
-    _listeners[id(heard)] = heard
+    """Collect the notices that any thread issues during the block, even those that were shown before."""
+    recorded: Notices = {}
+    _recordings[id(recorded)] = recorded
     try:
-        yield heard
+        yield recorded
     finally:
-        del _listeners[id(heard)]
+        del _recordings[id(recorded)]

@@ -1,51 +1,69 @@
-"""Find the GPUs, and pick the device that will finish first."""
+"""Find the GPUs, choose the device that will finish first, and fall back to the CPU when a GPU fails.
+
+A user asks for "cpu", "cuda", "cuda:N" or "auto". Only "auto" may fall back: a GPU that was asked for by name
+raises `DeviceError` when it fails. To *probe* a GPU is to run a trivial kernel on it. The estimates of time
+by which "auto" chooses are gpuseg's own, and need to be right only to an order of magnitude.
+"""
 
 import os
 import platform
 import re
 from functools import cache
 from importlib import metadata, util
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from . import gpu_cache, install_advice, notices, threads
 from .errors import DeviceError, DeviceFull
 
 if TYPE_CHECKING:
+    from ..kernels.language import Array
     from .base import Backend
     from .cuda.backend import Cuda
 
-# Orders of magnitude, in pixels a second, for arrays that start and end on the host.
+# Speeds in pixels a second, for arrays that start and end on the host. The keys are the kinds of work:
+# grey images, colour images, and mammograms ("film").
 CPU_THREAD_RATE = {"grey": 2e9, "colour": 2e8, "film": 6e7}
-CPU_MEMORY_RATE = 2e10
+CPU_MEMORY_RATE = 2e10  # the limit that memory bandwidth sets, however many threads there are
 GPU_RATE = {"grey": 1e10, "colour": 4e9, "film": 1e9}
-GPU_START, GPU_CALL = 1.5, 1e-3  # seconds to load CuPy and wake the driver; for one call's round trips
-GPU_COMPILE = {"grey": 7.0, "colour": 15.0, "film": 40.0}  # seconds on a first run, at about one a kernel
+GPU_START_SECONDS = 1.5  # to import CuPy and initialise the driver
+GPU_CALL_SECONDS = 1e-3  # for the round trips of one call
+GPU_COMPILE_SECONDS = {"grey": 7.0, "colour": 15.0, "film": 40.0}  # on a first run; about one for each kernel
 
 
 class AutoChosenGpu(str):
-    """The name of a GPU that "auto" has chosen for a whole run. Should it fail, the CPU takes over."""
+    """The name of a GPU that "auto" has chosen for a whole run. If it fails, the CPU takes over."""
 
 
 class DeviceChoice(NamedTuple):
+    """A device, and a clause that tells the user why it was chosen."""
+
     device: str
     reason: str
 
 
 class GpuStatus(NamedTuple):
+    """How many GPUs this process can use or, if it can use none, why."""
+
     number: int
-    trouble: str = ""
-    fixable: bool = False  # by installing something else
-    present: bool = False  # whether there is a GPU all the same
+    problem: str = ""
+    fixable: bool = False  # Installing something else would solve the problem.
+    present: bool = False  # The machine has a GPU despite the problem.
 
 
-_started_in: set[int] = set()  # processes that have woken the driver
-_in_use: dict[str, "Cuda"] = {}
-_proven: set[str] = set()  # GPUs that have run a kernel
-_retired: dict[str, str] = {}  # GPUs that "auto" has given up, and why
+_cuda_pids: set[int] = set()  # the processes that initialised CUDA: this one, or one that it was forked from
+_in_use: dict[str, "Cuda"] = {}  # the backends made so far, by name
+_probed: set[str] = set()  # the GPUs that have passed their probe
+_excluded: dict[str, str] = {}  # the GPUs that "auto" no longer chooses, each with its error
+
+
+def _is_forked() -> bool:
+    """Whether this process was forked from one that had initialised CUDA."""
+    return bool(_cuda_pids - {os.getpid()})
 
 
 def gpu_status() -> GpuStatus:
-    if _started_in - {os.getpid()}:
+    """Look for GPUs. The first call imports CuPy, if it is installed."""
+    if _is_forked():
         return GpuStatus(
             0, "CUDA does not survive a fork; start processes with the 'spawn' method", present=True
         )
@@ -67,18 +85,20 @@ def _look_for_gpus() -> GpuStatus:
         number = cupy.cuda.runtime.getDeviceCount()
     except (ImportError, RuntimeError, OSError) as error:
         cause = " ".join(str(error).split())[:200]
-        if "cudaErrorNoDevice" not in cause and install_advice.cards():  # else there is none, or it is hidden
+        # "No device" means that there is none or that it is hidden, and no installation would change that.
+        if "cudaErrorNoDevice" not in cause and install_advice.cards():
             return GpuStatus(0, f"CuPy cannot start ({cause})", fixable=True, present=True)
         return GpuStatus(0, f"CuPy finds no NVIDIA GPU and driver ({cause})")
-    _started_in.add(os.getpid())
+    _cuda_pids.add(os.getpid())
     return GpuStatus(number, "" if number else "CuPy finds no NVIDIA GPU")
 
 
-def _explained(gpus: GpuStatus) -> str:
-    return f"{gpus.trouble}; {install_advice.what_to_install()}" if gpus.fixable else gpus.trouble
+def _problem_with_advice(gpus: GpuStatus) -> str:
+    return f"{gpus.problem}; {install_advice.what_to_install()}" if gpus.fixable else gpus.problem
 
 
-def check_device(device: Any) -> None:
+def check_device(device: object) -> None:
+    """Raise `ValueError` unless `device` is a valid value of the option of that name."""
     if device not in ("auto", "cpu") and not (
         isinstance(device, str) and re.fullmatch(r"cuda(:\d+)?", device)
     ):
@@ -86,19 +106,19 @@ def check_device(device: Any) -> None:
 
 
 def choose(device: str, pixels: float, work: str, *, probe: bool = True) -> DeviceChoice:
-    """Where to segment so many pixels that are on the host. `work` is a key of `GPU_RATE`.
+    """Choose the device for this many pixels, which are on the host. `work` is a key of `GPU_RATE`.
 
-    Without `probe`, no GPU is opened, and one that is named may turn out to be unusable.
+    Without `probe`, no context is opened on a GPU, so the one that is chosen may turn out to be unusable.
     """
     check_device(device)
     if device == "cpu":
         return DeviceChoice("cpu", "as asked")
-    if device == "auto" and (reason := _against_gpu(pixels, work)):
+    if device == "auto" and (reason := _reason_for_cpu(pixels, work)):
         return DeviceChoice("cpu", reason)
     try:
-        name = _gpu_named(device)
+        name = _resolve_gpu_name(device)
         if probe:
-            _prove(name, may_fall_back(device))
+            _check_usable(name, may_fall_back(device))
     except DeviceError as error:
         if not may_fall_back(device):
             raise
@@ -108,24 +128,26 @@ def choose(device: str, pixels: float, work: str, *, probe: bool = True) -> Devi
     )
 
 
-def _against_gpu(pixels: float, work: str) -> str:
-    """Why "auto" need not try a GPU."""
-    if not (_started_in or _has_cupy()):
+def _reason_for_cpu(pixels: float, work: str) -> str:
+    """Why "auto" should not try a GPU, or "" if it should."""
+    if not (_cuda_pids or _has_cupy()):
         return "CuPy is not installed; `gpuseg info` says how to get it"
-    on_cpu = pixels / min(CPU_THREAD_RATE[work] * threads.available(), CPU_MEMORY_RATE)
-    on_gpu = pixels / GPU_RATE[work] + (GPU_CALL if _started_in else GPU_START)
-    if on_cpu <= on_gpu:
+    cpu_seconds = pixels / min(CPU_THREAD_RATE[work] * threads.available(), CPU_MEMORY_RATE)
+    gpu_seconds = pixels / GPU_RATE[work] + (GPU_CALL_SECONDS if _cuda_pids else GPU_START_SECONDS)
+    if cpu_seconds <= gpu_seconds:
         return "it will finish before a GPU could be started and fed"
-    if on_cpu <= on_gpu + GPU_COMPILE[work] and not gpu_cache.has_kernels(work):
+    if cpu_seconds <= gpu_seconds + GPU_COMPILE_SECONDS[work] and not gpu_cache.has_kernels(work):
         return "it will finish before a GPU's kernels could be compiled, which device 'cuda' does once"
-    return "" if gpu_status().present else gpu_status().trouble
+    # A GPU that is present but unusable is tried all the same, so that the user is told what is wrong.
+    return "" if gpu_status().present else gpu_status().problem
 
 
-def _gpu_named(device: str) -> str:
+def _resolve_gpu_name(device: str) -> str:
+    """The full name, "cuda:N", of the GPU that `device` stands for."""
     gpus = gpu_status()
-    if gpus.trouble:
+    if gpus.problem:
         subject = "the GPU" if may_fall_back(device) else f"device={device!r}"
-        raise DeviceError(f"{subject} cannot be used: {_explained(gpus)}")
+        raise DeviceError(f"{subject} cannot be used: {_problem_with_advice(gpus)}")
     if device in ("auto", "cuda"):
         return _current_gpu()
     if int(device[5:]) >= gpus.number:
@@ -133,15 +155,18 @@ def _gpu_named(device: str) -> str:
     return f"cuda:{int(device[5:])}"
 
 
-def _prove(name: str, optional: bool) -> None:
-    """Raise `DeviceError` unless the GPU runs a kernel. An `optional` one must also have room and no past."""
-    if optional and name in _retired:
-        raise DeviceError(_retired[name])
+def _check_usable(name: str, optional: bool) -> None:
+    """Raise `DeviceError` unless the GPU can run a kernel.
+
+    An `optional` GPU, whose work the CPU may take, is also refused if it is full or has failed before.
+    """
+    if optional and name in _excluded:
+        raise DeviceError(_excluded[name])
     try:
-        gpu = _gpu(name)
-        if name not in _proven:
+        gpu = _gpu_backend(name)
+        if name not in _probed:
             gpu.probe()
-            _proven.add(name)
+            _probed.add(name)
         if optional and gpu.is_full():
             raise MemoryError
     except MemoryError as error:
@@ -152,32 +177,33 @@ def _prove(name: str, optional: bool) -> None:
 
 
 def may_fall_back(device: str) -> bool:
+    """Whether the CPU may take over if the GPU that `device` stands for fails."""
     return device == "auto" or isinstance(device, AutoChosenGpu)
 
 
 def device_for_run(asked: str, chosen: str) -> str:
-    """The device to give each call of a run, once the choice has been made for them all."""
+    """The `device` to pass to each call of a run: the one chosen, which may fall back if `asked` could."""
     return AutoChosenGpu(chosen) if may_fall_back(asked) and chosen != "cpu" else chosen
 
 
 def exclude_from_auto(name: str, error: DeviceError) -> None:
-    """Keep "auto" off a GPU that has failed, since a fault spoils its context until the process ends."""
-    _retired.setdefault(name, str(error))
-    _proven.discard(name)
+    """Stop "auto" from choosing a GPU that has failed. After a fault, this process cannot use it again."""
+    _excluded.setdefault(name, str(error))
+    _probed.discard(name)
 
 
 def report_fallback(error: DeviceError) -> str:
-    """Say that the CPU takes a GPU's work, and return why."""
+    """Tell the user that the CPU takes over a GPU's work, and return the reason."""
     notices.warn_once(notices.FELL_BACK, f"using the CPU, since {error}")
     return str(error)
 
 
-def devices_used(choice: DeviceChoice, heard: notices.Notices) -> DeviceChoice:
-    """The devices that did the work of a run, which has heard these notices."""
-    if choice.device == "cpu" or heard.get(notices.FELL_BACK, "") in choice.reason:
+def devices_used(choice: DeviceChoice, recorded: notices.Notices) -> DeviceChoice:
+    """`choice`, with the CPU added if the notices recorded during a run show that it took over."""
+    if choice.device == "cpu" or recorded.get(notices.FELL_BACK, "") in choice.reason:
         return choice
     devices = choice.device if "cpu" in choice.device else f"{choice.device}, cpu"
-    return DeviceChoice(devices, f"{choice.reason}; then {heard[notices.FELL_BACK]}")
+    return DeviceChoice(devices, f"{choice.reason}; then {recorded[notices.FELL_BACK]}")
 
 
 def _current_gpu() -> str:
@@ -188,53 +214,55 @@ def _current_gpu() -> str:
 
 @cache
 def backend_named(name: str) -> "Backend":
+    """The backend of "cpu" or "cuda:N". Numba or CuPy is imported only now, since each is slow to load."""
     if name == "cpu":
         from .cpu.backend import Cpu
 
         return Cpu()
-    return _gpu(name)
+    return _gpu_backend(name)
 
 
-def _gpu(name: str) -> "Cuda":
+def _gpu_backend(name: str) -> "Cuda":
     if name not in _in_use:
         from .cuda.backend import Cuda
 
-        _started_in.add(os.getpid())
+        _cuda_pids.add(os.getpid())
         _in_use.setdefault(name, Cuda(int(name[5:])))
     return _in_use[name]
 
 
 def gpus_in_use() -> list["Cuda"]:
-    return [] if _started_in - {os.getpid()} else list(_in_use.values())
+    """The backends of the GPUs that this process has used."""
+    return [] if _is_forked() else list(_in_use.values())
 
 
-def backend_of(array: Any) -> "Backend":
+def backend_of(array: "Array") -> "Backend":
     """The backend on whose device a NumPy or CuPy array lies."""
     return backend_named("cpu" if isinstance(array.device, str) else f"cuda:{array.device.id}")
 
 
 def describe_machine() -> dict[str, str]:
-    """What gpuseg finds on this machine."""
+    """The versions and devices that `gpuseg info` shows, by their labels."""
     found = {"Python": platform.python_version()}
     found |= {name: metadata.version(name) for name in ("NumPy", "Numba")}
     found["CPU"] = f"{platform.machine()}, {threads.count()} threads"
     gpus = gpu_status()
-    if gpus.trouble:
-        return found | {"GPU": f"none: {_explained(gpus)}"}
+    if gpus.problem:
+        return found | {"GPU": f"none: {_problem_with_advice(gpus)}"}
     import cupy
 
     found["CuPy"] = cupy.__version__
-    return found | {f"cuda:{number}": _described(number) for number in range(gpus.number)}
+    return found | {f"cuda:{number}": _describe_gpu(number) for number in range(gpus.number)}
 
 
-def _described(number: int) -> str:
+def _describe_gpu(number: int) -> str:
     import cupy
 
     about = "unknown"
     try:
         gpu = cupy.cuda.runtime.getDeviceProperties(number)
         about = f"{gpu['name'].decode()}, {gpu['totalGlobalMem'] / 2**30:.0f} GiB"
-        _prove(f"cuda:{number}", False)
+        _check_usable(f"cuda:{number}", optional=False)
     except RuntimeError as error:
         return f"{about}; {error}"
     return about

@@ -16,7 +16,8 @@ _local = threading.local()
 @cache
 def _cores() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    with suppress(OSError, ValueError):  # a container sees all its host's cores, but may use only its quota
+    # A container sees all of its host's cores, but may use only its quota of them.
+    with suppress(OSError, ValueError):
         quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
         cores = min(cores, -(-quota // period))
     return cores
@@ -34,17 +35,17 @@ def count() -> int:
 
 def available() -> int:
     """The threads that a call from this thread may use."""
-    return 1 if getattr(_local, "alone", False) else count()
+    return 1 if getattr(_local, "single_threaded", False) else count()
 
 
 @contextmanager
 def single_threaded() -> Iterator[None]:
     """Keep gpuseg's work on the calling thread, for callers that already fill the cores."""
-    before, _local.alone = getattr(_local, "alone", False), True
+    before, _local.single_threaded = getattr(_local, "single_threaded", False), True
     try:
         yield
     finally:
-        _local.alone = before
+        _local.single_threaded = before
 
 
 @cache
@@ -53,35 +54,40 @@ def _pool(size: int) -> ThreadPoolExecutor:
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_pool.cache_clear)  # a child inherits the pool but not its threads
+    # A forked child inherits the pool but not its threads.
+    os.register_at_fork(after_in_child=_pool.cache_clear)
 
 
-def for_each(job: Callable[[T], object], items: Sequence[T], most: int | None = None) -> None:
-    """Call `job` on every item, from this thread and up to `most` - 1 others."""
-    workers = 1 if len(items) < 2 else min(available(), len(items), most or len(items))
+def for_each(function: Callable[[T], object], items: Sequence[T], max_threads: int | None = None) -> None:
+    """Call `function` on every item, on up to `max_threads` threads, of which the caller's is one.
+
+    A nested call runs on its own thread alone, so the pool cannot deadlock. An exception stops the items that
+    have not started, and is raised here once the others have finished.
+    """
+    workers = 1 if len(items) < 2 else min(available(), len(items), max_threads or len(items))
     if workers == 1:
         for item in items:
-            job(item)
+            function(item)
         return
-    waiting = list(reversed(items))
+    pending = list(reversed(items))
 
     def work() -> None:
         try:
             with single_threaded():
                 while True:
                     try:
-                        item = waiting.pop()
+                        item = pending.pop()
                     except IndexError:
                         return
-                    job(item)
+                    function(item)
         finally:
-            waiting.clear()  # after an error or Ctrl-C the others stop too
+            pending.clear()  # After an error or Ctrl-C, this stops the other threads too.
 
-    helpers = [_pool(count() - 1).submit(work) for _ in range(workers - 1)]
+    futures = [_pool(count() - 1).submit(work) for _ in range(workers - 1)]
     try:
         work()
     finally:
-        errors = [helper.exception() for helper in helpers if not helper.cancel()]
+        errors = [future.exception() for future in futures if not future.cancel()]
     for error in errors:
         if error is not None:
             raise error

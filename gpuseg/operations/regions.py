@@ -124,7 +124,7 @@ class _Objects(NamedTuple):
 
 
 def _connected_objects(masks: np.ndarray) -> _Objects:
-    from ..backends.cpu.objects import RunLengthMasks
+    from ..backends.cpu.components import RunLengthMasks
 
     runs = RunLengthMasks(masks)
     roots, starts = runs.objects(), runs.edges[::2]
@@ -150,7 +150,7 @@ def _labelled_objects(planes: np.ndarray) -> _Objects:
 
 def _measure(planes: np.ndarray, pixels: np.ndarray | None, before: int) -> Table:
     """Of masks or label images. Every figure is a sum, a least or a greatest over an object's runs."""
-    from ..backends.cpu.objects import hull_areas
+    from ..backends.cpu.convex_hull import hull_areas
 
     find_objects = _connected_objects if planes.dtype == bool else _labelled_objects
     framed, starts, lengths, owners, first_runs, labels = find_objects(planes)

@@ -1,10 +1,10 @@
-"""Fixtures for the ways in which a GPU that is there can be of no use."""
+"""Fixtures for the ways in which a GPU can be present but unusable."""
 
 import pytest
 
 from gpuseg.backends import install_advice, notices, selection
 
-BUSY, FULL = 46, 2  # statuses of CUDA's
+BUSY, FULL = 46, 2  # CUDA's error codes
 V100 = install_advice.Card("Tesla V100", 7.0, 580)
 
 
@@ -12,14 +12,14 @@ V100 = install_advice.Card("Tesla V100", 7.0, 580)
 def eager_gpu(emulator, monkeypatch):
     """An emulated GPU that has not been probed yet, and that "auto" prefers for any work."""
     monkeypatch.setattr(selection, "CPU_MEMORY_RATE", 1e-3)
-    selection._proven.clear()
+    selection._probed.clear()
     return emulator
 
 
 @pytest.fixture
-def said(monkeypatch, caplog):
+def logged_warnings(monkeypatch, caplog):
     """Call it for the library's warnings so far, other than those of compiling."""
-    monkeypatch.setattr(notices, "_said", {})
+    monkeypatch.setattr(notices, "_shown", {})
     return lambda: [text for text in caplog.messages if not text.startswith("compiling")]
 
 
@@ -38,9 +38,9 @@ def fail_to_compile(monkeypatch, kind):
 
 @pytest.fixture(params=["card", "headers", "busy", "no context", "no memory", "mid-run"])
 def cause(request, eager_gpu, monkeypatch):
-    """Breaks the GPU in one way, and gives words that the user should then read."""
+    """Breaks the GPU in one way, and gives text that the message to the user must contain."""
     monkeypatch.setattr(install_advice, "cards", lambda: (V100,))
-    monkeypatch.setattr(install_advice, "installed", lambda: [13])
+    monkeypatch.setattr(install_advice, "installed_cuda_versions", lambda: [13])
     if request.param in ("card", "headers"):
         fail_to_compile(monkeypatch, request.param)
         return "uninstall cupy-cuda13x and install gpuseg with the extra [cuda12]"

@@ -1,4 +1,4 @@
-"""What the CUDA backend does its own way, against NumPy."""
+"""The passes for which the CUDA backend has its own kernels, compared with NumPy."""
 
 import threading
 
@@ -34,14 +34,14 @@ def histograms(pixels, valid):
 def test_bytes_are_counted_and_labelled_at_any_size_and_alignment(cuda, gpu, size, offset):
     pixels = noise((9 if size < 2000 else 2, size))
     centres = np.sort(np.random.default_rng(1).integers(0, 256, (len(pixels), 5)), axis=1).astype(float)
-    found = np.arange(len(pixels), dtype=np.int32)[::-1] % 5 + 1
+    n_clusters = np.arange(len(pixels), dtype=np.int32)[::-1] % 5 + 1
     resident, labels = shifted(cuda, pixels, offset), shifted(cuda, np.full_like(pixels, 99), offset)
 
     counts = gpu.count_levels(resident, None)
-    gpu.label_levels(resident, gpu.put(centres), gpu.put(found), labels)
+    gpu.label_levels(resident, gpu.put(centres), gpu.put(n_clusters), labels)
 
     np.testing.assert_array_equal(counts.get(), histograms(pixels, pixels >= 0))
-    for row, centre, k, got in zip(pixels, centres, found, labels.get(), strict=True):
+    for row, centre, k, got in zip(pixels, centres, n_clusters, labels.get(), strict=True):
         np.testing.assert_array_equal(got, np.searchsorted((centre[1:k] + centre[: k - 1]) / 2, row))
 
 
@@ -96,13 +96,13 @@ def test_an_axis_of_length_one_may_have_any_stride(cuda, gpu):
 
 
 def test_kernels_carry_no_assertion_that_such_strides_would_trip(emulator, tmp_path):
-    from gpuseg.backends.cuda.levels import count_bytes
+    from gpuseg.backends.cuda.histogram import histogram_bytes
 
     from .emulator import nvrtc
 
     number, arrays = (np.dtype("i4"),), [(np.dtype(kind), 1, True) for kind in ("u1", "u8")]
     signature = number, *arrays, number, (np.dtype("u4"), 2, True)
-    assert b"__assertfail" not in nvrtc.cubin(count_bytes, (), signature, tmp_path)
+    assert b"__assertfail" not in nvrtc.cubin(histogram_bytes, (), signature, tmp_path)
 
 
 def test_each_thread_has_its_own_stream_on_the_right_device(emulator, monkeypatch):

@@ -16,7 +16,7 @@ STEPS = [
 ]
 
 
-def slowly(mask, connectivity, fill_holes=False, min_size=0, keep_largest=False, valid=True):
+def clean_with_scipy(mask, connectivity, fill_holes=False, min_size=0, keep_largest=False, valid=True):
     mask = ndimage.binary_fill_holes(mask) & valid if fill_holes else mask
     structure = ndimage.generate_binary_structure(mask.ndim, 1 if connectivity == 1 else mask.ndim)
     labels, _ = ndimage.label(mask, structure)
@@ -53,7 +53,9 @@ def check(device, masks, connectivity, steps, valid=None):
     there = None if valid is None else backend.put(valid)
     found = clean_masks(backend, backend.put(masks), **steps, valid=there, connectivity=connectivity)
     for i, mask in enumerate(backend.get(found)):
-        expected = slowly(masks[i], connectivity, **steps, valid=True if valid is None else valid[i])
+        expected = clean_with_scipy(
+            masks[i], connectivity, **steps, valid=True if valid is None else valid[i]
+        )
         np.testing.assert_array_equal(mask.view(np.uint8), expected, f"mask {i}, {steps}")
 
 
@@ -89,9 +91,9 @@ def test_invalid_pixels_stay_out_of_filled_holes(device):
 def test_a_true_byte_of_255_and_strides_change_nothing(device, steps):
     backend = backend_named("cuda:0" if device == "cuda" else device)
     masks = hard_shapes(9, 40)
-    loud = backend.put(masks * np.uint8(255)).view(bool)[1:, :, ::-1]
-    found = backend.get(gpuseg.clean(loud, **steps)).view(np.uint8)
-    np.testing.assert_array_equal(found, [slowly(mask, 2, **steps) for mask in masks[1:, :, ::-1]])
+    true_is_255 = backend.put(masks * np.uint8(255)).view(bool)[1:, :, ::-1]
+    found = backend.get(gpuseg.clean(true_is_255, **steps)).view(np.uint8)
+    np.testing.assert_array_equal(found, [clean_with_scipy(mask, 2, **steps) for mask in masks[1:, :, ::-1]])
 
 
 @pytest.mark.parametrize(("steps", "launches"), list(zip(STEPS, (4, 4, 4, 6), strict=True)))
@@ -106,7 +108,7 @@ def test_cleaning_takes_few_launches_and_never_waits(emulator, steps, launches):
 
 
 def test_a_solid_object_takes_far_fewer_atomics_than_it_has_pixels(emulator):
-    emulator.stale_glances = False
+    emulator.stale_loads = False
     y, x = np.indices((200, 1000))
     mask = np.hypot((y - 100) / 98, (x - 500) / 490) < 1
     check("cuda", mask[None], 2, STEPS[-1])

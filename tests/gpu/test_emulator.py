@@ -31,7 +31,7 @@ def xp(emulator):
 def launch(xp):
     def run(kernel, size=64, blocks=1, dtype=np.int64):
         out = xp.zeros((blocks, size), dtype)
-        backend_named("cuda:0").run(kernel, (blocks, 1), out)
+        backend_named("cuda:0").launch(kernel, (blocks, 1), out=out)
         return out.get()
 
     return run
@@ -164,7 +164,7 @@ def collatz(n):
     return -1
 
 
-def wander(n):
+def sum_collatz_steps(n):
     total = 0
     for i in range(n, 0, -1):
         if i % 3 == 0:
@@ -180,12 +180,12 @@ def diverge(task, out):
     p, _, lane = locate(task)
     if p == 1:
         return
-    mine = wander(p + lane)
+    mine = sum_collatz_steps(p + lane)
     out[p, lane] = mine + i64(team_sum(mine)) * 10_000 + i64(team_max(mine)) * 10_000_000_000
 
 
 def test_lanes_take_their_own_paths_and_meet_again(launch):
-    own = np.array([[wander(p + lane) for lane in range(64)] for p in range(3)])
+    own = np.array([[sum_collatz_steps(p + lane) for lane in range(64)] for p in range(3)])
     expected = own + own.sum(1, keepdims=True) * 10**4 + own.max(1, keepdims=True) * 10**10
     expected[1] = 0
     np.testing.assert_array_equal(launch(diverge, blocks=3), expected)
@@ -249,12 +249,12 @@ def test_memory_runs_out_and_comes_back(emulator, xp):
 
 
 def test_the_stand_in_is_gone_afterwards(xp, tmp_path):
-    from gpuseg.backends.cuda import copies
     from gpuseg.backends.cuda import device as cuda
+    from gpuseg.backends.cuda import transfers
 
     from .emulator import arrays, installed
 
     with installed(tmp_path):
         assert sys.modules["cupy"] is cuda.cupy is cuda.CudaDevice.xp is xp
     assert sys.modules["cupy"] is cuda.cupy is cuda.CudaDevice.xp is arrays.real
-    assert sys.modules["cupyx"] is copies.cupyx is arrays.real_x
+    assert sys.modules["cupyx"] is transfers.cupyx is arrays.real_x

@@ -1,4 +1,4 @@
-"""A GPU that is there but cannot be used: the CPU and one line under "auto", and else one error."""
+"""When a GPU is present but unusable, "auto" warns once and uses the CPU, and "cuda" raises an error."""
 
 import logging
 
@@ -13,24 +13,24 @@ from .breakdowns import BUSY
 IMAGES = np.random.default_rng(0).integers(0, 256, (4, 24, 32), np.uint8)
 
 
-def test_the_library_goes_on_with_the_cpu_and_says_why_once(cause, said):
+def test_the_library_goes_on_with_the_cpu_and_says_why_once(cause, logged_warnings):
     expected = gpuseg.kmeans(IMAGES, 3, device="cpu")
     for _ in range(2):
         np.testing.assert_array_equal(gpuseg.kmeans(IMAGES, 3).labels, expected.labels)
-    [line] = said()
+    [line] = logged_warnings()
     assert line.startswith("using the CPU, since cuda:0 ") and cause in line and "\n" not in line
 
 
-def test_a_gpu_that_was_asked_for_is_a_device_error(cause, said):
+def test_a_gpu_that_was_asked_for_is_a_device_error(cause, logged_warnings):
     with pytest.raises(gpuseg.DeviceError) as caught:
         gpuseg.kmeans(IMAGES, 3, device="cuda")
-    assert cause in str(caught.value) and not said()
+    assert cause in str(caught.value) and not logged_warnings()
 
 
-def test_a_working_gpu_is_probed_once_and_in_silence(eager_gpu, said):
+def test_a_working_gpu_is_probed_once_and_in_silence(eager_gpu, logged_warnings):
     for _ in range(2):
         assert choose("auto", 1e6, "grey").device == "cuda:0"
-    assert [rule.name for rule, *_ in eager_gpu.launches] == ["count_lanes"] and not said()
+    assert [kernel.name for kernel, *_ in eager_gpu.launches] == ["count_lanes"] and not logged_warnings()
 
 
 def test_info_tells_which_gpus_cannot_be_used(eager_gpu):
@@ -49,22 +49,24 @@ def test_info_tells_which_gpus_cannot_be_used(eager_gpu):
         lambda **keywords: gpuseg.mammogram(IMAGES[0], pixel_size=1, **keywords).breast,
     ],
 )
-def test_every_kind_of_method_survives_a_fault(eager_gpu, said, method):
+def test_every_kind_of_method_survives_a_fault(eager_gpu, logged_warnings, method):
     choose("cuda", 0, "grey")
     eager_gpu.fault_after = len(eager_gpu.launches) + 1
     np.testing.assert_array_equal(method(), method(device="cpu"))
-    assert len(said()) == 1
+    assert len(logged_warnings()) == 1
 
 
-def test_images_that_the_gpu_had_finished_count_once(eager_gpu, monkeypatch, said):
+def test_images_that_the_gpu_had_finished_count_once(eager_gpu, monkeypatch, logged_warnings):
     monkeypatch.setattr("gpuseg.backends.cuda.device.TRANSFER_PIXELS", IMAGES[0].size)
     eager_gpu.fault_after = 4  # the probe, and a histogram for each image
     assert gpuseg.fit(IMAGES, k=3).to_dict() == gpuseg.fit(IMAGES, k=3, device="cpu").to_dict()
-    assert len(said()) == 1
+    assert len(logged_warnings()) == 1
 
 
 @pytest.mark.parametrize("bands_before", [None, 1])
-def test_a_picture_read_on_demand_survives_a_fault(eager_gpu, monkeypatch, tmp_path, said, bands_before):
+def test_a_picture_read_on_demand_survives_a_fault(
+    eager_gpu, monkeypatch, tmp_path, logged_warnings, bands_before
+):
     monkeypatch.setattr("gpuseg.core.chunking.MAX_UNCUT_PIXELS", 1000)
     image = IMAGES.reshape(-1, 32)
     np.save(tmp_path / "a.npy", image)
@@ -74,7 +76,7 @@ def test_a_picture_read_on_demand_survives_a_fault(eager_gpu, monkeypatch, tmp_p
     eager_gpu.fault_after = 0
     masks = [mask for _, _, mask in (first, *bands)]
     np.testing.assert_array_equal(np.concatenate(masks), gpuseg.threshold(image, device="cpu").mask)
-    assert len(masks) > 1 and len(said()) == 1
+    assert len(masks) > 1 and len(logged_warnings()) == 1
 
 
 def test_a_gpu_that_was_full_is_used_again_once_it_has_room(eager_gpu):
@@ -130,13 +132,13 @@ def test_gpu_compiling_is_announced_only_when_the_cache_lacks_a_kernel(emulator,
     assert cuda_compiler.core.compile_with_cache is nvrtc.COMPILE_WITH_CACHE
     with mock.patch.multiple(nvrtc.cupy._core, _get_warpsize=lambda: 32, _full_mask=lambda: 0xFFFFFFFF):
         for topics in [notices.COMPILING_GPU], []:
-            with notices.recording() as heard:
+            with notices.recording() as recorded:
                 nvrtc.COMPILED(probe.count_lanes, (), signature, 0)
-            assert list(heard) == topics
+            assert list(recorded) == topics
 
 
-def test_a_notice_is_one_warning_however_often_it_is_said(monkeypatch, caplog):
-    monkeypatch.setattr(notices, "_said", {})
+def test_a_notice_is_one_warning_however_often_it_is_issued(monkeypatch, caplog):
+    monkeypatch.setattr(notices, "_shown", {})
     notices.warn_once(notices.COMPILING_GPU, "100% first")
     notices.relay({notices.COMPILING_GPU: "again"})
     assert caplog.record_tuples == [("gpuseg", logging.WARNING, "100% first")]

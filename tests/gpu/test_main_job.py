@@ -13,18 +13,18 @@ from bench import scenes
 
 pytestmark = pytest.mark.large
 SIDE = 474
-# The function, its arguments, the command's words, and the share of a mask that rounding may change.
+# The function, its arguments, the command's options, and the share of a mask that rounding may change.
 JOBS = {
     "default": ("adaptive_kmeans", {}, [], 0),
     "kmeans": ("kmeans", {"k": 7}, ["--method", "kmeans", "-k", "7"], 0),
     "fcm": ("fcm", {}, ["--method", "fcm"], 1e-4),
     "subject": ("subject", {}, ["--method", "subject"], 0),
 }
-every_job = pytest.mark.parametrize(("name", "options", "words", "rounding"), JOBS.values(), ids=JOBS)
+every_job = pytest.mark.parametrize(("name", "options", "arguments", "rounding"), JOBS.values(), ids=JOBS)
 
 
 @every_job
-def test_the_library_gives_the_cpus_masks(cuda, name, options, words, rounding):
+def test_the_library_gives_the_cpus_masks(cuda, name, options, arguments, rounding):
     method, images = getattr(gpuseg, name), scenes.colour(SIDE)
     expected = method(images, device="cpu", **options).mask
     assert expected.any() and not expected.all()
@@ -46,8 +46,8 @@ def folder(request, tmp_path):
     return tmp_path
 
 
-def masks_of(folder, out, device, words):
-    command = [sys.executable, "-m", "gpuseg", "segment", folder, "-o", out, "--device", device, *words]
+def masks_of(folder, out, device, arguments):
+    command = [sys.executable, "-m", "gpuseg", "segment", folder, "-o", out, "--device", device, *arguments]
     done = subprocess.run(command, cwd=Path(gpuseg.__file__).parents[1], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     with open(out / "results.csv", newline="", encoding="utf-8") as table:
@@ -55,9 +55,9 @@ def masks_of(folder, out, device, words):
 
 
 @every_job
-def test_the_command_gives_the_cpus_masks(cuda, folder, tmp_path_factory, name, options, words, rounding):
+def test_the_command_gives_the_cpus_masks(cuda, folder, tmp_path_factory, name, options, arguments, rounding):
     ours, expected = (
-        masks_of(folder, tmp_path_factory.mktemp(each), each, words) for each in ("cuda", "cpu")
+        masks_of(folder, tmp_path_factory.mktemp(each), each, arguments) for each in ("cuda", "cpu")
     )
     assert ours.keys() == expected.keys() and any(mask.any() for mask in expected.values())
     changed = {path: np.mean(ours[path] != mask) for path, mask in expected.items()}

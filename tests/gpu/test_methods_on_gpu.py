@@ -187,7 +187,7 @@ def test_a_resident_result_can_be_pickled(cuda):
 
 
 def test_a_resident_batch_is_cleaned_in_chunks(cuda, monkeypatch):
-    monkeypatch.setattr("gpuseg.backends.cuda.objects.CHUNK_WORDS", 40)
+    monkeypatch.setattr("gpuseg.backends.cuda.components.CHUNK_WORDS", 40)
     masks, options = scene((5, 19, 23)) > 160, {"fill_holes": True, "min_size": 3, "keep_largest": True}
     cleaned = gpuseg.clean(cuda.asarray(masks), **options)
     np.testing.assert_array_equal(cleaned.get(), gpuseg.clean(masks, **options))

@@ -8,7 +8,7 @@ import pytest
 
 import gpuseg
 from gpuseg.backends import backend_named, threads
-from gpuseg.backends.cuda import copies, device
+from gpuseg.backends.cuda import device, transfers
 from gpuseg.core import chunking
 from gpuseg.core.batch import Batch
 from gpuseg.methods.clustering import grey, memberships
@@ -34,13 +34,13 @@ CALLS = {
 
 
 @pytest.fixture
-def cut(monkeypatch):
+def split_images(monkeypatch):
     """Call it to have even these small images taken in several pieces or bands."""
 
     def into_pieces():
         for module in chunking, grey:
             monkeypatch.setattr(module, "MAX_UNCUT_PIXELS", 500)
-        for module, name in (device, "TRANSFER_PIXELS"), (device, "MOST_PIXELS"):
+        for module, name in (device, "TRANSFER_PIXELS"), (device, "MAX_CHUNK_PIXELS"):
             monkeypatch.setattr(module, name, 500)
         monkeypatch.setattr(pyramid, "MAX_FIRST_LEVEL_PIXELS", 1000)
         monkeypatch.setattr(memberships, "GPU_BAND_PIXELS", 500)
@@ -67,11 +67,11 @@ def uploaded(emulator, monkeypatch):
 
 @pytest.mark.parametrize("in_pieces", [False, True])
 @pytest.mark.parametrize("name", CALLS)
-def test_each_pixel_is_uploaded_once(uploaded, cut, name, in_pieces):
+def test_each_pixel_is_uploaded_once(uploaded, split_images, name, in_pieces):
     method, shape, dtype = CALLS[name]
     images = scene(shape, dtype)
     if in_pieces:
-        cut()
+        split_images()
     result, expected = method(images, device="cuda"), method(images, device="cpu")
     assert sum(uploaded) == images.nbytes
     assert (getattr(result, "mask", result) == getattr(expected, "mask", expected)).mean() > 0.99
@@ -100,19 +100,21 @@ def test_samples_of_a_batch_are_picked_on_the_gpu(emulator):
     np.testing.assert_array_equal(masks, gpuseg.adaptive_kmeans(images, device="cpu").mask)
 
 
-def test_an_image_that_the_gpu_cannot_spare_room_for_passes_through_in_pieces(emulator, uploaded, cut):
+def test_an_image_that_the_gpu_cannot_spare_room_for_passes_through_in_pieces(
+    emulator, uploaded, split_images
+):
     images = scene((1, 96, 128))
-    cut()
+    split_images()
     emulator.memory_limit = images.nbytes
     labels = gpuseg.threshold(images, device="cuda").labels
     np.testing.assert_array_equal(labels, gpuseg.threshold(images, device="cpu").labels)
     assert sum(uploaded) == 2 * images.nbytes and max(uploaded) <= 500
 
 
-def test_a_picture_read_on_demand_is_uploaded_once_if_it_fits(uploaded, cut, tmp_path):
+def test_a_picture_read_on_demand_is_uploaded_once_if_it_fits(uploaded, split_images, tmp_path):
     [image] = scene(GREY)
     np.save(tmp_path / "a.npy", image)
-    cut()
+    split_images()
     result = gpuseg.threshold(gpuseg.read(tmp_path / "a.npy", lazy=True), device="cuda")
     masks = [mask for _, _, mask in result.bands()]
     np.testing.assert_array_equal(np.concatenate(masks), gpuseg.threshold(image, device="cpu").mask)
@@ -121,7 +123,7 @@ def test_a_picture_read_on_demand_is_uploaded_once_if_it_fits(uploaded, cut, tmp
 
 @pytest.mark.parametrize("shape", [(100_001,), (3, 50_000), (1, 2, 70, 500)])
 def test_large_copies_are_made_in_blocks_by_several_threads(cuda, monkeypatch, shape):
-    sizes, pin = [], copies.cupyx.empty_pinned
+    sizes, pin = [], transfers.cupyx.empty_pinned
 
     def pinning(shape, dtype):
         assert threads.available() == 1, "this thread shares the copy with none"
@@ -129,8 +131,8 @@ def test_large_copies_are_made_in_blocks_by_several_threads(cuda, monkeypatch, s
         return buffer
 
     monkeypatch.setenv("GPUSEG_THREADS", "3")
-    monkeypatch.setattr(copies, "BLOCK", 30_000)
-    monkeypatch.setattr(copies.cupyx, "empty_pinned", pinning)
+    monkeypatch.setattr(transfers, "BLOCK_BYTES", 30_000)
+    monkeypatch.setattr(transfers.cupyx, "empty_pinned", pinning)
     array = np.random.default_rng(0).integers(0, 60_000, shape).astype(">u2")[..., ::-1]
     gpu, target = backend_named("cuda:0"), np.zeros(shape[::-1], np.int32).T
     with cuda.cuda.Stream(non_blocking=True):

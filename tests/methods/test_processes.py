@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 import gpuseg
+from gpuseg.backends.cpu import compiler
 
 from .common import assert_same, colours, greys
 
@@ -37,7 +38,8 @@ def test_calls_after_a_fork(monkeypatch):
         assert_same(pool.apply_async(segment, [images]).get(120), expected)
 
 
-def test_no_folder_for_a_cache(tmp_path):
+@pytest.mark.parametrize("use_internals", sorted({False, compiler.USE_INTERNALS}))
+def test_no_folder_for_a_cache(tmp_path, use_internals):
     """Files stand where the folders would go, since permissions do not stop root."""
     copy = tmp_path / "gpuseg"
     shutil.copytree(Path(gpuseg.__file__).parent, copy, ignore=shutil.ignore_patterns("__pycache__"))
@@ -45,7 +47,10 @@ def test_no_folder_for_a_cache(tmp_path):
         module.with_name("__pycache__").touch()
     nowhere = str(copy / "__pycache__")
     environment = os.environ | dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], nowhere)
-    code = "import gpuseg; print(gpuseg.__file__, gpuseg.threshold([[1.0, 2], [8, 9]]).threshold)"
+    code = (
+        f"import gpuseg.backends.cpu.compiler as compiler; compiler.USE_INTERNALS = {use_internals}\n"
+        "import gpuseg; print(gpuseg.__file__, gpuseg.threshold([[1.0, 2], [8, 9]]).threshold)"
+    )
     done = subprocess.run(
         [sys.executable, "-c", code], cwd=tmp_path, env=environment, capture_output=True, text=True
     )

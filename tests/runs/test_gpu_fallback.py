@@ -7,12 +7,12 @@ from pathlib import Path
 import pytest
 
 
-def test_a_run_finishes_on_the_cpu_and_records_it(desk, cause, said):
+def test_a_run_finishes_on_the_cpu_and_records_it(desk, cause, logged_warnings):
     desk.pictures(6)
     summary, manifest = desk.segment(), json.loads(Path("out/run.json").read_text())
     desk.check()
     assert summary["device"] == manifest["device"] == ("cuda:0, cpu" if "Illegal" in cause else "cpu")
-    assert cause in manifest["device_reason"] and len(said()) == 1
+    assert cause in manifest["device_reason"] and len(logged_warnings()) == 1
 
 
 def test_a_run_on_a_gpu_that_was_asked_for_ends_with_one_error(desk, cause):

@@ -1,4 +1,4 @@
-"""NumPy arrays, and Numba kernels on a pool of threads."""
+"""The `Backend` whose arrays are NumPy's, and whose kernels are compiled by Numba and run on threads."""
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -10,12 +10,15 @@ from ...kernels.definition import Constants, Kernel
 from ...kernels.language import Array, count_parts
 from .. import threads
 from ..base import Backend, T
-from . import histogram, layout, objects, scores
+from . import components, histogram, interleave, metric_sums
 from . import two_means as cpu_two_means
 from .compiler import compiled
 
-WORTH_SHARING = 1 << 20  # bytes; below this, waking another thread costs more than it saves
-CHUNK_BYTES = 1 << 22  # working memory of one thread's chunk: it stays in cache between passes
+MIN_PARALLEL_BYTES = 1 << 20  # For smaller arrays, waking another thread costs more than it saves.
+MIN_INTERLEAVE_BYTES = 1 << 18  # Smaller images are left to NumPy to put in RGB order.
+MIN_HISTOGRAM_PART_PIXELS = 1 << 19  # Each part needs a histogram of its own, so parts must not be small.
+CHUNK_BYTES = 1 << 22  # the working memory of one thread's chunk, which should stay in cache between passes
+RANGES_PER_THREAD = 4  # A launch is split more finely than the threads need, in case some ranges are slow.
 
 
 class Cpu(Backend):
@@ -27,28 +30,28 @@ class Cpu(Backend):
     def _execute(
         self, kernel: Kernel, grid: tuple[int, int], args: tuple[Any, ...], constants: Constants
     ) -> None:
-        drive = compiled(kernel, constants)
+        run_tasks = compiled(kernel, constants)
         tasks, parts = grid[0] * grid[1], grid[1]
-        large = tasks > 1 and max([getattr(arg, "nbytes", 0) for arg in args]) >= WORTH_SHARING
-        shares = min(tasks, threads.available()) if large else 1
-        if shares <= 1:
-            drive(0, tasks, parts, *args)
+        large = tasks > 1 and max([getattr(arg, "nbytes", 0) for arg in args]) >= MIN_PARALLEL_BYTES
+        n_threads = min(tasks, threads.available()) if large else 1
+        if n_threads <= 1:
+            run_tasks(0, tasks, parts, *args)
             return
-        shares = min(tasks, 4 * shares)  # more shares than threads, in case some are slow
+        ranges = min(tasks, RANGES_PER_THREAD * n_threads)
         threads.for_each(
-            lambda i: drive(tasks * i // shares, tasks * (i + 1) // shares, parts, *args), range(shares)
+            lambda i: run_tasks(tasks * i // ranges, tasks * (i + 1) // ranges, parts, *args), range(ranges)
         )
 
     def count_levels(self, pixels: Array, valid: Array | None) -> Array:
         n, size = pixels.shape
-        parts = max(1, min(threads.available() // n, size >> 19))
+        parts = max(1, min(threads.available() // n, size // MIN_HISTOGRAM_PART_PIXELS))
         counts = np.zeros((n, parts, 256**pixels.itemsize), np.uint32)
         if valid is not None:
-            self.run(histogram.count_valid, (n, parts), pixels, valid, counts)
+            self.launch(histogram.histogram_masked, (n, parts), pixels=pixels, valid=valid, counts=counts)
         elif pixels.itemsize == 1:
-            self.run(histogram.count_bytes, (n, parts), pixels, counts)
+            self.launch(histogram.histogram_uint8, (n, parts), pixels=pixels, counts=counts)
         else:
-            self.run(histogram.count_shorts, (n, parts), pixels, counts)
+            self.launch(histogram.histogram_uint16, (n, parts), pixels=pixels, counts=counts)
         return counts[:, 0] if parts == 1 else counts.sum(1, dtype=np.uint32)
 
     def two_means(self, pixels: Array, from_mean: bool) -> tuple[Array, Array] | None:
@@ -60,37 +63,43 @@ class Cpu(Backend):
         return centres, report
 
     def count_overlap(
-        self, ours: Array, theirs: Array, valid: Array | None, ignore: float | None, banded: bool
+        self, predicted: Array, truth: Array, valid: Array | None, ignore: float | None, trimap: bool
     ) -> Array:
-        return scores.count_overlap(ours, theirs, valid, ignore, banded)
+        return metric_sums.count_overlap(predicted, truth, valid, ignore, trimap)
 
     def sum_errors(
-        self, original: Array, image: Array, valid: Array | None, normalized: bool, ranged: bool
+        self, original: Array, image: Array, valid: Array | None, normalized: bool, with_peak: bool
     ) -> Array:
-        return scores.sum_errors(original, image, valid, normalized, ranged)
+        return metric_sums.sum_errors(original, image, valid, normalized, with_peak)
 
     def clean(
-        self, masks: Array, valid: Array | None, fill: bool, least: int, largest: bool, corners: bool
+        self,
+        masks: Array,
+        valid: Array | None,
+        fill_holes: bool,
+        min_size: int,
+        keep_largest: bool,
+        diagonal: bool,
     ) -> Array:
-        return objects.clean(masks, valid, fill, least, largest, corners)
+        return components.clean(masks, valid, fill_holes, min_size, keep_largest, diagonal)
 
-    def chunk_pixels(self, cost: int, resident: bool) -> int:
-        return CHUNK_BYTES // cost
+    def chunk_pixels(self, bytes_per_pixel: int, resident: bool) -> int:
+        return CHUNK_BYTES // bytes_per_pixel
 
-    def for_each_chunk(self, job: Callable[[T], object], chunks: Sequence[T], resident: bool) -> None:
-        # Only the caller's thread knows the stream on which data on a GPU is being made.
+    def for_each_chunk(self, function: Callable[[T], object], chunks: Sequence[T], resident: bool) -> None:
+        # Data on a GPU must be fetched by the caller's thread, since only it knows the stream that makes it.
         if not resident and len(chunks) > 1 and 2 * len(chunks) > threads.available():
-            threads.for_each(job, chunks)
-        else:  # too few to fill the cores: each kernel spreads itself
+            threads.for_each(function, chunks)
+        else:  # The chunks take turns, and each launch is spread over the threads instead.
             for chunk in chunks:
-                job(chunk)
+                function(chunk)
 
     def current(self) -> AbstractContextManager[Any]:
         return nullcontext()
 
     def put(self, array: Array, dtype: Any = None) -> Array:
         if (
-            array.nbytes > WORTH_SHARING // 4
+            array.nbytes > MIN_INTERLEAVE_BYTES
             and array.ndim == 4
             and array.shape[3] == 3
             and array.dtype == dtype
@@ -100,15 +109,16 @@ class Cpu(Backend):
         return array if array.flags.aligned else array.copy()
 
     def _interleaved(self, images: Array) -> Array:
-        n, planes, backwards = len(images), images.transpose(0, 3, 1, 2), images[..., ::-1]
+        """A contiguous copy of (n, H, W, 3) images that are a view of planar or BGR data; else `images`."""
+        n, planes, bgr = len(images), images.transpose(0, 3, 1, 2), images[..., ::-1]
         if planes.flags.c_contiguous:
-            kernel, source = layout.from_planes, planes.reshape(n, 3, -1)
-        elif backwards.flags.c_contiguous:
-            kernel, source = layout.from_backwards, backwards.reshape(n, -1)
+            kernel, source = interleave.interleave_planes, planes.reshape(n, 3, -1)
+        elif bgr.flags.c_contiguous:
+            kernel, source = interleave.bgr_to_rgb, bgr.reshape(n, -1)
         else:
             return images
         out = np.empty(images.shape, images.dtype)
-        self.run(kernel, (n, count_parts(images[0].size // 3)), source, out.reshape(n, -1))
+        self.launch(kernel, (n, count_parts(images[0].size // 3)), source=source, out=out.reshape(n, -1))
         return out
 
     def get(self, array: Array) -> np.ndarray:

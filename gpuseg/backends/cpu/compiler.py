@@ -1,42 +1,97 @@
-"""Rules to machine code, by Numba."""
+"""Compile kernels to machine code with Numba.
+
+Each kernel is inlined into its own copy of `run_tasks`, the loop that calls it. Compiled code is kept on disk
+in one of two ways: `numba_internals` starts faster but is used only on the releases of Numba that it was
+tested with, and `public_cache` works on every release.
+"""
 
 import hashlib
-from contextlib import suppress
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core import codegen, compiler, event
+import numpy as np
+from numba.core import event
+from numba.extending import is_jitted
 
 from ...kernels.definition import Constants, Function, Kernel
 from .. import notices
 from ..binding import bind
-from . import language
-from .cache import KernelCache
+from . import language, public_cache
 
-# Rules allocate nothing, so there are no reference counts to get in the way of vectorising.
-OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-LOOSE = {"reassoc", "contract", "arcp", "nsz", "nnan"}
+# Add a release here once tests/methods/test_kernel_cache.py passes with it added.
+RELEASES_WITH_TESTED_INTERNALS = {(0, 68)}
+USE_INTERNALS = numba.version_info.short in RELEASES_WITH_TESTED_INTERNALS
 
-kernel: Any = None  # what `drive` calls: set in each copy of it
+# LLVM's fast-math flags for a kernel that is declared `fastmath`. They leave infinities and libm exact.
+FASTMATH_FLAGS = ("reassoc", "contract", "arcp", "nsz", "nnan")
 
-
-def drive(first: int, last: int, parts: int, *args: Any) -> None:
-    for task in range(first, last):
-        kernel((task // parts, task % parts), *args)
+kernel_function: Any = None  # `compiled` sets this in each copy of `run_tasks`.
 
 
-class _Unoptimised(codegen.JITCodeLibrary):
-    def _optimize_final_module(self) -> None:
-        pass
+def run_tasks(first: int, stop: int, parts: int, *args: Any) -> None:
+    """Run the kernel for a range of tasks. Task number `problem * parts + part` is that part of the grid."""
+    for task in range(first, stop):
+        kernel_function((task // parts, task % parts), *args)
 
 
-class _Callee(compiler.Compiler):
-    """A rule ends up inlined in `drive` and is optimised there. Doing so twice only slows a first run."""
+@cache
+def compiled(kernel: Kernel, constants: Constants) -> Callable[..., None]:
+    """`run_tasks` for one kernel. It is compiled, or loaded from disk, when it meets new argument types."""
+    njit: Any = numba.njit
+    options: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
+    options["fastmath"] = set(FASTMATH_FLAGS) if kernel.fastmath else False
+    callee_options: dict[str, Any] = {"forceinline": True}
+    with_disk_cache: Callable[[Function, dict[str, Any]], Function] = public_cache.CachedFunction
+    if USE_INTERNALS:
+        from . import numba_internals
 
-    def __init__(self, typing: Any, target: Any, _library: Any, *more: Any) -> None:
-        super().__init__(typing, target, _Unoptimised(target.codegen(), "rule"), *more)
+        options |= numba_internals.OPTIONS
+        callee_options |= numba_internals.CALLEE_OPTIONS
+        with_disk_cache = numba_internals.cached_function
+
+    callees: list[Function] = []  # The kernel itself comes last.
+
+    def compile_callee(function: Function) -> Any:
+        callees.append(function)
+        return njit(function, **options, **callee_options)
+
+    replaced = {"kernel_function": kernel.function, **language.NAMES, **dict(kernel.overrides + constants)}
+    loop = bind(run_tasks, replaced, compile_callee)
+
+    # Numba names its cache files and its symbols after the function, and does not notice when a callee or a
+    # global changes. So every name gets a digest of all that the machine code depends on.
+    digest = _digest(callees, [kernel.fastmath, *options, *callee_options])
+    for function in callees:
+        function.__qualname__ += f"_{digest}"
+    loop.__qualname__ = f"run_{callees[-1].__qualname__}"
+    return with_disk_cache(loop, options)
+
+
+def _digest(functions: list[Function], settings: list[object]) -> str:
+    """A hash of the functions' source files, of every global that they read, and of the settings."""
+    digest = hashlib.sha1(_source(language.__file__) + repr(settings).encode(), usedforsecurity=False)
+    for function in functions:
+        read = {name: _fingerprint(value) for name, value in function.__globals__.items()}
+        digest.update(_source(function.__code__.co_filename) + repr((_identify(function), read)).encode())
+    return digest.hexdigest()[:12]
+
+
+def _identify(function: Function) -> tuple[str, str, int]:
+    return function.__module__, function.__name__, function.__code__.co_firstlineno
+
+
+def _fingerprint(value: Any) -> object:
+    """What tells the value of a global from other values, and has the same `repr` in every process."""
+    if is_jitted(value):
+        return _identify(value.py_func)
+    if isinstance(value, np.ndarray | np.generic):  # Their `repr` is rounded, and depends on print options.
+        return value.dtype.str, value.shape, value.tobytes()
+    if isinstance(value, tuple):
+        return tuple(map(_fingerprint, value))
+    return value
 
 
 @cache
@@ -44,43 +99,15 @@ def _source(path: str) -> bytes:
     return Path(path).read_bytes()
 
 
-@cache
-def compiled(kernel: Kernel, constants: Constants) -> Any:
-    """`drive` for one kernel. It compiles, or loads from Numba's disk cache, at its first call."""
-    njit: Any = numba.njit
-    options = OPTIONS | {"fastmath": LOOSE if kernel.fastmath else False}
-    functions: list[Function] = []
+class _CompilationNotifier(event.Listener):
+    """Tells the user when Numba starts to compile a kernel, which it does only if its cache lacks it."""
 
-    def inline(function: Function) -> Any:
-        functions.append(function)
-        return njit(function, forceinline=True, no_cpython_wrapper=True, pipeline_class=_Callee, **options)
-
-    driver = bind(
-        drive, {"kernel": kernel.function, **language.NAMES, **dict(kernel.overrides + constants)}, inline
-    )
-
-    # Numba keys its cache and its symbols by name, and does not notice when a callee or a global changes.
-    digest = hashlib.sha1(_source(language.__file__), usedforsecurity=False)
-    for function in functions:
-        settings = [value for value in function.__globals__.values() if isinstance(value, int | float | type)]
-        digest.update(_source(function.__code__.co_filename) + repr(settings).encode())
-    for function in functions:
-        function.__qualname__ += f"_{digest.hexdigest()[:12]}"
-    driver.__qualname__ = f"run_{functions[-1].__qualname__}"
-
-    dispatcher = njit(driver, **options)
-    with suppress(RuntimeError):  # no folder is writable: compile in each process
-        dispatcher._cache = KernelCache(driver)
-    return dispatcher
-
-
-class _Announcer(event.Listener):
-    def on_start(self, started: Any) -> None:
-        if started.data["dispatcher"].py_func.__code__ is drive.__code__:
+    def on_start(self, started: event.Event) -> None:
+        if started.data["dispatcher"].py_func.__code__ is run_tasks.__code__:
             notices.warn_once(notices.COMPILING_CPU, "compiling kernels for this CPU; later runs reuse them")
 
-    def on_end(self, ended: Any) -> None:
+    def on_end(self, ended: event.Event) -> None:
         pass
 
 
-event.register("numba:compile", _Announcer())
+event.register("numba:compile", _CompilationNotifier())

@@ -1,4 +1,4 @@
-"""The GPU backend: the passes over pixels for which a GPU has kernels of its own."""
+"""The `Backend` for a GPU. It adds to `CudaDevice` the passes for which a GPU has kernels of its own."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -8,12 +8,13 @@ import numpy as np
 
 from ...kernels.definition import Kernel
 from ...kernels.language import PART_SIZE, Array, count_parts
-from . import colours, levels, objects, scores, sorting
+from . import colours, components, histogram, labelling, metric_sums, sorting
 from .device import CudaDevice
-from .words import as_words
+from .packed_bytes import as_words
 
-LONG_ROW = 1 << 19  # pixels that are worth a sort of their own, for which the host waits
-TABLE_SPAN, MOST_TABLE_PARTS = 2048, 1024
+LONG_ROW = 1 << 19  # A row of this many pixels is worth a sort of its own, for which the host waits.
+TABLE_SPAN, MAX_TABLE_PARTS = 2048, 1024  # A team makes a multiple of TABLE_SPAN entries of a table.
+HISTOGRAM_TEAMS = 4096  # This many teams fill a GPU with 8-bit histograms.
 
 
 class Cuda(CudaDevice):
@@ -21,25 +22,33 @@ class Cuda(CudaDevice):
     part_size = 4096
 
     def sort_rows(self, values: Array) -> Array:
-        # CuPy sorts by radix only what has a single axis, and anything else by comparison.
+        # CuPy uses radix sort only for a 1-D array, and a slower comparison sort for any other.
         n, size = values.shape
         if n == 1 or size >= LONG_ROW:
             for row in values:
                 row.sort()
             return values
-        if values.itemsize == 8:  # too wide to share a key with their row, so their ranks stand in
+        if values.itemsize == 8:  # These leave no room in a key for the row, so their ranks are sorted.
             ascending = cupy.sort(values.ravel())
             return ascending[self.sort_rows(cupy.searchsorted(ascending, values).astype(np.int32))]
         floats = values.dtype.kind == "f"
         bits, keys = values.view(np.int32) if floats else values, cupy.empty((n, size), np.int64)
         grid = n, count_parts(size, self.part_size)
-        self.run(sorting.to_keys, grid, bits, size, keys, FLOAT=floats)
+        self.launch(sorting.to_sort_keys, grid, pixels=bits, size=size, keys=keys, FLOAT=floats)
         keys.reshape(-1).sort()
-        self.run(sorting.from_keys, grid, keys, size, bits, FLOAT=floats, pixel_type=bits.dtype.type)
+        self.launch(
+            sorting.from_sort_keys,
+            grid,
+            keys=keys,
+            size=size,
+            pixels=bits,
+            FLOAT=floats,
+            pixel_type=bits.dtype.type,
+        )
         return values
 
     def table_span(self, size: int) -> int:
-        return count_parts(size, MOST_TABLE_PARTS * TABLE_SPAN) * TABLE_SPAN
+        return count_parts(size, MAX_TABLE_PARTS * TABLE_SPAN) * TABLE_SPAN
 
     def colour_pass(
         self, kernel: Kernel, n: int, size: int, k: int, constants: Mapping[str, Any]
@@ -50,36 +59,48 @@ class Cuda(CudaDevice):
     def count_levels(self, pixels: Array, valid: Array | None) -> Array:
         n, size = pixels.shape
         counts = cupy.zeros((n, 256**pixels.itemsize), np.uint32)
-        # A team clears and folds over 32 kB of bins, so parts are as large as still fills the GPU.
-        grid = (
-            n,
-            min(
-                count_parts(size, PART_SIZE * pixels.itemsize**2), count_parts(4096 // pixels.itemsize**2, n)
-            ),
-        )
-        if valid is None and pixels.itemsize == 1 and size >= 8:
-            self.run(levels.count_bytes, grid, *as_words(pixels), size, counts)
+        # Each team clears and sums at least 32 kB of bins, so there are no more parts than fill the GPU.
+        scale = pixels.itemsize**2  # A part of 16-bit pixels is four times as large.
+        grid = n, min(count_parts(size, PART_SIZE * scale), count_parts(HISTOGRAM_TEAMS // scale, n))
+        read_words = valid is None and size >= 8
+        if read_words and pixels.itemsize == 1:
+            flat, words = as_words(pixels)
+            self.launch(histogram.histogram_bytes, grid, pixels=flat, words=words, size=size, counts=counts)
         else:
-            masked, flat = valid is not None, pixels.reshape(-1)
-            by_words = not masked and size >= 8
-            args = flat, as_words(pixels)[1] if by_words else flat, size, valid if masked else pixels
-            self.run(levels.count_windows, grid, *args, counts, MASKED=masked, WORDS=by_words)
+            flat = pixels.reshape(-1)
+            self.launch(
+                histogram.histogram_by_windows,
+                grid,
+                pixels=flat,
+                words=as_words(pixels)[1] if read_words else flat,  # Any array will do if it is not read.
+                size=size,
+                valid=pixels if valid is None else valid,
+                counts=counts,
+                MASKED=valid is not None,
+                READ_WORDS=read_words,
+            )
         return counts
 
     def count_overlap(
-        self, ours: Array, theirs: Array, valid: Array | None, ignore: float | None, banded: bool
+        self, predicted: Array, truth: Array, valid: Array | None, ignore: float | None, trimap: bool
     ) -> Array:
-        return scores.count_overlap(self, ours, theirs, valid, ignore, banded)
+        return metric_sums.count_overlap(self, predicted, truth, valid, ignore, trimap)
 
     def sum_errors(
-        self, original: Array, image: Array, valid: Array | None, normalized: bool, ranged: bool
+        self, original: Array, image: Array, valid: Array | None, normalized: bool, with_peak: bool
     ) -> Array:
-        return scores.sum_errors(self, original, image, valid, normalized, ranged)
+        return metric_sums.sum_errors(self, original, image, valid, normalized, with_peak)
 
     def clean(
-        self, masks: Array, valid: Array | None, fill: bool, least: int, largest: bool, corners: bool
+        self,
+        masks: Array,
+        valid: Array | None,
+        fill_holes: bool,
+        min_size: int,
+        keep_largest: bool,
+        diagonal: bool,
     ) -> Array:
-        return objects.clean(self, masks, valid, fill, least, largest, corners)
+        return components.clean(self, masks, valid, fill_holes, min_size, keep_largest, diagonal)
 
     def label_levels(self, pixels: Array, centres: Array, found: Array, labels: Array) -> None:
         n, size = pixels.shape
@@ -88,6 +109,17 @@ class Cuda(CudaDevice):
             return
         out = labels if labels.data.ptr % 8 == 0 else cupy.empty_like(labels)
         grid = n, count_parts(size)
-        self.run(levels.label_bytes, grid, *as_words(pixels), size, centres, found, *as_words(out))
+        (flat, words), (flat_labels, label_words) = as_words(pixels), as_words(out)
+        self.launch(
+            labelling.label_bytes,
+            grid,
+            pixels=flat,
+            words=words,
+            size=size,
+            centres=centres,
+            n_clusters=found,
+            labels=flat_labels,
+            label_words=label_words,
+        )
         if out is not labels:
             labels[...] = out

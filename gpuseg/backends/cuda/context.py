@@ -1,10 +1,9 @@
-"""Make a GPU current without waking another, and turn CUDA's failures on it into `DeviceError`."""
+"""Make a GPU current without opening a context on another, and turn CUDA's errors into `DeviceError`."""
 
 import ctypes
 import sys
 import traceback
 from functools import cache
-from typing import Any
 
 import cupy
 from cupy.cuda.compiler import CompileException
@@ -14,15 +13,16 @@ from cupy_backends.cuda.api.driver import CUDADriverError
 from .. import install_advice
 from ..errors import CompileError, DeviceError
 
-OUT_OF_MEMORY = 2  # the status in both of CUDA's interfaces
-CUPY = ("cupy", "cupyx", "cupy_backends", "cuda")  # its packages, and the one that finds its libraries
+OUT_OF_MEMORY = 2  # the error code, in both CUDA's runtime and its driver interface
+CUPY_PACKAGES = ("cupy", "cupyx", "cupy_backends", "cuda")  # CuPy finds its libraries through the last.
 
 
-class Using:
-    """As `cupy.cuda.Device`, which however sets the earlier device on leaving.
+class CurrentDevice:
+    """A context manager that makes a GPU current, and translates the errors that are raised inside it.
 
-    Since CUDA 12 that opens a context there, of some hundred megabytes, and a new thread's earlier device is
-    always 0. So a thread goes back only to a device that this process has already opened.
+    `cupy.cuda.Device` always restores the earlier device on leaving. Since CUDA 12, that opens a context of
+    some hundred megabytes there, and a new thread's earlier device is always 0. So this class restores the
+    earlier device only if the process already has a context on it.
     """
 
     def __init__(self, number: int) -> None:
@@ -37,36 +37,37 @@ class Using:
             self._translate(error)
             raise
 
-    def __exit__(self, kind: Any, error: BaseException | None, frames: Any) -> None:
-        if self._earlier != self.number and is_open(self._earlier):
+    def __exit__(self, kind: object, error: BaseException | None, frames: object) -> None:
+        if self._earlier != self.number and has_context(self._earlier):
             cupy.cuda.runtime.setDevice(self._earlier)
         if error is not None:
             self._translate(error)
 
     def _translate(self, error: BaseException) -> None:
+        """Raise gpuseg's own exception for an error of CUDA or CuPy. Return for any other error."""
         name = f"cuda:{self.number}"
         if isinstance(error, CUDARuntimeError | CUDADriverError):
             if error.status == OUT_OF_MEMORY:
-                raise MemoryError(f"{name}: {in_a_line(error)}") from error
-            raise DeviceError(f"{name} cannot be used: {in_a_line(error)}") from error
-        if isinstance(error, CompileException) or _is_cupys(error):
-            cause = in_a_line(error)
-            if "cudaError" in cause:  # Thrust and CUB report a fault of the GPU as a bare RuntimeError
+                raise MemoryError(f"{name}: {_one_line(error)}") from error
+            raise DeviceError(f"{name} cannot be used: {_one_line(error)}") from error
+        if isinstance(error, CompileException) or _raised_by_cupy(error):
+            cause = _one_line(error)
+            if "cudaError" in cause:  # Thrust and CUB report a fault of the GPU as a bare RuntimeError.
                 raise DeviceError(f"{name} cannot be used: {cause}") from error
             raise CompileError(
                 f"{name} cannot be used: {cause}; {install_advice.what_to_install()}"
             ) from error
 
 
-def _is_cupys(error: BaseException) -> bool:
-    """A missing library or header has no type of its own, and is known by where it was raised."""
+def _raised_by_cupy(error: BaseException) -> bool:
+    """Whether CuPy raised the error. That is the only sign of a missing CUDA library or header."""
     if not isinstance(error, RuntimeError | OSError | ImportError) or isinstance(error, NotImplementedError):
         return False
     frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
-    return bool(frames) and frames[-1].f_globals.get("__name__", "").partition(".")[0] in CUPY
+    return bool(frames) and frames[-1].f_globals.get("__name__", "").partition(".")[0] in CUPY_PACKAGES
 
 
-def in_a_line(error: BaseException) -> str:
+def _one_line(error: BaseException) -> str:
     return " ".join(str(error).split())[:200].rstrip(".")
 
 
@@ -78,8 +79,11 @@ def _driver() -> ctypes.CDLL | None:
         return None
 
 
-def is_open(number: int) -> bool:
-    """Whether this process has a context on that GPU, which CuPy has no way to ask. In doubt, it has."""
+def has_context(number: int) -> bool:
+    """Whether this process has a context on that GPU, or True if that cannot be found out.
+
+    CuPy has no call for this, so the driver is asked directly. Its functions return 0 on success.
+    """
     driver, device, flags, active = _driver(), ctypes.c_int(), ctypes.c_uint(), ctypes.c_int()
     return bool(
         driver is None

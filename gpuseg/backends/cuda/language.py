@@ -1,4 +1,8 @@
-"""The words of `rules.team` for a block of CUDA threads."""
+"""The functions and types of `kernels.language`, defined for a block of CUDA threads. `NAMES` lists them.
+
+A team is one block, and a lane is one of its threads. A reduction first combines the 32 lanes of each warp by
+shuffles, in log2(32) = 5 steps, and then combines the warps through shared memory.
+"""
 
 from typing import Any
 
@@ -9,8 +13,8 @@ from cupyx import jit
 from ...kernels.definition import WARP
 from ...kernels.language import LANES, Number, Task, f64, i32, i64, u32
 
-WHOLE_WARP = 0xFFFFFFFF
-across: Any = f64  # the type in which warps pool their sums and maxima
+WHOLE_WARP = 0xFFFFFFFF  # the mask for a shuffle in which all the lanes of a warp take part
+across: Any = f64  # the type in which results are combined across warps; a kernel's variant may change it
 
 
 def locate(task: Task) -> tuple[Number, Number, Number]:
@@ -19,8 +23,11 @@ def locate(task: Task) -> tuple[Number, Number, Number]:
     return problem, i32(jit.blockIdx.x) - problem * task, i32(jit.threadIdx.x)
 
 
-def share(value: Number) -> Number:
-    """After a warp has agreed on `value`: the value of the warp whose number is this lane's in its own."""
+def exchange_between_warps(value: Number) -> Number:
+    """Exchange a value that is the same throughout each warp: lane i of every warp gets warp i's value.
+
+    The values repeat if the team has fewer than 32 warps.
+    """
     values = jit.shared_memory(across, WARP)
     lane = i32(jit.threadIdx.x)
     jit.syncthreads()
@@ -31,6 +38,7 @@ def share(value: Number) -> Number:
 
 
 def warp_sum(value: Number) -> Number:
+    """The sum over this lane's warp, on each of its lanes."""
     for step in jit.range(5, unroll=True):
         value += jit.shfl_xor_sync(WHOLE_WARP, value, 1 << step)
     return value
@@ -39,10 +47,10 @@ def warp_sum(value: Number) -> Number:
 def team_sum(value: Number) -> Number:
     value = warp_sum(value)
     if LANES > WARP:
-        wide = share(value)
+        combined = exchange_between_warps(value)
         for step in jit.range((LANES // WARP - 1).bit_length(), unroll=True):
-            wide += jit.shfl_xor_sync(WHOLE_WARP, wide, 1 << step)
-        return wide
+            combined += jit.shfl_xor_sync(WHOLE_WARP, combined, 1 << step)
+        return combined
     else:
         return value
 
@@ -51,29 +59,30 @@ def team_max(value: Number) -> Number:
     for step in jit.range(5, unroll=True):
         value = max(value, jit.shfl_xor_sync(WHOLE_WARP, value, 1 << step))
     if LANES > WARP:
-        wide = share(value)
+        combined = exchange_between_warps(value)
         for step in jit.range((LANES // WARP - 1).bit_length(), unroll=True):
-            wide = max(wide, jit.shfl_xor_sync(WHOLE_WARP, wide, 1 << step))
-        return wide
+            combined = max(combined, jit.shfl_xor_sync(WHOLE_WARP, combined, 1 << step))
+        return combined
     else:
         return value
 
 
 def team_scan(value: Number) -> tuple[Number, Number]:
-    warps = jit.shared_memory(i64, WARP)
+    # Each warp makes an inclusive scan (Hillis and Steele, 1986), and then adds the earlier warps' totals.
+    warp_totals = jit.shared_memory(i64, WARP)
     lane = i32(jit.threadIdx.x)
-    through = i64(value)
+    inclusive = i64(value)
     for step in jit.range(5, unroll=True):
-        earlier = jit.shfl_up_sync(WHOLE_WARP, through, u32(1 << step))
-        through += earlier if (lane & (WARP - 1)) >= (1 << step) else i64(0)
+        earlier = jit.shfl_up_sync(WHOLE_WARP, inclusive, u32(1 << step))
+        inclusive += earlier if (lane & (WARP - 1)) >= (1 << step) else i64(0)
     jit.syncthreads()
     if (lane & (WARP - 1)) == WARP - 1:
-        warps[lane >> 5] = through
+        warp_totals[lane >> 5] = inclusive
     jit.syncthreads()
-    before, total = through - i64(value), i64(0)
+    before, total = inclusive - i64(value), i64(0)
     for warp in jit.range(LANES // WARP, unroll=True):
-        before += warps[warp] if warp < (lane >> 5) else i64(0)
-        total += warps[warp]
+        before += warp_totals[warp] if warp < (lane >> 5) else i64(0)
+        total += warp_totals[warp]
     return before, total
 
 

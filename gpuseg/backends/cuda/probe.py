@@ -1,4 +1,4 @@
-"""The least kernel that shows a GPU to be usable: it takes a context, memory, the compiler and a launch."""
+"""A trivial kernel that shows whether a GPU is usable: it needs a context, memory and the compiler."""
 
 from ...kernels.definition import kernel
 from ...kernels.language import Array, Task, i32, locate, team_sum
@@ -6,6 +6,7 @@ from ...kernels.language import Array, Task, i32, locate, team_sum
 
 @kernel()
 def count_lanes(task: Task, counts: Array) -> None:
+    """Write the number of lanes in each problem's team."""
     problem, _, lane = locate(task)
     count = team_sum(i32(1))
     if lane == 0:

@@ -1,60 +1,70 @@
-"""A union-find forest that all the lanes of a GPU grow at once, without locks.
+"""A union-find forest that all the lanes of a GPU update at once, without locks.
 
-A node is `word * SLOTS + slot`, and its parent lies at `parents[slot, word]`, so that neighbouring lanes read
-neighbouring cells. A parent only ever falls, and always to a node of the same set. So any value that a cell
-has held leads the right way, and the root of a finished set is its least node, whatever the order of events.
+Trees are linked by an atomic minimum, as in Komura (2015). A node's number is `word * SLOTS + slot`, and its
+parent is stored at `parents[slot, word]`, so that neighbouring lanes read neighbouring cells. A node's parent
+only ever decreases, and always to a node of the same set. So a stale value of a cell still leads towards the
+root, and the root of a finished set is its smallest node, in whatever order the lanes ran.
 """
 
 from cupyx import jit
 
 from ...kernels.language import Array, Number
 
-SLOTS = 16
-OUTSIDE = -1  # a node without a cell: being the least, it is the root of any set that it joins
-SHORTCUTS, STRIDE = 6, 3  # the most that a climb leaves, and the steps between them
+SLOTS = 16  # nodes for each word; `node >> 4` is the word, and `node & (SLOTS - 1)` is the slot
+OUTSIDE = -1  # This node has no cell. It is the smallest, so it is the root of any set that it joins.
+# On its way to a root, `find_root` updates the node's parent at this interval of steps, at most so often.
+SHORTCUT_INTERVAL, MAX_SHORTCUTS = 3, 6
 
 
-def glance(cells: Array, row: Number, column: Number) -> Number:
-    """Some value that the cell has held in this launch: other lanes' atomics may be changing it."""
+def relaxed_load(cells: Array, row: Number, column: Number) -> Number:
+    """Read a cell that other lanes' atomics may be changing, and get some value that it has held.
+
+    This is a function so that the tests' emulator can tell such a read from a data race.
+    """
     return cells[row, column]
 
 
 def parent_of(parents: Array, node: Number) -> Number:
-    return OUTSIDE if node == OUTSIDE else glance(parents, node & (SLOTS - 1), node >> 4)
+    return OUTSIDE if node == OUTSIDE else relaxed_load(parents, node & (SLOTS - 1), node >> 4)
 
 
-def lower(parents: Array, node: Number, parent: Number) -> Number:
-    """Give the node this parent unless it has a lesser one, and return the one that it had."""
+def lower_parent(parents: Array, node: Number, parent: Number) -> Number:
+    """Give the node this parent unless it has a smaller one, and return the parent that it had."""
     return jit.atomic_min(parents, (node & (SLOTS - 1), node >> 4), parent)
 
 
-def root_of(parents: Array, node: Number, shorten: Number) -> Number:
-    """With `shorten`, the node is pointed at its root, and at a few places on the way there.
+def find_root(parents: Array, node: Number, compress: Number) -> Number:
+    """The root of the node's tree. With `compress`, the node's parent is moved up to that root.
 
-    An object's rows make a chain as long as it is tall. Lanes that climb it together use each other's
-    shortcuts, which grow fourfold each time, so that they all arrive within a few dozen steps.
+    An object's rows make a chain of nodes as long as the object is tall. So the parent is also moved a few
+    times on the way (pointer jumping). Lanes that follow a chain together use each other's shortcuts, which
+    grow fourfold each time, and all of them reach the root within a few dozen steps.
     """
     parent = parent_of(parents, node)
-    above = parent_of(parents, parent)
+    grandparent = parent_of(parents, parent)
     steps = 0
-    while above != parent:
-        parent = above
-        above = parent_of(parents, parent)
+    while grandparent != parent:
+        parent = grandparent
+        grandparent = parent_of(parents, parent)
         steps += 1
-        if shorten and (above == parent or (steps <= SHORTCUTS * STRIDE and steps % STRIDE == 0)):
-            lower(parents, node, parent)
+        if compress and (
+            grandparent == parent
+            or (steps <= MAX_SHORTCUTS * SHORTCUT_INTERVAL and steps % SHORTCUT_INTERVAL == 0)
+        ):
+            lower_parent(parents, node, parent)
     return parent
 
 
 def unite(parents: Array, one: Number, other: Number) -> None:
-    one = root_of(parents, parent_of(parents, one), True)
-    other = root_of(parents, parent_of(parents, other), True)
+    """Merge the sets of two nodes."""
+    one = find_root(parents, parent_of(parents, one), True)
+    other = find_root(parents, parent_of(parents, other), True)
     while one != other:
         greater = max(one, other)
         other = min(one, other)
-        one = lower(parents, greater, other)
+        one = lower_parent(parents, greater, other)
         if one == greater:
-            root_of(parents, greater, True)
+            find_root(parents, greater, True)
             break
-        # Another lane gave it a parent first, and that parent is still to be joined.
-        one = root_of(parents, one, False)
+        # Another lane gave it a parent first, and that parent must still be merged with `other`.
+        one = find_root(parents, one, False)

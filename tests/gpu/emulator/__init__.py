@@ -1,7 +1,9 @@
 """An emulated GPU, on which `gpuseg.backends.cuda` runs unchanged.
 
-`arrays` and `hardware` stand in for CuPy. Every kernel that is launched is compiled for an H100 by `nvrtc`,
-and its source is then run by `kernels`.
+The modules `arrays` and `hardware` take the place of CuPy. Every kernel that is launched is compiled for an
+H100 by `nvrtc`, which shows that the real compilers accept it. Its Python source is then interpreted by
+`kernels` and `expressions`, on the threads and memory of `lanes`, which detect races and indices out of
+bounds.
 """
 
 import sys
@@ -27,13 +29,14 @@ launched = set()  # the full name of every kernel that has run in this process
 
 
 @cache
-def build(folder, rule, constants, signature):
-    nvrtc.cubin(rule, constants, signature, folder)
-    return EmulatedKernel(rule, constants, signature)
+def build(folder, kernel, constants, signature):
+    nvrtc.cubin(kernel, constants, signature, folder)
+    return EmulatedKernel(kernel, constants, signature)
 
 
-def compiled(folder, rule, constants, signature, device):
-    kernel = build(folder, rule, constants, signature)
+def compiled(folder, kernel, constants, signature, device):
+    """Takes the place of `compiler.compiled`. Its launch checks what the driver would check."""
+    emulated = build(folder, kernel, constants, signature)
 
     def launch(grid, block, args):
         assert all(type(n) is int for n in (*grid, *block)) and grid[1:] == block[1:] == (1, 1)
@@ -44,20 +47,21 @@ def compiled(folder, rule, constants, signature, device):
                 assert isinstance(arg, np.generic), f"argument {i} must be a NumPy scalar"
                 continue
             assert arg.data.ptr % arg.itemsize == 0 or not arg.size, f"argument {i} is misaligned"
-            arg._memory.use(write=i in kernel.written)
-        launched.add(repr(rule))
-        machine.launches.append((rule, device, hardware.get_current_stream()))
-        kernel(grid[0], block[0], [getattr(arg, "_host", arg) for arg in args])
+            arg._memory.use(write=i in emulated.written)
+        launched.add(repr(kernel))
+        machine.launches.append((kernel, device, hardware.get_current_stream()))
+        emulated(grid[0], block[0], [getattr(arg, "_host", arg) for arg in args])
 
     return launch
 
 
-def swap(modules):
+def swap_modules(modules):
     """Replace modules wherever gpuseg can reach them, and forget the devices that it has found."""
     for old, new in modules.items():
         sys.modules[old.__name__] = new
     for name, module in list(sys.modules.items()):
-        if name.startswith("gpuseg.") and name != "gpuseg.backends.cuda.language":  # its names are compiled
+        # The kernel language keeps the real CuPy, since its names go to the real transpiler.
+        if name.startswith("gpuseg.") and name != "gpuseg.backends.cuda.language":
             found = {key: value for key, value in vars(module).items() if type(value) is type(sys)}
             vars(module).update({key: modules[value] for key, value in found.items() if value in modules})
     cuda_device.CudaDevice.xp = sys.modules["cupy"]
@@ -71,14 +75,14 @@ def installed(folder):
     machine.reset()
     with (
         mock.patch.object(compiler, "compiled", partial(compiled, folder)),
-        mock.patch.object(selection, "_started_in", set()),
-        # As in a process that has used its GPUs before: no probe is among the launches that tests count.
-        mock.patch.multiple(selection, _in_use={}, _proven={"cuda:0", "cuda:1"}, _retired={}),
+        mock.patch.object(selection, "_cuda_pids", set()),
+        # The GPUs count as probed already, so no probe is among the launches that tests count.
+        mock.patch.multiple(selection, _in_use={}, _probed={"cuda:0", "cuda:1"}, _excluded={}),
         mock.patch.object(gpu_cache, "_used", set(selection.GPU_RATE)),
-        mock.patch.object(context, "is_open", lambda number: number in machine.opened),
+        mock.patch.object(context, "has_context", lambda number: number in machine.opened),
     ):
-        swap(arrays.MODULES)
+        swap_modules(arrays.MODULES)
         try:
             yield machine
         finally:
-            swap({new: old for old, new in arrays.MODULES.items()})
+            swap_modules({new: old for old, new in arrays.MODULES.items()})

@@ -13,14 +13,17 @@ import scipy.ndimage
 
 from . import hardware
 from .hardware import Allocation, Device, get_current_stream, machine
-from .lanes import garbage
+from .lanes import uninitialised
 
-CUDA = 2  # in DLPack
+CUDA = 2  # the device type in DLPack
+# The functions whose first argument may be a tuple of numbers.
 FROM_SHAPES = {"zeros", "ones", "full", "empty", "indices", "result_type", "broadcast_shapes"}
 IN_PLACE = {"copyto", "put", "putmask", "place", "fill_diagonal", "fill", "sort", "partition", "at"}
 
 
 class ndarray:
+    """An array on an emulated GPU: `_host` holds its values, and `_memory` is its `Allocation`."""
+
     __hash__ = None
 
     def __init__(self, host, memory=None):
@@ -37,7 +40,7 @@ class ndarray:
             return getattr(self._host, name)
         if not callable(original):
             return call(lambda host: getattr(host, name), (self,), {})
-        function = like(original, getattr(np.ndarray, name))
+        function = restricted_to(original, getattr(np.ndarray, name))
         return lambda *args, **keywords: function(self, *args, **keywords)
 
     device = property(lambda self: Device(self._memory.number))
@@ -64,14 +67,14 @@ class ndarray:
         result = self._host[unwrap(key, inputs, hosts=True)]
         if owner(result) is owner(self._host):
             return ndarray(result, self._memory)
-        return wrap(np.array(result, order="C"), used(inputs))
+        return wrap(np.array(result, order="C"), record_reads(inputs))
 
     def __setitem__(self, key, value):
         if isinstance(value, list | tuple):
             raise TypeError("an array on the GPU cannot be filled from a list")
         inputs = []
         self._host[unwrap(key, inputs, hosts=True)] = unwrap(value, inputs)
-        used(inputs)
+        record_reads(inputs)
         self._memory.use(write=True)
 
     def get(self, stream=None, order="C", out=None, blocking=True):
@@ -146,6 +149,7 @@ def add_special_methods():
 
 
 def owner(host):
+    """The NumPy array that owns the memory of a view."""
     while isinstance(getattr(host, "base", None), np.ndarray):
         host = host.base
     return host
@@ -161,13 +165,15 @@ def unwrap(x, inputs, hosts=False):
     return type(x)(unwrap(item, inputs, hosts) for item in x) if type(x) in (list, tuple) else x
 
 
-def used(inputs):
+def record_reads(inputs):
+    """Record that the current stream reads these arrays."""
     for array in inputs:
         array._memory.use()
     return inputs
 
 
 def wrap(result, inputs):
+    """A result of NumPy as device arrays. A view of one of the `inputs` shares its allocation."""
     if isinstance(result, list | tuple):
         return tuple(wrap(item, inputs) for item in result)
     if not isinstance(result, np.ndarray | np.generic):
@@ -177,13 +183,14 @@ def wrap(result, inputs):
             return array
         if owner(result) is owner(array._host):
             return ndarray(result, array._memory)
-    used(inputs)
+    record_reads(inputs)
     array = ndarray(np.asarray(result))
     array._memory.use(write=True)
     return array
 
 
 def call(function, args, keywords):
+    """Call a NumPy function on device arrays, and record what it reads and writes."""
     inputs = []
     hosts = unwrap(args, inputs)
     with np.errstate(all="ignore"):
@@ -192,7 +199,7 @@ def call(function, args, keywords):
     in_place = (name in IN_PLACE and result is None) or (name.startswith("__i") and result is hosts[0])
     target = args[0] if in_place else keywords.get("out", keywords.get("output"))
     if isinstance(target, ndarray):
-        used(inputs)
+        record_reads(inputs)
         target._memory.use(write=True)
     return wrap(result, inputs)
 
@@ -207,7 +214,7 @@ def keywords_of(original):
 
 
 @cache
-def like(original, function):
+def restricted_to(original, function):
     """`function`, for the arguments that CuPy's `original` accepts."""
     known = keywords_of(original)
 
@@ -249,16 +256,16 @@ def array(obj, dtype=None, copy=True, order="K"):
 
 
 def empty(shape, dtype=float, order="C"):
-    return ndarray(garbage(shape, dtype, order))
+    return ndarray(uninitialised(shape, dtype, order))
 
 
 def empty_like(prototype, dtype=None, *, shape=None):
-    return ndarray(garbage(prototype.shape if shape is None else shape, dtype or prototype.dtype))
+    return ndarray(uninitialised(prototype.shape if shape is None else shape, dtype or prototype.dtype))
 
 
 def empty_pinned(shape, dtype=float, order="C"):
     machine.pinned += 1
-    return garbage(shape, dtype, order)
+    return uninitialised(shape, dtype, order)
 
 
 def from_dlpack(array):
@@ -277,7 +284,7 @@ def stand_in(original, source=None, **own):
             return value
         if not callable(getattr(source, name, None)):
             raise AttributeError(f"the emulator lacks {original.__name__}.{name}")
-        return like(value, getattr(source, name))
+        return restricted_to(value, getattr(source, name))
 
     assert all(hasattr(original, name) for name in own)
     module = ModuleType(original.__name__)

@@ -31,8 +31,8 @@ class Launch(NamedTuple):
 @dataclass
 class Costs:
     folder: Path
-    kernels: list = field(default_factory=list)  # launches of gpuseg's own
-    operations: list = field(default_factory=list)  # CuPy's, each as its name and the types of its arrays
+    kernels: list = field(default_factory=list)  # the launches of gpuseg's own kernels
+    operations: list = field(default_factory=list)  # CuPy's operations: a name and the arrays' types
     waits: int = 0
 
     @property
@@ -90,7 +90,7 @@ def counted():
         yield costs
 
 
-class Code(NamedTuple):
+class MachineCode(NamedTuple):
     """A kernel's sm_90 instructions, by their names."""
 
     instructions: list
@@ -116,4 +116,4 @@ def disassembled(cubin):
     inner = [
         (a, b) for a, b in reading if not any(a <= c and d <= b and (a, b) != (c, d) for c, d in reading)
     ]
-    return Code(instructions, [instructions[a:b] for a, b in inner])
+    return MachineCode(instructions, [instructions[a:b] for a, b in inner])

@@ -28,6 +28,7 @@ ATOMICS = {
     jit.atomic_or: np.bitwise_or,
     jit.atomic_xor: np.bitwise_xor,
 }
+# For each shuffle, the lane that a lane reads from, given its own number and the shuffle's argument.
 SHUFFLES = {
     jit.shfl_sync: lambda own, n: n % WARP,
     jit.shfl_xor_sync: lambda own, n: np.where(own ^ n < WARP, own ^ n, own),
@@ -51,11 +52,14 @@ class Pointer(NamedTuple):
 
 
 class Value(NamedTuple):
+    """An expression that is known only at run time. `get(lanes)` evaluates it."""
+
     type: Any  # a dtype, a Pointer, a tuple of these, or None
     get: Callable
 
 
 def typed(x):
+    """`x` as a `Value`. A `Known` number gets the type that cupyx.jit gives to a literal."""
     if isinstance(x, Value):
         return x
     if isinstance(x.obj, tuple):
@@ -66,6 +70,7 @@ def typed(x):
 
 
 def pack(items):
+    """Several expressions as one tuple `Value`."""
     types, getters = zip(*map(typed, items), strict=True)
     return Value(types, lambda lanes: [get(lanes) for get in getters])
 
@@ -91,6 +96,7 @@ def stored(x):
 
 
 def apply(ufunc, function, args):
+    """Apply `function`, with the operand and result types that CuPy's `ufunc` would choose."""
     types = tuple(typed(arg).type for arg in args)
     routine = typerules.guess_routine(ufunc, types, None, "cuda")
     result = np.dtype(routine.out_types[0])
@@ -106,6 +112,7 @@ def apply(ufunc, function, args):
 
 
 def operate(op, *args):
+    """Apply an operator of the `ast` module, at compile time if all its operands are `Known`."""
     function = typerules.get_pyfunc(type(op))
     if all(isinstance(arg, Known) for arg in args):
         return Known(function(*(arg.obj for arg in args)))
@@ -114,7 +121,7 @@ def operate(op, *args):
         return (
             choose(left, right, Known(False)) if isinstance(op, ast.And) else choose(left, Known(True), right)
         )
-    if isinstance(op, ast.Add | ast.Sub):  # so `x + 0.1` adds a float32 even to a float64
+    if isinstance(op, ast.Add | ast.Sub):  # Hence `x + 0.1` adds a float32, even to a float64.
         args = tuple(map(typed, args))
     function = np.logical_not if isinstance(op, ast.Not) else function
     return apply(typerules.get_ufunc("cuda", type(op)), function, args)
@@ -207,14 +214,14 @@ def atomic(function, array, index, value, fetch):
     return Value(value.type, get)
 
 
-def glance(array, *index):
+def relaxed_load(array, *index):
     cell = address(array, pack(index))
     memory, dtype, _ = cell.type
-    return Value(dtype, lambda lanes: lanes.wave.memories[memory].glance(lanes, cell.get(lanes)))
+    return Value(dtype, lambda lanes: lanes.wave.memories[memory].relaxed_load(lanes, cell.get(lanes)))
 
 
 def builtin(function, args, keywords):
-    """A call of anything but a rule, an atomic or `shared_memory`."""
+    """A call of anything but a Python function, an atomic or `shared_memory`."""
     if function in (min, max):
         ufuncs = (cupy.minimum, np.minimum) if function is min else (cupy.maximum, np.maximum)
         return reduce(lambda a, b: apply(*ufuncs, (a, b)), args)

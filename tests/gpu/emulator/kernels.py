@@ -1,4 +1,8 @@
-"""Run a kernel's own source on all its lanes. A statement takes `Lanes` and returns those that go on."""
+"""Interpret a kernel's own source for all its lanes at once.
+
+Each statement is translated once into a closure. That takes the `Lanes` that reach the statement, and returns
+those that go on to the next, or None if none do.
+"""
 
 import ast
 import builtins
@@ -11,26 +15,26 @@ import numpy as np
 from cupyx import jit
 
 from gpuseg.backends.cuda import union_find
-from gpuseg.backends.cuda.compiler import bound
+from gpuseg.backends.cuda.compiler import bind_for_gpu
 
 from . import expressions as ex
 from .expressions import Known, Pointer, Value, cast, operate, stored, typed
-from .lanes import KernelFault, Lanes, Memory, Wave, garbage
+from .lanes import KernelFault, Lanes, Memory, Wave, uninitialised
 
-WAVE = 1 << 14  # threads that run together
-START = np.int64(0)
+WAVE_THREADS = 1 << 14  # threads that are interpreted together
+START = np.int64(0)  # the value of an array argument, which is an offset into its memory
 
 
 class EmulatedKernel:
-    """A rule, specialised as `cuda_compiler.transpile` does it."""
+    """A kernel, specialised for its constants and argument types as `compiler.transpile` does it."""
 
-    def __init__(self, rule, constants, signature):
+    def __init__(self, kernel, constants, signature):
         self.arguments = len(signature)
         self.shared = []  # (dtype, size), numbered as memories after the arguments
-        self.written = set()
-        self.function = cache(lambda function, types: Function(self, function, types))
+        self.written = set()  # the numbers of the memories that the kernel can write
+        self.function = cache(lambda function, types: EmulatedFunction(self, function, types))
         types = [Pointer(i, dtype, rest[0]) if rest else dtype for i, (dtype, *rest) in enumerate(signature)]
-        self.main = Function(self, bound(rule, constants, lambda function: function), types)
+        self.main = EmulatedFunction(self, bind_for_gpu(kernel, constants, lambda function: function), types)
 
     def __call__(self, blocks, width, args):
         memories = [
@@ -38,11 +42,11 @@ class EmulatedKernel:
             for i, arg in enumerate(args)
         ]
         values = [START if arg.ndim else arg for arg in args]
-        step = WAVE // width
-        for first in reversed(range(0, blocks, step)):  # no order is promised
+        step = WAVE_THREADS // width
+        for first in reversed(range(0, blocks, step)):  # A GPU promises no order of blocks.
             numbers = np.arange(first, min(first + step, blocks))
             shared = [
-                Memory(garbage(len(numbers) * size, dtype), (size,), True, shared=True)
+                Memory(uninitialised(len(numbers) * size, dtype), (size,), True, shared=True)
                 for dtype, size in self.shared
             ]
             with np.errstate(all="ignore"):
@@ -55,7 +59,9 @@ def parse(code):
     return ast.increment_lineno(ast.parse(textwrap.dedent("".join(lines))), first - 1).body[0]
 
 
-class Function:
+class EmulatedFunction:
+    """The kernel's function or one of its callees, translated for one set of argument types."""
+
     def __init__(self, kernel, function, types):
         self.kernel, self.file = kernel, function.__code__.co_filename
         self.known = vars(builtins) | function.__globals__
@@ -102,8 +108,8 @@ class Function:
 
     def call(self, function, args, keywords, used):
         kernel = self.kernel
-        if getattr(function, "__code__", None) is union_find.glance.__code__:
-            return ex.glance(*args)
+        if getattr(function, "__code__", None) is union_find.relaxed_load.__code__:
+            return ex.relaxed_load(*args)
         if isinstance(function, FunctionType):
             args = ex.pack([stored(typed(arg)) for arg in args]) if args else Value((), lambda lanes: [])
             callee = kernel.function(function, args.type)
@@ -195,7 +201,7 @@ class Function:
                 test, body = cast(self.expression(test), ex.BOOL).get, self.block(body)
                 return lambda lanes: loop(lanes, test, body)
             case ast.For(target, ast.Call(_, args), body):
-                return self.count(target, [*map(self.expression, args)], body)
+                return self.range_loop(target, [*map(self.expression, args)], body)
         raise NotImplementedError(f"the emulator does not know `{ast.unparse(node)}`")
 
     def branch(self, test, yes, no):
@@ -209,7 +215,7 @@ class Function:
 
         return run
 
-    def count(self, target, args, body):
+    def range_loop(self, target, args, body):
         """A loop over a range, whose counter has the type of its end."""
         args = [Known(0), *args] if len(args) == 1 else args
         args = [typed(arg) for arg in (*args, Known(1))[:3]]
@@ -233,16 +239,17 @@ class Function:
                 inside = counter < stop if upward else np.where(step >= 0, counter < stop, counter > stop)
                 return inside if lanes.ids is None or not inside.ndim else inside[lanes.ids]
 
-            def turn(lanes):
+            def iterate(lanes):
                 put(lanes, counter if lanes.ids is None or not counter.ndim else counter[lanes.ids])
                 return body(lanes)
 
-            return loop(entering, test, turn)
+            return loop(entering, test, iterate)
 
         return run
 
 
 def loop(entering, test, body):
+    """Repeat `body` for the lanes that pass `test`, and return those that left by the test or a `break`."""
     left, skipped = [], []
     entering.jumps.append({ast.Break: left, ast.Continue: skipped})
     lanes = entering

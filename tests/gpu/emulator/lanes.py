@@ -1,7 +1,8 @@
-"""The threads of a launch, in lockstep: a value is a NumPy scalar, or a vector with an entry for each lane.
+"""The threads of a launch, run in lockstep. A value is a NumPy scalar, or has an entry for each lane.
 
-Lockstep would hide races, so every access leaves a stamp (block, barriers passed, lane) on its cell, and two
-stamps that no barrier orders are a fault whichever lane came first.
+Lockstep would hide data races. So every access leaves a *stamp* on its cell: one integer that holds the
+block, the number of barriers passed and the lane. If two lanes' accesses conflict, and no barrier in their
+block lies between their stamps, that is a fault whichever came first.
 """
 
 import numpy as np
@@ -9,23 +10,23 @@ import numpy as np
 from .hardware import machine
 
 WARP = 32
-BARRIER = 1 << 11
-BLOCK = 1 << 40
+BARRIER = 1 << 11  # what each barrier adds to a stamp; the bits below hold the lane
+BLOCK = 1 << 40  # the unit of the block's number in a stamp
 
 
 class KernelFault(AssertionError):
     """A kernel did something that has no defined result on a GPU."""
 
 
-def garbage(shape, dtype, order="C"):
-    """Memory that was never written: large numbers, which no sum or maximum survives."""
+def uninitialised(shape, dtype, order="C"):
+    """Memory that was never written. It holds large numbers, so that using it spoils any sum or maximum."""
     array = np.empty(shape, dtype, order)
     array.ravel("K").view(np.uint8)[:] = 1 if array.dtype == bool else 0x7B
     return array
 
 
 class Wave:
-    """The blocks that run together."""
+    """The blocks that are interpreted together. `width` is the number of lanes in each."""
 
     def __init__(self, blocks, width, memories):
         self.blocks, self.width, self.memories = blocks, width, memories
@@ -44,7 +45,7 @@ class Lanes:
         self.threads = callers if ids is None else callers[ids]
 
     def where(self, chosen):
-        """Those for which `chosen` holds, or None."""
+        """The lanes for which `chosen` is true, or None if there are none."""
         if not chosen.ndim:
             return self if chosen else None
         (ids,) = chosen.nonzero()
@@ -54,7 +55,7 @@ class Lanes:
         return Lanes(self.wave, self.callers, self.variables, self.jumps, ids)
 
     def rejoin(self, groups):
-        """One group from several that were split from this one, or None."""
+        """Merge groups of lanes that were split from this one. Returns None if they are all empty."""
         groups = [group for group in groups if group]
         if len(groups) < 2:
             return groups[0] if groups else None
@@ -72,16 +73,16 @@ class Lanes:
     def save(self, name, value):
         if self.ids is not None:
             merged = np.empty(len(self.callers), value.dtype)
-            merged[:] = self.variables[name] if name in self.variables else garbage(1, value.dtype)
+            merged[:] = self.variables[name] if name in self.variables else uninitialised(1, value.dtype)
             merged[self.ids] = value
             value = merged
         self.variables[name] = value
 
-    def spread(self, value):
+    def broadcast(self, value):
         return value if value.ndim else np.full(len(self.threads), value)
 
     def check_whole(self, width, what):
-        """Each group of `width` threads is all here, or not here at all."""
+        """Raise a fault unless each group of `width` threads is either all here or all absent."""
         if len(self.threads) == len(self.wave.lane):
             return
         first, last = self.threads[::width], self.threads[width - 1 :: width]
@@ -107,49 +108,50 @@ class Memory:
     def __init__(self, cells, shape, watched, shared=False):
         self.cells, self.shape, self.watched, self.shared = cells, shape, watched, shared
         self.stamps = {}
-        self.stale = None  # the cells as they were at the first glance
+        self.stale = None  # the cells as they were at the first relaxed load
 
     def read(self, lanes, at):
         if self.watched:
-            cells, stamps = lanes.spread(at), lanes.wave.stamps[lanes.threads]
+            cells, stamps = lanes.broadcast(at), lanes.wave.stamps[lanes.threads]
             self._check("read", cells, stamps, ("write", "atomic"))
             self._stamp("read", cells, stamps)
-            self._stamp("reading", cells[::-1], stamps[::-1])  # a second reader, where there are several
+            # A cell keeps one stamp of each kind, so this records a second reader if there are several.
+            self._stamp("other read", cells[::-1], stamps[::-1])
         return self.cells[at]
 
-    def glance(self, lanes, at):
-        """A read that may meet atomics. One warp in three never sees them, as if its cache were stale."""
-        at, stamps = lanes.spread(at), lanes.wave.stamps[lanes.threads]
+    def relaxed_load(self, lanes, at):
+        """A read that may race with atomics. One warp in three misses them, as with a stale cache."""
+        at, stamps = lanes.broadcast(at), lanes.wave.stamps[lanes.threads]
         self._check("read", at, stamps, ("write",))
-        self._stamp("glance", at, stamps)
-        if not machine.stale_glances:
+        self._stamp("relaxed load", at, stamps)
+        if not machine.stale_loads:
             return self.cells[at]
         if self.stale is None:
             self.stale = self.cells.copy()
         return np.where(lanes.threads // WARP % 3 == 1, self.stale[at], self.cells[at])
 
     def write(self, lanes, at, value):
-        at, stamps = lanes.spread(at), lanes.wave.stamps[lanes.threads]
+        at, stamps = lanes.broadcast(at), lanes.wave.stamps[lanes.threads]
         bits = self.cells.view(f"u{value.itemsize}")
         value = value.view(bits.dtype)
-        changed = bits[at] != value  # lanes may agree on a value, as when they raise a flag
+        changed = bits[at] != value  # Lanes may all write the same value, as when they set a flag.
         bits[at] = value
         if np.count_nonzero(bits[at] != value):
             raise KernelFault("race: lanes write different values to one cell")
         at, stamps = at[changed], stamps[changed]
-        self._check("write", at, stamps, ("write", "atomic", "read", "reading", "glance"))
+        self._check("write", at, stamps, ("write", "atomic", "read", "other read", "relaxed load"))
         self._stamp("write", at, stamps)
 
     def atomic(self, lanes, at, value, ufunc, fetch):
-        at, stamps = lanes.spread(at), lanes.wave.stamps[lanes.threads]
-        self._check("atomic", at, stamps, ("write", "read", "reading"))
+        at, stamps = lanes.broadcast(at), lanes.wave.stamps[lanes.threads]
+        self._check("atomic", at, stamps, ("write", "read", "other read"))
         self._stamp("atomic", at, stamps)
         machine.atomics["shared" if self.shared else "global"] += len(at)
         if not fetch:
             return ufunc.at(self.cells, at, value)
-        value = lanes.spread(value)
+        value = lanes.broadcast(value)
         before = np.empty_like(value)
-        for i in reversed(range(len(at))):  # no order is promised
+        for i in reversed(range(len(at))):  # A GPU promises no order of atomics.
             before[i] = self.cells[at[i]]
             self.cells[at[i]] = ufunc(before[i], value[i])
         return before
@@ -163,8 +165,9 @@ class Memory:
         for kind in kinds:
             if kind in self.stamps:
                 earlier = self.stamps[kind][at]
-                apart = earlier ^ stamps
-                if not np.count_nonzero(apart):
+                differing_bits = earlier ^ stamps
+                if not np.count_nonzero(differing_bits):
                     continue
-                if np.count_nonzero(((apart < BARRIER) | (apart >= BLOCK)) & (apart != 0) & (earlier != 0)):
+                unordered = (differing_bits < BARRIER) | (differing_bits >= BLOCK)
+                if np.count_nonzero(unordered & (differing_bits != 0) & (earlier != 0)):
                     raise KernelFault(f"race: no barrier between this {access} and another lane's {kind}")

@@ -1,4 +1,4 @@
-"""Compile a kernel for an H100 as `cuda_compiler` would, with NVRTC and no driver."""
+"""Compile a kernel for an H100 as `gpuseg.backends.cuda.compiler` would, with NVRTC and no driver."""
 
 import atexit
 import hashlib
@@ -17,7 +17,7 @@ from gpuseg.backends.cuda import compiler as cuda_compiler
 
 COMPILED = cuda_compiler.compiled.__wrapped__
 COMPILE_WITH_CACHE = core.compile_with_cache
-ONE_AT_A_TIME = threading.Lock()
+COMPILE_LOCK = threading.Lock()
 
 
 class Module(function.Module):
@@ -35,14 +35,14 @@ class Module(function.Module):
 
 
 @cache
-def headers(options):
+def header_folder(options):
     folder = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
     atexit.register(folder.cleanup)
     return folder
 
 
 def registers(binary):
-    """How many each thread needs, from the binary's EIATTR_REGCOUNT record."""
+    """How many registers each thread needs, from the binary's EIATTR_REGCOUNT record."""
     return max(count[0] for count in re.findall(rb"(?s)\x04\x2f\x08\x00..\0\0(.)\0\0\0", binary))
 
 
@@ -56,15 +56,15 @@ def cubin(kernel, constants, signature, folder):
         if path.exists():
             module.load(path.read_bytes())
         else:
-            if compiler._get_nvrtc_version() >= (12, 8):  # the same binary, without parsing headers again
-                options += ("--pch", f"--pch-dir={headers(options).name}", "--pch-messages=false")
+            if compiler._get_nvrtc_version() >= (12, 8):  # Precompiled headers give the same binary sooner.
+                options += ("--pch", f"--pch-dir={header_folder(options).name}", "--pch-messages=false")
             module.load(COMPILE_WITH_CACHE(source=source, options=options, **rest).cubin)
             draft = path.with_suffix(f".{threading.get_native_id()}")
             draft.write_bytes(module.cubin)
             draft.replace(path)
         return module
 
-    # All that CuPy would ask of the driver; and it is kept out of the user's own cache.
+    # These answer all that CuPy would ask the driver, and keep it out of the user's own cache.
     answers = [
         (cupy._core, "_get_warpsize", lambda: 32),
         (cupy._core, "_full_mask", lambda: 0xFFFFFFFF),
@@ -74,7 +74,7 @@ def cubin(kernel, constants, signature, folder):
         (function, "Module", Module),
         (cuda_compiler, "core", mock.Mock(compile_with_cache=compile_once)),
     ]
-    with ONE_AT_A_TIME, ExitStack() as stack:
+    with COMPILE_LOCK, ExitStack() as stack:
         for answer in answers:
             stack.enter_context(mock.patch.object(*answer))
         binary = COMPILED(kernel, constants, signature, 0)

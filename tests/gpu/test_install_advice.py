@@ -17,7 +17,7 @@ def machine(tmp_path, monkeypatch):
     def have(listing, installed=()):
         (tmp_path / "nvidia-smi").write_text(f"#!/bin/sh\necho '{listing}'\n")
         (tmp_path / "nvidia-smi").chmod(0o755)
-        monkeypatch.setattr(install_advice, "installed", lambda: installed)
+        monkeypatch.setattr(install_advice, "installed_cuda_versions", lambda: installed)
 
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.setattr(install_advice, "cards", install_advice.cards.__wrapped__)
@@ -26,7 +26,7 @@ def machine(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("listing", "installed", "words"),
+    ("listing", "installed", "expected"),
     [
         ("NVIDIA H100, 9.0, 580.65.06", [], "driver 580), install gpuseg with the extra [cuda13]"),
         ("Tesla T4, 7.5, 580.65.06", [], "[cuda13]"),
@@ -44,16 +44,16 @@ def machine(tmp_path, monkeypatch):
         ("NVIDIA-SMI has failed", [], "[cuda12], or [cuda13] for a driver from 580"),
     ],
 )
-def test_the_advice(machine, listing, installed, words):
+def test_the_advice(machine, listing, installed, expected):
     machine(listing, installed)
-    assert words in install_advice.what_to_install()
+    assert expected in install_advice.what_to_install()
 
 
 def test_there_is_advice_without_nvidia_smi(machine):
     assert "[jpeg-cuda12], or [jpeg-cuda13]" in install_advice.what_to_install("jpeg-cuda")
 
 
-def test_info_and_errors_give_the_same_advice(machine, monkeypatch, said):
+def test_info_and_errors_give_the_same_advice(machine, monkeypatch, logged_warnings):
     machine("Tesla V100, 7.0, 580.65.06")
     monkeypatch.setattr(selection, "_has_cupy", lambda: False)
     with pytest.raises(DeviceError) as caught:
@@ -62,13 +62,15 @@ def test_info_and_errors_give_the_same_advice(machine, monkeypatch, said):
         text.endswith(install_advice.what_to_install())
         for text in (describe_machine()["GPU"], str(caught.value))
     )
-    assert choose("auto", 1e15, "grey").device == "cpu" and not said()
+    assert choose("auto", 1e15, "grey").device == "cpu" and not logged_warnings()
 
 
 @pytest.mark.parametrize("listing", ["", "NVIDIA H100, 9.0, 550.54"])
-def test_a_cupy_that_cannot_start_is_worth_a_line_only_beside_a_card(machine, monkeypatch, said, listing):
+def test_a_cupy_that_cannot_start_is_worth_a_line_only_beside_a_card(
+    machine, monkeypatch, logged_warnings, listing
+):
     machine(listing, [13])
     monkeypatch.setattr(selection, "_has_cupy", lambda: True)
     monkeypatch.setitem(sys.modules, "cupy", None)
     assert choose("auto", 1e15, "grey").device == "cpu"
-    assert ["uninstall cupy-cuda13x" in line for line in said()] == [True] * bool(listing)
+    assert ["uninstall cupy-cuda13x" in line for line in logged_warnings()] == [True] * bool(listing)
