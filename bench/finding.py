@@ -79,7 +79,8 @@ def target_rows(bench: Bench, root: str) -> Iterator[Row]:
 
 
 def doxa_row(bench: Bench) -> Row:
-    side = bench.size(1, 1024)[1]
+    # doxapy 0.9 corrupts the heap on images of 32 pixels a side or less, so --shrink stops well above that.
+    side = max(bench.size(1, 1024)[1], 128)
 
     def ours() -> float:
         with mock.patch.dict(os.environ, GPUSEG_THREADS="1"):

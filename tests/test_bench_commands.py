@@ -30,7 +30,7 @@ ON_CPU = {
     "baseline": ([ROOT, "images.npy", "1"], r"^\d"),
     "cpu": (TINY, r"Colour FCM k=7.* \| [\d.,]+x"),
     "disturbances": (["data", "--part", "held", "--worst", "1"], r"\| All \| 18 \|"),
-    "finding": (["1 x 16²|First run", *TINY], r"First run ever.* ms"),
+    "finding": ([" 1 x 16²|one thread|First run", *TINY], r"First run ever.* ms"),
     "folder": (["grey PNG|memory", *TINY, "--shrink", "512"], r"MB with worker processes"),
     "large": (["--side", "600", "--methods", "threshold"], r"\| threshold \| \d"),
     "mammogram": (["data"], r"(?s)\| pectoral \| 0\.9.*\| 1 masses on 1 films.*MB of arrays"),
