@@ -124,7 +124,8 @@ def test_a_benchmark_runs_on_the_cpu(data, run_benchmark, name):
 
 @pytest.mark.parametrize("name", ON_EMULATED_GPU)
 def test_a_benchmark_runs_on_the_emulated_gpu(codec, run_benchmark, monkeypatch, name):  # noqa: F811
-    # A worker process would not have the emulator.
+    # The emulator has no driver to ask for its version, and a worker process would not have the emulator.
+    monkeypatch.setattr(codec.cupy.cuda.runtime, "driverGetVersion", lambda: 12090, raising=False)
     monkeypatch.setattr(Worker, "call", lambda self, seconds, function, *args: function(*args))
     arguments, expected = ON_EMULATED_GPU[name]
     output = run_benchmark(name, arguments)
