@@ -1,4 +1,8 @@
-"""Carry out a plan: clear the way for its outputs, and record every file before it is written."""
+"""Carry out a `Plan`: remove or rename old outputs, and record the new ones before they are written.
+
+The steps are ordered so that the process may be killed at any moment. A foreign file is one that no journal
+entry lists.
+"""
 
 import os
 from collections.abc import Iterator
@@ -18,23 +22,29 @@ from .renaming import is_half_renamed, rename, rename_all, with_base
 
 
 def recover(journal: Journal, guard: OverwriteGuard) -> None:
-    """Bring the journal up to date with what a killed run had written or was renaming."""
+    """Bring the journal up to date after a killed run.
+
+    The checksums of the files that it wrote are taken from their receipts, and its renames are completed.
+    """
     receipts = {receipt.name: receipt for receipt in guard.receipts("outputs")}
-    noted, renaming = [], []
+    recovered, renaming = [], []
     for entry in journal.checked():
         if is_half_renamed(entry):
             renaming.append(entry)
         elif entry.status == "pending" and (found := [receipts[n] for n in entry.files if n in receipts]):
             checksums = entry.checksums | {receipt.name: receipt.checksum for receipt in found}
-            noted.append(replace(entry, checksums=checksums, checksum=found[0].input_checksum))
-    journal.update(noted)
+            recovered.append(replace(entry, checksums=checksums, checksum=found[0].input_checksum))
+    journal.update(recovered)
     guard.forget("outputs")
     for entry in renaming:
         rename(entry, entry.base, journal, guard)
 
 
 def files_in_the_way(plan: Plan, inputs: Inputs, journal: Journal, job: Job, *, overwrite: bool) -> list[str]:
-    """Files of no entry that stand where outputs go. They need `overwrite`, and must not be inputs."""
+    """The foreign files that lie where outputs will go. Raise unless they may be moved aside.
+
+    They may be moved with `overwrite`, or if their input's entry is damaged, but never if they are inputs.
+    """
     if not any((job.out / folder).exists() for folder in job.folders):
         return []
     known = {fold(name) for key in (*plan.stale, *plan.partial, *plan.bases) for name in journal[key].files}
@@ -45,24 +55,27 @@ def files_in_the_way(plan: Plan, inputs: Inputs, journal: Journal, job: Job, *, 
     foreign = {n: key for key, n in targets if fold(n) not in known and os.path.lexists(f"{job.out}/{n}")}
     for name, key in foreign.items():
         if not overwrite and key not in plan.damaged:
-            raise not_ours(job.out / name)
+            raise foreign_file_error(job.out / name)
     if foreign:
-        there = {_identity(job.out / name) for name in foreign if os.path.exists(job.out / name)}
+        identities = {_file_identity(job.out / name) for name in foreign if os.path.exists(job.out / name)}
         for source in inputs.sources:
-            if not source.error and _identity(source.path) in there:
+            if not source.error and _file_identity(source.path) in identities:
                 raise RunError(f"the input {source.path} would be overwritten; choose another output folder")
     return [name for name in foreign if name.endswith(".zarr") or not os.path.isdir(job.out / name)]
 
 
-def not_ours(path: Path) -> RunError:
+def foreign_file_error(path: Path) -> RunError:
     return RunError(
         f"{path} is not from a known gpuseg run; choose another output folder, "
         f"or add --overwrite, which moves it to {SET_ASIDE}/"
     )
 
 
-def clear_the_way(plan: Plan, foreign: list[str], journal: Journal, guard: OverwriteGuard) -> None:
-    """Files go before their entries, so that a kill leaves no file without an owner."""
+def clear_stale_outputs(plan: Plan, foreign: list[str], journal: Journal, guard: OverwriteGuard) -> None:
+    """Discard the `foreign` files and the outputs that are out of date, and rename those that need it.
+
+    An entry is dropped only after its files, so that a kill cannot leave an output that no entry lists.
+    """
     for key in plan.replaced:
         guard.note_replaced(key)
     for name in foreign:
@@ -79,23 +92,25 @@ def clear_the_way(plan: Plan, foreign: list[str], journal: Journal, guard: Overw
             _discard(name, entry, guard)
 
 
-def claim(plan: Plan, journal: Journal, job: Job) -> None:
-    """Record every file that may be written, before any is."""
+def record_pending(plan: Plan, journal: Journal, job: Job) -> None:
+    """Store the plan in the journal, which then lists every file that the run may write before any is."""
     journal.update(replace(journal[key], status="gone") for key in plan.gone)
     journal.update(replace(journal[key], status="failed", error=why) for key, why in plan.unreadable.items())
-    # One input may have taken the path of another, so entries that change keys are read before any is stored.
-    heirs = plan.moved | plan.partial
-    rekeyed = {key: journal[key] for key, source in heirs.items() if key != source.key}
+    # An input may have moved to the old path of another. So the entries whose keys change are all read before
+    # any is stored.
+    reused = plan.moved | plan.partial
+    rekeyed = {key: journal[key] for key, source in reused.items() if key != source.key}
 
     def entries() -> Iterator[Entry]:
-        for key, source in heirs.items():
+        for key, source in reused.items():
             entry = rekeyed.get(key) or journal[key]
             checksum = plan.checksums.get(source.key, entry.checksum)
             entry = replace(entry, key=source.key, path=source.path, facts=source.facts, checksum=checksum)
-            if kept := source.kept:  # the row stays, since it tells how the kept mask was made
-                claimed = dict.fromkeys(job.targets(source.base, source.path), 0) | kept
+            # The old row is kept, since it says how the kept mask was made.
+            if kept := source.kept:
+                planned = dict.fromkeys(job.targets(source.base, source.path), 0) | kept
                 checksums = {name: value for name, value in entry.checksums.items() if name in kept}
-                entry = replace(entry, status="pending", files=claimed, checksums=checksums)
+                entry = replace(entry, status="pending", files=planned, checksums=checksums)
             yield entry
         for s in plan.todo:
             if not s.kept:
@@ -107,10 +122,12 @@ def claim(plan: Plan, journal: Journal, job: Job) -> None:
 
 
 def _discard(name: str, entry: Entry, guard: OverwriteGuard) -> None:
-    if name.endswith(".zarr") or not os.path.isdir(guard.out / name):  # a folder holds others' outputs
+    # A plain folder of this name may hold the outputs of other inputs, so it stays.
+    if name.endswith(".zarr") or not os.path.isdir(guard.out / name):
         guard.discard(name, entry.checksums.get(name, ""))
 
 
-def _identity(path: str | Path) -> tuple[int, int]:
+def _file_identity(path: str | Path) -> tuple[int, int]:
+    """A value that is the same for all paths that lead to one file."""
     status = os.stat(path)
     return status.st_dev, status.st_ino

@@ -1,4 +1,7 @@
-"""Take charge of an output folder, and make it ready for a run."""
+"""Lock an output folder, check that it suits this run, and prepare it.
+
+The manifest is the folder's `run.json`, which records the settings of the run that made it.
+"""
 
 import os
 import sqlite3
@@ -18,7 +21,7 @@ from ..inputs.discover import Inputs
 from ..jobs.job import Job
 from ..methods import resolve
 from . import format_1
-from .apply_plan import claim, clear_the_way, files_in_the_way, not_ours, recover
+from .apply_plan import clear_stale_outputs, files_in_the_way, foreign_file_error, record_pending, recover
 from .journal import Journal
 from .layout import (
     MANIFEST,
@@ -26,7 +29,7 @@ from .layout import (
     RESULTS,
     SET_ASIDE,
     STATE,
-    manifest_fault,
+    manifest_error,
     new_manifest,
     output_folders,
     read_manifest,
@@ -37,13 +40,16 @@ from .plan import Plan, make_plan
 
 
 def keep_outputs_from_inputs(inputs: Inputs, job: Job) -> None:
-    """Refuse an input that lies where the outputs go. One that the search met by a link there is left out."""
+    """Raise if an input or a roi lies where the outputs go.
+
+    An earlier output that the search reached through a link is no error. It is removed from `inputs`.
+    """
 
     def real_paths(names: Iterable[str]) -> tuple[str, ...]:
         return tuple(os.path.join(os.path.realpath(job.out / name), "") for name in names)
 
-    filled = real_paths(output_folders(job.out))
-    folders, real_folder = (*real_paths(job.folders), *filled), cache(os.path.realpath)
+    earlier_folders = real_paths(output_folders(job.out))
+    folders, real_folder = (*real_paths(job.folders), *earlier_folders), cache(os.path.realpath)
     linked = set()
     for source in inputs.sources:
         if os.path.islink(source.key):
@@ -52,7 +58,7 @@ def keep_outputs_from_inputs(inputs: Inputs, job: Job) -> None:
             parent, separator, name = source.key.rpartition(os.sep)
             real = real_folder(parent + separator) + separator + name
         if real.startswith(folders):
-            is_output = real.startswith(filled) or not os.path.lexists(real)
+            is_output = real.startswith(earlier_folders) or not os.path.lexists(real)
             if not (is_output and real != source.key and source.key.startswith(inputs.folders)):
                 raise RunError(
                     f"the input {source.path} lies where the outputs go; choose another output folder"
@@ -66,7 +72,7 @@ def keep_outputs_from_inputs(inputs: Inputs, job: Job) -> None:
 
 
 def with_earlier_extras(job: Job) -> Job:
-    """A folder goes on saving what it saved before, so `--save` only ever adds to it."""
+    """Add the `--save` kinds of the folder's earlier run, so that a rerun never saves fewer kinds."""
     saved = (read_manifest(job.out) or {}).get("settings", {}).get("save")
     if not saved or "save" not in job.settings:
         return job
@@ -74,16 +80,23 @@ def with_earlier_extras(job: Job) -> Job:
 
 
 def resumes(job: Job, overwrite: bool) -> bool:
-    """Whether the job's folder holds a run that it must go on with, rather than replace."""
+    """Whether the folder holds a run that this call continues, rather than replaces.
+
+    Even with `overwrite`, an unfinished run with the same settings is continued, so that a killed command can
+    simply be repeated.
+    """
     earlier = read_manifest(job.out)
     if earlier is None or not overwrite:
         return earlier is not None
     now = new_manifest(job.command, method=job.method, settings=job.settings)
-    return not earlier.get("finished") and not _change(earlier, now, adding=False)
+    return not earlier.get("finished") and not _describe_difference(earlier, now, allow_more_saves=False)
 
 
 def with_earlier_default(job: Job, overwrite: bool) -> Job:
-    """For a call that names no method and no target. Such a call once meant adaptive, and still resumes."""
+    """Continue a folder that `adaptive` made, for a call that names neither a method nor a target.
+
+    In release 0.1.0 such a call meant `adaptive`, and the same command must still resume its folder.
+    """
     if (read_manifest(job.out) or {}).get("method") != "adaptive":
         return job
     method, settings = resolve("adaptive", {}, [])
@@ -94,9 +107,9 @@ def with_earlier_default(job: Job, overwrite: bool) -> Job:
 
 @contextmanager
 def locked(out: Path, *, overwrite: bool = False) -> Iterator[tuple[Journal, OverwriteGuard]]:
-    """Hold `out` against other runs. The system lets go of the lock if this process dies.
+    """Lock `out` against other runs, and open its journal. The system releases the lock if this process dies.
 
-    With `overwrite`, a journal that is damaged as a whole gives way to an empty one.
+    With `overwrite`, a corrupt journal file is replaced by an empty one.
     """
     (out / STATE).mkdir(parents=True, exist_ok=True)
     lock = filelock.FileLock(out / STATE / "lock", timeout=0)
@@ -139,14 +152,16 @@ def prepare_folder(
     *,
     overwrite: bool,
 ) -> Plan:
-    """Plan the run, clear away what is stale, and claim the rest. Every refusal comes before any change."""
+    """Plan the run, remove outdated outputs, and record the new ones as pending.
+
+    Every check that can refuse the run comes before the first change to an output.
+    """
     out, earlier = job.out, read_manifest(job.out)
     documents = [RESULTS, REPORT, *job.tables]
     if not overwrite:
-        _refuse_other_work(earlier, manifest, journal, job)
-    # A command that has --overwrite in it and was killed still resumes.
-    afresh = not resumes(job, overwrite)
-    if earlier and not afresh:
+        _check_compatible(earlier, manifest, journal, job)
+    start_over = not resumes(job, overwrite)
+    if earlier and not start_over:
         inputs.root = inputs.root_after(earlier["input_root"])
     manifest["input_root"] = inputs.root
     if earlier and earlier["format_version"] == 1:
@@ -155,36 +170,39 @@ def prepare_folder(
     if not finished:
         recover(journal, guard)
 
-    plan = make_plan(inputs, journal, job, guard, afresh=afresh)
+    plan = make_plan(inputs, journal, job, guard, start_over=start_over)
     foreign = files_in_the_way(plan, inputs, journal, job, overwrite=overwrite)
 
     remove_temporaries(out, everywhere=not finished)
-    if earlier and finished and not afresh:  # from here on, a kill leaves something to recover
+    # Mark the run as unfinished before anything changes, so that the next run recovers from a kill.
+    if earlier and finished and not start_over:
         write_manifest(out, manifest)
-    if afresh or plan.stale or plan.bases:  # they would point at files that are about to go
+    # The old tables and report would refer to files that are about to be removed or renamed.
+    if start_over or plan.stale or plan.bases:
         for name in {*documents, *(earlier or {}).get("tables", ())}:
             guard.discard(name)
-    clear_the_way(plan, foreign, journal, guard)
-    if afresh:
+    clear_stale_outputs(plan, foreign, journal, guard)
+    if start_over:
         for folder, _, _ in _walk_outputs(out):
             with suppress(OSError):
-                os.rmdir(folder)  # only if it is empty
-    if afresh or not finished:
+                os.rmdir(folder)  # This removes only an empty folder.
+    if start_over or not finished:
         write_manifest(out, manifest)
-    claim(plan, journal, job)
+    record_pending(plan, journal, job)
     return plan
 
 
-def _refuse_other_work(
+def _check_compatible(
     earlier: dict[str, Any] | None, manifest: dict[str, Any], journal: Journal, job: Job
 ) -> None:
+    """Raise if the folder holds a run with other settings, or foreign files under the names of documents."""
     out, advice = job.out, "choose another folder, or add --overwrite"
     has_entries = next(iter(journal), None) is not None
     if earlier:
-        if change := _change(earlier, manifest, adding=True):
+        if change := _describe_difference(earlier, manifest, allow_more_saves=True):
             raise RunError(f"{out} holds a run with other settings ({change}); {advice}")
         new = job.tables.keys() - earlier.get("tables", ())
-    elif has_entries and (fault := manifest_fault(out)):
+    elif has_entries and (fault := manifest_error(out)):
         raise RunError(f"{out / MANIFEST} cannot be used ({fault}); mend it, {advice}")
     elif has_entries:
         raise RunError(f"{out} holds a run whose {MANIFEST} is lost; {advice}")
@@ -192,13 +210,13 @@ def _refuse_other_work(
         new = {MANIFEST, RESULTS, REPORT, *job.tables}
     for name in sorted(new):
         if os.path.lexists(out / name):
-            raise not_ours(out / name)
+            raise foreign_file_error(out / name)
 
 
 def remove_temporaries(out: Path, *, everywhere: bool = True) -> None:
-    """Delete the files that a killed run was in the middle of."""
-    for folder, inner, names in chain(islice(os.walk(out), 1), _walk_outputs(out) if everywhere else ()):
-        for name in filter(files.is_temporary, names + inner):
+    """Delete the half-written files of a killed run: in `out` itself and, with `everywhere`, below it."""
+    for folder, subfolders, names in chain(islice(os.walk(out), 1), _walk_outputs(out) if everywhere else ()):
+        for name in filter(files.is_temporary, names + subfolders):
             with suppress(FileNotFoundError):
                 files.remove(Path(folder, name))
 
@@ -208,15 +226,15 @@ def _walk_outputs(out: Path) -> Iterator[tuple[str, list[str], list[str]]]:
         yield from os.walk(out / folder, topdown=False)
 
 
-def _change(earlier: dict[str, Any], manifest: dict[str, Any], *, adding: bool) -> str:
-    """Name what differs between two runs in a way that changes their outputs. `adding` allows more."""
+def _describe_difference(earlier: dict[str, Any], manifest: dict[str, Any], *, allow_more_saves: bool) -> str:
+    """Describe the settings that differ between two manifests, or return "" if none do."""
     for key in ("command", "method"):
         if earlier.get(key) != manifest[key]:
             return f"{key} was {earlier.get(key)}, now {manifest[key]}"
     was, now = earlier.get("settings", {}), manifest["settings"]
-    if adding:
+    if allow_more_saves:
         was = was | {"save": now.get("save")}
-    if was.get("model") != now.get("model"):  # too long to print
+    if was.get("model") != now.get("model"):  # A model is too long to print.
         return "its --model differs"
     return "; ".join(
         f"{key} was {was.get(key)}, now {now.get(key)}" for key in was | now if was.get(key) != now.get(key)

@@ -1,4 +1,8 @@
-"""What an output folder holds, input by input, in a form that survives a kill."""
+"""The journal: a SQLite file with an entry for each input of an output folder, OUT.
+
+An entry records what was made from its input, so that a later run can skip that input or resume after a kill.
+The tables and the report are written from the journal.
+"""
 
 import json
 import os
@@ -12,59 +16,65 @@ import msgspec
 
 from . import packing
 
-Row = dict[str, Any]
+Row = dict[str, Any]  # A row of a table, by column name.
 
-# A file in a subfolder of OUT, by a path that does not lead out of it.
-_OUTPUT = re.compile(r"\w+(?:/(?!\.\./)[^/\0]+)+")
+# Matches a file in a subfolder of OUT. Names are checked so that a damaged entry cannot point outside OUT.
+_OUTPUT_NAME = re.compile(r"\w+(?:/(?!\.\./)[^/\0]+)+")
 
 
-class _Figures(TypedDict):
-    """The columns that the report relies on in every finished row."""
+class _RequiredColumns(TypedDict):
+    """The columns that the report needs in the row of every finished input."""
 
     mask: str
     width: int
     height: int
     planes: int
     foreground_share: float | None
-    valid_pixels: NotRequired[int]  # rows of release 0.1.0 lack it
+    valid_pixels: NotRequired[int]  # Rows of release 0.1.0 lack it.
 
 
-class _Verdict(TypedDict):
-    """What the report relies on in a row that names a target."""
+class _TargetColumns(TypedDict):
+    """The further columns that the report needs in a row that names a target."""
 
     found: str
     doubt: float
+    # The most doubtful plane, its target, and the next best target if that is known.
     worst: tuple[int, str | None, str | None]
+    # The next best target, a thumbnail of its mask, and for a stack a thumbnail of the most doubtful plane.
     other: NotRequired[tuple[str | None, str, str]]
 
 
 class Entry(msgspec.Struct, forbid_unknown_fields=True):
-    key: str
-    path: str
-    base: str
-    facts: list[float]
-    # "pending" from before its first file is written; then "ok" or "failed"; "gone" once its input is.
-    # "damaged" stands for an entry that could not be read.
+    """The record of one input. It is stored as JSON under these field names, so they must not change."""
+
+    key: str  # the absolute path of the input
+    path: str  # as the user gave it
+    base: str  # the name of its outputs: `a/b` for `masks/a/b.png`
+    facts: list[float]  # the input's size and time stamps, as in `InputFile.facts`
+    # An entry is "pending" from before its first file is written, and then "ok" or "failed". It is "gone"
+    # once its input has been removed. "damaged" stands for a stored entry that could not be read.
     status: Literal["pending", "ok", "failed", "gone", "damaged"] = "pending"
     error: str = ""
-    # Paths relative to OUT with their sizes, or with 0 while they are only claimed.
+    # The sizes of its outputs, by their paths relative to OUT. The size is 0 until a file has been written.
     files: dict[str, int] = {}
-    row: Row = {}
-    tables: dict[str, list[Row]] = {}
-    thumbnail: str = ""
+    row: Row = {}  # its row of results.csv
+    tables: dict[str, list[Row]] = {}  # its rows of other tables, by their file names
+    thumbnail: str = ""  # a JPEG in base 64, if the report shows this input
     checksum: str = ""  # of its input
-    checksums: dict[str, str] = {}  # of its files as gpuseg wrote them; no other file is ever deleted
+    # The checksums of its outputs as gpuseg wrote them. A file that no longer matches is never deleted.
+    checksums: dict[str, str] = {}
 
 
 _DECODER = msgspec.json.Decoder(Entry)
 
 
 class Journal:
-    """Entries in a SQLite file, so that none has to stay in memory."""
+    """The entries, by key. They stay on disk, so that memory does not grow with the number of inputs."""
 
     def __init__(self, path: Path) -> None:
         self._db = sqlite3.connect(path)
-        self._db.text_factory = bytes  # damaged text is then the fault of one entry
+        # Text is fetched as bytes, so that invalid UTF-8 spoils only one entry and not the whole query.
+        self._db.text_factory = bytes
         try:
             # A write-ahead log commits without fsync, and in exclusive mode it works on network file systems.
             self._db.executescript(
@@ -82,21 +92,21 @@ class Journal:
             yield _decoded(key, text)
 
     def checked(self) -> Iterator[Entry]:
-        """The entries, checked for more than their types. A run does this once, before it relies on any."""
-        return (entry if _is_sound(entry) else _damaged(entry.key) for entry in self)
+        """Like iterating, but also validate each entry's content. A run does this once, at its start."""
+        return (entry if _is_valid(entry) else _damaged(entry.key) for entry in self)
 
     def __getitem__(self, key: str) -> Entry:
         stored = self._db.execute(
             "SELECT key, entry FROM entries WHERE key = ?", (os.fsencode(key),)
         ).fetchone()
         entry = _decoded(*stored)
-        return entry if _is_sound(entry) else _damaged(key)
+        return entry if _is_valid(entry) else _damaged(key)
 
     def update(self, put: Iterable[Entry] = (), drop: Iterable[str] = ()) -> None:
-        """Drop some entries and store others, all or nothing."""
+        """Drop the entries with the keys `drop` and store those of `put`, in one transaction."""
         with self._db:
             self._db.executemany("DELETE FROM entries WHERE key = ?", ((os.fsencode(key),) for key in drop))
-            # Unlike msgspec's encoder, this one keeps NaN, and file names that are not UTF-8.
+            # Unlike msgspec's encoder, `json` preserves NaN and file names that are not UTF-8.
             rows = ((os.fsencode(entry.key), json.dumps(msgspec.structs.asdict(entry))) for entry in put)
             self._db.executemany("INSERT OR REPLACE INTO entries VALUES (?, ?)", rows)
 
@@ -119,28 +129,30 @@ def _decoded(stored_key: bytes, text: bytes) -> Entry:
         try:
             entry = _DECODER.decode(text)
         except msgspec.DecodeError:
+            # msgspec is faster, but cannot parse the NaN and the non-UTF-8 names that `update` may store.
             entry = msgspec.convert(json.loads(text), Entry)
     except (msgspec.MsgspecError, ValueError, TypeError):
         return _damaged(key)
     return entry if entry.key == key else _damaged(key)
 
 
-def _is_sound(entry: Entry) -> bool:
+def _is_valid(entry: Entry) -> bool:
     if entry.status == "ok":
         try:
-            msgspec.convert(entry.row, _Figures)
+            msgspec.convert(entry.row, _RequiredColumns)
             if entry.row.get("found") is not None:
-                msgspec.convert(entry.row, _Verdict)
+                msgspec.convert(entry.row, _TargetColumns)
         except msgspec.ValidationError:
             return False
-        # Without its count the row would pass for one of release 0.1.0, and its share would be rescaled.
+        # Only a damaged row has the first column without the second. It would be mistaken for a row of
+        # release 0.1.0, and `old_rows` would wrongly rescale its foreground share.
         if "exif_orientation" in entry.row and "valid_pixels" not in entry.row:
             return False
     if not all(
-        packing.is_whole(row) for rows in entry.tables.values() for row in rows if packing.is_block(row)
+        packing.is_valid_block(row) for rows in entry.tables.values() for row in rows if packing.is_block(row)
     ):
         return False
-    return bool(entry.path and len(entry.facts) >= 3 and all(map(_OUTPUT.fullmatch, entry.files)))
+    return bool(entry.path and len(entry.facts) >= 3 and all(map(_OUTPUT_NAME.fullmatch, entry.files)))
 
 
 def _damaged(key: str) -> Entry:

@@ -1,4 +1,4 @@
-"""The names that an output folder holds, and its `run.json`."""
+"""The names of the files in an output folder, and its manifest, `run.json`, which records the settings."""
 
 import json
 import os
@@ -10,12 +10,12 @@ import msgspec
 from ... import __version__, files
 from ..methods import EXTRAS
 
-FORMAT = 2  # format 1 had no checksums
+FORMAT = 2  # The version of the folder's format. Format 1 had no checksums.
 MANIFEST = "run.json"
 RESULTS = "results.csv"
 REPORT = "report.html"
-STATE = ".gpuseg"  # the lock, the journal and the receipts
-SET_ASIDE = "set-aside"  # the user's files that had to make way
+STATE = ".gpuseg"  # This folder holds the lock, the journal and the receipts.
+SET_ASIDE = "set-aside"  # This one holds the user's files that were in the way of outputs.
 
 _EXTRAS = tuple(sorted(EXTRAS))
 _Extra: Any = Literal[_EXTRAS]
@@ -23,13 +23,15 @@ _Name = Annotated[str, msgspec.Meta(pattern=r"^\w[\w.-]*$")]
 
 
 class _Settings(TypedDict, total=False):
-    """The settings that a rerun takes over. The others are only compared."""
+    """The settings that a rerun reads back, and that must therefore be valid. Others are only compared."""
 
     save: list[_Extra]
     expect: str | None
 
 
 class Manifest(TypedDict, total=False):
+    """The schema against which a `run.json` is validated."""
+
     format_version: Required[int]
     gpuseg_version: Required[str]
     command: Required[Literal["segment", "mammogram", "compare"]]
@@ -45,11 +47,11 @@ class Manifest(TypedDict, total=False):
     finished: bool
 
 
-_OF_A_RUN = ("method", "input_root", "folders", "finished")  # `compare` has none of these
+_REQUIRED_EXCEPT_IN_COMPARE = ("method", "input_root", "folders", "finished")
 
 
-def new_manifest(command: str, **facts: Any) -> dict[str, Any]:
-    return {"format_version": FORMAT, "gpuseg_version": __version__, "command": command, **facts}
+def new_manifest(command: str, **fields: Any) -> dict[str, Any]:
+    return {"format_version": FORMAT, "gpuseg_version": __version__, "command": command, **fields}
 
 
 def read_manifest(out: str | Path) -> dict[str, Any] | None:
@@ -60,8 +62,8 @@ def read_manifest(out: str | Path) -> dict[str, Any] | None:
         return None
 
 
-def manifest_fault(out: str | Path) -> str:
-    """What is wrong with the `run.json` of a folder that gpuseg has worked in, if anything."""
+def manifest_error(out: str | Path) -> str:
+    """Why the `run.json` of a folder that gpuseg has worked in is unusable; "" if it is valid or missing."""
     if os.path.isdir(Path(out, STATE)):
         try:
             _load(out)
@@ -83,7 +85,9 @@ def _load(out: str | Path) -> dict[str, Any]:
         msgspec.convert(manifest, Manifest)
     except msgspec.ValidationError as error:
         raise ValueError(error) from None
-    if manifest["command"] != "compare" and (missing := [key for key in _OF_A_RUN if key not in manifest]):
+    if manifest["command"] != "compare" and (
+        missing := [key for key in _REQUIRED_EXCEPT_IN_COMPARE if key not in manifest]
+    ):
         raise ValueError(f"Object missing required field `{missing[0]}`")
     return manifest
 
@@ -92,11 +96,12 @@ def write_manifest(out: Path, manifest: dict[str, Any]) -> None:
     with files.atomic(out / MANIFEST) as temporary, open(temporary, "w", encoding="utf-8") as stream:
         stream.write(json.dumps(manifest, indent=2) + "\n")
         stream.flush()
-        os.fsync(stream.fileno())  # without this file, nothing else in the folder can be trusted
+        # Nothing else in the folder can be used without this file, so it must survive a power cut.
+        os.fsync(stream.fileno())
 
 
 def output_folders(out: str | Path) -> list[str]:
     """The subfolders of `out` that an earlier run filled. They are never searched for inputs."""
     if manifest := read_manifest(out):
         return [*manifest.get("folders", ()), SET_ASIDE]
-    return ["masks", "labels", "breast", "pectoral", *_EXTRAS, SET_ASIDE] if manifest_fault(out) else []
+    return ["masks", "labels", "breast", "pectoral", *_EXTRAS, SET_ASIDE] if manifest_error(out) else []

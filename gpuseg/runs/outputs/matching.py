@@ -1,4 +1,4 @@
-"""Decide whether an input is the one that a journal entry was made from, whatever its path and stamps."""
+"""Recognise an input by its content, after it has been moved, renamed or given new time stamps."""
 
 import os
 from collections.abc import Callable, Iterable
@@ -12,29 +12,31 @@ from . import checksums, format_1
 from .journal import Entry, Journal
 
 
-class Orphan(NamedTuple):
-    """An entry whose input is no longer at its path."""
+class UnmatchedEntry(NamedTuple):
+    """A journal entry whose input is no longer at its path with the recorded size and time stamps."""
 
     key: str
     base: str
     size: float
     checksum: str
-    searched: bool  # whether this call searched the place where it was
+    searched: bool  # whether this run searched the folder that held its input
 
     @classmethod
-    def of(cls, entry: Entry, *, searched: bool) -> "Orphan":
+    def of(cls, entry: Entry, *, searched: bool) -> "UnmatchedEntry":
         return cls(entry.key, entry.base, entry.facts[0], entry.checksum, searched)
 
 
-class Matcher:
-    """Reads an input only if its size leaves the question open, and then only once."""
+class InputMatcher:
+    """Matches entries to inputs by checksum. It reads each input at most once."""
 
     def __init__(self, inputs: Inputs, journal: Journal, job: Job) -> None:
         self._inputs, self._journal, self._job = inputs, journal, job
         self.checksums: dict[str, str] = {}  # by the source's key
-        self.errors: dict[str, str] = {}  # why a source could not be read, likewise
+        self.errors: dict[str, str] = {}  # why a source could not be read, by its key
 
     def read(self, sources: Iterable[InputFile]) -> None:
+        """Compute the checksums of these sources, on several threads."""
+
         def read_one(source: InputFile) -> None:
             if error := source.error or (source.roi and source.roi.error):
                 self.errors[source.key] = error
@@ -47,44 +49,45 @@ class Matcher:
         unread = [s for s in sources if s.key not in self.checksums and s.key not in self.errors]
         threads.for_each(read_one, unread)
 
-    def same(self, orphan: Orphan, source: InputFile) -> bool:
-        """The source must have been read."""
-        if source.key not in self.checksums or orphan.size != source.facts[0]:
+    def same(self, entry: UnmatchedEntry, source: InputFile) -> bool:
+        """Whether `source` has the content from which `entry` was made. Call `read` on it first."""
+        if source.key not in self.checksums or entry.size != source.facts[0]:
             return False
-        if orphan.checksum:
-            return orphan.checksum == self.checksums[source.key]
-        return format_1.same_input(self._journal[orphan.key], source, self._job)
+        if entry.checksum:
+            return entry.checksum == self.checksums[source.key]
+        return format_1.same_input(self._journal[entry.key], source, self._job)
 
-    def find_moved(self, orphans: list[Orphan], newcomers: list[InputFile]) -> dict[str, InputFile]:
-        """The sources that orphans have become, by the orphan's key.
+    def find_moved(self, entries: list[UnmatchedEntry], new_sources: list[InputFile]) -> dict[str, InputFile]:
+        """For each entry whose input was moved or renamed, its new source, by the entry's key.
 
-        Among equal files, the same place in the tree counts first, and then the same name. A file with
-        another name is a match only if the orphan was in a folder that is searched.
+        If several files have the same content, one with the same relative path is preferred, and then one
+        with the same file name. A file with another name matches only if the entry's old folder was searched.
         """
-        sizes = {orphan.size for orphan in orphans}
-        left = [source for source in newcomers if source.facts[0] in sizes]
-        self.read(left)
-        left = [source for source in left if source.key in self.checksums]
-        labels: list[tuple[Callable[[Orphan], str | None], Callable[[InputFile], str]]] = [
-            (lambda o: o.base, lambda s: files.stem(self._inputs.name(s.key))),
-            (lambda o: os.path.basename(o.key), lambda s: os.path.basename(s.key)),
-            (lambda o: "" if o.searched and o.checksum else None, lambda s: ""),
+        sizes = {entry.size for entry in entries}
+        candidates = [source for source in new_sources if source.facts[0] in sizes]
+        self.read(candidates)
+        candidates = [source for source in candidates if source.key in self.checksums]
+        # Each rule gives a name to entries and to sources, which must be equal for a match.
+        name_rules: list[tuple[Callable[[UnmatchedEntry], str | None], Callable[[InputFile], str]]] = [
+            (lambda e: e.base, lambda s: files.stem(self._inputs.name(s.key))),
+            (lambda e: os.path.basename(e.key), lambda s: os.path.basename(s.key)),
+            (lambda e: "" if e.searched and e.checksum else None, lambda s: ""),
         ]
         found: dict[str, InputFile] = {}
-        for of_orphan, of_source in labels:
-            waiting: dict[tuple[str | None, object], list[Orphan]] = {}
-            for orphan in reversed(orphans):
-                if orphan.key not in found:
-                    waiting.setdefault((of_orphan(orphan), orphan.checksum or orphan.size), []).append(orphan)
+        for name_of_entry, name_of_source in name_rules:
+            waiting: dict[tuple[str | None, object], list[UnmatchedEntry]] = {}
+            for entry in reversed(entries):
+                if entry.key not in found:
+                    waiting.setdefault((name_of_entry(entry), entry.checksum or entry.size), []).append(entry)
             unmatched = []
-            for source in left:
-                label = of_source(source)
-                alike = waiting.get((label, self.checksums[source.key])) or waiting.get(
-                    (label, source.facts[0])
+            for source in candidates:
+                name = name_of_source(source)
+                similar = waiting.get((name, self.checksums[source.key])) or waiting.get(
+                    (name, source.facts[0])
                 )
-                if alike and self.same(alike[-1], source):
-                    found[alike.pop().key] = source
+                if similar and self.same(similar[-1], source):
+                    found[similar.pop().key] = source
                 else:
                     unmatched.append(source)
-            left = unmatched
+            candidates = unmatched
         return found

@@ -1,4 +1,8 @@
-"""Bring rows of release 0.1.0 up to date: their `foreground_share` is of all pixels, valid or not."""
+"""Upgrade the rows that release 0.1.0 wrote.
+
+Their `foreground_share` is a fraction of all pixels, whereas today's is a fraction of the valid ones. They
+also lack the columns `valid_pixels` and `exif_orientation`.
+"""
 
 from concurrent.futures import ThreadPoolExecutor
 from threading import Event
@@ -15,25 +19,26 @@ from ..jobs.task import Task, load
 from ..workers.stream import ROOM
 from .journal import Entry, Journal
 
-_AT_ONCE = 256  # entries between two commits
+_ENTRIES_PER_COMMIT = 256
 
 
 def upgrade_old_rows(journal: Journal, job: Job, sources: list[InputFile], stop: Event) -> None:
-    """Read the inputs of such rows for their valid pixels. Nothing is fitted, and no mask is touched.
+    """Read the inputs of such rows to count their valid pixels. Nothing is fitted, and no mask is changed.
 
-    A row whose input is not at hand waits for a later run, and meanwhile shows no share.
+    A row whose input cannot be read is left for a later run, and until then shows no share.
     """
     keys = [entry.key for entry in journal if entry.status == "ok" and "valid_pixels" not in entry.row]
     named = {source.key: source for source in sources} if keys else {}
 
     def update(entry: Entry) -> None:
         source = named.get(entry.key) or source_at(entry.key)
-        # Outside this call an input has no roi at hand, and then fewer facts than its entry.
+        # The roi of an input that this call does not name is unknown. If it had one, its entry has more facts
+        # than `source`, so `_unchanged` is false and the row is left alone.
         if not stop.is_set() and (entry.key in named or _unchanged(entry, source)):
-            _count(entry, source.path, source.roi, job.max_pixels)
+            _count_valid_pixels(entry, source.path, source.roi, job.max_pixels)
 
-    for first in range(0, len(keys), _AT_ONCE):
-        entries = [journal[key] for key in keys[first : first + _AT_ONCE]]
+    for first in range(0, len(keys), _ENTRIES_PER_COMMIT):
+        entries = [journal[key] for key in keys[first : first + _ENTRIES_PER_COMMIT]]
         largest = max(ROOM, *map(_pixels, entries))
         with ThreadPoolExecutor(max(1, threads.count() * ROOM // largest)) as pool:
             list(pool.map(update, entries))
@@ -50,7 +55,7 @@ def _pixels(entry: Entry) -> int:
     return entry.row["width"] * entry.row["height"] * entry.row["planes"]
 
 
-def _count(entry: Entry, path: str, roi: Roi | None, max_pixels: int) -> None:
+def _count_valid_pixels(entry: Entry, path: str, roi: Roi | None, max_pixels: int) -> None:
     picture = load(Task(path, entry.base, roi=roi), None, max_pixels, "--roi" if roi else "")
     if not isinstance(picture, Picture) or entry.row["foreground_share"] is None:
         return

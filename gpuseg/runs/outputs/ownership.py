@@ -1,8 +1,13 @@
-"""Tell gpuseg's own files from the user's, and move the user's out of the way instead of destroying them.
+"""Distinguish gpuseg's own files from the user's, and move the user's aside instead of destroying them.
 
-A file is gpuseg's own only while its checksum is the one that was recorded for it. The checksum goes into a
-receipt just before the file gets its name, so a kill leaves no file without one. The journal takes over the
-receipts of masks and other outputs. Those of documents (tables, the report and run.json) stay here.
+A file is gpuseg's own only while its checksum is the one that was recorded for it. Just before a written file
+is renamed into place, its checksum is appended to a log in `.gpuseg/receipts/`. That record is its receipt.
+So even after a kill, every file that gpuseg wrote has a recorded checksum.
+
+There are four kinds of receipt:
+- "outputs": masks and other files in subfolders. These are dropped once the journal has the checksums.
+- "documents": the tables, the report and run.json. These are kept from run to run.
+- "replaced" and "moves": masks whose input changed, and files that were set aside. The summary counts them.
 """
 
 import os
@@ -18,21 +23,21 @@ from ...files import writing
 from . import checksums
 from .layout import SET_ASIDE, STATE
 
-_RECEIPTS = f"{STATE}/receipts"
-_APPEND = os.O_WRONLY | os.O_APPEND | os.O_CREAT | getattr(os, "O_BINARY", 0)
+_RECEIPT_FOLDER = f"{STATE}/receipts"
+_APPEND_FLAGS = os.O_WRONLY | os.O_APPEND | os.O_CREAT | getattr(os, "O_BINARY", 0)
 
 
 class Receipt(NamedTuple):
-    checksum: str
-    input_checksum: str
-    name: str  # relative to OUT
+    checksum: str  # of the file that was written
+    input_checksum: str  # of the input from which it was made
+    name: str  # relative to the output folder
 
 
 class Changes(NamedTuple):
-    """What the summary must report, even if the run that did it was killed."""
+    """What the summary must report, including what earlier runs did before they were killed."""
 
     replaced: int  # masks whose input changed
-    set_aside: int
+    set_aside: int  # files that were moved to `set-aside/`
 
 
 def set_aside(folder: Path, name: str) -> Path:
@@ -50,29 +55,33 @@ def set_aside_note(folder: Path) -> str:
 
 
 class OverwriteGuard:
-    """Stands between a writer and the files that it would replace or delete in one output folder."""
+    """Checks each file of the output folder `out` before it is replaced or deleted.
+
+    `input_checksum` goes into the receipts of outputs, and is that of the input from which they are made.
+    """
 
     def __init__(self, out: Path, input_checksum: str = "") -> None:
         self.out, self._input_checksum = out, input_checksum
         self.written: dict[str, str] = {}  # the checksums of what was written, by name
-        self._documents: dict[str, set[str]] = {}
+        self._documents: dict[str, set[str]] = {}  # the checksums that gpuseg recorded, by name
 
     def guarding(self) -> AbstractContextManager[None]:
-        """Within this, files that this thread writes get a receipt, and destroy nothing of the user's."""
-        return writing.before_replacing(self._make_way)
+        """In this context, each file that this thread writes gets a receipt, and replaces no user's file."""
+        return writing.before_replacing(self._before_replacing)
 
-    def discard(self, name: str, *own: str) -> None:
-        """Delete a file if it is gpuseg's own, and otherwise set it aside. `own` are its checksums."""
+    def discard(self, name: str, *own_checksums: str) -> None:
+        """Delete a file if it is gpuseg's own, and otherwise set it aside."""
         path = f"{self.out}/{name}"
         if not os.path.lexists(path):
             return
-        if self.is_own(name, *own):
+        if self.is_own(name, *own_checksums):
             files.remove(path)
         else:
             self.set_aside(name)
 
-    def is_own(self, name: str, *own: str) -> bool:
-        path, known = f"{self.out}/{name}", {*own, *self._documents.get(name, ())} - {""}
+    def is_own(self, name: str, *own_checksums: str) -> bool:
+        """Whether the file has one of `own_checksums`, or the checksum of a document's receipt."""
+        path, known = f"{self.out}/{name}", {*own_checksums, *self._documents.get(name, ())} - {""}
         if not known or os.path.islink(path) or not (os.path.isfile(path) or os.path.isdir(path)):
             return False
         try:
@@ -81,39 +90,42 @@ class OverwriteGuard:
             return False
 
     def set_aside(self, name: str) -> None:
-        self._note("moves", Receipt("", "", name))
+        self._write_receipt("moves", Receipt("", "", name))
         set_aside(self.out, name)
 
     def note_replaced(self, key: str) -> None:
-        self._note("replaced", Receipt("", "", key))
+        """Record for the summary that the input `key` has changed, so that its mask is replaced."""
+        self._write_receipt("replaced", Receipt("", "", key))
 
     def adopt(self, name: str) -> None:
-        """Take a document as it stands for gpuseg's own."""
-        self._note_document(name, checksums.of_file(self.out / name))
+        """Record a document, with its present content, as gpuseg's own."""
+        self._record_document(name, checksums.of_file(self.out / name))
 
     def load(self) -> None:
+        """Read the receipts that earlier runs left for documents."""
         for receipt in self.receipts("documents"):
             self._documents.setdefault(receipt.name, set()).add(receipt.checksum)
 
     def receipts(self, kind: str) -> Iterator[Receipt]:
-        for path in (self.out / _RECEIPTS).glob(f"{kind}-*"):
-            *whole, _ = path.read_bytes().split(b"\0")  # a full disk may have cut the last one short
-            for record in whole:
+        for path in (self.out / _RECEIPT_FOLDER).glob(f"{kind}-*"):
+            *records, _ = path.read_bytes().split(b"\0")  # A full disk may have truncated the last one.
+            for record in records:
                 with suppress(TypeError):
                     yield Receipt(*os.fsdecode(record).split(" ", 2))
 
     def forget(self, kind: str) -> None:
-        for path in list((self.out / _RECEIPTS).glob(f"{kind}-*")):
+        """Delete all receipts of one kind."""
+        for path in list((self.out / _RECEIPT_FOLDER).glob(f"{kind}-*")):
             path.unlink()
 
     def finish(self) -> Changes:
-        """Drop spent receipts, and count what has changed since a run last finished."""
+        """Delete the receipts that are no longer needed, and count the changes since a run last finished."""
         changes = Changes(len(set(self.receipts("replaced"))), sum(1 for _ in self.receipts("moves")))
         current = [
             r for r in self.receipts("documents") if self.written.get(r.name, r.checksum) == r.checksum
         ]
-        older = set((self.out / _RECEIPTS).glob("documents-*"))
-        latest = self.out / _RECEIPTS / f"documents-{os.urandom(4).hex()}"
+        older = set((self.out / _RECEIPT_FOLDER).glob("documents-*"))
+        latest = self.out / _RECEIPT_FOLDER / f"documents-{os.urandom(4).hex()}"
         latest.write_bytes(b"".join(map(_encoded, set(current))))
         for path in older - {latest}:
             path.unlink()
@@ -121,32 +133,33 @@ class OverwriteGuard:
             self.forget(kind)
         return changes
 
-    def _make_way(self, temporary: str, path: str, data: bytes | None) -> None:
+    def _before_replacing(self, temporary: str, path: str, data: bytes | None) -> None:
+        """The hook for `files.writing`: set aside a user's file at `path`, and write a receipt."""
         prefix = f"{self.out}/"
         name = path[len(prefix) :] if path.startswith(prefix) else Path(path).relative_to(self.out).as_posix()
         checksum = checksums.of_file(temporary) if data is None else checksums.of_bytes(data)
-        # A plain folder in the way fails the write, since it may hold the outputs of other inputs.
+        # A plain folder is never moved, since it may hold the outputs of other inputs. The write then fails.
         in_the_way = os.path.lexists(path) and (name.endswith(".zarr") or not os.path.isdir(path))
         if in_the_way and not self.is_own(name, checksum):
             self.set_aside(name)
         if "/" in name:
-            self._note("outputs", Receipt(checksum, self._input_checksum, name))
+            self._write_receipt("outputs", Receipt(checksum, self._input_checksum, name))
         else:
-            self._note_document(name, checksum)
+            self._record_document(name, checksum)
         self.written[name] = checksum
 
-    def _note_document(self, name: str, checksum: str) -> None:
-        self._note("documents", Receipt(checksum, "", name))
+    def _record_document(self, name: str, checksum: str) -> None:
+        self._write_receipt("documents", Receipt(checksum, "", name))
         self._documents.setdefault(name, set()).add(checksum)
 
-    def _note(self, kind: str, receipt: Receipt) -> None:
+    def _write_receipt(self, kind: str, receipt: Receipt) -> None:
         # Each process has a file of its own, since appending is not atomic on network file systems.
-        path = f"{self.out}/{_RECEIPTS}/{kind}-{writing.PROCESS_TOKEN}-{os.getpid()}"
+        path = f"{self.out}/{_RECEIPT_FOLDER}/{kind}-{writing.PROCESS_TOKEN}-{os.getpid()}"
         try:
-            descriptor = os.open(path, _APPEND, 0o666)
+            descriptor = os.open(path, _APPEND_FLAGS, 0o666)
         except FileNotFoundError:
-            os.makedirs(self.out / _RECEIPTS, exist_ok=True)
-            descriptor = os.open(path, _APPEND, 0o666)
+            os.makedirs(self.out / _RECEIPT_FOLDER, exist_ok=True)
+            descriptor = os.open(path, _APPEND_FLAGS, 0o666)
         try:
             os.write(descriptor, _encoded(receipt))
         finally:

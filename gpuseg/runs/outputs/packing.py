@@ -1,6 +1,8 @@
-"""Long tables of numbers, as blocks of compressed CSV lines.
+"""Store a long table of numbers in the journal as blocks of compressed CSV lines.
 
-A dict for each row would cost ten times what it takes to measure an object, at every pass over the journal.
+With a dict for each row, every pass over the journal would take ten times as long as measuring the objects
+did. A block is a dict of "columns", the names joined by commas, and "packed", the lines compressed with
+Zstandard and encoded in base 64.
 """
 
 import base64
@@ -11,18 +13,19 @@ import imagecodecs
 import msgspec
 import numpy as np
 
-_ROWS = 1 << 10  # in a block
+_ROWS = 1 << 10  # The number of rows in a block.
 
 
 def pack_table(table: Mapping[str, np.ndarray], columns: tuple[str, ...]) -> list[dict[str, Any]]:
-    """Blocks that stand in a journal entry where rows would. NaN and absent columns are left blank."""
+    """The blocks of a table, which a journal entry holds in place of rows. NaN or no column gives a blank."""
     count, blocks = len(table[columns[0]]), []
     for first in range(0, count, _ROWS):
         blank = [None] * min(_ROWS, count - first)
         values = [table[name][first : first + _ROWS].tolist() if name in table else blank for name in columns]
-        # JSON's rows of numbers are nearly CSV, and msgspec writes floats much faster than `repr`.
+        # A JSON list of numbers is nearly a CSV line, and msgspec formats floats much faster than `repr`.
         text = msgspec.json.Encoder().encode_lines(list(zip(*values, strict=True)))
-        lines = text[:-1].translate(None, b"[]null")  # no number has any of these characters
+        # Delete the brackets, and the "null" of blank cells. No number contains any of these characters.
+        lines = text[:-1].translate(None, b"[]null")
         packed = base64.b64encode(imagecodecs.zstd_encode(lines, 1)).decode()
         blocks.append({"columns": ",".join(columns), "packed": packed})
     return blocks
@@ -32,7 +35,7 @@ def is_block(row: Mapping[str, Any]) -> bool:
     return "packed" in row
 
 
-def is_whole(block: Mapping[str, Any]) -> bool:
+def is_valid_block(block: Mapping[str, Any]) -> bool:
     """Whether a stored block can be unpacked."""
     try:
         lines = imagecodecs.zstd_decode(base64.b64decode(block["packed"]))

@@ -1,4 +1,9 @@
-"""Compare the inputs with the journal: what is done, what is stale, what is left to do."""
+"""Plan a run: compare its inputs with the journal, to find what is done, out of date or still to do.
+
+An entry is the journal's record of one input, and its key is that input's absolute path. A base is the name
+of an input's outputs, such as `a/b` for `masks/a/b.png`. A retouched output is one that the user has edited.
+docs/command.md lists the cases under "Running again".
+"""
 
 import os
 import posixpath
@@ -11,7 +16,7 @@ from ..errors import cause_of
 from ..inputs.discover import InputFile, Inputs
 from ..jobs.job import Job
 from .journal import Entry, Journal
-from .matching import Matcher, Orphan
+from .matching import InputMatcher, UnmatchedEntry
 from .naming import bases, fold
 from .ownership import OverwriteGuard
 from .renaming import with_base
@@ -19,50 +24,56 @@ from .renaming import with_base
 
 @dataclass
 class Plan:
-    """Entries are named by the keys that they have before the plan is carried out."""
+    """What a run will do. Entries are named by the keys that they have before the plan is carried out."""
 
-    todo: list[InputFile]
-    stale: list[str] = field(default_factory=list)  # entries to drop, with their files
-    moved: dict[str, InputFile] = field(default_factory=dict)  # entries whose input has a new path or stamp
-    partial: dict[str, InputFile] = field(
-        default_factory=dict
-    )  # entries that keep some outputs, and lack others
-    unreadable: dict[str, str] = field(default_factory=dict)  # entries that wait for their input, with why
+    todo: list[InputFile]  # the inputs to segment
+    stale: list[str] = field(default_factory=list)  # entries to drop, together with their files
+    # Entries whose input is unchanged but has a new path or new time stamps, each with that input.
+    moved: dict[str, InputFile] = field(default_factory=dict)
+    # Entries that keep some outputs and lack others, each with its input.
+    partial: dict[str, InputFile] = field(default_factory=dict)
+    # Entries that keep their outputs while their input cannot be read, each with the error.
+    unreadable: dict[str, str] = field(default_factory=dict)
     gone: list[str] = field(default_factory=list)  # entries whose input was removed; their files stay
-    bases: dict[str, str] = field(default_factory=dict)  # entries whose files get this new name
+    bases: dict[str, str] = field(default_factory=dict)  # entries to rename, each with its new base
     checksums: dict[str, str] = field(default_factory=dict)  # of the sources that were read, by their keys
     damaged: set[str] = field(default_factory=set)  # stale entries that could not be read
     replaced: list[str] = field(default_factory=list)  # stale entries whose input changed
-    renamed: int = 0  # inputs that yielded their plain name to an input of an earlier call
+    renamed: int = 0  # how many inputs got a longer base because an earlier run's input has the usual one
 
 
-def make_plan(inputs: Inputs, journal: Journal, job: Job, guard: OverwriteGuard, *, afresh: bool) -> Plan:
-    """Name the outputs of every source, and sort the work. No output is touched."""
-    if afresh:
-        _name(inputs, bases([inputs.name(source.key) for source in inputs.sources], set()))
+def make_plan(inputs: Inputs, journal: Journal, job: Job, guard: OverwriteGuard, *, start_over: bool) -> Plan:
+    """Give every input its base, and decide what to do with each entry. No output is changed."""
+    if start_over:
+        _set_bases(inputs, bases([inputs.name(source.key) for source in inputs.sources], set()))
         return Plan(inputs.sources, stale=[entry.key for entry in journal])
     planner = _Planner(inputs, journal, job, guard)
-    planner.sort_entries()
+    planner.classify_entries()
     planner.compare_contents()
-    planner.give_names()
+    planner.assign_bases()
     planner.find_work()
     return planner.plan
 
 
 class _Planner:
+    """The state that the steps of `make_plan` share."""
+
     def __init__(self, inputs: Inputs, journal: Journal, job: Job, guard: OverwriteGuard) -> None:
         self.inputs, self.journal, self.job, self.guard = inputs, journal, job, guard
-        self.matcher = Matcher(inputs, journal, job)
+        self.matcher = InputMatcher(inputs, journal, job)
         self.plan = Plan([], checksums=self.matcher.checksums)
         self.sources = {source.key: source for source in inputs.sources}
-        self.owners: dict[str, InputFile] = {}  # the unchanged input of an entry, by the entry's key
-        self.orphans: list[Orphan] = []
-        self.touched: list[Orphan] = []  # entries whose input has another size or time stamp
-        # OUT may also hold results for inputs that this call does not name. They keep their rows and names.
+        self.input_of: dict[str, InputFile] = {}  # the unchanged input of an entry, by the entry's key
+        # Entries whose input is not at its path, or has changed. They may yet match a file that was moved.
+        self.unmatched: list[UnmatchedEntry] = []
+        self.restamped: list[UnmatchedEntry] = []  # entries whose input has another size or time stamp
+        # The output folder may also hold results for inputs that this call does not name. Those keep their
+        # rows and bases. `reserved` holds their folded bases, and `other_names` their relative paths.
         self.reserved: set[str] = set()
-        self.others: list[str] = []
+        self.other_names: list[str] = []
 
-    def sort_entries(self) -> None:
+    def classify_entries(self) -> None:
+        """Classify the entries by the paths, sizes and time stamps of their inputs, without reading any."""
         inputs, plan, out = self.inputs, self.plan, self.job.out
         for entry in self.journal.checked():
             source = self.sources.get(entry.key)
@@ -70,99 +81,110 @@ class _Planner:
                 plan.stale.append(entry.key)
                 plan.damaged.add(entry.key)
             elif source and entry.facts == source.facts and not source.error:
-                self.owners[entry.key] = source
+                self.input_of[entry.key] = source
             elif not any(os.path.lexists(f"{out}/{name}") for name in entry.files) and (
                 source or entry.files or entry.key.startswith(inputs.folders)
             ):
                 plan.stale.append(entry.key)
             elif source:
-                self.touched.append(Orphan.of(entry, searched=True))
+                self.restamped.append(UnmatchedEntry.of(entry, searched=True))
             elif entry.status == "gone" or entry.key.startswith(inputs.folders):
-                self.orphans.append(Orphan.of(entry, searched=True))
+                self.unmatched.append(UnmatchedEntry.of(entry, searched=True))
             elif os.path.lexists(entry.key):
                 self.reserved.add(fold(entry.base))
-                if entry.key.startswith(inputs.root):  # a twin is a twin, even if this call leaves it out
-                    self.others.append(inputs.name(entry.key))
+                # `a.jpg` and `a.png` must keep their distinct bases even if this call names only one.
+                if entry.key.startswith(inputs.root):
+                    self.other_names.append(inputs.name(entry.key))
             else:
-                self.orphans.append(Orphan.of(entry, searched=False))
+                self.unmatched.append(UnmatchedEntry.of(entry, searched=False))
 
     def compare_contents(self) -> None:
+        """Use checksums to settle the entries whose input has new time stamps or is missing."""
         plan, matcher = self.plan, self.matcher
-        matcher.read(self.sources[each.key] for each in self.touched)
-        for each in self.touched:
+        matcher.read(self.sources[each.key] for each in self.restamped)
+        for each in self.restamped:
             source = self.sources[each.key]
             if matcher.same(each, source):
-                self.owners[each.key] = source
-            elif error := matcher.errors.get(source.key) or self._undecodable(each.key, source):
-                self.owners[each.key], plan.unreadable[each.key] = source, error
+                self.input_of[each.key] = source
+            elif error := matcher.errors.get(source.key) or self._decoding_error(each.key, source):
+                self.input_of[each.key], plan.unreadable[each.key] = source, error
             else:
-                self.orphans.append(each)
-        if self.orphans:
-            newcomers = [source for source in self.inputs.sources if source.key not in self.owners]
-            self.owners |= matcher.find_moved(self.orphans, newcomers)
-        for orphan in self.orphans:
-            if orphan.key in self.owners:
+                self.unmatched.append(each)
+        if self.unmatched:
+            new_sources = [source for source in self.inputs.sources if source.key not in self.input_of]
+            self.input_of |= matcher.find_moved(self.unmatched, new_sources)
+        for candidate in self.unmatched:
+            if candidate.key in self.input_of:
                 continue
-            if orphan.key in self.sources:
-                plan.stale.append(orphan.key)
-                plan.replaced.append(orphan.key)
-            elif orphan.searched:
-                plan.gone.append(orphan.key)
+            if candidate.key in self.sources:
+                plan.stale.append(candidate.key)
+                plan.replaced.append(candidate.key)
+            elif candidate.searched:
+                plan.gone.append(candidate.key)
             else:
-                self.reserved.add(fold(orphan.base))
+                self.reserved.add(fold(candidate.base))
 
-    def _undecodable(self, key: str, source: InputFile) -> str:
-        """A file that is half copied says nothing yet about the mask that the user retouched."""
+    def _decoding_error(self, key: str, source: InputFile) -> str:
+        """Why a changed input cannot be decoded, if one of its outputs was retouched; otherwise "".
+
+        The input may be only half copied, and that is no reason to set the user's work aside.
+        """
         entry = self.journal[key]
-        there = (name for name in entry.files if os.path.lexists(self.job.out / name))
-        if not all(self.guard.is_own(name, entry.checksums.get(name, "")) for name in there):
+        existing = (name for name in entry.files if os.path.lexists(self.job.out / name))
+        if not all(self.guard.is_own(name, entry.checksums.get(name, "")) for name in existing):
             try:
                 files.read(source.path, max_pixels=self.job.max_pixels, lazy="auto")
             except (OSError, files.ReadError, MemoryError) as error:
                 return cause_of(error)
         return ""
 
-    def give_names(self) -> None:
+    def assign_bases(self) -> None:
+        """Give each input its base, and plan to rename any outputs of removed inputs that hold it."""
         inputs, plan = self.inputs, self.plan
-        names = [inputs.name(source.key) for source in inputs.sources] + self.others
-        _name(inputs, bases(names, self.reserved))
+        names = [inputs.name(source.key) for source in inputs.sources] + self.other_names
+        _set_bases(inputs, bases(names, self.reserved))
         if self.reserved:
             plan.renamed = sum(s.base != b for s, b in zip(inputs.sources, bases(names, set()), strict=False))
-        if plan.gone:  # outputs that cannot be made again give way by taking a longer name
+        # The outputs of a removed input cannot be made again, so they get a longer name and are not deleted.
+        if plan.gone:
             needed = {fold(source.base) for source in inputs.sources}
             gone = {key: self.journal[key].base for key in plan.gone}
-            ousted = [key for key, base in gone.items() if fold(base) in needed]
-            names = [posixpath.join(posixpath.dirname(gone[key]), os.path.basename(key)) for key in ousted]
+            displaced = [key for key, base in gone.items() if fold(base) in needed]
+            names = [posixpath.join(posixpath.dirname(gone[key]), os.path.basename(key)) for key in displaced]
             taken = needed | self.reserved | set(map(fold, gone.values()))
-            plan.bases |= zip(ousted, bases(names, taken), strict=True)
+            plan.bases |= zip(displaced, bases(names, taken), strict=True)
 
     def find_work(self) -> None:
+        """Check which outputs of the unchanged inputs exist, and list the inputs that are not done."""
         plan, job, done = self.plan, self.job, set()
         unchecked = []
         for entry in self.journal:
-            if (source := self.owners.get(entry.key)) is None:
+            if (source := self.input_of.get(entry.key)) is None:
                 continue
             if entry.base != source.base:
                 plan.bases[entry.key] = source.base
             if entry.key in plan.unreadable:
                 done.add(source.key)
                 continue
-            intact = dict(_intact(entry, job.out))
-            filled = {name.partition("/")[0] for name in intact}
-            # A mask that has a receipt but no row yet is from this release.
+            intact = dict(_intact_files(entry, job.out))
+            folders_present = {name.partition("/")[0] for name in intact}
+            # A mask is inherited if an earlier release made it and a new fit would give a different one. One
+            # with a checksum but no row is not: it comes from a killed run of this release.
             inherited = job.inherits(entry.row) and bool(entry.row or not entry.checksums)
             if (
                 entry.status == "ok"
-                and filled.issuperset(job.folders)
+                and folders_present.issuperset(job.folders)
                 and entry.tables.keys() >= job.tables.keys()
             ):
                 done.add(source.key)
-                if inherited and not entry.checksum:  # no new fit could recognise its input later
+                # Fitting again could not recognise this input later, so its checksum is recorded now.
+                if inherited and not entry.checksum:
                     unchecked.append(source)
                     plan.moved[entry.key] = source
                 elif (entry.key, entry.path, entry.facts) != (source.key, source.path, source.facts):
                     plan.moved[entry.key] = source
-            elif "masks" in filled or (intact and not inherited):  # they may have been retouched
+            elif "masks" in folders_present or (intact and not inherited):
+                # The outputs that exist are kept, since the user may have retouched them.
                 source.kept = {with_base(name, source.base): size for name, size in intact.items()}
                 source.inherited, plan.partial[entry.key] = inherited, source
             else:
@@ -172,15 +194,16 @@ class _Planner:
         plan.todo = [source for source in self.inputs.sources if source.key not in done]
 
 
-def _name(inputs: Inputs, names: list[str]) -> None:
+def _set_bases(inputs: Inputs, names: list[str]) -> None:
     for source, base in zip(inputs.sources, names, strict=False):
         source.base = base
 
 
-def _intact(entry: Entry, out: Path) -> Iterator[tuple[str, int]]:
-    """Its files that are there, with their sizes. A retouched one counts, and a torn one does not.
+def _intact_files(entry: Entry, out: Path) -> Iterator[tuple[str, int]]:
+    """The entry's files that exist and are readable, with their sizes.
 
-    A file that a killed run had claimed counts too, since it appeared whole and may have been retouched.
+    A retouched file counts, and a corrupt one does not. A file that a killed run wrote but did not record
+    counts too, since files are written atomically and the user may have retouched it since.
     """
     for name, recorded in entry.files.items():
         path = f"{out}/{name}"
@@ -189,9 +212,9 @@ def _intact(entry: Entry, out: Path) -> Iterator[tuple[str, int]]:
             if size != recorded or not size:
                 files.read(path, lazy="auto")
         except (FileNotFoundError, NotADirectoryError, IsADirectoryError, files.ReadError):
-            if recorded and os.path.islink(path):  # its target may be on a disk that is unplugged
+            if recorded and os.path.islink(path):  # Its target may be on an unplugged disk.
                 yield name, recorded
-        except OSError:  # it cannot be read just now
+        except OSError:  # The file may be readable again later.
             if os.path.lexists(path):
                 yield name, recorded
         else:

@@ -1,4 +1,7 @@
-"""Give an entry's files another name, so that a kill at any moment loses none of them."""
+"""Rename the outputs of a journal entry, in such a way that a kill at any moment loses none of them.
+
+An entry's base is the name of its outputs, such as `a/b` for `masks/a/b.png`.
+"""
 
 import os
 
@@ -10,27 +13,29 @@ from .ownership import OverwriteGuard
 
 
 def with_base(name: str, base: str) -> str:
-    """`masks/a.png` with the base `b` is `masks/b.png`."""
+    """An output's name with another base: `masks/a.png` with the base `b` is `masks/b.png`."""
     return f"{name.partition('/')[0]}/{base}.{name.rpartition('.')[2]}"
 
 
 def rename_all(bases: dict[str, str], journal: Journal, guard: OverwriteGuard) -> None:
-    """`bases` holds the new base of each entry, by its key."""
+    """Rename several entries. `bases` holds the new base of each, by its key."""
     wanted = set(map(fold, bases.values()))
     for key in bases:
         entry = journal[key]
-        if fold(entry.base) in wanted:  # two entries may be swapping names
+        # Another entry wants this name, perhaps in a swap, so move to a temporary name first.
+        if fold(entry.base) in wanted:
             rename(entry, f"{entry.base.removesuffix('~moving')}~moving", journal, guard)
     for key, base in bases.items():
         rename(journal[key], base, journal, guard)
 
 
 def is_half_renamed(entry: Entry) -> bool:
+    """Whether a run was killed while it was renaming this entry's files."""
     return any(name != with_base(name, entry.base) for name in entry.files)
 
 
 def rename(entry: Entry, base: str, journal: Journal, guard: OverwriteGuard) -> None:
-    """The entry owns both the old names and the new while its files move."""
+    """Rename one entry's files. While they are being moved, the journal lists both the old and new names."""
     names = {old: with_base(old, base) for old in entry.files}
     moves = {old: new for old, new in names.items() if old != new and os.path.lexists(guard.out / old)}
     for old, new in names.items():

@@ -15,12 +15,12 @@ from .journal import Entry, Journal, Row
 from .layout import RESULTS
 
 _COLUMNS = ("input", "status", "error", "mask", "width", "height", "planes", "foreground_share")
-# These follow the job's own, so that the columns of release 0.1.0 keep their places.
+# These come after the job's own columns, so that the columns of release 0.1.0 keep their positions.
 _LAST_COLUMNS = ("valid_pixels", "exif_orientation")
 
 
 def listed(journal: Journal) -> Iterator[Entry]:
-    """The entries that have a row."""
+    """The entries that have a row in results.csv."""
     return (entry for entry in journal if entry.status in ("ok", "failed"))
 
 
@@ -47,7 +47,7 @@ def write_tables(journal: Journal, job: Job) -> None:
 
 
 def known_share(entry: Entry) -> float | None:
-    """None for a row of release 0.1.0 that could not be counted again, whose share is of all pixels."""
+    """The foreground share of the valid pixels; None for a row of release 0.1.0 that is not yet upgraded."""
     return entry.row.get("foreground_share") if "valid_pixels" in entry.row else None
 
 
@@ -60,7 +60,7 @@ def write_csv(path: Path, columns: tuple[str, ...], rows: Iterable[Row]) -> None
 
 @contextmanager
 def _replacing(path: Path) -> Iterator[TextIO]:
-    # A name that is not UTF-8 keeps its bytes, or its row would lead to no file.
+    # A file name that is not UTF-8 is written as its original bytes, so that it still names the file.
     with (
         files.atomic(path) as temporary,
         open(temporary, "w", newline="", encoding="utf-8", errors="surrogateescape") as stream,
@@ -69,17 +69,22 @@ def _replacing(path: Path) -> Iterator[TextIO]:
 
 
 def _line(cells: tuple[str, ...]) -> str:
+    """The cells as one line of CSV, without its line ending."""
     text = io.StringIO()
     csv.writer(text).writerow(cells)
     return text.getvalue().removesuffix("\r\n")
 
 
 def path_cell(path: str) -> str:
-    """A spreadsheet would run `=1+1.png` and round `0012`. After `./` they are text, and still paths."""
+    """A path that a spreadsheet will treat as text.
+
+    A spreadsheet would evaluate `=1+1.png` and turn `0012` into 12. With `./` in front they are still paths.
+    """
     return path if path[0].isalpha() or path[0] == "." or os.path.isabs(path) else f"./{path}"
 
 
 def text_cell(text: str) -> str:
+    """Text that a spreadsheet will not evaluate as a formula."""
     return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text
 
 

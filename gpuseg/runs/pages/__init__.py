@@ -1,1 +1,1 @@
-"""The HTML pages, with their templates and small pictures."""
+"""The HTML reports, with their Jinja templates and thumbnails."""

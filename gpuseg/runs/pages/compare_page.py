@@ -9,22 +9,26 @@ from ...picture import Picture
 from ..inputs.truth import BinaryMask
 from ..outputs.journal import Row
 from .render import MAX_FAILURES_LISTED, render
-from .thumbnails import Thumbnailer, encoded
+from .thumbnails import Thumbnailer, jpeg_base64
 
-# By mask + 2 * truth: neither, the mask alone, the truth alone, both; then not scored.
-_COLOURS = np.array([(0, 0, 0), (255, 120, 30), (40, 130, 255), (255, 255, 255), (110, 110, 110)], np.uint8)
+# Indexed by mask + 2 * truth: true negative, false positive, false negative, true positive. The last is for
+# pixels that are not scored.
+_AGREEMENT_COLOURS = np.array(
+    [(0, 0, 0), (255, 120, 30), (40, 130, 255), (255, 255, 255), (110, 110, 110)], np.uint8
+)
+_NOT_SCORED = 4
 
 
 class ThumbnailRow:
-    """One image's row of small pictures. It keeps nothing of full size."""
+    """The thumbnails and scores of one image, by the name of the method. It keeps no full-size array."""
 
     def __init__(self, name: str, picture: Picture, truth: BinaryMask | None) -> None:
         self.name, self.shape = name, picture.shape
         self.rows: dict[str, Row] = {}
         self.pictures: dict[str, str] = {}
-        self._shrinker, self._channel_axis = Thumbnailer(picture.shape), picture.channel_axis
+        self._thumbnailer, self._channel_axis = Thumbnailer(picture.shape), picture.channel_axis
         self._valid, self._inside, self._scored = (
-            None if each is None else self._shrinker.sampled(each)
+            None if each is None else self._thumbnailer.sampled(each)
             for each in (picture.valid, *(truth[:2] if truth else (None, None)))
         )
         self.draw_picture("original", picture.pixels)
@@ -32,17 +36,18 @@ class ThumbnailRow:
             self.draw_mask("truth", truth.inside)
 
     def draw_picture(self, name: str, pixels: np.ndarray) -> None:
-        self.pictures[name] = encoded(self._shrinker.rgb(pixels, self._channel_axis, self._valid))
+        self.pictures[name] = jpeg_base64(self._thumbnailer.rgb(pixels, self._channel_axis, self._valid))
 
     def draw_mask(self, name: str, mask: np.ndarray) -> None:
-        ours = self._shrinker.sampled(mask)
-        kinds = ours + 2 * (ours if self._inside is None else self._inside)
+        """Add a thumbnail of a mask, coloured by its agreement with the truth; white if there is no truth."""
+        sampled = self._thumbnailer.sampled(mask)
+        agreement = sampled + 2 * (sampled if self._inside is None else self._inside)
         if self._scored is not None:
-            kinds[~self._scored] = 4
-        self.pictures[name] = encoded(self._shrinker.averaged(_COLOURS[kinds]))
+            agreement[~self._scored] = _NOT_SCORED
+        self.pictures[name] = jpeg_base64(self._thumbnailer.averaged(_AGREEMENT_COLOURS[agreement]))
 
 
-def write_page(path: Path, result: Any, strips: list[ThumbnailRow], manifest: dict[str, Any]) -> None:
+def write_page(path: Path, result: Any, thumbnail_rows: list[ThumbnailRow], manifest: dict[str, Any]) -> None:
     methods = result.methods
     render(
         path,
@@ -51,9 +56,9 @@ def write_page(path: Path, result: Any, strips: list[ThumbnailRow], manifest: di
         result=result,
         methods=methods,
         scored=any(method["dice"] is not None for method in methods),
-        levelled=[entrant.name for entrant in result.entrants if not entrant.is_mask],
+        multilevel=[entrant.name for entrant in result.entrants if not entrant.is_mask],
         groups=[[each.name for each in result.entrants if each.is_target == kind] for kind in (True, False)],
-        strips=strips,
+        thumbnail_rows=thumbnail_rows,
         failures=result.failures[:MAX_FAILURES_LISTED],
         infinity=np.inf,
     )

@@ -1,4 +1,8 @@
-"""The doubtful masks of a run, each beside the mask of the best other target."""
+"""The report's section on doubtful masks, which shows each beside the mask of the next best target.
+
+A target is a kind of object that `--find` looks for. A mask's doubt, from 0 to 1, says how likely it is to be
+wrong.
+"""
 
 import heapq
 import shlex
@@ -16,15 +20,17 @@ from ..outputs.journal import Entry
 from .render import SAMPLE_SIZE
 from .thumbnails import thumbnail
 
+# A mask with at least this doubt counts as doubtful.
 DOUBTFUL = 0.5
 
 
 class DoubtTally:
-    """Counts targets and doubtful masks, and remembers only the few most doubtful."""
+    """Counts the targets found and the doubtful masks, and keeps the keys of the most doubtful."""
 
     def __init__(self) -> None:
         self.found: Counter[str] = Counter()
         self.doubtful = 0
+        # A min-heap of (doubt, -position, key), so that the earlier of two equally doubtful masks stays.
         self._worst: list[tuple[float, int, str]] = []
 
     def add(self, entry: Entry) -> None:
@@ -37,44 +43,50 @@ class DoubtTally:
 
     @property
     def worst(self) -> list[str]:
-        """Keys, the most doubtful first."""
+        """The journal keys of the most doubtful masks, in descending order of doubt."""
         return [key for *_, key in sorted(self._worst, reverse=True)]
 
 
-class Doubt(NamedTuple):
-    """A card of the report. Either thumbnail is empty if it could not be made."""
+class DoubtCard(NamedTuple):
+    """What the report shows of one doubtful mask. A thumbnail is "" if it could not be made."""
 
     entry: Entry
-    plane: int | None  # of a stack, the one that is shown
-    found: str
+    plane: int | None  # the plane of a stack that is shown; None for the middle one or a single image
+    found: str  # the target of this mask
     thumbnail: str
-    option: str  # that gives the other mask
+    option: str  # the command-line option that gives the other mask
     other_thumbnail: str
 
 
-def card(entry: Entry) -> Doubt:
+def card(entry: Entry) -> DoubtCard:
     (plane, found, rival), is_stack = entry.row["worst"], entry.row["planes"] > 1
-    other, others, own = entry.row.get("other", (rival, "", ""))
-    if is_stack and not own:
-        plane, found = None, entry.row["found"]  # the entry's own thumbnail is of the middle plane
+    other, other_thumbnail, plane_thumbnail = entry.row.get("other", (rival, "", ""))
+    if is_stack and not plane_thumbnail:
+        plane, found = None, entry.row["found"]  # The entry's own thumbnail shows the middle plane.
     option = f"--find {shlex.quote(other or 'auto')}"
-    return Doubt(entry, plane if is_stack else None, found, own or entry.thumbnail, option, others)
+    return DoubtCard(
+        entry, plane if is_stack else None, found, plane_thumbnail or entry.thumbnail, option, other_thumbnail
+    )
 
 
 def draw_other(entry: Entry, job: Job, roi: Roi | None) -> None:
-    """Add to the row the best other target and its thumbnail, and for a stack that of the doubted plane."""
+    """Segment the most doubtful plane for the next best target, and store the result in the entry's row.
+
+    The row's "other" becomes that target, a thumbnail of its mask, and for a stack a thumbnail of the run's
+    own mask of the same plane.
+    """
     plane, found, other = entry.row["worst"]
-    # An input may be beyond memory, or have gone or changed. Its card then only names the option.
+    # The input may be too large, or may have been removed or changed. Its card then only names the option.
     with suppress(OSError, ValueError, MemoryError, IndexError):
         picture = read_one_plane(entry.key, roi, job.max_pixels, plane)
         if picture.shape != (entry.row["height"], entry.row["width"]):
             return
         if not other:
-            [guess] = _finding(job, "auto").fit([picture])
+            [guess] = _job_for_target(job, "auto").fit([picture])
             other = guess.rival if guess.found == found else guess.found
-        [result] = _finding(job, other).fit([picture])
-        own = _plane_thumbnail(entry, job, picture, plane) if entry.row["planes"] > 1 else ""
-        entry.row["other"] = [other, thumbnail(picture, result.mask), own]
+        [result] = _job_for_target(job, other).fit([picture])
+        plane_thumbnail = _plane_thumbnail(entry, job, picture, plane) if entry.row["planes"] > 1 else ""
+        entry.row["other"] = [other, thumbnail(picture, result.mask), plane_thumbnail]
 
 
 def _plane_thumbnail(entry: Entry, job: Job, picture: Picture, plane: int) -> str:
@@ -82,8 +94,11 @@ def _plane_thumbnail(entry: Entry, job: Job, picture: Picture, plane: int) -> st
     return thumbnail(picture, mask.astype(bool))
 
 
-def _finding(job: Job, target: str) -> Job:
-    """The same filters and clean-up, for another target. This machine may have none of the run's GPUs."""
+def _job_for_target(job: Job, target: str) -> Job:
+    """The job with the same filters and clean-up, but for another target.
+
+    It uses the CPU, because the run's GPUs may be on other machines.
+    """
     kept = {
         name: value for name, value in job.settings.items() if name not in options_class(job.method).names()
     }

@@ -9,8 +9,8 @@ import jinja2
 
 from ... import files
 
-SAMPLE_SIZE = 24  # images shown on a page
-MAX_FAILURES_LISTED = 200  # and failures listed
+SAMPLE_SIZE = 24  # The most images that one section of a page shows.
+MAX_FAILURES_LISTED = 200
 
 
 def render(path: Path, template: str, **values: Any) -> None:

@@ -20,14 +20,15 @@ from . import doubts
 from .render import MAX_FAILURES_LISTED, SAMPLE_SIZE, render
 from .thumbnails import thumbnail
 
-_OUTLIERS = 6  # shown of each kind
-_BINS = 40
+_MAX_OUTLIERS_SHOWN = 6  # This limit is for each kind of outlier.
+_HISTOGRAM_BINS = 40
 
 
 def write_report(
     journal: Journal, job: Job, manifest: dict[str, Any], sources: list[InputFile]
 ) -> doubts.DoubtTally:
-    keys, shares, drawn, unconverged = [], [], [], []
+    """Write the report from the journal, and return the counts of targets and doubts for the summary."""
+    keys, shares, with_thumbnail, unconverged = [], [], [], []
     failures: list[Entry] = []
     failed, tally = 0, doubts.DoubtTally()
     for entry in listed(journal):
@@ -40,7 +41,7 @@ def write_report(
         keys.append(entry.key)
         shares.append(known_share(entry))
         if entry.thumbnail:
-            drawn.append(entry.key)
+            with_thumbnail.append(entry.key)
         if not entry.row.get("converged", True):
             unconverged.append(entry.key)
 
@@ -49,26 +50,27 @@ def write_report(
     outliers = {
         "Empty masks": [keys[i] for i in np.flatnonzero(share == 0)],
         "Full masks": [keys[i] for i in np.flatnonzero(share == 1)],
-        "Unusual foreground share": [keys[i] for i in _unusual(share)],
+        "Unusual foreground share": [keys[i] for i in _unusual_shares(share)],
         "Fits that did not converge": unconverged,
     }
-    sample = evenly_spaced(drawn, SAMPLE_SIZE)
-    if len(sample) < SAMPLE_SIZE:  # some of those that the run picked have failed
+    sample = evenly_spaced(with_thumbnail, SAMPLE_SIZE)
+    # Some of the inputs that the run chose for thumbnails may have failed, so fill up with others.
+    if len(sample) < SAMPLE_SIZE:
         sample = sorted(
             sample + evenly_spaced([key for key in keys if key not in sample], SAMPLE_SIZE - len(sample))
         )
-    some = (key for kind in outliers.values() for key in kind[:_OUTLIERS])
-    shown = {key: journal[key] for key in {*sample, *some, *tally.worst}}
-    undrawn = [entry for entry in shown.values() if not entry.thumbnail]
-    _draw(undrawn, job)
+    shown_outliers = (key for kind in outliers.values() for key in kind[:_MAX_OUTLIERS_SHOWN])
+    shown = {key: journal[key] for key in {*sample, *shown_outliers, *tally.worst}}
+    without_thumbnail = [entry for entry in shown.values() if not entry.thumbnail]
+    _add_thumbnails(without_thumbnail, job)
     doubted = [shown[key] for key in tally.worst]
     rois = {source.key: source.roi for source in sources if source.key in shown}
-    # An input that this call does not name has no roi at hand.
+    # The roi of an input that this call does not name is unknown, so that input cannot be segmented again.
     _for_each(
         [e for e in doubted if "other" not in e.row and (e.key in rois or "roi" not in job.settings)],
         lambda entry: doubts.draw_other(entry, job, rois.get(entry.key)),
     )
-    journal.update(undrawn + doubted)
+    journal.update(without_thumbnail + doubted)
 
     render(
         job.out / REPORT,
@@ -86,7 +88,7 @@ def write_report(
         histogram=_histogram(known),
         sample=[shown[key] for key in sample],
         outliers=[
-            (title, len(kind), [shown[k] for k in kind[:_OUTLIERS]])
+            (title, len(kind), [shown[k] for k in kind[:_MAX_OUTLIERS_SHOWN]])
             for title, kind in outliers.items()
             if kind
         ],
@@ -94,27 +96,32 @@ def write_report(
     return tally
 
 
-def _unusual(share: np.ndarray) -> np.ndarray:
-    """Where the share is over 3.5 robust standard deviations from the median, farthest first."""
-    usual = np.flatnonzero((share > 0) & (share < 1))
-    if len(usual) < 8:
-        return usual[:0]
-    distance = np.abs(share[usual] - np.median(share[usual]))
-    sigma = max(1.4826 * float(np.median(distance)), 0.005)  # near-identical masks have no spread to go by
-    return usual[np.argsort(-distance, kind="stable")[: np.count_nonzero(distance > 3.5 * sigma)]]
+def _unusual_shares(share: np.ndarray) -> np.ndarray:
+    """The indices of the outlying foreground shares, farthest first. Empty and full masks are ignored.
+
+    An outlier has a modified z-score over 3.5 (Iglewicz and Hoaglin, 1993): its distance from the median is
+    measured in standard deviations, as estimated from the median absolute deviation.
+    """
+    partial = np.flatnonzero((share > 0) & (share < 1))
+    if len(partial) < 8:
+        return partial[:0]
+    distance = np.abs(share[partial] - np.median(share[partial]))
+    # Without the lower bound, tiny differences between nearly identical masks would count as outliers.
+    sigma = max(1.4826 * float(np.median(distance)), 0.005)
+    return partial[np.argsort(-distance, kind="stable")[: np.count_nonzero(distance > 3.5 * sigma)]]
 
 
 def _histogram(share: np.ndarray) -> list[tuple[float, float, int, float]]:
-    """Each bar's edges, count and height. Heights are square roots, so one image shows beside thousands."""
-    counts, edges = np.histogram(share, _BINS, (0, 1))
+    """Each bar's edges, count and height. Heights are square roots, so that a small count stays visible."""
+    counts, edges = np.histogram(share, _HISTOGRAM_BINS, (0, 1))
     return [
         (edges[i], edges[i + 1], int(n), math.sqrt(n / max(int(counts.max()), 1)))
         for i, n in enumerate(counts)
     ]
 
 
-def _draw(entries: list[Entry], job: Job) -> None:
-    """Make the thumbnails that the run could not know it would need."""
+def _add_thumbnails(entries: list[Entry], job: Job) -> None:
+    """Make the thumbnails that only turned out to be needed once the run had ended, as for outliers."""
 
     def draw(entry: Entry) -> None:
         # An input may have gone or changed since its mask was made. Its card then has no picture.
@@ -128,7 +135,7 @@ def _draw(entries: list[Entry], job: Job) -> None:
 
 
 def _for_each(entries: list[Entry], draw: Callable[[Entry], None]) -> None:
-    """On as many threads as can each hold the largest input."""
+    """Call `draw` on each entry, on as many threads as there is memory for with the largest input."""
     largest = max((e.row["width"] * e.row["height"] * e.row["planes"] for e in entries), default=1)
     with ThreadPoolExecutor(max(1, threads.count() * ROOM // max(largest, ROOM))) as pool:
         list(pool.map(draw, entries))

@@ -1,4 +1,8 @@
-"""Small pictures for the pages."""
+"""Thumbnails for the HTML pages.
+
+A picture is first sampled on a regular grid, so that the cost does not grow with its size. Each square of
+samples is then averaged into one pixel of the thumbnail.
+"""
 
 import base64
 
@@ -8,26 +12,27 @@ from ... import files
 from ...core.display import overlay, to_rgb
 from ...picture import Picture
 
-_SIDE = 224
-_SAMPLES = 2  # along each side of a thumbnail's pixel
+_MAX_SIDE = 224  # The longer side of a thumbnail, in pixels.
+_SAMPLES_PER_SIDE = 2  # A thumbnail's pixel is the mean of this many samples, squared.
 
 
 class Thumbnailer:
-    """Makes small copies of the arrays of one picture. Of a stack, `plane` or the middle one."""
+    """Makes thumbnails of one picture's arrays. Of a stack it shows `plane`, by default the middle one."""
 
     def __init__(self, shape: tuple[int, ...], plane: int | None = None) -> None:
         self._plane = tuple(size // 2 if plane is None else plane for size in shape[:-2])
-        scale = min(1, _SIDE / max(shape[-2:]))
-        self.step = _SAMPLES if scale < 1 else 1
+        scale = min(1, _MAX_SIDE / max(shape[-2:]))
+        self.step = _SAMPLES_PER_SIDE if scale < 1 else 1
         self._rows, self._columns = (
             np.linspace(0, s - 1, self.step * max(1, round(s * scale))).astype(int) for s in shape[-2:]
         )
 
     def sampled(self, array: np.ndarray) -> np.ndarray:
-        """This comes first, so that the cost does not grow with the picture."""
+        """The values of a full-size array on the sampling grid."""
         return array[self._plane].take(self._rows, 0).take(self._columns, 1)
 
     def averaged(self, rgb: np.ndarray) -> np.ndarray:
+        """Reduce sampled uint8 RGB to the size of the thumbnail."""
         n = self.step
         total = np.add.reduce([rgb[i::n, j::n] for i in range(n) for j in range(n)], dtype=np.uint16)
         return (total // (n * n)).astype(np.uint8)
@@ -37,14 +42,22 @@ class Thumbnailer:
     ) -> np.ndarray:
         return self.averaged(to_rgb(self.sampled(pixels), channel_axis, sampled_valid))
 
-    def beside(self, sampled_rgb: np.ndarray, sampled_mask: np.ndarray) -> str:
-        """The overlay is drawn before it is averaged, lest its outlines hide small things."""
+    def overlay_and_mask(self, sampled_rgb: np.ndarray, sampled_mask: np.ndarray) -> str:
+        """The overlay with the mask beside it, as a JPEG in base 64.
+
+        The overlay is drawn before the averaging, so that its outlines are thin and do not hide small
+        objects.
+        """
         pair = np.hstack([overlay(sampled_rgb, sampled_mask), to_rgb(sampled_mask * np.uint8(255), None)])
-        return encoded(self.averaged(pair))
+        return jpeg_base64(self.averaged(pair))
 
 
 class BandThumbnailer(Thumbnailer):
-    """Samples a picture in its file as the bands of its mask go by, while their rows are decoded."""
+    """Makes the thumbnail of a picture that is read on demand, one band of rows at a time.
+
+    Call `add` with each band of the mask as it is made. The picture's rows are then still in the reader's
+    cache, so they are not decoded again.
+    """
 
     def __init__(self, picture: Picture) -> None:
         super().__init__(picture.shape)
@@ -59,17 +72,17 @@ class BandThumbnailer(Thumbnailer):
 
     def thumbnail(self) -> str:
         mask, pixels, *valid = map(np.array, zip(*self._samples, strict=True))
-        return self.beside(to_rgb(pixels, self._picture.channel_axis, *valid), mask)
+        return self.overlay_and_mask(to_rgb(pixels, self._picture.channel_axis, *valid), mask)
 
 
-def encoded(rgb: np.ndarray) -> str:
+def jpeg_base64(rgb: np.ndarray) -> str:
     """A JPEG in base 64."""
     return base64.b64encode(files.encode_jpeg(rgb)).decode()
 
 
 def thumbnail(picture: Picture, mask: np.ndarray, plane: int | None = None) -> str:
-    """An overlay with its mask beside it, encoded."""
-    shrinker = Thumbnailer(mask.shape, plane)
-    valid = None if picture.valid is None else shrinker.sampled(picture.valid)
-    rgb = to_rgb(shrinker.sampled(picture.pixels), picture.channel_axis, valid)
-    return shrinker.beside(rgb, shrinker.sampled(mask))
+    """The overlay with the mask beside it, as a JPEG in base 64."""
+    thumbnailer = Thumbnailer(mask.shape, plane)
+    valid = None if picture.valid is None else thumbnailer.sampled(picture.valid)
+    rgb = to_rgb(thumbnailer.sampled(picture.pixels), picture.channel_axis, valid)
+    return thumbnailer.overlay_and_mask(rgb, thumbnailer.sampled(mask))
