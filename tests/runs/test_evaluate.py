@@ -149,5 +149,5 @@ def test_a_run_with_a_stack_and_its_table(desk):
     with open("scores.csv", newline="") as stream:
         assert [float(row["dice"]) for row in csv.DictReader(stream)] == pytest.approx([1, dice])
     assert f"{dice:.4f}" in CliRunner().invoke(app, ["evaluate", "out", "t"]).stdout
-    with pytest.raises(RunError, match="no table of gpuseg evaluate"):
+    with pytest.raises(RunError, match="not a table of gpuseg evaluate"):
         evaluate("out", "t", "--csv", "out/results.csv")
