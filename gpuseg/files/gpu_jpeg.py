@@ -192,8 +192,8 @@ def _may_be_padding(tail: np.ndarray) -> bool:
 
 def _picture(array: Any, tail: np.ndarray, orientation: int) -> Picture:
     saved_as_rgb = array.shape[2] == 3 and all((a == a[..., :1]).all() for a in (tail, array))
-    array, turn = upright(array[None], orientation)[0], applied_orientation(orientation)
+    array, applied = upright(array[None], orientation)[0], applied_orientation(orientation)
     if saved_as_rgb or array.shape[2] == 1:
         grey = cupy.ascontiguousarray(array[..., 0])
-        return Picture(grey, peak=255, saved_as_rgb=saved_as_rgb, orientation=turn)
-    return Picture(cupy.ascontiguousarray(array), -1, peak=255, orientation=turn)
+        return Picture(grey, peak=255, saved_as_rgb=saved_as_rgb, orientation=applied)
+    return Picture(cupy.ascontiguousarray(array), -1, peak=255, orientation=applied)

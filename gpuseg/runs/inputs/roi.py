@@ -47,8 +47,8 @@ def apply_roi(picture: Picture, roi: Roi | None, max_pixels: int) -> Picture:
     except (ValueError, OSError) as error:
         raise ValueError(f"cannot read the roi {roi.path}: {cause_of(error)}") from error
     if inside.shape not in (picture.shape, picture.shape[-2:]):
-        ours, theirs = size_text(picture.shape), size_text(inside.shape)
-        raise ValueError(f"sizes differ: {ours}, but the roi {roi.path} is {theirs}")
+        image_size, roi_size = size_text(picture.shape), size_text(inside.shape)
+        raise ValueError(f"sizes differ: {image_size}, but the roi {roi.path} is {roi_size}")
     inside = np.broadcast_to(inside, picture.shape)
     return replace(picture, valid=inside.copy() if picture.valid is None else inside & picture.valid)
 
