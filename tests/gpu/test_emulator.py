@@ -204,7 +204,6 @@ def test_lanes_take_their_own_paths_and_meet_again(launch):
         lambda xp, a: xp.add(a, a, where=a > 0),
         lambda xp, a: a.max(initial=0),
         lambda xp, a: xp.sum(a, where=a > 0),
-        lambda xp, a: xp.busday_count,
         lambda xp, a: a.__setitem__(..., np.ones(4)),
         lambda xp, a: np.ones(4).__setitem__(..., a),
         lambda xp, a: a.set(np.ones(4, np.float32)),
@@ -214,8 +213,13 @@ def test_lanes_take_their_own_paths_and_meet_again(launch):
     ],
 )
 def test_arrays_are_as_strict_as_cupy(xp, misuse):
-    with pytest.raises((TypeError, ValueError, AttributeError)):
-        misuse(xp, xp.ones(4))
+    array = xp.ones(4)
+    with pytest.raises((TypeError, ValueError)):
+        misuse(xp, array)
+
+
+def test_what_cupy_lacks_is_missing_here_too(xp):
+    assert hasattr(np, "busday_count") and not hasattr(xp, "busday_count")
 
 
 def test_results_stay_on_the_device(xp):
