@@ -20,7 +20,7 @@ from scipy import ndimage
 
 import gpuseg
 from gpuseg.backends import backend_named, choose
-from gpuseg.methods.mammogram.marks import MAX_MARKS
+from gpuseg.methods.mammogram.lesions import MAX_MARKS
 
 # For each kind of mark, the classes of the MIAS data set that it should find.
 KINDS = {"calcifications": ("CALC",), "masses": ("CIRC", "SPIC", "MISC")}

@@ -1,12 +1,17 @@
-"""A mask seen as two clusters: the pixels inside it and those outside. They are measured when asked for."""
+"""The solution of a method that gives only a mask.
+
+A `Segmentation` also offers labels and centres. For those, the background and the foreground count as two
+clusters, whose means are measured when they are first asked for.
+"""
 
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from ..backends.base import Backend
 from ..core import chunking
-from ..core.batch import Batch
+from ..core.batch import Batch, Piece
 from ..core.lab import to_lab
 from ..core.solution import Assessment, Solution
 from ..core.value_range import black_and_span
@@ -14,9 +19,18 @@ from ..kernels import floats
 from ..kernels.language import Array, count_parts
 from ..kernels.operations import masked_sums
 
-_NO_IMAGES = Assessment(
+# Put before the chunks' assessments, so that a batch of no images concatenates to the right types.
+_EMPTY_ASSESSMENT = Assessment(
     found=np.empty(0, str), doubt=np.empty(0), rival=np.empty(0, str), scene_pixels=np.empty(0, np.int64)
 )
+
+
+class _MaskClusters(NamedTuple):
+    """The background and the foreground of n images as two clusters, on the host."""
+
+    centres: np.ndarray  # (n, 2, C): the darker first; in Lab for RGB. An empty cluster copies the other.
+    n_clusters: np.ndarray  # (n,): how many of the two have pixels
+    dark_foreground: np.ndarray  # bool (n,): whether the foreground is the darker
 
 
 class MaskSolution(Solution):
@@ -39,67 +53,36 @@ class MaskSolution(Solution):
         if not self._assesses:
             return None
         chunks = [self.assessments[first] for first in sorted(self.assessments)]
-        found, doubt, rival, scene_pixels = map(np.concatenate, zip(_NO_IMAGES, *chunks, strict=True))
+        found, doubt, rival, scene_pixels = map(np.concatenate, zip(_EMPTY_ASSESSMENT, *chunks, strict=True))
         shape = self.batch.leading_shape
         return Assessment(
             found.reshape(shape), self._put(doubt), rival.reshape(shape), self._put(scene_pixels)
         )
 
     def _put(self, values: np.ndarray) -> Array:
-        """(n, ...) values of the host, in the batch's shape and on the input's device."""
+        """Move (n, ...) values from the host to the input's device, and give them the batch's shape."""
         backend = self.batch.input_backend
         with backend.current():
             return backend.put(values).reshape(self.batch.leading_shape + values.shape[1:])
 
     @cached_property
-    def _classes(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Each image's two centres, darker first; how many have pixels; whether the object is the darker."""
-        batch = self.batch
-        sums = np.zeros((batch.count, 2, batch.channels + 1))
-        black, white = np.zeros(batch.count), np.ones(batch.count)
-        masks = self.mask.reshape(batch.count, batch.size)
-
-        def job(backend: Backend, images: slice, limit: int) -> None:
-            pieces, sums[images] = batch.pieces(backend, images, limit), 0
-            for piece in pieces:
-                inside = backend.put(masks[images, piece.offset : piece.offset + piece.size])
-                outside = ~inside if piece.valid is None else piece.valid & ~inside
-                for side, marked in enumerate((outside, inside)):
-                    parts = backend.xp.empty((pieces.n, count_parts(piece.size), batch.channels + 1))
-                    args = piece.pixels.reshape(pieces.n, -1), marked, parts
-                    constants = {"PIXEL_STRIDE": piece.pixels.shape[2], "CHANNELS": batch.channels}
-                    constants |= floats.summation_constants(piece.pixels.dtype, backend.sum_type)
-                    backend.run(masked_sums.add_marked, parts.shape[:2], *args, **constants)
-                    sums[images, side] += backend.get(parts).sum(1)
-            if batch.channels == 3:
-                black[images], white[images] = black_and_span(backend, batch, pieces)
-
-        chunking.run(
-            batch.input_backend, [chunking.BatchJob(batch, batch.dtype.itemsize * batch.channels + 3, job)]
-        )
-        present = sums[..., -1:] > 0
-        means = np.nan_to_num(sums[..., :-1] / np.maximum(sums[..., -1:], 1))
-        means = np.where(present, means, means[:, ::-1])
-        if batch.channels == 3:
-            means = to_lab((means - black[:, None, None]) / white[:, None, None])
-        lightness = means[..., 0] if batch.channels == 3 else means.sum(-1)
-        darker = lightness[:, 1] < lightness[:, 0]
-        return np.where(darker[:, None, None], means[:, ::-1], means), present.sum((1, 2)), darker
+    def _clusters(self) -> _MaskClusters:
+        return _measure_clusters(self.batch, self.mask.reshape(self.batch.count, self.batch.size))
 
     @cached_property
     def colours(self) -> np.ndarray | None:  # type: ignore[override]
-        batch = self.batch
-        return (
-            None if batch.channels == 1 else self._classes[0].reshape(*batch.leading_shape, 2, batch.channels)
-        )
+        if self.batch.channels == 1:
+            return None
+        return self._clusters.centres.reshape(*self.batch.leading_shape, 2, self.batch.channels)
 
     @cached_property
     def centers(self) -> Array:  # type: ignore[override]
-        return self._put(self._classes[0][..., 0] if self.batch.channels == 1 else self._classes[0])
+        centres = self._clusters.centres
+        return self._put(centres[..., 0] if self.batch.channels == 1 else centres)
 
     @cached_property
     def k(self) -> Array:  # type: ignore[override]
-        return self._put(self._classes[1])
+        return self._put(self._clusters.n_clusters)
 
     @cached_property
     def n_iter(self) -> Array:  # type: ignore[override]
@@ -111,25 +94,72 @@ class MaskSolution(Solution):
 
     @cached_property
     def labels(self) -> Array:  # type: ignore[override]
-        batch, (_, found, darker) = self.batch, self._classes
-        with batch.input_backend.current():
-            lighter = self.mask.reshape(batch.count, batch.size) ^ batch.input_backend.put(darker[:, None])
-            lighter &= batch.input_backend.put(found[:, None] == 2)
-            if darker.any():
-                _clear_invalid(batch, lighter)
-            return lighter.view(np.uint8).reshape(batch.shape)
+        batch, backend, clusters = self.batch, self.batch.input_backend, self._clusters
+        with backend.current():
+            masks = self.mask.reshape(batch.count, batch.size)
+            is_lighter = masks ^ backend.put(clusters.dark_foreground[:, None])
+            is_lighter &= backend.put(clusters.n_clusters[:, None] == 2)
+            if clusters.dark_foreground.any():  # Inverting a mask has made its invalid pixels true.
+                _clear_invalid(batch, is_lighter)
+            return is_lighter.view(np.uint8).reshape(batch.shape)
+
+
+def _measure_clusters(batch: Batch, masks: Array) -> _MaskClusters:
+    """`masks` is (n, size), on the input's device."""
+    # For the background and the foreground: the sum of each channel, and then the number of pixels.
+    sums = np.zeros((batch.count, 2, batch.channels + 1))
+    black, span = np.zeros(batch.count), np.ones(batch.count)
+
+    def sum_chunk(backend: Backend, chunk: slice, max_pixels: int) -> None:
+        pieces = batch.pieces(backend, chunk, max_pixels)
+        sums[chunk] = 0  # A chunk is run again if the device runs out of memory.
+        for piece in pieces:
+            foreground = backend.put(masks[chunk, piece.offset : piece.offset + piece.size])
+            background = ~foreground if piece.valid is None else piece.valid & ~foreground
+            for cluster, mask in enumerate((background, foreground)):
+                sums[chunk, cluster] += _sum_inside(backend, piece, mask, batch.channels)
+        if batch.channels == 3:
+            black[chunk], span[chunk] = black_and_span(backend, batch, pieces)
+
+    bytes_per_pixel = batch.dtype.itemsize * batch.channels + 3
+    chunking.run(batch.input_backend, [chunking.BatchJob(batch, bytes_per_pixel, sum_chunk)])
+    channel_sums, counts = sums[..., :-1], sums[..., -1:]
+    has_pixels = counts > 0
+    means = np.nan_to_num(channel_sums / np.maximum(counts, 1))
+    means = np.where(has_pixels, means, means[:, ::-1])
+    if batch.channels == 3:
+        means = to_lab((means - black[:, None, None]) / span[:, None, None])
+    lightness = means[..., 0] if batch.channels == 3 else means.sum(-1)
+    dark_foreground = lightness[:, 1] < lightness[:, 0]
+    centres = np.where(dark_foreground[:, None, None], means[:, ::-1], means)
+    return _MaskClusters(centres, has_pixels.sum((1, 2)), dark_foreground)
+
+
+def _sum_inside(backend: Backend, piece: Piece, mask: Array, channels: int) -> np.ndarray:
+    """(n, channels + 1) on the host: the sums and the number of a piece's pixels inside an (n, size) mask."""
+    n = len(mask)
+    part_sums = backend.xp.empty((n, count_parts(piece.size), channels + 1))
+    backend.launch(
+        masked_sums.sum_inside_mask,
+        part_sums.shape[:2],
+        pixels=piece.pixels.reshape(n, -1),
+        mask=mask,
+        sums=part_sums,
+        PIXEL_STRIDE=piece.pixels.shape[2],
+        CHANNELS=channels,
+        **floats.summation_constants(piece.pixels.dtype, backend.sum_type),
+    )
+    return backend.get(part_sums).sum(1)
 
 
 def _clear_invalid(batch: Batch, masks: Array) -> None:
-    """Make (count, size) masks on the batch's device False wherever a pixel is invalid."""
+    """Make (n, size) masks on the input's device False wherever a pixel is invalid."""
 
-    def job(backend: Backend, images: slice, limit: int) -> None:
-        for piece in batch.pieces(backend, images, limit):
+    def clear_chunk(backend: Backend, chunk: slice, max_pixels: int) -> None:
+        for piece in batch.pieces(backend, chunk, max_pixels):
             if piece.valid is not None:
-                masks[images, piece.offset : piece.offset + piece.size] &= piece.valid
+                masks[chunk, piece.offset : piece.offset + piece.size] &= piece.valid
 
     if not batch.all_valid:
-        chunking.run(
-            batch.input_backend,
-            [chunking.BatchJob(batch, 2 * batch.dtype.itemsize * batch.channels + 2, job)],
-        )
+        bytes_per_pixel = 2 * batch.dtype.itemsize * batch.channels + 2
+        chunking.run(batch.input_backend, [chunking.BatchJob(batch, bytes_per_pixel, clear_chunk)])

@@ -1,1 +1,1 @@
-"""What comes before or after a method: filters, clean-up, measurements and metrics."""
+"""What comes before or after a method: filters, resizing, clean-up of masks and measurement of objects."""

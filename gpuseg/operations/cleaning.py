@@ -1,10 +1,12 @@
-"""`clean`: fill the holes of masks, and drop objects."""
+"""`clean`: fill the holes of masks, and remove their small objects or all but the largest."""
 
 import math
 from collections import defaultdict
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeAlias, cast, overload
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..backends import backend_of, threads
 from ..backends.base import Backend
@@ -13,9 +15,34 @@ from ..core.inputs import as_array, is_list
 from ..core.result import Segmentation, batch_of, with_mask
 from ..kernels.language import Array
 
-_SMALL = 1 << 16  # masks of a list up to this size are stacked
+_MAX_STACKED_PIXELS = 1 << 16  # Masks of a list that are no larger are stacked, and cleaned in one call.
+
+_Mask: TypeAlias = NDArray[np.bool_]
+P = ParamSpec("P")
 
 
+class CleanFunction(Protocol[P]):
+    """Tells type checkers that a `Segmentation` gives another, an array an array, and a list a list."""
+
+    @overload  # one mask, written as rows of numbers
+    def __call__(self, masks: Sequence[Sequence[float]], *args: P.args, **kwargs: P.kwargs) -> _Mask: ...  # type: ignore[overload-overlap]
+    @overload
+    def __call__(self, masks: Segmentation, *args: P.args, **kwargs: P.kwargs) -> Segmentation: ...  # type: ignore[overload-overlap]
+    @overload
+    def __call__(  # type: ignore[overload-overlap]
+        self, masks: Sequence[Segmentation], *args: P.args, **kwargs: P.kwargs
+    ) -> list[Segmentation]: ...
+    @overload
+    def __call__(self, masks: Sequence[object], *args: P.args, **kwargs: P.kwargs) -> list[_Mask]: ...  # type: ignore[overload-overlap]
+    @overload
+    def __call__(self, masks: object, *args: P.args, **kwargs: P.kwargs) -> _Mask: ...
+
+
+def _typed_as_clean(function: Callable[Concatenate[Any, P], object]) -> CleanFunction[P]:
+    return cast(CleanFunction[P], function)
+
+
+@_typed_as_clean
 def clean(
     masks: Any,
     *,
@@ -23,63 +50,65 @@ def clean(
     min_size: int | None = None,
     keep_largest: bool = False,
     volume: bool = False,
-) -> Any:
-    """Fill holes, then drop small objects, then keep the largest; each mask on its own.
+) -> object:
+    """In each mask, fill the holes, then remove the small objects, and then keep the largest.
 
-    Pixels of an object meet at a side or a corner, and those of a hole at a side.
+    Objects are 8-connected: their pixels touch at a side or a corner. Holes are 4-connected.
 
     Parameters
     ----------
-    masks : bool array (..., H, W), `Segmentation`, or list of them. In other types, all but 0 is foreground.
-    fill_holes : fill the background that does not reach the border. A result's invalid pixels stay out.
-    min_size : drop objects of fewer pixels.
-    keep_largest : keep one object; of equals, the first in reading order.
+    masks : bool array (..., H, W), `Segmentation`, or list of them. In other types, nonzero is foreground.
+    fill_holes : fill the background that does not reach the border, but not a result's invalid pixels.
+    min_size : remove objects of fewer pixels.
+    keep_largest : keep only the largest object; in a tie, the first in reading order.
     volume : objects and holes extend through each (Z, H, W) stack.
 
     Returns
     -------
-    The same kind, on the same device. Of a `Segmentation`, the mask and what shows it change; the fit stays.
+    The same kind, on the same device. In a `Segmentation`, the mask and what is derived from it change, while
+    the labels and centres stay.
 
     Examples
     --------
     >>> clean([[1, 1, 0, 1]], min_size=2).tolist()
     [[True, True, False, False]]
     """
-    fill, largest = (
-        validation.boolean("fill_holes", fill_holes),
-        validation.boolean("keep_largest", keep_largest),
-    )
-    least = 0 if min_size is None else validation.integer("min_size", min_size, 0)
-    most_axes = 3 if validation.boolean("volume", volume) else 2
+    fill_holes = validation.boolean("fill_holes", fill_holes)
+    keep_largest = validation.boolean("keep_largest", keep_largest)
+    min_size = 0 if min_size is None else validation.integer("min_size", min_size, 0)
+    spatial_axes = 3 if validation.boolean("volume", volume) else 2
     items = masks if is_list(masks) else [masks]
     arrays = [as_mask(item) for item in items]
-    valids = [_validity(item) if fill else None for item in items]
+    valid_masks = [_valid_mask(item) if fill_holes else None for item in items]
+    results: list[Any] = [None] * len(items)
     groups = defaultdict(list)
     for i, mask in enumerate(arrays):
-        shared = mask.size <= _SMALL and valids[i] is None
-        groups[(mask.shape, backend_of(mask)) if shared else i].append(i)
+        can_stack = mask.size <= _MAX_STACKED_PIXELS and valid_masks[i] is None
+        groups[(mask.shape, backend_of(mask)) if can_stack else i].append(i)
 
-    def do(group: list[int]) -> None:
-        first, valid = arrays[group[0]], valids[group[0]]
-        input_backend, own = backend_of(first), first.shape[-most_axes:]
-        with input_backend.current():
-            stack = first if len(group) == 1 else input_backend.xp.stack([arrays[i] for i in group])
-            shape = (len(group) * math.prod(first.shape[:-most_axes]), *own)
-            valid = None if valid is None else valid.reshape(shape)
-            result = clean_masks(
-                input_backend,
+    def clean_group(group: list[int]) -> None:
+        first, valid = arrays[group[0]], valid_masks[group[0]]
+        backend = backend_of(first)
+        shape = (len(group) * math.prod(first.shape[:-spatial_axes]), *first.shape[-spatial_axes:])
+        with backend.current():
+            stack = first if len(group) == 1 else backend.xp.stack([arrays[i] for i in group])
+            cleaned = clean_masks(
+                backend,
                 stack.reshape(shape),
-                fill_holes=fill,
-                min_size=least,
-                keep_largest=largest,
-                valid=valid,
+                fill_holes=fill_holes,
+                min_size=min_size,
+                keep_largest=keep_largest,
+                valid=None if valid is None else valid.reshape(shape),
             )
-            for i, mask in zip(group, result.reshape(len(group), *first.shape), strict=True):
-                arrays[i] = with_mask(items[i], mask) if isinstance(items[i], Segmentation) else mask
-        input_backend.trim_memory_pool()
+            for i, mask in zip(group, cleaned.reshape(len(group), *first.shape), strict=True):
+                results[i] = with_mask(items[i], mask) if isinstance(items[i], Segmentation) else mask
+                arrays[i] = None  # Free the mask, which may be a converted copy of the input.
+        backend.trim_memory_pool()
 
-    threads.for_each(do, list(groups.values()), _threads(arrays))
-    return arrays if is_list(masks) else arrays[0]
+    # Work on a GPU must stay on the caller's thread, because the current stream belongs to the thread.
+    max_threads = None if all(type(array) is np.ndarray for array in arrays) else 1
+    threads.for_each(clean_group, list(groups.values()), max_threads)
+    return results if is_list(masks) else results[0]
 
 
 def clean_masks(
@@ -94,20 +123,16 @@ def clean_masks(
 ) -> Array:
     """`clean` for (n, [Z,] H, W) bool masks on the backend's device, as new contiguous masks.
 
-    Filling holes also clears what is not `valid`. A `connectivity` of 1 joins objects at sides, and 2 at
-    corners too.
+    Filling holes also clears what is not `valid`. With a `connectivity` of 1, the pixels of an object touch
+    at a side, and with 2 at a side or a corner.
     """
     if not masks.size:
         return backend.xp.empty(masks.shape, bool)
     return backend.clean(masks, valid, fill_holes, min_size, keep_largest, connectivity > 1)
 
 
-def _threads(arrays: list[Array]) -> int | None:
-    """A GPU's work stays on this thread, whose stream the caller chose."""
-    return None if all(type(array) is np.ndarray for array in arrays) else 1
-
-
 def as_mask(item: Any) -> Array:
+    """The bool (..., H, W) mask of a `Segmentation` or an array, on the device where that lies."""
     if isinstance(item, Segmentation) and batch_of(item).on_demand:
         raise ValueError("masks must be in memory, got the result of a picture that is read on demand")
     if isinstance(item, np.ma.MaskedArray):
@@ -123,7 +148,8 @@ def as_mask(item: Any) -> Array:
         return (mask != 0) & (mask == mask) if mask.dtype.kind == "f" else mask != 0  # NaN is background
 
 
-def _validity(item: Any) -> Array | None:
+def _valid_mask(item: Any) -> Array | None:
+    """The valid pixels of the images that a `Segmentation` was made from; None if all pixels count."""
     if not isinstance(item, Segmentation):
         return None
     batch = batch_of(item)

@@ -1,58 +1,90 @@
-"""Quantiles and the linear stretch of contiguous (n, C, H, W) planes on a device, with (n, H, W) validity."""
+"""Quantiles and the linear contrast stretch of images that are already on a device.
+
+`planes` is contiguous (n, C, H, W). `valid` is bool (n, H, W), or None if every pixel is valid.
+"""
 
 import math
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ..backends.base import Backend
+from ..kernels.floats import float_type_for
 from ..kernels.language import Array
 from ..kernels.operations import contrast
 
-CLIPPED = 0.001  # the share of the pixels that a stretch gives up at each end
-SAMPLE = 1 << 15  # about so many pixels stand for an image in a quantile
+SATURATED_FRACTION = 0.001  # of the pixels, at each end of a stretch
+SAMPLE_SIZE = 1 << 15  # pixels: about how many of an image a quantile is estimated from
 
 
-def exact_float(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    """The narrower float that holds every value of a type."""
-    return np.result_type(dtype, np.float32)
-
-
-def _run(backend: Backend, rule: Any, parts: int, planes: Array, valid: Array | None, *args: Any) -> None:
-    constants = {"MASKED": valid is not None, "real": exact_float(planes.dtype).type}
-    backend.run(rule, (len(planes), parts), planes, planes if valid is None else valid, *args, **constants)
-
-
-def quantiles(backend: Backend, planes: Array, valid: Array | None, shares: tuple[float, ...]) -> Array:
-    """(n, shares) quantiles of a lattice of the valid pixels; 0 if it has none."""
-    (n, channels, height, width), real = planes.shape, exact_float(planes.dtype)
-    step = max(1, round(math.sqrt(height * width / SAMPLE)))
-    sample = backend.xp.empty((n, channels, -(-height // step), -(-width // step)), real)
-    _run(backend, contrast.lattice, sample.shape[2], planes, valid, step, sample)
-
-    word = np.dtype(f"i{real.itemsize}")
-    constants = {
-        "word": word.type,
-        "SIGN": 8 * word.itemsize - 1,
-        "GREATEST": np.iinfo(word).max,
-        "INFINITE": int(real.type(np.inf).view(word)),
+def _pixel_keywords(planes: Array, valid: Array | None) -> dict[str, Any]:
+    """The keywords of each kernel that reads the planes. It needs some array as `valid` even if unmasked."""
+    return {
+        "planes": planes,
+        "valid": planes if valid is None else valid,
+        "MASKED": valid is not None,
+        "real": float_type_for(planes.dtype),
     }
-    bits, found = sample.reshape(n, -1).view(word), backend.xp.empty((n, len(shares)), word)
-    backend.run(contrast.pick, found.shape, bits, backend.put(np.array(shares)), found, **constants)
-    return found.view(real)
 
 
-class Stretch:
-    """The range of each image that `enhance` takes to 0 to 1. `flat`: which have one value throughout."""
+def quantiles(backend: Backend, planes: Array, valid: Array | None, fractions: tuple[float, ...]) -> Array:
+    """(n, fractions) quantiles of the valid pixels of a regular subsample; 0 where it has none."""
+    n, channels, height, width = planes.shape
+    float_type = np.dtype(float_type_for(planes.dtype))
+    step = max(1, round(math.sqrt(height * width / SAMPLE_SIZE)))
+    sample = backend.xp.empty((n, channels, -(-height // step), -(-width // step)), float_type)
+    backend.launch(
+        contrast.subsample, (n, sample.shape[2]), **_pixel_keywords(planes, valid), step=step, sample=sample
+    )
+
+    bits_type = np.dtype(f"i{float_type.itemsize}")
+    result = backend.xp.empty((n, len(fractions)), bits_type)
+    backend.launch(
+        contrast.select_quantiles,
+        result.shape,
+        sample=sample.reshape(n, -1).view(bits_type),
+        fractions=backend.put(np.array(fractions)),
+        quantiles=result,
+        bits_type=bits_type.type,
+        SIGN_BIT=8 * bits_type.itemsize - 1,
+        MAX_BITS=np.iinfo(bits_type).max,
+        INFINITY_BITS=int(float_type.type(np.inf).view(bits_type)),
+    )
+    return result.view(float_type)
+
+
+class ContrastStretch:
+    """The linear map that takes each image's range, less its extremes, to the range from 0 to 1.
+
+    Attributes
+    ----------
+    limits : (n, 2), the values that go to 0 and to 1. All channels of an image share them.
+    is_uniform : bool (n,), whether an image has one value throughout.
+    """
 
     def __init__(self, backend: Backend, planes: Array, valid: Array | None) -> None:
         self.backend, self.planes, self.valid = backend, planes, valid
-        self.ends = quantiles(backend, planes, valid, (CLIPPED, 1 - CLIPPED))
-        self.flat = backend.xp.empty(len(planes), bool)
-        _run(backend, contrast.widen, 1, planes, valid, self.ends, self.flat)
+        self.limits = quantiles(backend, planes, valid, (SATURATED_FRACTION, 1 - SATURATED_FRACTION))
+        self.is_uniform = backend.xp.empty(len(planes), bool)
+        # Equal quantiles may still hide a small object on a uniform background.
+        backend.launch(
+            contrast.widen_equal_limits,
+            (len(planes), 1),
+            **_pixel_keywords(planes, valid),
+            limits=self.limits,
+            is_uniform=self.is_uniform,
+        )
 
-    def apply(self, dtype: Any, clipped: bool) -> Array:
-        """The stretched planes, as floats that are 0 where invalid."""
+    def apply(self, dtype: DTypeLike, *, clip: bool) -> Array:
+        """The stretched planes, as floats that are 0 where invalid. `clip` keeps them from 0 to 1."""
         out = self.backend.xp.empty(self.planes.shape, dtype)
-        _run(self.backend, contrast.stretch, out.shape[2], self.planes, self.valid, self.ends, clipped, out)
+        self.backend.launch(
+            contrast.rescale_intensity,
+            (len(out), out.shape[2]),
+            **_pixel_keywords(self.planes, self.valid),
+            limits=self.limits,
+            clip=clip,
+            out=out,
+        )
         return out

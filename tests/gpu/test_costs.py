@@ -39,7 +39,7 @@ BUDGETS = {
     "subject": (gpuseg.subject, (1, 30, 30, 3), "f4", (24, 5, 16)),
 }
 # These take float64 once for each level of a table, each centre, or each pixel of a sample of fixed size.
-NOT_BY_PIXEL = {"tabulate", "fuzzy_lloyd", "update_fuzzy", "draw_sample", "develop", "cut"}
+NOT_BY_PIXEL = {"tabulate", "fuzzy_lloyd", "update_fuzzy", "draw_sample", "sums_to_features", "cut_graph"}
 
 
 def costs_of(call, images):

@@ -1,3 +1,5 @@
+"""`enhance` and `smooth`, against SciPy and plain formulas."""
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -23,10 +25,10 @@ def test_smooth_is_scipys_gaussian(device, shape, sigma):
 
 
 @pytest.mark.parametrize(
-    ("dtype", "least"), [("u1", 0), (">i2", -100), ("i4", 10**9), ("f8", 1e12), ("f2", 0)]
+    ("dtype", "offset"), [("u1", 0), (">i2", -100), ("i4", 10**9), ("f8", 1e12), ("f2", 0)]
 )
-def test_smooth_keeps_type_and_precision(dtype, least):
-    pixels = (noise(9, 11) * 255 + least).astype(dtype)
+def test_smooth_keeps_type_and_precision(dtype, offset):
+    pixels = (noise(9, 11) * 255 + offset).astype(dtype)
     smooth = gpuseg.smooth(pixels, 1.5)
     assert smooth.dtype == pixels.dtype.newbyteorder("=")
     assert_allclose(smooth, gaussian(pixels, 1.5), rtol=0, atol=0.501)

@@ -1,3 +1,6 @@
+"""`mammogram` on synthetic films, whose breast, muscle and lesions are known."""
+
+import json
 from dataclasses import fields
 
 import numpy as np
@@ -7,8 +10,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import gpuseg
 from gpuseg.backends import backend_named, choose
-from gpuseg.methods.mammogram.grid import Grid
-from gpuseg.methods.mammogram.marks import ranked
+from gpuseg.methods.mammogram.grid import FilmGrid
+from gpuseg.methods.mammogram.lesions import rank_marks
+from gpuseg.methods.mammogram.options import MammogramOptions
 from gpuseg.metrics import dice
 
 ARRAYS = [field.name for field in fields(gpuseg.Mammogram) if field.name != "pixel_size"]
@@ -153,6 +157,20 @@ def test_refusals(options, message):
         gpuseg.mammogram(np.zeros((8, 8)), **options)
 
 
+@pytest.mark.parametrize(
+    ("keywords", "settings"),
+    [
+        ({}, {"pixel_size": None, "k": 7}),
+        ({"pixel_size": 0.2, "method": "threshold"}, {"pixel_size": 0.2, "k": None}),
+        ({"pixel_size": np.array([0.1, 0.2]), "k": np.int64(3)}, {"pixel_size": [0.1, 0.2], "k": 3}),
+    ],
+)
+def test_run_json_holds_the_pixel_size_and_k_and_states_the_method_apart(keywords, settings):
+    options = MammogramOptions(**keywords)
+    assert json.loads(json.dumps(options.to_json())) == settings
+    assert MammogramOptions.from_json(settings | {"method": options.method}) == options
+
+
 def test_the_gpu_agrees(cuda):
     pixels = as_bytes(film(5).pixels)
     films = np.stack([pixels, pixels[:, ::-1]])
@@ -191,7 +209,7 @@ def test_marks_are_the_highest_peaks_that_lie_apart(device):
     scores[0, 8, 41] = 1  # the parabola through 0, 2 and 1 peaks a sixth of a cell off its middle
     backend = backend_named(choose(device, 0, "film").device)
     with backend.current():
-        marks = backend.get(ranked(Grid(backend, (12, 300), 2.0), backend.put(scores), (12, 300)))
+        marks = backend.get(rank_marks(FilmGrid(backend, (12, 300), 2.0), backend.put(scores), (12, 300)))
     assert_allclose(marks[0, :4], [[3, 2, 5], [7, 5, 3], [40 + 1 / 6, 8, 2], [290, 8, 2]])
     assert np.isnan(marks[0, 4:]).all() and np.isnan(marks[1]).all()
 

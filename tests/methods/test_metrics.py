@@ -80,10 +80,10 @@ def test_a_large_image_needs_little_memory():
     a, b = (np.broadcast_to(np.uint16(value), (3000, 3000)) for value in (0, 65535))
     tracemalloc.start()
     found = metrics.mse(a, b), metrics.overlap(b, b).true_positives
-    _, most = tracemalloc.get_traced_memory()
+    _, peak_bytes = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert found == (65535**2, a.size)
-    assert most < a.size
+    assert peak_bytes < a.size
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,5 @@
+"""`clean` and `regions`, against SciPy and scikit-image."""
+
 import numpy as np
 import pytest
 from scipy import ndimage
@@ -10,7 +12,7 @@ def blobs(shape, blur, seed=0):
     return ndimage.gaussian_filter(np.random.default_rng(seed).normal(size=shape), blur) > 0.02
 
 
-def slowly(mask, fill_holes=False, min_size=0, keep_largest=False):
+def clean_by_scipy(mask, fill_holes=False, min_size=0, keep_largest=False):
     labels = measure.label(ndimage.binary_fill_holes(mask) if fill_holes else mask)
     sizes = np.bincount(labels.ravel())
     kept = [i for i in range(1, len(sizes)) if sizes[i] >= min_size]
@@ -34,7 +36,7 @@ def test_clean_equals_scipy(device, steps, volume):
     for shape in (5, 13, 17), (1, 1, 9), (2, 7, 1):
         masks = np.random.default_rng(1).random((6, *shape)) < shares
         each = masks if volume else masks.reshape(-1, *shape[1:])
-        expected = np.reshape([slowly(mask, **steps) for mask in each], masks.shape)
+        expected = np.reshape([clean_by_scipy(mask, **steps) for mask in each], masks.shape)
         assert gpuseg.clean(put(masks), **steps, volume=volume).tolist() == expected.tolist()
 
 
@@ -42,7 +44,7 @@ def test_clean_takes_lists_and_leaves_its_input():
     masks = [blobs(shape, 0, i) for i, shape in enumerate([(9, 9), (300, 300), (9, 9)])]
     before = [mask.copy() for mask in masks]
     for mask, was, got in zip(masks, before, gpuseg.clean(masks, fill_holes=True, min_size=3), strict=True):
-        assert (mask == was).all() and (got == slowly(was, True, 3)).all()
+        assert (mask == was).all() and (got == clean_by_scipy(was, True, 3)).all()
     assert gpuseg.clean(np.zeros((0, 4, 4), bool), fill_holes=True).shape == (0, 4, 4)
     with pytest.raises(ValueError, match=r"min_size.*-1"):
         gpuseg.clean(masks, min_size=-1)
@@ -66,9 +68,9 @@ def test_regions_equal_regionprops(blur):
     rows = []
     for i, mask in enumerate(masks):
         for r in measure.regionprops(measure.label(mask), images[i]):
-            round_ = 4 * np.pi * r.area / r.perimeter**2 if r.perimeter else np.nan
+            circularity = 4 * np.pi * r.area / r.perimeter**2 if r.perimeter else np.nan
             place = *r.centroid[::-1], *r.bbox[1::-1], *r.image.shape[::-1]
-            form = r.eccentricity, r.perimeter, round_, r.solidity
+            form = r.eccentricity, r.perimeter, circularity, r.solidity
             rows.append((i, r.label, r.area, *place, *form, r.intensity_mean.mean(), *r.intensity_mean))
     for (name, got), expected in zip(gpuseg.regions(masks, images).items(), np.transpose(rows), strict=True):
         np.testing.assert_allclose(got, expected, atol=1e-6, err_msg=name)

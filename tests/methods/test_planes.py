@@ -6,9 +6,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage
 
 from gpuseg.backends import backend_named, choose
-from gpuseg.kernels.operations import filters
-from gpuseg.operations.contrast import Stretch, quantiles
-from gpuseg.operations.resampling import average, nearest
+from gpuseg.operations.contrast import ContrastStretch, quantiles
+from gpuseg.operations.resampling import average, bilinear_mask, nearest
 
 SHARES = 0.0, 0.001, 0.25, 0.5, 0.999, 1.0
 
@@ -48,9 +47,9 @@ def test_a_stretch_between_equal_quantiles_takes_the_valid_extremes(backend):
     planes, valid = np.full((2, 1, 30, 80), 5, np.float32), np.ones((2, 30, 80), bool)
     planes[:, 0, 0, 0], valid[:, 0, 0] = 99, False
     planes[0, 0, 7, 7] = 3
-    stretch = Stretch(backend, backend.put(planes), backend.put(valid))
-    assert backend.get(stretch.flat).tolist() == [False, True]
-    assert backend.get(stretch.ends).tolist() == [[3, 5], [5, 5]]
+    stretch = ContrastStretch(backend, backend.put(planes), backend.put(valid))
+    assert backend.get(stretch.is_uniform).tolist() == [False, True]
+    assert backend.get(stretch.limits).tolist() == [[3, 5], [5, 5]]
 
 
 @pytest.mark.parametrize("shape", [(3, 4), (7, 10), (9, 23), (1, 1)])
@@ -78,7 +77,7 @@ def test_nearest_takes_the_pixel_under_each_centre(backend, size, count):
 def test_enlarged_masks_follow_the_interpolated_planes(backend):
     planes = (0.5 + ndimage.gaussian_filter(noise(1, 5, 40), (0, 2, 4))).astype(np.float32)
     fine = ndimage.zoom(planes, (1, 3, 7), order=1, mode="nearest", grid_mode=True)
-    within, masks = noise(*fine.shape) > -1, backend.xp.empty(fine.shape, bool)
-    backend.run(filters.enlarge, masks.shape[:2], backend.put(planes), backend.put(within), True, masks)
+    within = noise(*fine.shape) > -1
+    masks = bilinear_mask(backend, backend.put(planes), fine.shape[1:], backend.put(within))
     assert 0.1 < (fine > 0.5).mean() < 0.9
     assert_array_equal(backend.get(masks), (fine > 0.5) & within)

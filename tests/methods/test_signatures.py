@@ -42,7 +42,7 @@ def test_options_survive_json(method, keywords):
 
 
 PROGRAM = """
-from typing import assert_type
+from typing import Any, assert_type
 
 import numpy as np
 from numpy.typing import NDArray
@@ -59,6 +59,14 @@ assert_type(gpuseg.subject(image)[0].labels, NDArray[np.uint8])
 assert_type(gpuseg.clean(gpuseg.adaptive_kmeans(image)), Segmentation)
 assert_type(gpuseg.Model.load("model.json").predict(image), Segmentation)
 assert_type(gpuseg.mammogram(image, 0.2), gpuseg.Mammogram)
+assert_type(gpuseg.mammogram([image], 0.2)[0].breast, NDArray[np.bool_])
+assert_type(gpuseg.clean(image, fill_holes=True), NDArray[np.bool_])
+assert_type(gpuseg.clean(gpuseg.kmeans([image])), list[Segmentation])
+assert_type(gpuseg.smooth(gpuseg.read("a.png"), 1.5), gpuseg.Picture)
+assert_type(gpuseg.enhance(image), NDArray[Any])
+assert_type(gpuseg.regions(image)["area"], NDArray[Any])
+assert_type(gpuseg.metrics.overlap(image, image).true_positives, NDArray[np.int64])
+assert_type(gpuseg.metrics.psnr([image], [image]), list[NDArray[np.float64]])
 gpuseg.kmeans(image, colour_space="ab")  # type: ignore[call-overload]
 gpuseg.kmeans(image).masks  # type: ignore[attr-defined]
 """

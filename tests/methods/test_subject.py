@@ -8,7 +8,7 @@ from scipy import ndimage
 import gpuseg
 from gpuseg.backends.cpu import backend
 from gpuseg.core import chunking
-from gpuseg.kernels.subject import cut
+from gpuseg.kernels.subject.graph_cut import approximate_log
 
 LEAVES = np.array([[30, 70, 25], [70, 130, 50], [150, 190, 110], [110, 85, 55], [15, 20, 15]])
 
@@ -63,7 +63,7 @@ def test_a_speck_of_the_subjects_colour_is_clutter():
         lambda image: np.asfortranarray(image),
     ],
 )
-def test_the_way_it_was_saved_is_no_matter(save):
+def test_type_range_and_layout_do_not_matter(save):
     image, _ = scene()
     assert dice(find(save(image)), find(image)) > 0.998
 
@@ -158,6 +158,6 @@ def test_the_result_is_a_segmentation():
     assert results[0].k == 2 and results[0].centers.shape == (2, 3)
 
 
-def test_logarithm():
+def test_the_approximate_logarithm_is_within_two_percent():
     values = np.geomspace(1 / 50, 50, 40, dtype=np.float32)
-    assert_allclose(cut.logarithm(values), np.log(values), rtol=0.02)
+    assert_allclose(approximate_log(values), np.log(values), rtol=0.02)

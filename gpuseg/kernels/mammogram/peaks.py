@@ -1,89 +1,106 @@
-"""The peaks of a map of scores, and the highest few of them."""
+"""Find the local maxima of a map of scores, and rank the highest by greedy non-maximum suppression.
+
+A *mark* is a ranked peak: its position in the pixels of the film, and its score.
+"""
 
 import math
 
 from ..definition import kernel
 from ..language import LANES, Array, Number, Task, barrier, f32, f64, index, locate, unsigned
-from .search import highest
+from .argmax import team_argmax
 
-X, Y, SCORE = range(3)  # the columns of a film's `marks`
-NOTHING = math.nan
+X, Y, SCORE = range(3)  # the last axis of `marks`
+N_MARK_COLUMNS = 3
+NO_MARK = math.nan
 
 
 @kernel(lanes=128)
-def summits(task: Task, planes: Array, reach: int, cells: Array) -> None:
-    """In each cell of an equal or coarser grid: its highest pixel, if none within `reach` is higher, or 0."""
+def local_maxima(task: Task, planes: Array, radius: int, peaks: Array) -> None:
+    """Give each cell of `peaks`, a grid that is no finer than the planes, the highest pixel under it.
+
+    A cell gets 0 if that pixel is not positive, or if one within `radius` pixels along each axis is higher.
+    A part is a row of `peaks`.
+    """
     p, j, lane = locate(task)
     height, width = index(planes.shape[1]), index(planes.shape[2])
-    rows, columns = index(cells.shape[1]), index(cells.shape[2])
-    first, last = (j * height + rows // 2) // rows, ((j + 1) * height + rows // 2) // rows
+    rows, columns = index(peaks.shape[1]), index(peaks.shape[2])
+    top, bottom = (j * height + rows // 2) // rows, ((j + 1) * height + rows // 2) // rows
     for i in range(lane, columns, LANES):
         left, right = (i * width + columns // 2) // columns, ((i + 1) * width + columns // 2) // columns
-        best, v, u = f32(0), first, left
-        for y in range(first, last):
+        peak, peak_y, peak_x = f32(0), top, left
+        for y in range(top, bottom):
             for x in range(left, right):
                 value = planes[p, unsigned(y), unsigned(x)]
-                v = y if value > best else v
-                u = x if value > best else u
-                best = max(best, value)
-        around = f32(0)
-        if best > f32(0):
-            for y in range(max(v - reach, 0), min(v + reach + 1, height)):
-                for x in range(max(u - reach, 0), min(u + reach + 1, width)):
-                    around = max(around, planes[p, unsigned(y), unsigned(x)])
-        cells[p, j, i] = best if best >= around else f32(0)
+                peak_y = y if value > peak else peak_y
+                peak_x = x if value > peak else peak_x
+                peak = max(peak, value)
+        nearby_maximum = f32(0)
+        if peak > f32(0):
+            for y in range(max(peak_y - radius, 0), min(peak_y + radius + 1, height)):
+                for x in range(max(peak_x - radius, 0), min(peak_x + radius + 1, width)):
+                    nearby_maximum = max(nearby_maximum, planes[p, unsigned(y), unsigned(x)])
+        peaks[p, j, i] = peak if peak >= nearby_maximum else f32(0)
 
 
-def vertex(before: Number, middle: Number, after: Number) -> Number:
-    """Where in its cell a parabola through three scores peaks, from 0 to 1."""
+def parabola_peak(before: Number, middle: Number, after: Number) -> Number:
+    """Where a parabola through the scores of three cells peaks, from 0 to 1 across the middle cell."""
     shift = (after - before) / max(f32(4) * middle - f32(2) * (before + after), f32(1e-20))
     return f32(0.5) + min(max(shift, f32(-0.5)), f32(0.5))
 
 
-def describe(scores: Array, y: Number, x: Number, height: Number, width: Number, mark: Array) -> None:
-    """The peak in one cell, in the pixels of a film of this height and width."""
+def write_mark(scores: Array, y: Number, x: Number, height: Number, width: Number, mark: Array) -> None:
+    """Write the mark for the peak in cell (y, x) of one film's scores. The film is `height` by `width`."""
     rows, columns = index(scores.shape[0]), index(scores.shape[1])
     score = scores[y, x]
-    across = vertex(scores[y, max(x - 1, 0)], score, scores[y, min(x + 1, columns - 1)])
-    down = vertex(scores[max(y - 1, 0), x], score, scores[min(y + 1, rows - 1), x])
-    mark[X] = (f64(x) + f64(across)) * (f64(width) / f64(columns)) - f64(0.5)
-    mark[Y] = (f64(y) + f64(down)) * (f64(height) / f64(rows)) - f64(0.5)
+    dx = parabola_peak(scores[y, max(x - 1, 0)], score, scores[y, min(x + 1, columns - 1)])
+    dy = parabola_peak(scores[max(y - 1, 0), x], score, scores[min(y + 1, rows - 1), x])
+    mark[X] = (f64(x) + f64(dx)) * (f64(width) / f64(columns)) - f64(0.5)
+    mark[Y] = (f64(y) + f64(dy)) * (f64(height) / f64(rows)) - f64(0.5)
     mark[SCORE] = f64(score)
 
 
-def top_of(row: Array) -> Number:
-    top = f32(0)
+def row_maximum(row: Array) -> Number:
+    maximum = f32(0)
     for x in range(index(row.shape[0])):
-        if row[unsigned(x)] > top:
-            top = row[unsigned(x)]
-    return top
+        if row[unsigned(x)] > maximum:
+            maximum = row[unsigned(x)]
+    return maximum
 
 
 @kernel(lanes=256)
-def rank(
-    task: Task, scores: Array, peaks: Array, apart: float, height: int, width: int, tops: Array, marks: Array
+def rank_peaks(
+    task: Task,
+    scores: Array,
+    peaks: Array,
+    min_distance: float,
+    film_height: int,
+    film_width: int,
+    row_maxima: Array,
+    marks: Array,
 ) -> None:
-    """Mark the highest peak, erase all that are less than `apart` from it, and repeat.
+    """Mark the highest of `peaks`, erase those that are less than `min_distance` cells from it, and repeat.
 
-    `tops` keeps the highest peak of each row, so that a round reads only the rows that it has changed.
+    `peaks` holds the `local_maxima` of `scores`. `marks` is (n, marks, N_MARK_COLUMNS), and is NaN once the
+    peaks run out. (n, rows) `row_maxima` is working memory that keeps the highest peak of each row, so that
+    a round has to read only the rows that it changes.
     """
     p, _, lane = locate(task)
     rows, columns = index(peaks.shape[1]), index(peaks.shape[2])
-    reach, square = index(apart), f32(apart * apart)
+    radius, min_squared_distance = index(min_distance), f32(min_distance * min_distance)
     for j in range(lane, rows, LANES):
-        tops[p, j] = top_of(peaks[p, j])
-    for number in range(index(marks.shape[1])):
+        row_maxima[p, j] = row_maximum(peaks[p, j])
+    for rank in range(index(marks.shape[1])):
         barrier()
-        y = highest(tops[p], lane)
-        x = highest(peaks[p, y], lane)
+        y = team_argmax(row_maxima[p], lane)
+        x = team_argmax(peaks[p, y], lane)
         if lane == 0:
-            for field in range(3):
-                marks[p, number, field] = f64(NOTHING)
-            if tops[p, y] > f32(0):
-                describe(scores[p], y, x, height, width, marks[p, number])
+            for column in range(N_MARK_COLUMNS):
+                marks[p, rank, column] = f64(NO_MARK)
+            if row_maxima[p, y] > f32(0):
+                write_mark(scores[p], y, x, film_height, film_width, marks[p, rank])
         barrier()
-        for j in range(max(y - reach, 0) + lane, min(y + reach + 1, rows), LANES):
-            for i in range(max(x - reach, 0), min(x + reach + 1, columns)):
-                if f32((i - x) * (i - x) + (j - y) * (j - y)) < square:
+        for j in range(max(y - radius, 0) + lane, min(y + radius + 1, rows), LANES):
+            for i in range(max(x - radius, 0), min(x + radius + 1, columns)):
+                if f32((i - x) * (i - x) + (j - y) * (j - y)) < min_squared_distance:
                     peaks[p, j, i] = f32(0)
-            tops[p, j] = top_of(peaks[p, j])
+            row_maxima[p, j] = row_maximum(peaks[p, j])

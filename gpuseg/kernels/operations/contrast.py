@@ -1,115 +1,129 @@
-"""Quantiles of (n, channels, rows, columns) planes, and the stretch between two of them.
+"""Quantiles of images, and the linear contrast stretch between two of them.
 
-If MASKED, `valid` is (n, rows, columns). Values are compared and stretched in the float type `real`.
+`planes` is (n, channels, rows, columns). If MASKED, `valid` is a bool (n, rows, columns), and otherwise it is
+not read. Values are compared and stretched in the float type `real`.
 """
 
 import math
 from typing import Any
 
 from ..constants import MASKED, real
-from ..definition import kernel
+from ..definition import Constant, kernel
 from ..language import LANES, Array, Number, Task, f64, i32, index, locate, team_max, team_sum, unsigned
 
-LOW, HIGH = range(2)  # the columns of `ends`
+LOW, HIGH = range(2)  # the columns of `limits`: the values that a stretch takes to 0 and to 1
 INFINITY = math.inf
 
-word: Any = i32  # the signed integer that is as wide as `real`
-SIGN = 31  # the place of its top bit
-GREATEST = 0x7FFFFFFF
-INFINITE = 0x7F800000  # the bits of infinity
+# `select_quantiles` reads floats as signed integers of the same width.
+bits_type: Any = Constant()  # the NumPy type of those integers
+SIGN_BIT: Any = Constant()  # int: the position of the top bit, 31 or 63
+MAX_BITS: Any = Constant()  # int: the greatest value of `bits_type`
+INFINITY_BITS: Any = Constant()  # int: the bits of positive infinity
 
 
-def is_valid(valid: Array, p: Number, y: Number, x: Number) -> Number:
+def is_valid_at(valid: Array, p: Number, y: Number, x: Number) -> Number:
     if MASKED:
         return valid[p, y, unsigned(x)]
     else:
         return True
 
 
-@kernel(lanes=128)
-def lattice(task: Task, planes: Array, valid: Array, step: int, sample: Array) -> None:
-    """Every `step`th pixel of every `step`th row, with infinity for the invalid."""
+@kernel(constants=("MASKED", "real"), lanes=128)
+def subsample(task: Task, planes: Array, valid: Array, step: int, sample: Array) -> None:
+    """Copy every `step`th pixel of every `step`th row. A part is a row of `sample`.
+
+    Invalid pixels become infinity, which `select_quantiles` leaves out.
+    """
     p, j, lane = locate(task)
     for c in range(index(planes.shape[1])):
         row = planes[p, c, j * step]
-        out = sample[p, c, j]
+        out_row = sample[p, c, j]
         for i in range(lane, index(sample.shape[3]), LANES):
-            out[unsigned(i)] = (
-                real(row[unsigned(i * step)]) if is_valid(valid, p, j * step, i * step) else real(INFINITY)
+            out_row[unsigned(i)] = (
+                real(row[unsigned(i * step)]) if is_valid_at(valid, p, j * step, i * step) else real(INFINITY)
             )
 
 
-def ordered(bits: Number) -> Number:
-    """A float's bits as an integer that sorts as the float does, and such an integer as the float's bits."""
-    return word(bits ^ (word(bits >> word(SIGN)) & word(GREATEST)))
+def sort_key(bits: Number) -> Number:
+    """Turn a float's bits into an integer that sorts as the float does. The function is its own inverse."""
+    return bits_type(bits ^ (bits_type(bits >> bits_type(SIGN_BIT)) & bits_type(MAX_BITS)))
 
 
 def count_below(row: Array, key: Number, lane: Number) -> Number:
+    """How many floats of the row have a sort key below `key`. Every lane gets the answer."""
     count = i32(0)
     for i in range(lane, index(row.shape[0]), LANES):
-        count = i32(count + i32(ordered(row[unsigned(i)]) < key))
+        count = i32(count + i32(sort_key(row[unsigned(i)]) < key))
     return index(team_sum(count))
 
 
-def nearest_rank(rank: Number) -> Number:
-    """Halves go to the even side."""
-    above = index(rank + f64(0.5))
-    return above - (above & 1) if f64(above) - rank == f64(0.5) else above
+def round_half_to_even(rank: Number) -> Number:
+    rounded = index(rank + f64(0.5))
+    return rounded - (rounded & 1) if f64(rounded) - rank == f64(0.5) else rounded
 
 
-@kernel(lanes=512)
-def pick(task: Task, sample: Array, shares: Array, found: Array) -> None:
-    """The (n, shares) quantiles of the finite floats of each row, or 0. All floats are given as their bits.
+@kernel(constants=("bits_type", "SIGN_BIT", "MAX_BITS", "INFINITY_BITS"), lanes=512)
+def select_quantiles(task: Task, sample: Array, fractions: Array, quantiles: Array) -> None:
+    """Fill (n, fractions) `quantiles` from the finite floats of (n, size) `sample`; 0 if there are none.
 
-    A quantile is the greatest key that has at most its rank of keys below it, so counts find it bit by bit.
+    Both arrays hold floats as their bits, and a part is one of the `fractions`. The result is that of NumPy's
+    method "nearest". It is the greatest key that has at most `rank` keys below it, so it can be found by
+    counting, one bit at a time from the top, with no sort.
     """
-    p, which, lane = locate(task)
+    p, part, lane = locate(task)
     row = sample[p]
-    size = count_below(row, word(INFINITE), lane)
-    rank = nearest_rank(f64(max(size - 1, 0)) * shares[which])
-    key = word(0)
-    if count_below(row, key, lane) > rank:
-        key = word(-GREATEST) - word(1)
-    for step in range(SIGN):
-        trial = word(key | (word(1) << word(SIGN - 1 - step)))
-        if count_below(row, trial, lane) <= rank:
-            key = trial
+    n_finite = count_below(row, bits_type(INFINITY_BITS), lane)
+    rank = round_half_to_even(f64(max(n_finite - 1, 0)) * fractions[part])
+    key = bits_type(0)
+    if count_below(row, key, lane) > rank:  # The quantile is negative, so start from the least integer.
+        key = bits_type(-MAX_BITS) - bits_type(1)
+    for bit in range(SIGN_BIT):
+        candidate = bits_type(key | (bits_type(1) << bits_type(SIGN_BIT - 1 - bit)))
+        if count_below(row, candidate, lane) <= rank:
+            key = candidate
     if lane == 0:
-        found[p, which] = ordered(word(key)) if size > 0 else word(0)
+        quantiles[p, part] = sort_key(bits_type(key)) if n_finite > 0 else bits_type(0)
 
 
-@kernel(lanes=512)
-def widen(task: Task, planes: Array, valid: Array, ends: Array, flat: Array) -> None:
-    """Where two quantiles are equal, take the least and greatest valid values. `flat`: so are those."""
+@kernel(constants=("MASKED", "real"), lanes=512)
+def widen_equal_limits(task: Task, planes: Array, valid: Array, limits: Array, is_uniform: Array) -> None:
+    """Where an image's two `limits` are equal, replace them by its least and greatest valid values.
+
+    (n,) `is_uniform` says whether they are still equal after that.
+    """
     p, _, lane = locate(task)
-    low, high = ends[p, LOW], ends[p, HIGH]
+    low, high = limits[p, LOW], limits[p, HIGH]
     if low == high:
-        least, most = real(INFINITY), real(-INFINITY)
+        minimum, maximum = real(INFINITY), real(-INFINITY)
         for c in range(index(planes.shape[1])):
             for y in range(index(planes.shape[2])):
                 row = planes[p, c, y]
                 for x in range(lane, index(planes.shape[3]), LANES):
-                    if is_valid(valid, p, y, x):
-                        least, most = min(least, real(row[unsigned(x)])), max(most, real(row[unsigned(x)]))
-        least, most = real(-team_max(-least)), real(team_max(most))
-        if least <= most:
-            low, high = least, most
+                    if is_valid_at(valid, p, y, x):
+                        minimum = min(minimum, real(row[unsigned(x)]))
+                        maximum = max(maximum, real(row[unsigned(x)]))
+        minimum, maximum = real(-team_max(-minimum)), real(team_max(maximum))
+        if minimum <= maximum:  # Otherwise no pixel is valid.
+            low, high = minimum, maximum
     if lane == 0:
-        ends[p, LOW] = low
-        ends[p, HIGH] = high
-        flat[p] = low == high
+        limits[p, LOW] = low
+        limits[p, HIGH] = high
+        is_uniform[p] = low == high
 
 
-@kernel(lanes=128)
-def stretch(task: Task, planes: Array, valid: Array, ends: Array, clipped: bool, target: Array) -> None:
-    """Take `ends` to 0 and 1, and invalid pixels to 0."""
+@kernel(constants=("MASKED", "real"), lanes=128)
+def rescale_intensity(task: Task, planes: Array, valid: Array, limits: Array, clip: bool, out: Array) -> None:
+    """Map `limits` linearly to 0 and 1, and `clip` to that range if asked. Invalid pixels become 0.
+
+    A part is a row.
+    """
     p, y, lane = locate(task)
-    low, high = ends[p, LOW], ends[p, HIGH]
-    length = high - low if low < high else real(1)
-    least, most = real(0) if clipped else real(-INFINITY), real(1) if clipped else real(INFINITY)
+    low, high = limits[p, LOW], limits[p, HIGH]
+    span = high - low if low < high else real(1)
+    minimum, maximum = real(0) if clip else real(-INFINITY), real(1) if clip else real(INFINITY)
     for c in range(index(planes.shape[1])):
         row = planes[p, c, y]
-        out = target[p, c, y]
+        out_row = out[p, c, y]
         for x in range(lane, index(planes.shape[3]), LANES):
-            value = min(max((real(row[unsigned(x)]) - low) / length, least), most)
-            out[unsigned(x)] = value if is_valid(valid, p, y, x) else real(0)
+            value = min(max((real(row[unsigned(x)]) - low) / span, minimum), maximum)
+            out_row[unsigned(x)] = value if is_valid_at(valid, p, y, x) else real(0)

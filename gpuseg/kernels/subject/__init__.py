@@ -1,1 +1,1 @@
-"""The kernels of `subject`: a small working picture, its regions, the cut through them, and the mask."""
+"""The kernels of `subject`, in order: `working_image`, `superpixels`, `graph_cut`, `full_size_mask`."""

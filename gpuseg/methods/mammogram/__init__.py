@@ -1,4 +1,4 @@
-"""Mammograms: the breast, the muscle, and ranked places to look at."""
+"""`mammogram`: the breast, the pectoral muscle, and ranked places to look at. A *film* is one mammogram."""
 
 from collections import defaultdict
 from functools import partial
@@ -12,20 +12,27 @@ from ...core import chunking
 from ...core.batch import Batch
 from ...core.inputs import for_batches, is_list
 from ...core.result import scalar
+from ...core.signatures import one_result_per_input
 from ...kernels.language import Array
-from ...operations import filtering
-from ...operations.contrast import Stretch
+from ...kernels.mammogram.peaks import N_MARK_COLUMNS
+from ...operations import gaussian
+from ...operations.contrast import ContrastStretch
 from ..clustering.grey import to_grey
-from . import breast, marks, pectoral
-from .clusters import Clusters
-from .grid import COARSE, FINE, Grid
-from .options import MammogramOptions
+from . import lesions
+from .breast import dense_share, find_breast
+from .clusters import FilmClusters
+from .grid import FilmGrid
+from .options import MammogramOptions, PixelSize
+from .pectoral import find_chest_wall, find_muscle
 from .result import Mammogram
 
-SMOOTHING = 0.4  # mm, before `mask` is clustered
-COST = 48  # bytes of working memory for a pixel
+MASK_SIGMA = 0.4  # mm: the blur before the clustering that gives `Mammogram.mask`
+FINE_CELL_SIZE = 0.2  # mm: the size of a small calcification, and so of the grid on which they are sought
+COARSE_CELL_SIZE = 0.8  # mm: for everything else
+WORKING_BYTES = 48  # of memory, for each pixel of a film
 
 
+@one_result_per_input
 def mammogram(
     images: Any,
     pixel_size: float | tuple[float, float] | None = None,
@@ -34,10 +41,13 @@ def mammogram(
     k: int | None = None,
     channel_axis: Any = "auto",
     device: str = "auto",
-) -> Any:
+) -> Mammogram | list[Mammogram]:
     """Outline the breast and the pectoral muscle, and rank places that look like calcifications or masses.
 
     For research, not diagnosis. A film with no marks is not thereby normal, and normal films get marks too.
+
+    `mask` follows Saravanan, Kalaivani and Geethamani: it is the brightest cluster of the enhanced and
+    smoothed film. The methods for the rest are gpuseg's own.
 
     Parameters
     ----------
@@ -52,89 +62,98 @@ def mammogram(
     options = MammogramOptions(pixel_size=pixel_size, method=method, k=k)
     selection.check_device(device)
 
-    def examine(films: Any, pixel: tuple[float, float]) -> Any:
-        return for_batches(
-            films, channel_axis, None, partial(_examine, pixel, method, options.max_clusters, device)
-        )
+    def analyse(films: Any, size: PixelSize) -> Any:
+        return for_batches(films, channel_axis, None, partial(_analyse_batches, options, size, device))
 
     if not is_list(images):
-        return examine(images, options.pixel_size_of(images))
-    groups = defaultdict(list)
+        return analyse(images, options.pixel_size_of(images))
+    # The films of a batch share their grids, so only those with the same pixel size can be batched.
+    by_pixel_size = defaultdict(list)
     for i, film in enumerate(images):
-        groups[options.pixel_size_of(film)].append(i)
+        by_pixel_size[options.pixel_size_of(film)].append(i)
     results: dict[int, Mammogram] = {}
-    for pixel, group in groups.items():
-        results.update(zip(group, examine([images[i] for i in group], pixel), strict=True))
+    for size, indices in by_pixel_size.items():
+        results.update(zip(indices, analyse([images[i] for i in indices], size), strict=True))
     return [results[i] for i in range(len(images))]
 
 
-def _examine(
-    pixel: tuple[float, float], method: str, k: int, device: str, batches: list[Batch]
+def _analyse_batches(
+    options: MammogramOptions, pixel_size: PixelSize, device: str, batches: list[Batch]
 ) -> list[Mammogram]:
-    def job(batch: Batch, outputs: dict[str, Array], backend: Backend, some: slice, limit: int) -> None:
-        for name, values in _findings(backend, batch, some, pixel, method, k).items():
-            chunking.store(backend, outputs[name][some], values)
+    def fill(batch: Batch, fields: dict[str, Array], backend: Backend, chunk: slice, max_pixels: int) -> None:
+        # A film is needed whole, so `max_pixels` cannot be kept to.
+        for name, values in _analyse_chunk(backend, batch, chunk, pixel_size, options).items():
+            chunking.store(backend, fields[name][chunk], values)
 
-    works, results = [], []
-    for batch in batches:
-        kinds: dict[str, Any] = dict.fromkeys(("mask", "breast", "pectoral"), (batch.shape[-2:], bool))
-        kinds |= dict.fromkeys(("calcifications", "masses"), ((marks.MAX_MARKS, 3), float))
-        kinds |= dict.fromkeys(("breast_area", "pectoral_area", "dense_share"), ((), float))
-        kinds |= dict.fromkeys(("wall_right", "blank"), ((), bool))
-        with batch.input_backend.current():
-            empty = batch.input_backend.xp.empty
-            outputs = {name: empty((batch.count, *shape), dtype) for name, (shape, dtype) in kinds.items()}
-        works.append(chunking.BatchJob(batch, COST, partial(job, batch, outputs)))
-        results.append(outputs)
-    chunking.run(chunking.pick_backend(device, batches, "film"), works, device)
-    return [
-        Mammogram(
-            **{
-                name: scalar(array.reshape(batch.leading_shape + array.shape[1:]))
-                for name, array in outputs.items()
-            },
-            pixel_size=pixel,
-        )
-        for batch, outputs in zip(batches, results, strict=True)
+    def as_result(batch: Batch, fields: dict[str, Array]) -> Mammogram:
+        shape = batch.leading_shape
+        arrays = {name: scalar(array.reshape(shape + array.shape[1:])) for name, array in fields.items()}
+        return Mammogram(**arrays, pixel_size=pixel_size)
+
+    outputs = [(batch, _empty_fields(batch)) for batch in batches]
+    jobs = [
+        chunking.BatchJob(batch, WORKING_BYTES, partial(fill, batch, fields)) for batch, fields in outputs
     ]
+    chunking.run(chunking.pick_backend(device, batches, "film"), jobs, device)
+    return [as_result(batch, fields) for batch, fields in outputs]
 
 
-def _findings(
-    backend: Backend, batch: Batch, some: slice, pixel: tuple[float, float], method: str, k: int
+def _empty_fields(batch: Batch) -> dict[str, Array]:
+    """The arrays of a `Mammogram`, with one axis for the films, on the input's device."""
+    n, empty = batch.count, batch.input_backend.xp.empty
+    mask_shape, marks_shape = (n, *batch.shape[-2:]), (n, lesions.MAX_MARKS, N_MARK_COLUMNS)
+    with batch.input_backend.current():
+        return (
+            {name: empty(mask_shape, bool) for name in ("mask", "breast", "pectoral")}
+            | {name: empty(marks_shape, float) for name in ("calcifications", "masses")}
+            | {name: empty(n, float) for name in ("breast_area", "pectoral_area", "dense_share")}
+            | {name: empty(n, bool) for name in ("wall_right", "blank")}
+        )
+
+
+def _analyse_chunk(
+    backend: Backend, batch: Batch, chunk: slice, pixel_size: PixelSize, options: MammogramOptions
 ) -> dict[str, Array]:
-    """The fields of a `Mammogram` for some films."""
+    """The arrays of a `Mammogram` for some films of a batch, on the backend's device."""
     shape = batch.shape[-2:]
-    piece = to_grey(backend, batch, batch.load(backend, some))
+    piece = to_grey(backend, batch, batch.load(backend, chunk))
     valid = None if piece.valid is None else piece.valid.reshape(-1, *shape)
-    stretch = Stretch(backend, piece.pixels.reshape(-1, 1, *shape), valid)
+    stretch = ContrastStretch(backend, piece.pixels.reshape(-1, 1, *shape), valid)
 
-    def enhanced(clipped: bool) -> Array:
-        """Films from 0 to about 1, as dark as air where invalid."""
-        return stretch.apply(np.float32, clipped).reshape(-1, *shape)
+    def stretched(*, clip: bool) -> Array:
+        """The films, from 0 to about 1. Invalid pixels are 0, as dark as air."""
+        return stretch.apply(np.float32, clip=clip).reshape(-1, *shape)
 
-    weights = filtering.gaussian(backend, (SMOOTHING / pixel[0], SMOOTHING / pixel[1]))
-    smooth = filtering.blur(backend, enhanced(clipped=True), weights, valid)
-    mask = Clusters(backend, smooth, valid, method, k).brightest()
-    del smooth
+    weights = gaussian.gaussian_weights(backend, (MASK_SIGMA / pixel_size[0], MASK_SIGMA / pixel_size[1]))
+    smoothed = gaussian.blur(backend, stretched(clip=True), weights, valid)
+    mask = FilmClusters(backend, smoothed, valid, options.method, options.max_clusters).brightest()
+    del smoothed  # It is as large as the next array, so freeing it first lowers the peak of memory.
 
-    fine, grid = Grid.over(backend, shape, pixel, FINE), Grid.over(backend, shape, pixel, COARSE)
-    sharp = fine.shrunk(enhanced(clipped=False))
-    film = grid.shrunk(sharp)
-    whole, breast_area = breast.outline(grid, film)
-    frames, right = pectoral.framed(grid, film, whole)
-    muscle, pectoral_area = pectoral.muscle(grid, film, whole, frames)
-    seen = whole if valid is None else grid.above(grid.shrunk(valid.astype(np.float32)), 0.999, whole)
-    inside, rest = grid.interior(seen, marks.MARGIN, seen), ~muscle
-    outline = grid.enlarged(whole, shape, valid)
+    fine_grid = FilmGrid.covering(backend, shape, pixel_size, FINE_CELL_SIZE)
+    grid = FilmGrid.covering(backend, shape, pixel_size, COARSE_CELL_SIZE)
+    # Clipping would flatten the brightest spots, and calcifications are among them.
+    fine_films = fine_grid.downsample(stretched(clip=False))
+    films = grid.downsample(fine_films)
+
+    breast, breast_area = find_breast(grid, films)
+    layouts, wall_right = find_chest_wall(grid, films, breast)
+    muscle, pectoral_area = find_muscle(grid, films, breast, layouts)
+    valid_breast = breast
+    if valid is not None:  # A cell counts only if all the pixels under it are valid.
+        valid_breast = grid.above(grid.downsample(valid.astype(np.float32)), 0.999, within=breast)
+    searched, not_muscle = grid.interior(valid_breast, lesions.EDGE_MARGIN, within=valid_breast), ~muscle
+    calcification_scores = lesions.calcification_scores(fine_grid, fine_films, grid, films, searched)
+    mass_scores = lesions.mass_scores(grid, films, searched & not_muscle)
+    full_size_breast = grid.upsample_masks(breast, shape, within=valid)
     return {
         "mask": mask,
-        "breast": outline,
-        "pectoral": grid.enlarged(muscle, shape, outline),
-        "calcifications": marks.ranked(grid, marks.calcifications(fine, sharp, grid, film, inside), shape),
-        "masses": marks.ranked(grid, marks.masses(grid, film, inside & rest), shape),
+        "breast": full_size_breast,
+        "pectoral": grid.upsample_masks(muscle, shape, within=full_size_breast),
+        "calcifications": lesions.rank_marks(grid, calcification_scores, shape),
+        "masses": lesions.rank_marks(grid, mass_scores, shape),
         "breast_area": breast_area,
         "pectoral_area": pectoral_area,
-        "dense_share": breast.dense_share(grid, film, whole, seen & rest),
-        "wall_right": right,
-        "blank": stretch.flat,
+        "dense_share": dense_share(grid, films, breast, valid_breast & not_muscle),
+        "wall_right": wall_right,
+        "blank": stretch.is_uniform,
     }

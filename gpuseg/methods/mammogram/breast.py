@@ -1,44 +1,66 @@
-"""The breast's outline, and how much of it is dense."""
+"""Find the breast, and measure how much of it is dense. Both methods are gpuseg's own.
+
+Films and masks are (n, rows, columns), on the `grid` that is given with them.
+"""
 
 from ...kernels.language import Array, count_parts
-from ...kernels.mammogram import breast as rules
+from ...kernels.mammogram import breast as kernels
 from ...operations.cleaning import clean_masks
-from .clusters import Clusters
-from .grid import Grid
+from .clusters import FilmClusters
+from .grid import FilmGrid
 
-SMOOTHING = 0.8  # mm
-CLUSTERS = 7
-NECK = 4.0  # mm: tape, scratches and bridges to a label are less than twice as wide
-THIN_RIM = 8.0  # mm under the skin, where the breast is dark because it is thin
+SMOOTHING_SIGMA = 0.8  # mm
+N_CLUSTERS = 7  # of which the darkest is the air
+EROSION = 4.0  # mm. Tape, scratches and bridges to a label are less than twice as wide, and so vanish.
+DILATION = 1.5 * EROSION  # mm
+SKIN_MARGIN = 8.0  # mm under the skin, where the breast is dark because it is thin and not because it is fat
 
 
-def outline(grid: Grid, film: Array) -> tuple[Array, Array]:
-    """The largest thing that is brighter than air, and its area. Empty where that cannot be a breast."""
-    backend, n = grid.backend, len(film)
-    smooth, solid = grid.blur(film, SMOOTHING), grid.empty(n, bool)
-    centres = Clusters(backend, smooth, None, "kmeans", CLUSTERS).centres
-    backend.run(
-        rules.above_air,
-        (n, count_parts(film.size // n)),
-        smooth.reshape(n, -1),
-        centres,
-        solid.reshape(n, -1),
+def find_breast(grid: FilmGrid, films: Array) -> tuple[Array, Array]:
+    """The mask of the largest object that is brighter than air, and its area in square mm.
+
+    The mask is empty if that object is too small or too faint to be a breast.
+    """
+    backend, n = grid.backend, len(films)
+    smoothed, not_air = grid.blur(films, SMOOTHING_SIGMA), grid.empty(n, bool)
+    centres = FilmClusters(backend, smoothed, None, "kmeans", N_CLUSTERS).centres
+    backend.launch(
+        kernels.mask_above_air,
+        (n, count_parts(films.size // n)),
+        planes=smoothed.reshape(n, -1),
+        centres=centres,
+        masks=not_air.reshape(n, -1),
     )
 
-    core = clean_masks(backend, grid.eroded(solid, NECK), keep_largest=True, connectivity=1)
-    breast = clean_masks(backend, grid.dilated(core, NECK * 1.5, solid), fill_holes=True)
+    core = clean_masks(backend, grid.erode(not_air, EROSION), keep_largest=True, connectivity=1)
+    breast = clean_masks(backend, grid.dilate(core, DILATION, within=not_air), fill_holes=True)
     areas = backend.xp.empty(n)
-    backend.run(rules.vet, (n, 1), breast.reshape(n, -1), centres, grid.step**2, areas)
+    backend.launch(
+        kernels.measure_or_reject_breast,
+        (n, 1),
+        masks=breast.reshape(n, -1),
+        centres=centres,
+        cell_area=grid.cell_size**2,
+        areas=areas,
+    )
     return breast, areas
 
 
-def dense_share(grid: Grid, film: Array, breast: Array, tissue: Array) -> Array:
-    """The share of the tissue that is nearer to the film's white than to its fat.
+def dense_share(grid: FilmGrid, films: Array, breast: Array, tissue: Array) -> Array:
+    """(n,): the share of `tissue`, a part of `breast`, that is nearer to the film's white than to its fat.
 
-    Fat is the darker of two clusters. The brighter one is no guide, since a breast of fat alone has one too.
+    Fat is the darker of two clusters. The brighter one cannot stand for dense tissue, because a breast of fat
+    alone has one too.
     """
-    backend, n = grid.backend, len(film)
-    centres = Clusters(backend, film, grid.eroded(breast, THIN_RIM, tissue), "kmeans", 2).centres
+    backend, n = grid.backend, len(films)
+    thick_tissue = grid.erode(breast, SKIN_MARGIN, within=tissue)
     shares = backend.xp.empty(n)
-    backend.run(rules.density, (n, 1), film.reshape(n, -1), tissue.reshape(n, -1), centres, shares)
+    backend.launch(
+        kernels.measure_dense_share,
+        (n, 1),
+        films=films.reshape(n, -1),
+        tissue=tissue.reshape(n, -1),
+        centres=FilmClusters(backend, films, thick_tissue, "kmeans", 2).centres,
+        shares=shares,
+    )
     return shares

@@ -1,32 +1,49 @@
-"""Threshold or K-means of planes that run from 0 to 1, in 256 levels."""
+"""Cluster the brightness of films that are already on a device, by threshold or K-means."""
 
 import numpy as np
 
 from ...backends.base import Backend
 from ...core.batch import Piece, Pieces
 from ...kernels.language import Array, count_parts
-from ...kernels.mammogram import masks
+from ...kernels.mammogram import thresholding
 from ..clustering import grey, tables
 from ..clustering.options import options_of
 
 
-class Clusters:
-    """`centres` is (n, k), ascending and in levels. The host never waits for them."""
+class FilmClusters:
+    """The clusters of (n, H, W) planes that run from 0 to 1, after rounding them to levels from 0 to 255.
+
+    Only the pixels inside the mask `roi` count. The results stay on the device, so the host need not wait.
+
+    Attributes
+    ----------
+    centres : (n, k), ascending and in levels.
+    n_clusters : (n,), how many of them are in use.
+    """
 
     def __init__(self, backend: Backend, planes: Array, roi: Array | None, method: str, k: int) -> None:
-        self.backend, self.roi, self.shape = backend, roi, planes.shape
+        self._backend, self._roi, self._shape = backend, roi, planes.shape
         n, size = len(planes), planes.shape[1] * planes.shape[2]
-        self.levels = backend.xp.empty((n, size), np.uint8)
-        backend.run(masks.quantise, planes.shape[:2], planes, self.levels.reshape(self.shape))
+        self._levels = backend.xp.empty((n, size), np.uint8)
+        backend.launch(
+            thresholding.quantise, planes.shape[:2], planes=planes, levels=self._levels.reshape(planes.shape)
+        )
 
-        piece = Piece(self.levels, None if roi is None else roi.reshape(n, size), 0, size)
-        table = tables.from_histograms(backend, Pieces(lambda: iter([piece]), n, size, 1))
-        settings = options_of(method, k=k)
-        clusters = grey.fit_table(backend, settings, table, None)
-        self.centres, self.found = clusters.centres, clusters.n_clusters
+        piece = Piece(self._levels, None if roi is None else roi.reshape(n, size), offset=0, size=size)
+        table = tables.from_histograms(backend, Pieces(lambda: iter([piece]), n, size, count=1))
+        clusters = grey.fit_table(backend, options_of(method, k=k), table, None)
+        self.centres, self.n_clusters = clusters.centres, clusters.n_clusters
 
     def brightest(self) -> Array:
-        (n, size), mask = self.levels.shape, self.backend.xp.empty(self.shape, bool)
-        fit = self.levels, self.centres, self.found
-        self.backend.run(masks.brightest, (n, count_parts(size)), *fit, mask.reshape(n, size))
-        return mask if self.roi is None else mask & self.roi
+        """The (n, H, W) masks of the brightest cluster; empty for a film that has only one."""
+        n, size = self._levels.shape
+        masks = self._backend.xp.empty(self._shape, bool)
+        self._backend.launch(
+            thresholding.mask_brightest_cluster,
+            (n, count_parts(size)),
+            levels=self._levels,
+            centres=self.centres,
+            n_clusters=self.n_clusters,
+            masks=masks.reshape(n, size),
+        )
+        return masks if self._roi is None else masks & self._roi

@@ -1,59 +1,114 @@
-"""The side of the chest wall, and the pectoral muscle: a bright corner with a long, nearly straight edge."""
+"""Find the chest wall and the pectoral muscle, which is a bright corner with a long, nearly straight edge.
+
+The method is gpuseg's own. It scores straight lines across the upper corner at the wall, and then parabolas
+near the best of them. `kernels.mammogram.pectoral` describes the curves, their scores and the arrays.
+"""
 
 import numpy as np
 
 from ...kernels.language import Array
-from ...kernels.mammogram import pectoral as rules
-from .grid import Grid
+from ...kernels.mammogram import pectoral as kernels
+from .grid import FilmGrid
 
-SMOOTHING = 1.2  # mm
-RIM = 4.0  # mm under the skin, whose own edge must not count
-WIDTHS = 8.0, 120.0, 1.6  # mm at the top of the breast: least, most, step
-ANGLES = np.radians(np.arange(8, 51, 2))  # from the vertical
-UPPER = 0.75  # the share of a line that is judged: the muscle's tip curves away, or fades into the gland
-NUDGES = np.linspace(-1, 1, 9)
-NUDGE = 6.0, 6.0, 20.0  # mm by which the top, middle and tip of the best line may then move
+SMOOTHING_SIGMA = 1.2  # mm
+SKIN_MARGIN = 4.0  # mm under the skin that are left out, because the skin is an edge too
 
+MIN_WIDTH, MAX_WIDTH, WIDTH_STEP = 8.0, 120.0, 1.6  # mm: of the muscle, at the top of the breast
+ANGLES = np.radians(np.arange(8, 51, 2))  # of its edge, from the vertical
+# Only this upper fraction of a line is scored, because the muscle's tip curves away or fades into the gland.
+SCORED_FRACTION = 0.75
 
-def framed(grid: Grid, film: Array, breast: Array) -> tuple[Array, Array]:
-    """The `frames` of `rules.mammogram.pectoral`, and whether each chest wall is at the right."""
-    xp, n = grid.backend.xp, len(film)
-    profiles = xp.empty((n, 2, grid.shape[1]), np.float32)
-    frames, right = xp.empty((n, 4), np.int32), xp.empty(n, bool)
-    grid.backend.run(rules.orient, (n, 1), film, breast, profiles, frames, right)
-    return frames, right
+MAX_SHIFTS = 6.0, 6.0, 20.0  # mm by which the top, the middle and the tip of the best line may move
+SHIFT_FRACTIONS = np.linspace(-1, 1, 9)  # of those, which are tried
 
 
-def muscle(grid: Grid, film: Array, breast: Array, frames: Array) -> tuple[Array, Array]:
-    """The muscle and its area. Empty where no edge is clear enough, as in most craniocaudal views."""
-    backend, xp, n = grid.backend, grid.backend.xp, len(film)
-    falls = xp.empty((*film.shape, 3), np.float32)
-    grid.by_rows(
-        rules.darkening, grid.blur(film, SMOOTHING), grid.eroded(breast, RIM), frames, grid.step, falls
+def find_chest_wall(grid: FilmGrid, films: Array, breast: Array) -> tuple[Array, Array]:
+    """The `layouts` that `find_muscle` needs, and whether each film's chest wall is on the right."""
+    xp, n = grid.backend.xp, len(films)
+    layouts, wall_right = xp.empty((n, kernels.N_LAYOUT_COLUMNS), np.int32), xp.empty(n, bool)
+    grid.backend.launch(
+        kernels.find_chest_wall,
+        (n, 1),
+        films=films,
+        breasts=breast,
+        profiles=xp.empty((n, kernels.N_PROFILES, grid.shape[1]), np.float32),
+        layouts=layouts,
+        wall_right=wall_right,
+    )
+    return layouts, wall_right
+
+
+def find_muscle(grid: FilmGrid, films: Array, breast: Array, layouts: Array) -> tuple[Array, Array]:
+    """The muscle's mask, and its area in square mm.
+
+    The mask is empty if no edge is clear enough, as in most craniocaudal views.
+    """
+    backend, xp, n = grid.backend, grid.backend.xp, len(films)
+    gradients = xp.empty((*films.shape, kernels.N_GRADIENT_COLUMNS), np.float32)
+    backend.launch(
+        kernels.darkening_gradients,
+        films.shape[:2],
+        planes=grid.blur(films, SMOOTHING_SIGMA),
+        mask=grid.erode(breast, SKIN_MARGIN),
+        layouts=layouts,
+        cell_size=np.float32(grid.cell_size),
+        gradients=gradients,
     )
 
-    def scored(curves: Array, judged: float) -> Array:
+    def score(curves: Array, scored_fraction: float) -> Array:
         _, groups, count, _ = curves.shape
-        scores = xp.empty((n, 2, groups * count), np.float32)
-        backend.run(rules.follow, (n, groups), falls, frames, curves, judged, scores)
+        scores = xp.empty((n, kernels.N_SCORES, groups * count), np.float32)
+        backend.launch(
+            kernels.score_curves,
+            (n, groups),
+            gradients=gradients,
+            layouts=layouts,
+            curves=curves,
+            scored_fraction=scored_fraction,
+            scores=scores,
+        )
         return scores
 
-    lines, moves = backend.put(_lines(grid.step), np.float32), backend.put(_moves(grid.step), np.float32)
-    line_scores, curves = scored(lines[None], UPPER), xp.empty((n, 1, *moves.shape), np.float32)
-    backend.run(rules.nudge, (n, 1), lines.reshape(-1, 3), line_scores, moves, curves)
-    search = line_scores, curves, scored(curves, 1.0)
-    masks, areas = grid.empty(n, bool), xp.empty(n)
-    backend.run(rules.cut_off, (n, 1), breast, frames, *search, grid.step**2, masks, areas)
-    return masks, areas
+    lines = backend.put(_candidate_lines(grid.cell_size), np.float32)
+    shifts = backend.put(_candidate_shifts(grid.cell_size), np.float32)
+    line_scores = score(lines[None], SCORED_FRACTION)
+    curves = xp.empty((n, 1, len(shifts), kernels.N_COEFFICIENTS), np.float32)
+    backend.launch(
+        kernels.bend_best_line,
+        (n, 1),
+        lines=lines.reshape(-1, kernels.N_COEFFICIENTS),
+        line_scores=line_scores,
+        shifts=shifts,
+        curves=curves,
+    )
+    muscles, areas = grid.empty(n, bool), xp.empty(n)
+    backend.launch(
+        kernels.mask_muscle,
+        (n, 1),
+        breasts=breast,
+        layouts=layouts,
+        line_scores=line_scores,
+        curves=curves,
+        curve_scores=score(curves, 1.0),
+        cell_area=grid.cell_size**2,
+        muscles=muscles,
+        areas=areas,
+    )
+    return muscles, areas
 
 
-def _lines(step: float) -> np.ndarray:
-    """(angles, widths, 3) straight curves."""
-    starts = np.arange(WIDTHS[0], WIDTHS[1], max(WIDTHS[2], step)) / step
+def _candidate_lines(cell_size: float) -> np.ndarray:
+    """(angles, widths, 3): the start in cells, the slope and the bend, which is 0, of each straight line."""
+    starts = np.arange(MIN_WIDTH, MAX_WIDTH, max(WIDTH_STEP, cell_size)) / cell_size
     return np.stack(np.broadcast_arrays(starts, -np.tan(ANGLES)[:, None], 0), -1)
 
 
-def _moves(step: float) -> np.ndarray:
-    """(moves, 3) shifts of a line's top, middle and tip. A muscle bulges; skin folds and glands may not."""
-    moves = np.stack(np.meshgrid(NUDGES, NUDGES, NUDGES, indexing="ij"), -1).reshape(-1, 3) * NUDGE / step
-    return moves[2 * moves[:, 1] >= moves[:, 0] + moves[:, 2]]
+def _candidate_shifts(cell_size: float) -> np.ndarray:
+    """(shifts, 3): how far to move a line's top, middle and tip, in cells.
+
+    A muscle bulges outwards. A curve that bends inwards would follow a skin fold or a gland, and is left out.
+    """
+    fractions = np.stack(np.meshgrid(SHIFT_FRACTIONS, SHIFT_FRACTIONS, SHIFT_FRACTIONS, indexing="ij"), -1)
+    shifts = fractions.reshape(-1, 3) * MAX_SHIFTS / cell_size
+    top, middle, tip = shifts.T
+    return shifts[2 * middle >= top + tip]

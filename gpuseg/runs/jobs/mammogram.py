@@ -67,7 +67,10 @@ class MammogramJob(Job):
 
 def _figures(found: Mammogram) -> Row:
     row: Row = {"pixel_height_mm": found.pixel_size[0], "pixel_width_mm": found.pixel_size[1]}
-    row |= {"breast_area_mm2": round(found.breast_area), "pectoral_area_mm2": round(found.pectoral_area)}
+    row |= {
+        "breast_area_mm2": round(float(found.breast_area)),
+        "pectoral_area_mm2": round(float(found.pectoral_area)),
+    }
     if not found.breast_area:
         return row | {"note": "blank film" if found.blank else "no breast found"}
     return row | {
