@@ -31,12 +31,12 @@ SCENES = {
 TINY = discs((8, 9, 4), (10, 26, 5), (24, 15, 4), (25, 33, 4), shape=(33, 41))
 
 
-@pytest.mark.parametrize("tones", [(80, 200), (210, 70), ((130, 95, 70), (60, 160, 50))])
+@pytest.mark.parametrize("levels", [(80, 200), (210, 70), ((130, 95, 70), (60, 160, 50))])
 @pytest.mark.parametrize("light", LIGHTS)
 @pytest.mark.parametrize("scene", SCENES)
-def test_finds_things_under_uneven_light(scene, light, tones):
+def test_finds_objects_under_uneven_light(scene, light, levels):
     truth = SCENES[scene]
-    mask = gpuseg.adaptive_kmeans(shoot(truth, *tones, LIGHTS[light])).mask
+    mask = gpuseg.adaptive_kmeans(shoot(truth, *levels, LIGHTS[light])).mask
     assert dice(mask, truth) > 0.9
     assert mask[ndimage.binary_erosion(truth, iterations=4)].all(), "holes"
     assert not mask[~ndimage.binary_dilation(truth, iterations=4)].any(), "invented"
@@ -44,7 +44,7 @@ def test_finds_things_under_uneven_light(scene, light, tones):
 
 @pytest.mark.parametrize("noise", [0, 5])
 @pytest.mark.parametrize("light", LIGHTS)
-def test_bare_ground_is_empty(light, noise):
+def test_bare_background_is_empty(light, noise):
     assert not gpuseg.adaptive_kmeans(shoot(discs(), 180, 0, LIGHTS[light], noise)).mask.any()
 
 
@@ -64,10 +64,10 @@ def test_an_image_smaller_than_a_tile(device):
     ).all()
 
 
-@pytest.mark.parametrize("tones", [(80, 200), ((130, 95, 70), (60, 160, 50))])
-def test_devices_and_neighbours_change_nothing(device, tones):
+@pytest.mark.parametrize("levels", [(80, 200), ((130, 95, 70), (60, 160, 50))])
+def test_devices_and_neighbours_change_nothing(device, levels):
     large = discs((16, 20, 13), shape=TINY.shape)
-    stack = np.stack([shoot(TINY, *tones), shoot(large, *tones[::-1]), shoot(large, tones[0], tones[0])])
+    stack = np.stack([shoot(TINY, *levels), shoot(large, *levels[::-1]), shoot(large, levels[0], levels[0])])
     roi = np.ones(TINY.shape, bool)
     roi[:, :3] = False
     together = gpuseg.adaptive_kmeans(stack, roi=roi, device=device)
@@ -97,7 +97,7 @@ def test_the_encoding_does_not_matter(recode):
     assert dice(gpuseg.adaptive_kmeans(recode(image)).mask, gpuseg.adaptive_kmeans(image).mask) > 0.999
 
 
-def test_textured_things_have_no_holes():
+def test_textured_objects_have_no_holes():
     mask = gpuseg.adaptive_kmeans(data.coins()).mask
     sizes = np.bincount(ndimage.label(mask)[0].ravel())[1:]
     assert (sizes > 800).sum() == 24
@@ -129,7 +129,7 @@ def test_hot_and_missing_pixels_do_no_harm():
     assert dice(mask, truth & ~np.isnan(image)) > 0.95
 
 
-def test_the_side_can_be_told():
+def test_the_polarity_can_be_given():
     truth = discs((50, 60, 15), (150, 200, 15))
     image = np.where(discs((230, 90, 15), (60, 320, 15)), 20, shoot(truth, 120, 220)).astype(np.uint8)
     for foreground in ("bright", "center", "white"):

@@ -60,7 +60,7 @@ def test_devices_agree(cuda, target):
     assert result.doubt.get() == expected.doubt and result.scene_pixels.get() == expected.scene_pixels
 
 
-def test_each_image_of_a_mixed_batch_stands_alone(device):
+def test_each_image_of_a_mixed_batch_is_independent(device):
     step = 1 if device == "cpu" else 6
     names = "subject", "vegetation", "cells", "subject", "ink", "particles", "lines"
     pictures = (KINDS[name][0][::step, ::step] for name in names)
@@ -73,7 +73,7 @@ def test_each_image_of_a_mixed_batch_stands_alone(device):
         assert (member.found, member.rival, member.doubt) == (alone.found, alone.rival, alone.doubt)
 
 
-def test_a_list_gives_a_list_and_cleaning_keeps_the_verdict():
+def test_a_list_gives_a_list_and_cleaning_keeps_the_assessment():
     results = gpuseg.segment([KINDS["cells"][0], KINDS["ink"][0], KINDS["cells"][0]])
     assert [each.found for each in results] == ["cells", "ink", "cells"]
     cleaned = gpuseg.clean(results[1], min_size=3)
@@ -125,7 +125,7 @@ def test_what_shows_through_a_page_is_not_ink():
 
 
 @pytest.mark.parametrize("shade", [0, 255])
-def test_ink_on_a_transparent_ground(device, tmp_path, shade):
+def test_ink_on_a_transparent_background(device, tmp_path, shade):
     opacity = (ndimage.gaussian_filter(prose()[:70, :120] * 255.0, 0.7)).astype(np.uint8)
     image = np.dstack([np.full_like(opacity, shade)] * 3 + [opacity])
     Image.fromarray(image).save(tmp_path / "ink.png")
@@ -134,23 +134,23 @@ def test_ink_on_a_transparent_ground(device, tmp_path, shade):
         assert result.found == "ink" and dice(result.mask, opacity > 127) > 0.98
 
 
-@pytest.mark.parametrize("tones", [(40, 200), (200, 40)])
+@pytest.mark.parametrize("levels", [(40, 200), (200, 40)])
 @pytest.mark.parametrize(
     "truth",
     [discs((150, 200, 143)), (Y < 120) & (X < 130), discs((150, 0, 90), (150, 150, 70), (40, 330, 8))],
 )
-def test_particles_of_any_size_and_either_side(truth, tones):
+def test_particles_of_any_size_and_either_polarity(truth, levels):
     for find in "particles", "auto":
-        assert dice(gpuseg.segment(shoot(truth, *tones), find).mask, truth) > 0.98
+        assert dice(gpuseg.segment(shoot(truth, *levels), find).mask, truth) > 0.98
 
 
-@pytest.mark.parametrize("tones", [(40, 200), (200, 40)])
+@pytest.mark.parametrize("levels", [(40, 200), (200, 40)])
 @pytest.mark.parametrize(("count", "radius"), [(130, 18), (190, 18), (750, 9)])
-def test_a_heap_is_not_taken_for_the_gaps_in_it(count, radius, tones):
+def test_a_heap_is_not_taken_for_the_gaps_in_it(count, radius, levels):
     truth = scattered(count, radius)
     assert truth.mean() > 0.6
     for find in "particles", "auto":
-        assert dice(gpuseg.segment(shoot(truth, *tones), find).mask, truth) > 0.97
+        assert dice(gpuseg.segment(shoot(truth, *levels), find).mask, truth) > 0.97
 
 
 def test_a_shadow_is_not_stained_and_among_particles_is_doubtful():
@@ -226,7 +226,7 @@ def test_a_vignetted_blank_page_has_no_ink():
     assert not gpuseg.segment(shoot(discs(), 200, 0, vignette, noise=1), "ink").mask.any()
 
 
-def test_an_expectation_settles_what_cannot_be_told_alone():
+def test_an_expectation_settles_what_one_image_cannot_show():
     bare = shoot(discs(), (120, 118, 115), LEAF, clods(0.05))
     assert gpuseg.segment(bare).found != "vegetation"
     result = gpuseg.segment(bare, expect="vegetation")
@@ -235,10 +235,10 @@ def test_an_expectation_settles_what_cannot_be_told_alone():
     assert gpuseg.segment(KINDS["cells"][0], expect="vegetation").found == "cells"
 
 
-@pytest.mark.parametrize(("find", "tones"), [("cells", (200, 90)), ("stain", (50, 160))])
-def test_things_on_the_other_side_than_the_named_one_are_doubtful(find, tones):
+@pytest.mark.parametrize(("find", "levels"), [("cells", (200, 90)), ("stain", (50, 160))])
+def test_objects_of_the_opposite_polarity_are_doubtful(find, levels):
     for truth in CELLS, scattered(7, 34, 3):
-        assert gpuseg.segment(shoot(truth, *tones), find).doubt > 0.5
+        assert gpuseg.segment(shoot(truth, *levels), find).doubt > 0.5
 
 
 def test_a_mask_of_a_time_stamp_alone_is_doubtful():
@@ -253,7 +253,7 @@ def test_a_vignette_is_a_doubtful_subject():
     assert gpuseg.segment(shoot(discs(), (235, 232, 228), 0, vignette), "subject").doubt > 0.5
 
 
-def test_doubt_grows_as_things_sink_into_the_ground():
+def test_doubt_grows_as_objects_sink_into_the_background():
     images = [shoot(scattered(30, 9), 100, 100 + height, clods(0.08)) for height in (120, 18)]
     clear, faint = gpuseg.segment(np.stack(images), "cells").doubt
     assert clear < 0.2 and faint > 2 * clear

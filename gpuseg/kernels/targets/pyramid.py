@@ -1,6 +1,7 @@
-"""The plane at every scale, and how it bends at each.
+"""Build a box pyramid of each image's plane, and sum its first and second derivatives at every level.
 
-An image's levels lie one after the other. Each has an even number of rows and columns, the spare ones NaN.
+Level i is the plane halved i times. `pyramid` is (n, values) float32, and an image's levels lie one after the
+other in its row. Each level is padded with NaN to an even number of rows and columns.
 """
 
 from ..definition import kernel
@@ -19,104 +20,138 @@ from ..language import (
     sqrt,
     unsigned,
 )
-from .rows import NAN, known
+from .rows import NAN, STRIP, nan_to_zero
 
-START, HEIGHT, WIDTH, PITCH = range(4)  # columns of `shapes`, which has a row for each level
-# Columns of `energies`: sums over a level of the Laplacian t, of four times the Hessian's determinant d, and
-# of the squared gradient, plain and times the side to which the level lines curve.
-COUNT, PLAIN, ABSOLUTE, SQUARES, SIGNED, DETERMINANTS, SIGNED_DETERMINANTS, EDGES, CONVEX = range(9)
-ENERGY_COLUMNS = 9
-COLUMNS = 128  # sums run down this many columns, so their order is the same for any team
-COLUMN_SUMS = ENERGY_COLUMNS * COLUMNS
-ROWS = 16  # in one part
-MUTED = 0.125  # not 0, since what looks like an overlay may be all that there is
-STRAIGHT = 1 / 15  # the curvature, in 1 / pixels, at which an edge counts as half convex
+# The columns of `levels`, which has a row for each level: where it starts in an image's row of `pyramid`, its
+# size without padding, and the number of values from one of its rows to the next.
+START, HEIGHT, WIDTH, PITCH = range(4)
+
+# The columns of `blocks`, each row of which names some rows of one level: that level's number, start, width
+# and pitch, and then the rows as the arguments of `range`.
+BLOCK_LEVEL, BLOCK_START, BLOCK_WIDTH, BLOCK_PITCH, FIRST_ROW, END_ROW, ROW_STEP = range(7)
+
+# The columns of `overlay_boxes`, in pixels of the image. Both ends are included.
+OVERLAY_TOP, OVERLAY_BOTTOM, OVERLAY_LEFT, OVERLAY_RIGHT = range(4)
+
+# The columns of `sums`. L is the negated Laplacian, which is positive on a bright spot. D is four times the
+# determinant of the Hessian, which equals L^2 at the centre of a round spot and is 0 on a straight line.
+COUNT = 0  # the pixels whose 3 x 3 neighbourhood is valid
+LAPLACIAN = 1  # L
+ABS_LAPLACIAN = 2  # |L|
+ENERGY = 3  # L^2
+SIGNED_ENERGY = 4  # L |L|
+DETERMINANT = 5  # D, where L is not 0
+SIGNED_DETERMINANT = 6  # D times the sign of L
+GRADIENT_ENERGY = 7  # the squared gradient
+CONVEX_GRADIENT_ENERGY = 8  # the squared gradient times `isophote_convexity`
+N_SUMS = 9
+
+# Each sum is accumulated in this many slots, whatever the team's size, so all devices add in the same order.
+SLOTS = 128
+ALL_SLOTS = N_SUMS * SLOTS
+
+PART_ROWS = 16  # rows in one part of `halve_level`
+OVERLAY_WEIGHT = 0.125  # It is not 0, because what looks like an overlay may be all that the image holds.
+HALF_CONVEX_CURVATURE = 1 / 15  # the curvature, in 1 / pixels, at which `isophote_convexity` is one half
 
 
 @kernel(lanes=128)
-def halve(task: Task, pyramid: Array, shapes: Array, level: int) -> None:
-    """Fill a level with the valid mean of each 2 x 2 block of the one before."""
+def halve_level(task: Task, pyramid: Array, levels: Array, level: int) -> None:
+    """Fill a level with the mean of the valid values in each 2 x 2 block of the level before it."""
     p, part, lane = locate(task)
-    flat, source, target = pyramid[p], shapes[level - 1], shapes[level]
+    flat, source, target = pyramid[p], levels[level - 1], levels[level]
     height, width, pitch = index(target[HEIGHT]), index(target[WIDTH]), index(target[PITCH])
-    halves = scratch(f32, 1024)
-    for y in range(part * ROWS, min(part * ROWS + ROWS, height + (height & 1))):
+    means = scratch(f32, STRIP)
+    for y in range(part * PART_ROWS, min(part * PART_ROWS + PART_ROWS, height + (height & 1))):
         upper = index(source[START]) + 2 * y * index(source[PITCH])
-        lower, to = upper + index(source[PITCH]), index(target[START]) + y * pitch
+        lower, out_start = upper + index(source[PITCH]), index(target[START]) + y * pitch
         filled = width if y < height else 0
-        # Source and target share an array, so a loop from one to the other would not be SIMD.
-        for left in range(0, filled, 1024):
-            for x in range(left + lane, min(left + 1024, filled), LANES):
+        # Both levels lie in one array, so the compiler would not vectorise a loop from one to the other.
+        # The means go through scratch memory instead.
+        for left in range(0, filled, STRIP):
+            for x in range(left + lane, min(left + STRIP, filled), LANES):
                 a, b = flat[unsigned(upper + 2 * x)], flat[unsigned(upper + 2 * x + 1)]
                 c, d = flat[unsigned(lower + 2 * x)], flat[unsigned(lower + 2 * x + 1)]
                 count = f32(a == a) + f32(b == b) + f32(c == c) + f32(d == d)
-                halves[unsigned(x - left)] = (known(a) + known(b) + known(c) + known(d)) / count
-            for x in range(left + lane, min(left + 1024, filled), LANES):
-                flat[unsigned(to + x)] = halves[unsigned(x - left)]
+                total = nan_to_zero(a) + nan_to_zero(b) + nan_to_zero(c) + nan_to_zero(d)
+                means[unsigned(x - left)] = total / count
+            for x in range(left + lane, min(left + STRIP, filled), LANES):
+                flat[unsigned(out_start + x)] = means[unsigned(x - left)]
         for x in range(filled + lane, pitch, LANES):
-            flat[unsigned(to + x)] = f32(NAN)
+            flat[unsigned(out_start + x)] = f32(NAN)
 
 
-def convexity(x: Number, y: Number, xx: Number, yy: Number, xy: Number) -> Number:
-    """From -1 to 1: whether the level line bends around the higher side. Sharp corners count for no more."""
-    bend, steep = xx * y * y + yy * x * x + f32(0.5) * xy * x * y, x * x + y * y
-    return bend / (absolute(bend) + f32(STRAIGHT) * steep * sqrt(steep) + f32(1e-20))
+def isophote_convexity(dx: Number, dy: Number, dxx: Number, dyy: Number, dxy: Number) -> Number:
+    """The curvature of the contour line through a pixel, squashed to lie between -1 and 1.
+
+    It is positive where the line bends around the higher side. The squashing keeps sharp corners from
+    outweighing smooth outlines. `dxx` and `dyy` are negated, and `dxy` is four times the mixed derivative.
+    """
+    bend, gradient_energy = dxx * dy * dy + dyy * dx * dx + f32(0.5) * dxy * dx * dy, dx * dx + dy * dy
+    return bend / (
+        absolute(bend) + f32(HALF_CONVEX_CURVATURE) * gradient_energy * sqrt(gradient_energy) + f32(1e-20)
+    )
 
 
-def overlay_on(boxes: Array, line: Number) -> tuple[Number, Number]:
-    """The first and last column of a line that an overlay may cover."""
+def overlay_columns(boxes: Array, row: Number) -> tuple[Number, Number]:
+    """The first and the last column of an image row that an overlay may cover; (0, -1) if there is none."""
     first, last = index(0), index(-1)
     for box in range(2):
-        if line >= boxes[box, 0] and line <= boxes[box, 1]:
-            first, last = index(boxes[box, 2]), index(boxes[box, 3])
+        if row >= boxes[box, OVERLAY_TOP] and row <= boxes[box, OVERLAY_BOTTOM]:
+            first, last = index(boxes[box, OVERLAY_LEFT]), index(boxes[box, OVERLAY_RIGHT])
     return first, last
 
 
-@kernel(lanes=COLUMNS)
-def measure(task: Task, pyramid: Array, stretches: Array, overlays: Array, energies: Array) -> None:
-    """Each part is a row of `stretches`: a level's start, width and pitch, the rows to read, its number.
+@kernel(lanes=SLOTS)
+def sum_derivatives(task: Task, pyramid: Array, blocks: Array, overlay_boxes: Array, sums: Array) -> None:
+    """Fill the (n, blocks, N_SUMS) `sums`, by finite differences. Each part takes one row of `blocks`.
 
-    `overlays` is (n, 2, 4): boxes, by their first and last row and column, whose content counts for little.
+    `overlay_boxes` is (n, 2, 4). Those boxes may hold a label or a scale bar, so they get less weight.
     """
     p, part, lane = locate(task)
-    sums = scratch(f32, COLUMN_SUMS)
-    row = pyramid[p]
-    stretch = stretches[part]
-    width, pitch = index(stretch[1]), index(stretch[2])
-    used = min(COLUMNS, width - 2)
-    for column in range(ENERGY_COLUMNS):
+    slots = scratch(f32, ALL_SLOTS)
+    flat = pyramid[p]
+    block = blocks[part]
+    level, width, pitch = index(block[BLOCK_LEVEL]), index(block[BLOCK_WIDTH]), index(block[BLOCK_PITCH])
+    used = min(SLOTS, width - 2)
+    for column in range(N_SUMS):
         for s in range(lane, used, LANES):
-            sums[column * COLUMNS + s] = f32(0)
-    for line in range(index(stretch[3]), index(stretch[4]), index(stretch[5])):
-        first, last = overlay_on(overlays[p], line << index(stretch[6]))
-        first, last = first >> index(stretch[6]), last >> index(stretch[6])
-        for left in range(1, width - 1, COLUMNS):
-            start = index(stretch[0]) + line * pitch + left
-            for s in range(lane, min(COLUMNS, width - 1 - left), LANES):
+            slots[column * SLOTS + s] = f32(0)
+    for y in range(index(block[FIRST_ROW]), index(block[END_ROW]), index(block[ROW_STEP])):
+        first, last = overlay_columns(overlay_boxes[p], y << level)
+        first, last = first >> level, last >> level
+        for left in range(1, width - 1, SLOTS):
+            start = index(block[BLOCK_START]) + y * pitch + left
+            for s in range(lane, min(SLOTS, width - 1 - left), LANES):
                 i = start + s
-                here, west, east = row[unsigned(i)], row[unsigned(i - 1)], row[unsigned(i + 1)]
-                north, south = row[unsigned(i - pitch)], row[unsigned(i + pitch)]
-                xx, yy = (here - west) + (here - east), (here - north) + (here - south)
-                xy = (row[unsigned(i + pitch + 1)] - row[unsigned(i + pitch - 1)]) - (
-                    row[unsigned(i - pitch + 1)] - row[unsigned(i - pitch - 1)]
+                here, west, east = flat[unsigned(i)], flat[unsigned(i - 1)], flat[unsigned(i + 1)]
+                north, south = flat[unsigned(i - pitch)], flat[unsigned(i + pitch)]
+                dxx, dyy = (here - west) + (here - east), (here - north) + (here - south)
+                dxy = (flat[unsigned(i + pitch + 1)] - flat[unsigned(i + pitch - 1)]) - (
+                    flat[unsigned(i - pitch + 1)] - flat[unsigned(i - pitch - 1)]
                 )
-                x, y = (east - west) * f32(0.5), (south - north) * f32(0.5)
-                say = f32(MUTED) if (left + s >= first) & (left + s <= last) else f32(1)
-                d = (f32(4) * xx * yy - f32(0.25) * xy * xy) * (say * say)
-                t = (xx + yy) * say if d == d else f32(0)
-                steep = (x * x + y * y) * (say * say) if d == d else f32(0)
-                sums[COUNT * COLUMNS + s] += f32(d == d)
-                sums[SQUARES * COLUMNS + s] += t * t
-                sums[SIGNED * COLUMNS + s] += t * absolute(t)
-                sums[PLAIN * COLUMNS + s] += t
-                sums[ABSOLUTE * COLUMNS + s] += absolute(t)
-                sums[SIGNED_DETERMINANTS * COLUMNS + s] += d if t > 0 else -d if t < 0 else f32(0)
-                sums[DETERMINANTS * COLUMNS + s] += d if t != 0 else f32(0)
-                sums[EDGES * COLUMNS + s] += steep
-                sums[CONVEX * COLUMNS + s] += steep * known(convexity(x, y, xx, yy, xy))
+                dx, dy = (east - west) * f32(0.5), (south - north) * f32(0.5)
+                weight = f32(OVERLAY_WEIGHT) if (left + s >= first) & (left + s <= last) else f32(1)
+                # The determinant reads all nine pixels, so it is NaN if any of them is invalid.
+                det = (f32(4) * dxx * dyy - f32(0.25) * dxy * dxy) * (weight * weight)
+                laplacian = (dxx + dyy) * weight if det == det else f32(0)
+                gradient_energy = (dx * dx + dy * dy) * (weight * weight) if det == det else f32(0)
+                slots[COUNT * SLOTS + s] += f32(det == det)
+                slots[ENERGY * SLOTS + s] += laplacian * laplacian
+                slots[SIGNED_ENERGY * SLOTS + s] += laplacian * absolute(laplacian)
+                slots[LAPLACIAN * SLOTS + s] += laplacian
+                slots[ABS_LAPLACIAN * SLOTS + s] += absolute(laplacian)
+                slots[SIGNED_DETERMINANT * SLOTS + s] += (
+                    det if laplacian > 0 else -det if laplacian < 0 else f32(0)
+                )
+                slots[DETERMINANT * SLOTS + s] += det if laplacian != 0 else f32(0)
+                slots[GRADIENT_ENERGY * SLOTS + s] += gradient_energy
+                slots[CONVEX_GRADIENT_ENERGY * SLOTS + s] += gradient_energy * nan_to_zero(
+                    isophote_convexity(dx, dy, dxx, dyy, dxy)
+                )
     barrier()
-    for column in range(lane, ENERGY_COLUMNS, LANES):
+    for column in range(lane, N_SUMS, LANES):
         total = f64(0)
         for s in range(used):
-            total += f64(sums[column * COLUMNS + s])
-        energies[p, part, column] = total
+            total += f64(slots[column * SLOTS + s])
+        sums[p, part, column] = total

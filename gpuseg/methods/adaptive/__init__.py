@@ -1,4 +1,7 @@
-"""`adaptive_kmeans`: two-means tile by tile, for scattered things under uneven light."""
+"""`adaptive_kmeans`: two-means tile by tile, for scattered objects under uneven illumination.
+
+It has two modes, `blended` and `independent`. `resizing` lets either run at another size.
+"""
 
 from dataclasses import replace
 from functools import partial
@@ -10,9 +13,10 @@ from ...core.signatures import one_result_per_input
 from ..clustering.foreground import check_colour
 from ..masking import MaskMethod, find_masks
 from ..targets import search
-from . import choosing, separate
+from .blended import search_request
+from .independent import fill_masks_by_tile
 from .options import AdaptiveOptions
-from .resizing import resized, resized_cost
+from .resizing import at_size, cost_at_size
 
 
 @one_result_per_input
@@ -33,8 +37,8 @@ def adaptive_kmeans(
     """Find plants, cells, ink and the like under uneven light, by two-means in overlapping tiles.
 
     It guesses what an image shows as `segment` does, though never a subject, and the options below limit the
-    guess. Each tile clusters its pixels' heights over a local background, and its cut is blended into its
-    neighbours'. A tile of one class stays one class.
+    guess. Each tile clusters its pixels' contrast with a local background, and its threshold is blended
+    into its neighbours'. A tile of pure background is not split.
 
     Parameters
     ----------
@@ -48,11 +52,12 @@ def adaptive_kmeans(
     resize : int or (rows, columns), optional
         Fit at this size. Masks keep the input's.
     max_iter : int, optional
-        Steps of two-means in each tile. Blended tiles start so close that they take one.
+        Iterations of two-means in each tile. Blended tiles start close to their solution, and by default take
+        at most two.
     color_space : "lab", "ab" or "gray"
         "ab" always clusters by tint, and "gray" never does. Independent tiles also take "rgb" and "raw".
     images, foreground, roi, channel_axis, device
-        As for `threshold`, except that "auto" is the side of whatever is guessed.
+        As for `threshold`, except that "auto" is bright or dark as the guessed target is.
 
     Returns
     -------
@@ -83,16 +88,18 @@ def adaptive_kmeans(
 def _mask_method(options: AdaptiveOptions) -> MaskMethod:
     def cost(batch: Batch) -> int:
         check_colour(batch, options.foreground_choice)
-        return search.cost(batch)
+        return search.bytes_per_pixel(batch)
 
     if options.independent:
         method = MaskMethod(
-            fill_masks=partial(separate.mark, options), cost=cost, n_iter=options.per_tile.iteration_limit(1)
+            fill_masks=partial(fill_masks_by_tile, options),
+            cost=cost,
+            n_iter=options.per_tile.iteration_limit(1),
         )
     else:
-        method = replace(search.mask_method(choosing.wish_for(options)), cost=cost)
+        method = replace(search.mask_method(search_request(options)), cost=cost)
     if shape := options.resize_shape:
         return replace(
-            method, fill_masks=resized(method.fill_masks, shape), cost=partial(resized_cost, cost, shape)
+            method, fill_masks=at_size(method.fill_masks, shape), cost=partial(cost_at_size, cost, shape)
         )
     return method

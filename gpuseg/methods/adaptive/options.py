@@ -1,4 +1,4 @@
-"""The options of `adaptive_kmeans`, which says what each one means."""
+"""The options of `adaptive_kmeans`. That function's docstring says what each one means."""
 
 from dataclasses import dataclass
 

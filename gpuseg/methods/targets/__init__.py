@@ -1,4 +1,30 @@
-"""`segment`: say what to find, or let it be guessed."""
+"""`segment`: find a named *target*, such as ink or cells, or guess each image's target and find that.
+
+Every target but "subject" is a recipe (see `recipes`) for the same stages, which `search` runs on a chunk of
+images. Decisions about a whole image are made on the host from a small sample (`lattice`, `statistics`), and
+the work on all its pixels is done by `kernels.targets`. The method as a whole is gpuseg's own.
+
+1. Scene. Exclude frames, fill and scale bars: `scene`, with `surround`, `overlays` and `scale_bars`.
+2. Guess, unless the target is named. Take the brightness through stages 3 and 4, measure features of the
+   scene (`cues`, `colour_cues`), and score each target (`guess`).
+3. Plane. Project each pixel to one number (`planes`), clip outliers (`clipping`), and build a box pyramid of
+   the result (`pyramid`).
+4. Structure. Measure the objects' width and shape in the pyramid (`structure`), and decide their *polarity*:
+   whether they are higher in the plane than their background, or lower (`polarity`). The width sets the size
+   of the *cells*, each of which gets a threshold, and of the *tiles* of cells around them (`geometry`).
+5. Background. Estimate it as a morphological opening (`tiles`, corrected by `large_objects`), as a quadratic
+   surface (`illumination`), or as a constant. A pixel's *contrast* is its distance from the background, in
+   the direction of the polarity.
+6. Floor. Estimate the noise, the objects' contrast, and the *floor*, which is the lowest contrast that counts
+   as an object (`contrast_model`, `threshold_params`).
+7. Thresholds. Two-means in each tile raises its cell's threshold from the floor. Each pixel is then compared
+   with the interpolated thresholds (`tiles`).
+8. Doubt. Estimate how likely the mask is to be wrong (`doubt`). If the background estimate has failed, and
+   the recipe has a fallback, repeat from stage 3 with that.
+
+Two kinds of image get their masks in another way: a subject from `methods.subject`, and ink on a transparent
+background from `transparent_ink`.
+"""
 
 from typing import Any
 
@@ -21,18 +47,18 @@ def segment(
 ) -> Segmentation | list[Segmentation]:
     """Mask what you name in each image, or what it seems to show, and say how far to trust each mask.
 
-    Frames, fill, a round field of view, banners, scale bars and hot pixels are told from the scene, and set
-    nothing. A scene with nothing in it gets an empty mask.
+    Frames, fill, a round field of view, banners, scale bars and hot pixels are excluded first, and do not
+    affect the rest of the mask. A scene with nothing in it gets an empty mask.
 
     Parameters
     ----------
     find : str
         "vegetation"; "ink"; "cells", bright on dark; "stain", dark nuclei in bright field; "particles", solid
-        things on either side; "lines", such as vessels, cracks and roots; "subject", the main object of a
+        objects, bright or dark; "lines", such as vessels, cracks and roots; "subject", the main object of a
         photograph; or a colour such as "red" or "#c03020". "auto" guesses for each image on its own.
     expect : str, optional
-        With "auto", the target to take unless an image plainly shows another. Bare soil or a blank page
-        cannot be told alone.
+        With "auto", the target to take unless an image clearly shows another. Use it where some images
+        cannot be recognised by themselves, such as bare soil or a blank page.
     images, roi, channel_axis, device
         As for `threshold`.
 
@@ -48,5 +74,5 @@ def segment(
     'ink'
     """
     options = FindOptions(find=find, expect=expect)
-    method = search.mask_method(search.Wish(options.recipe(), expect))
+    method = search.mask_method(search.SearchRequest(recipe=options.recipe(), expected=expect))
     return find_masks(images, options, method, roi=roi, channel_axis=channel_axis, device=device)

@@ -1,100 +1,153 @@
-"""How likely a mask is to be wrong, from 0 to 1. Its two sources, the mask and the guess, add their log-odds.
+"""Estimate the *doubt*: how likely each mask is to be wrong, from 0 to 1.
 
-The first three weights are a logistic regression's, rounded. The constants lean towards doubt, since a wrong
-mask that passes costs more than a right one that is looked at.
+The mask and the guess of its target each give log-odds, which are added. A mask's log-odds are a baseline
+plus a weighted sum of *symptoms*, each of which runs from 0 to 1. The symptoms are gpuseg's own.
+
+The first three weights are those of a logistic regression, rounded. The constants lean towards doubt, since a
+wrong mask that passes costs more than a right one that is looked at. `contrast_model` defines the contrast,
+the floor and the rough mask.
 """
 
 import math
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from .heights import Heights
-from .planes import separation
-from .recipes import solid_side
-from .shapes import Shapes
-from .statistics import TINY, Ranked, mean, ramp
+from .contrast_model import ContrastModel
+from .polarity import particle_vote
+from .recipes import Members
+from .statistics import TINY, SortedRows, class_separation, ramp, weighted_mean
+from .structure import Structure
 
-SHAKY, UNSURE, SMALL = 4.5, 5.0, 7.0  # weights of an unsteady mask, a weak guess and a small subject
-CUT, OUTLINE = -3.3, -0.5  # the log-odds of a mask that nothing speaks against
-# Each of these signs of a wrong mask is weighed so that it alone can take the doubt past one half.
-MISSED, SHADOWED, CONTRARY, LETTERED, GRADUAL = 5.0, 4.0, 4.5, 4.0, 4.5
-BLOCK = 8  # points of the sample along a side
-EDGE = 12  # levels of a plane, beyond its noise
-RIVALRY = 0.25  # of the next best guess's evidence counts against the best
-CLEAR_SIDE = 0.5  # a vote on the side of this size leaves no doubt
+# The log-odds of a mask that has no symptom.
+THRESHOLD_BASELINE = -3.3  # if it comes from thresholds
+SUBJECT_BASELINE = -0.5  # if it is a subject's
 
+INSTABILITY_WEIGHT = 4.5
+WEAK_GUESS_WEIGHT = 5.0
+SUBJECT_SIZE_WEIGHT = 7.0  # This one is subtracted, since a large subject is more often right.
+# Each of these symptoms can take the doubt past one half by itself.
+MISSED_OBJECTS_WEIGHT = 5.0
+SHADOW_WEIGHT = 4.0
+WRONG_POLARITY_WEIGHT = 4.5
+OVERLAY_WEIGHT = 4.0
+NO_EDGE_WEIGHT = 4.5
 
-def of_cut(found: Heights) -> np.ndarray:
-    """The log-odds from the share of the mask that would come or go if its cut moved by a third."""
-    cut = np.maximum(found.floor, found.share * found.gap)[:, None]
-    loose, tight = (np.count_nonzero(found.blended > cut * factor, axis=1) for factor in (2 / 3, 4 / 3))
-    return CUT + SHAKY * (loose - tight) / (loose + 1)
-
-
-def missed(found: Heights, values: np.ndarray) -> np.ndarray:
-    """From 0 to 1: whether a mask is all but empty though the plane's (n, points) sample is full of edges."""
-    steps = abs(values[:, 1:] - values[:, :-1])
-    marked = np.count_nonzero(found.blended > found.floor[:, None], axis=1)
-    edges = np.count_nonzero(steps > (10 * Ranked(steps).at(0.4) + EDGE)[:, None], axis=1)
-    return ramp(edges / (marked + 0.005 * values.shape[1]), 2, 5)
+BLOCK_SIDE = 8  # in points of the sample
+MIN_EDGE_STEP = 12  # An edge is a step of this many levels of the plane, beyond its noise.
+RIVAL_WEIGHT = 0.25  # This share of the next best guess's evidence counts against the best.
+CERTAIN_VOTE = 0.5  # A vote on the polarity of this size leaves no doubt.
 
 
-def crowded(values: np.ndarray) -> np.ndarray:
-    """Whether a plane's (n, points) sample is mostly of a clear upper class, with small gaps all over it."""
-    gap, clear, share = separation(values)
-    edges = (abs(values[:, 1:] - values[:, :-1]) > gap[:, None] / 2).mean(1)
-    return (clear > 4.5) & (share > 0.55) & (edges > 0.3 * (1 - share))
+class MaskCheck(NamedTuple):
+    log_odds: np.ndarray
+    background_failed: np.ndarray  # bool: the recipe's background estimate does not seem to suit the image
 
 
-def contrary(shapes: Shapes, some: Any) -> np.ndarray:
-    """From 0 to 1: whether the things of `some` images plainly lie on the lower side of their plane."""
-    against = ramp(-shapes.skew[some], 0.05, 0.12)
-    return against * ramp(-solid_side(shapes)[some], 0, 0.4) if against.any() else against
+def check_thresholds(
+    model: ContrastModel, structure: Structure, members: Members, polarity_votes: np.ndarray
+) -> MaskCheck:
+    """Add up the symptoms of the images that share a recipe.
+
+    `model` and the result are of those `members` alone. The other arguments are of the whole chunk.
+    """
+    recipe, overlays = model.recipe, structure.pyramid.scene.overlay_points
+    plane = structure.pyramid.clipped.values[members]
+    failure = np.zeros(len(plane))
+    if not recipe.needs_colour:  # An empty mask is right if the colour is absent, however busy the picture.
+        failure[:] = _missed_objects(model, plane)
+    log_odds = THRESHOLD_BASELINE + _weighted_instability(model) + MISSED_OBJECTS_WEIGHT * failure
+    if (overlay_points := overlays[0, members] | overlays[1, members]).any():
+        log_odds += OVERLAY_WEIGHT * _mostly_on_overlay(model, overlay_points)
+    if recipe.name in ("cells", "stain"):
+        log_odds += WRONG_POLARITY_WEIGHT * _wrong_polarity(structure, members)
+    if recipe.opening_widths and recipe.fallback:
+        failure += _is_confluent(plane)
+    if recipe.quadratic_background:
+        shadow = _shadow(model)
+        log_odds += SHADOW_WEIGHT * shadow
+        failure = np.maximum(failure, shadow)
+    if recipe.polarity is particle_vote:
+        # A tied vote is wrong half the time, so it cancels the baseline. It is harmless if the mask is empty.
+        has_objects = (model.contrasts > model.floor[:, None]).any(1)
+        log_odds += -THRESHOLD_BASELINE * ramp(abs(polarity_votes[members]), CERTAIN_VOTE, 0) * has_objects
+    return MaskCheck(log_odds, failure > 0.5)
 
 
-def lettered(found: Heights, foreign: np.ndarray) -> np.ndarray:
-    """From 0 to 1: whether most of a mask lies on (n, side, side) points that may be a label in a margin."""
-    rows = foreign.any(2).repeat(foreign.shape[2], 1)
-    return ramp(mean(rows, found.marked), 0.5, 0.8)
+def _weighted_instability(model: ContrastModel) -> np.ndarray:
+    """The share of the mask that would come or go if its threshold moved by a third, times its weight."""
+    threshold = np.maximum(model.floor, model.threshold_fraction * model.object_contrast)[:, None]
+    loose, tight = (
+        np.count_nonzero(model.contrasts > threshold * factor, axis=1) for factor in (2 / 3, 4 / 3)
+    )
+    return INSTABILITY_WEIGHT * (loose - tight) / (loose + 1)
 
 
-def shadowed(found: Heights) -> np.ndarray:
-    """From 0 to 1: whether a broad area at the rim is marked among small things, as a shadow would be."""
-    side = math.isqrt(found.blended.shape[1])
-    blocks = side // BLOCK
-    counts = found.marked.reshape(-1, blocks, BLOCK, side).sum(2).reshape(-1, blocks, blocks, BLOCK).sum(3)
-    full, sparse = counts == BLOCK**2, (counts > 0) & (counts < 0.4 * BLOCK**2)
-    rim = np.hstack([full[:, 0], full[:, -1], full[:, :, 0], full[:, :, -1]]).mean(1)
-    busy = (counts >= 0.4 * BLOCK**2) & ~full  # as all over a heap, and along any one outline
-    small = sparse.sum((1, 2)) / (busy.sum((1, 2)) + 1)
-    return ramp(full.mean((1, 2)), 0.04, 0.1) * ramp(rim, 0.08, 0.16) * ramp(small, 1, 1.6)
+def _missed_objects(model: ContrastModel, plane: np.ndarray) -> np.ndarray:
+    """Whether the mask is nearly empty although the (n, points) plane is full of edges."""
+    steps = abs(plane[:, 1:] - plane[:, :-1])
+    in_mask = np.count_nonzero(model.contrasts > model.floor[:, None], axis=1)
+    edges = np.count_nonzero(steps > (10 * SortedRows(steps).quantile(0.4) + MIN_EDGE_STEP)[:, None], axis=1)
+    return ramp(edges / (in_mask + 0.005 * plane.shape[1]), 2, 5)
 
 
-def of_outline(values: np.ndarray, inside: np.ndarray, valid: np.ndarray) -> np.ndarray:
-    """The log-odds for a subject that is small, or whose (n, channels, points) colours are like the rest."""
+def _is_confluent(plane: np.ndarray) -> np.ndarray:
+    """Whether the (n, points) plane is mostly of a clear upper class, with small gaps all over it."""
+    gap, separability, share = class_separation(plane)
+    edge_share = (abs(plane[:, 1:] - plane[:, :-1]) > gap[:, None] / 2).mean(1)
+    return (separability > 4.5) & (share > 0.55) & (edge_share > 0.3 * (1 - share))
+
+
+def _wrong_polarity(structure: Structure, members: Members) -> np.ndarray:
+    """Whether the objects are clearly lower in the plane than their background, though sought as higher."""
+    by_skew = ramp(-structure.skew[members], 0.05, 0.12)
+    return by_skew * ramp(-particle_vote(structure)[members], 0, 0.4) if by_skew.any() else by_skew
+
+
+def _mostly_on_overlay(model: ContrastModel, overlay_points: np.ndarray) -> np.ndarray:
+    """Whether most of the mask lies in rows of the (n, side, side) sample that may hold a label."""
+    in_those_rows = overlay_points.any(2).repeat(overlay_points.shape[2], 1)
+    return ramp(weighted_mean(in_those_rows, model.rough_mask), 0.5, 0.8)
+
+
+def _shadow(model: ContrastModel) -> np.ndarray:
+    """Whether a mask of small objects also has a broad area at the border, as a shadow would give it."""
+    side = math.isqrt(model.contrasts.shape[1])
+    blocks, area = side // BLOCK_SIDE, BLOCK_SIDE**2
+    counts = model.rough_mask.reshape(-1, blocks, BLOCK_SIDE, side).sum(2)
+    counts = counts.reshape(-1, blocks, blocks, BLOCK_SIDE).sum(3)
+    full, sparse = counts == area, (counts > 0) & (counts < 0.4 * area)
+    full_on_border = np.hstack([full[:, 0], full[:, -1], full[:, :, 0], full[:, :, -1]]).mean(1)
+    dense = (counts >= 0.4 * area) & ~full  # Such blocks lie all over a heap, and along any large outline.
+    sparse_ratio = sparse.sum((1, 2)) / (dense.sum((1, 2)) + 1)
+    return ramp(full.mean((1, 2)), 0.04, 0.1) * ramp(full_on_border, 0.08, 0.16) * ramp(sparse_ratio, 1, 1.6)
+
+
+def subject_log_odds(values: np.ndarray, inside: np.ndarray, valid: np.ndarray) -> np.ndarray:
+    """The log-odds that a subject's mask is wrong: it is small, looks like the rest, or follows no edge.
+
+    `values` is (n, channels, points). `inside` and `valid` are (n, points).
+    """
     sides = [(side & valid)[:, None] for side in (inside, ~inside)]
-    centres = [mean(values, side) for side in sides]
-    spreads = [
-        mean((values - centre[..., None]) ** 2, side) for centre, side in zip(centres, sides, strict=True)
+    means = [weighted_mean(values, side) for side in sides]
+    variances = [
+        weighted_mean((values - mean[..., None]) ** 2, side) for mean, side in zip(means, sides, strict=True)
     ]
-    spread, apart = (spreads[0] + spreads[1]).sum(1), ((centres[0] - centres[1]) ** 2).sum(1)
-    alike = np.where(sides[0].any((1, 2)), spread / (spread + apart + TINY), 1)
-    # An outline drawn across a vignette has sides that differ, but no step between them.
+    within, between = (variances[0] + variances[1]).sum(1), ((means[0] - means[1]) ** 2).sum(1)
+    similarity = np.where(sides[0].any((1, 2)), within / (within + between + TINY), 1)
+    # An outline that is drawn across a vignette has sides that differ, but no step between them.
     crossings = (inside[:, 1:] != inside[:, :-1]) & valid[:, 1:] & valid[:, :-1]
-    step = mean((np.diff(values) ** 2).sum(1), crossings)
-    gradual = GRADUAL * ramp(step / (apart + TINY), 0.25, 0.12) * crossings.any(1)
-    return OUTLINE + SHAKY * alike + gradual - SMALL * np.sqrt(mean(inside, valid).clip(max=0.3))
+    step = weighted_mean((np.diff(values) ** 2).sum(1), crossings)
+    no_edge = NO_EDGE_WEIGHT * ramp(step / (between + TINY), 0.25, 0.12) * crossings.any(1)
+    size = np.sqrt(weighted_mean(inside, valid).clip(max=0.3))
+    return SUBJECT_BASELINE + INSTABILITY_WEIGHT * similarity + no_edge - SUBJECT_SIZE_WEIGHT * size
 
 
-def of_guess(best: np.ndarray, second: np.ndarray) -> np.ndarray:
-    return UNSURE * (1 - best + RIVALRY * np.maximum(second - 0.3, 0)).clip(0, 1)
+def guess_log_odds(best_evidence: np.ndarray, rival_evidence: np.ndarray) -> np.ndarray:
+    """What a guessed target adds to the log-odds, if its evidence is weak or its rival's is strong."""
+    weakness = 1 - best_evidence + RIVAL_WEIGHT * np.maximum(rival_evidence - 0.3, 0)
+    return WEAK_GUESS_WEIGHT * weakness.clip(0, 1)
 
 
-def of_side(votes: np.ndarray) -> np.ndarray:
-    """A toss-up between bright and dark is wrong half the time."""
-    return -CUT * ramp(abs(votes), CLEAR_SIDE, 0)
-
-
-def likelihood(log_odds: np.ndarray) -> np.ndarray:
+def probability(log_odds: np.ndarray) -> np.ndarray:
     return 1 / (1 + np.exp(-log_odds))

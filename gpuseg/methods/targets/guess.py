@@ -1,112 +1,158 @@
-"""The one guesser: how much speaks for each target, from 0 to 1. Marks that must all hold are multiplied.
+"""Guess each image's target, by scoring the evidence for each one from the image's cues.
 
-Each `ramp` runs from where a mark says nothing to where it is as in the pictures of that kind.
+The rules are gpuseg's own, and are written in fuzzy logic. A `ramp` turns a cue into a truth value from 0 to
+1: it starts where the cue says nothing, and ends where the cue is typical of that kind of picture. A product
+means "and", a maximum means "or", and `1 - x` means "not".
 """
+
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from .marks import Marks
+from .cues import Cues
 from .statistics import ramp
 
 GUESSES = ("vegetation", "ink", "cells", "stain", "particles", "lines", "red", "subject")
-EXPECTED = 0.5  # is added for the target that the other images of a folder show
-OVERRULED = 0.6  # and this share is left of the evidence for particles or a subject, which fit anything
-DEFAULT = 0.3  # speaks for particles in any picture, and for a subject in any that is colourful and busy
+BASE_EVIDENCE = 0.3  # for particles in any picture, and for a subject in any colourful one that has contrast
+EXPECTED_BONUS = 0.5  # added to the evidence for the target that the caller expects
+# Particles and a subject fit any picture, so against an expected target they keep only this share of theirs.
+GENERIC_DISCOUNT = 0.6
 
 
-def page(marks: Marks) -> np.ndarray:
-    """Paper is the lightest thing on a page, and ink lies all over it in strokes that curve both ways."""
-    paper = ramp(marks.lean, 0.05, -0.25) * ramp(marks.texture, 0.2, 0.13) * ramp(marks.colours.red, 0.5, 0.2)
-    paper *= ramp(marks.colours.stained * (1 - marks.plain), 0.6, 0.3)
-    strokes = marks.slender * ramp(marks.skew, -0.04, -0.11) * ramp(marks.convexity, -0.27, -0.17)
-    strokes = np.maximum(strokes, marks.print)
-    strokes *= 1 - marks.heap  # whose gaps are dark and thin too
-    return paper * strokes * ramp(marks.darkest, 0.1, 0.3) * ramp(marks.colours.apart, 0.55, 0.3)
+class Ranking(NamedTuple):
+    """Each image's two likeliest targets."""
+
+    best: list[str]
+    rivals: np.ndarray  # the (n,) names of the next best
+    best_evidence: np.ndarray
+    rival_evidence: np.ndarray
 
 
-def dark_field(marks: Marks) -> np.ndarray:
-    """The field is the darkest thing in its picture, and cells are many convex things on it."""
-    field = ramp(marks.lean, 0.25, 0.5) * np.maximum(ramp(marks.colours.coloured, 0.9, 0.5), marks.dyed)
-    return field * ramp(marks.skew, 0.1, 0.2) * ramp(marks.convexity, 0.13, 0.25) * ramp(marks.fineness, 3, 4)
+def rank_targets(cues: Cues, allowed: Sequence[str], expected: str | None) -> Ranking:
+    """Rank the `allowed` targets, of which there are at least two."""
+    scores = evidence(cues)[:, [GUESSES.index(name) for name in allowed]]
+    votes = scores
+    if expected is not None and expected in allowed:
+        scores[:, allowed.index(expected)] += EXPECTED_BONUS
+        generic = {"particles", "subject"} - {expected}
+        votes = scores * [GENERIC_DISCOUNT if name in generic else 1 for name in allowed]
+    order = np.argsort(-votes, axis=1, kind="stable")[:, :2]
+    best_evidence, rival_evidence = np.take_along_axis(scores, order, 1).T
+    best = [allowed[i] for i in order[:, 0].tolist()]
+    return Ranking(best, np.array(allowed)[order[:, 1]], best_evidence, rival_evidence)
 
 
-def heaped(marks: Marks) -> np.ndarray:
-    """Red from edge to edge, with the deep shadows that fruit has between it and clay lacks."""
-    red = ramp(marks.colours.red, 0.35, 0.5) * ramp(marks.colours.strange, 0.3, 0.15)
-    return red * ramp(marks.contrast, 0.35, 0.55) * (1 - marks.plain) * ramp(marks.lean, 0.6, 0.4)
-
-
-def crop(marks: Marks) -> np.ndarray:
-    """A field has only the colours of leaves and soil. Bare soil is told from card by its roughness."""
-    colours, rough = marks.colours, 1 - marks.plain
-    leaves = ramp(colours.leaf, 0.001, 0.01) * np.maximum(rough, ramp(colours.greenest, 18, 30))
-    bare = 0.6 * ramp(colours.soil, 0.4, 0.7) * rough
-    only = ramp(colours.foreign, 0.12, 0.03) * ramp(colours.red, 0.03, 0.005)
-    clay = ramp(colours.warm, 0.4, 0.6) * ramp(colours.warm + colours.leaf, 0.85, 0.95) * (1 - heaped(marks))
-    only, bare = np.maximum(only, 0.8 * clay) * (1 - marks.dyed), np.maximum(bare, 0.6 * clay * rough)
-    # Among leaves, anything else in the middle is a subject. On soil, that is where a plant stands.
-    other = ramp(colours.odd, 0.015, 0.06), ramp(colours.apart, 0.12, 0.26), ramp(colours.pale, 0.03, 0.1)
-    among_leaves = ramp(colours.leafy_rim, 0.15, 0.35) * np.maximum.reduce(other)
-    only *= 1 - 0.4 * ramp(colours.leafy_rim, 0.4, 0.7)  # foliage with no soil may hide what is wanted
-    return np.maximum(leaves, bare) * only * (1 - among_leaves) * ramp(colours.strange, 0.25, 0.1)
-
-
-def section(marks: Marks) -> np.ndarray:
-    """Tissue is pink and purple, or brown and blue on a bright field, from edge to edge."""
-    colours = marks.colours
-    counterstained = ramp(colours.blue, 0.01, 0.05) * ramp(colours.pale, 0.05, 0.15) * (1 - marks.plain)
-    dyed = np.maximum(ramp(colours.stained, 0.5, 0.85), 0.8 * counterstained)
-    dyed *= np.maximum(ramp(colours.pure, 0.15, 0.05), ramp(colours.stained, 0.5, 0.85))
-    return dyed * ramp(colours.leaf, 0.03, 0.005) * marks.all_over
-
-
-def retina(marks: Marks) -> np.ndarray:
-    """Smooth and red all over, with thin dark things."""
-    smooth = ramp(marks.colours.warm, 0.8, 0.95) * ramp(marks.texture, 0.06, 0.04)
-    return smooth * ramp(marks.thin_skew, 0.01, -0.04) * ramp(marks.contrast, 0.9, 0.6)
-
-
-def cracked(marks: Marks) -> np.ndarray:
-    """One even, grey surface, whose cracks are too few to form a class. It may be patched."""
-    thin_and_dark = ramp(marks.thin_skew, -0.02, -0.05) * ramp(marks.bright_share, 0.8, 0.9)
-    even = np.maximum(ramp(marks.parted, 3.8, 3.2), thin_and_dark) * ramp(marks.contrast, 0.3, 0.18)
-    even *= ramp(abs(marks.lean), 0.7, 0.4)
-    patched = 0.8 * ramp(marks.thin_skew, -0.005, -0.03) * ramp(marks.darkest, 0.6, 0.5) * (1 - marks.plain)
-    # Convex things are particles, though the spaces between lines may be convex.
-    convex = np.where(marks.bright_share > 0.7, -marks.convexity, abs(marks.convexity))
-    grey = ramp(marks.colours.soil + marks.colours.leaf + marks.colours.foreign, 0.6, 0.15) * marks.all_over
-    return np.maximum(even, patched) * ramp(marks.darkest, 0.08, 0.2) * ramp(convex, 0.25, 0.13) * grey
-
-
-def bright_strokes(marks: Marks) -> np.ndarray:
-    strokes = marks.slender * ramp(marks.thin_skew, 0.07, 0.15) * ramp(marks.convexity, 0.2, 0.1)
-    strokes *= ramp(marks.bright_share, 0.3, 0.18)
-    return strokes * ramp(marks.lean, 0.3, 0.6) * ramp(marks.fineness, 5.5, 6.3) * (1 - marks.colourful)
-
-
-def solids(marks: Marks) -> np.ndarray:
-    """Particles fall into two clear classes, or are convex. In colour they lie on a plain ground."""
-    solid = np.maximum(ramp(marks.parted, 3, 4.5), ramp(abs(marks.convexity), 0.08, 0.2))
-    plain = np.maximum(marks.plain * ramp(marks.colours.apart, 0.2, 0.1), marks.print)
-    return solid * np.maximum(1 - marks.colourful, plain)
-
-
-def scattered(marks: Marks) -> np.ndarray:
-    """Red that lies all over the picture, among leaves."""
-    return ramp(marks.colours.red, 0.005, 0.03) * ramp(marks.colours.leaf, 0.2, 0.4) * marks.all_over
-
-
-def evidence(marks: Marks) -> np.ndarray:
-    """(n, len(GUESSES)). A kind of scene that is plain to see takes from those that it could pass for."""
-    colours, ink, cells, vessels = marks.colours, page(marks), dark_field(marks), retina(marks)
-    thin = np.maximum(cracked(marks), bright_strokes(marks))
-    vegetation = crop(marks) * (1 - ink) * (1 - marks.print) * (1 - 0.5 * cells)
-    stain = section(marks) * (1 - ink) * (1 - cells)
-    solid = solids(marks) * (1 - np.maximum.reduce([ink, 0.5 * cells, 0.8 * thin]))
-    particles = DEFAULT + 0.4 * solid
+def evidence(cues: Cues) -> np.ndarray:
+    """(n, len(GUESSES)). Evidence for one kind of scene lowers that for the kinds that it could pass for."""
+    ink, cells, vessels = _written_page(cues), _cells_on_dark_field(cues), _retina(cues)
+    thin = np.maximum(_cracked_surface(cues), _bright_strokes(cues))
+    vegetation = _crop_field(cues) * (1 - ink) * (1 - cues.is_dense_print) * (1 - 0.5 * cells)
+    stain = _tissue_section(cues) * (1 - ink) * (1 - cells)
+    solid = _solid_objects(cues) * (1 - np.maximum.reduce([ink, 0.5 * cells, 0.8 * thin]))
+    particles = BASE_EVIDENCE + 0.4 * solid
     lines = np.maximum(vessels, 0.8 * thin) * (1 - ink)
-    red = np.maximum(0.6 * scattered(marks), heaped(marks))
-    subject = 1.2 * DEFAULT * ramp(marks.contrast, 0.1, 0.3) + 0.6 * ramp(colours.apart, 0.08, 0.35)
-    subject *= marks.colourful * (1 - ink) * (1 - 0.7 * vessels) * (1 - 0.5 * vegetation)
-    subject *= (1 - 0.6 * marks.print) * (1 - 0.5 * cells)
+    red = np.maximum(0.6 * _red_among_leaves(cues), _heap_of_red_fruit(cues))
+    subject = 1.2 * BASE_EVIDENCE * ramp(cues.contrast, 0.1, 0.3) + 0.6 * ramp(cues.colours.novel, 0.08, 0.35)
+    subject *= cues.is_colourful * (1 - ink) * (1 - 0.7 * vessels) * (1 - 0.5 * vegetation)
+    subject *= (1 - 0.6 * cues.is_dense_print) * (1 - 0.5 * cells)
     return np.stack([vegetation, ink, cells, stain, particles, lines, red, subject], 1)
+
+
+def _written_page(cues: Cues) -> np.ndarray:
+    """Paper is the lightest part of a page, and ink lies all over it in strokes that curve both ways."""
+    paper = (
+        ramp(cues.asymmetry, 0.05, -0.25) * ramp(cues.texture, 0.2, 0.13) * ramp(cues.colours.red, 0.5, 0.2)
+    )
+    paper *= ramp(cues.colours.pink_purple * (1 - cues.is_smooth), 0.6, 0.3)
+    strokes = cues.is_slender * ramp(cues.skew, -0.04, -0.11) * ramp(cues.convexity, -0.27, -0.17)
+    strokes = np.maximum(strokes, cues.is_dense_print)
+    strokes *= 1 - cues.is_heap  # The gaps in a heap are dark and thin too.
+    return paper * strokes * ramp(cues.darkest, 0.1, 0.3) * ramp(cues.colours.novel, 0.55, 0.3)
+
+
+def _cells_on_dark_field(cues: Cues) -> np.ndarray:
+    """The background is the darkest part of the picture, and has many convex objects on it."""
+    grey_or_fluorescent = np.maximum(ramp(cues.colours.coloured, 0.9, 0.5), cues.is_fluorescent)
+    dark_field = ramp(cues.asymmetry, 0.25, 0.5) * grey_or_fluorescent
+    return (
+        dark_field * ramp(cues.skew, 0.1, 0.2) * ramp(cues.convexity, 0.13, 0.25) * ramp(cues.fineness, 3, 4)
+    )
+
+
+def _heap_of_red_fruit(cues: Cues) -> np.ndarray:
+    """The picture is red from edge to edge, with deep shadows, which fruit has and red clay lacks."""
+    red = ramp(cues.colours.red, 0.35, 0.5) * ramp(cues.colours.novel_not_leaf, 0.3, 0.15)
+    return red * ramp(cues.contrast, 0.35, 0.55) * (1 - cues.is_smooth) * ramp(cues.asymmetry, 0.6, 0.4)
+
+
+def _crop_field(cues: Cues) -> np.ndarray:
+    """A field has only the colours of leaves and soil. Bare soil is told from cardboard by its roughness."""
+    colours, rough = cues.colours, 1 - cues.is_smooth
+    leaves = ramp(colours.leaf, 0.001, 0.01) * np.maximum(rough, ramp(colours.max_greenness, 18, 30))
+    bare_soil = 0.6 * ramp(colours.soil, 0.4, 0.7) * rough
+    field_colours = ramp(colours.not_field, 0.12, 0.03) * ramp(colours.red, 0.03, 0.005)
+    red_clay = ramp(colours.brown_to_red, 0.4, 0.6) * ramp(colours.brown_to_red + colours.leaf, 0.85, 0.95)
+    red_clay = red_clay * (1 - _heap_of_red_fruit(cues))
+    field_colours = np.maximum(field_colours, 0.8 * red_clay) * (1 - cues.is_fluorescent)
+    bare_soil = np.maximum(bare_soil, 0.6 * red_clay * rough)
+    # If leaves surround something else, that is a subject. If soil does, it is just a plant.
+    something_else = (
+        ramp(colours.novel_not_field, 0.015, 0.06),
+        ramp(colours.novel, 0.12, 0.26),
+        ramp(colours.pale, 0.03, 0.1),
+    )
+    subject_among_leaves = ramp(colours.leafy_border, 0.15, 0.35) * np.maximum.reduce(something_else)
+    field_colours *= 1 - 0.4 * ramp(colours.leafy_border, 0.4, 0.7)  # Dense foliage may hide what is wanted.
+    field = np.maximum(leaves, bare_soil) * field_colours
+    return field * (1 - subject_among_leaves) * ramp(colours.novel_not_leaf, 0.25, 0.1)
+
+
+def _tissue_section(cues: Cues) -> np.ndarray:
+    """Stained tissue is pink and purple, or brown and blue on a bright field, from edge to edge."""
+    colours = cues.colours
+    pink_purple = ramp(colours.pink_purple, 0.5, 0.85)
+    counterstained = ramp(colours.blue, 0.01, 0.05) * ramp(colours.pale, 0.05, 0.15) * (1 - cues.is_smooth)
+    stained = np.maximum(pink_purple, 0.8 * counterstained)
+    stained *= np.maximum(ramp(colours.single_channel, 0.15, 0.05), pink_purple)
+    return stained * ramp(colours.leaf, 0.03, 0.005) * cues.is_homogeneous
+
+
+def _retina(cues: Cues) -> np.ndarray:
+    """A retina is smooth and red all over, and has thin dark vessels."""
+    smooth_and_red = ramp(cues.colours.brown_to_red, 0.8, 0.95) * ramp(cues.texture, 0.06, 0.04)
+    return smooth_and_red * ramp(cues.thin_skew, 0.01, -0.04) * ramp(cues.contrast, 0.9, 0.6)
+
+
+def _cracked_surface(cues: Cues) -> np.ndarray:
+    """A road or a wall is an even or patched grey surface, whose cracks are too few to form a class."""
+    thin_and_dark = ramp(cues.thin_skew, -0.02, -0.05) * ramp(cues.bright_share, 0.8, 0.9)
+    even = np.maximum(ramp(cues.separability, 3.8, 3.2), thin_and_dark) * ramp(cues.contrast, 0.3, 0.18)
+    even *= ramp(abs(cues.asymmetry), 0.7, 0.4)
+    patched = 0.8 * ramp(cues.thin_skew, -0.005, -0.03) * ramp(cues.darkest, 0.6, 0.5) * (1 - cues.is_smooth)
+    # Convex objects are particles. But if most of the picture is bright, convex bright areas may be just the
+    # spaces between dark lines.
+    convex = np.where(cues.bright_share > 0.7, -cues.convexity, abs(cues.convexity))
+    grey = (
+        ramp(cues.colours.soil + cues.colours.leaf + cues.colours.not_field, 0.6, 0.15) * cues.is_homogeneous
+    )
+    return np.maximum(even, patched) * ramp(cues.darkest, 0.08, 0.2) * ramp(convex, 0.25, 0.13) * grey
+
+
+def _bright_strokes(cues: Cues) -> np.ndarray:
+    """Roots and fibres are fine bright strokes on a darker background that has no colour."""
+    strokes = cues.is_slender * ramp(cues.thin_skew, 0.07, 0.15) * ramp(cues.convexity, 0.2, 0.1)
+    strokes *= ramp(cues.bright_share, 0.3, 0.18)
+    return strokes * ramp(cues.asymmetry, 0.3, 0.6) * ramp(cues.fineness, 5.5, 6.3) * (1 - cues.is_colourful)
+
+
+def _solid_objects(cues: Cues) -> np.ndarray:
+    """Particles give two clear classes, or are convex. In a colourful picture their background is plain."""
+    solid = np.maximum(ramp(cues.separability, 3, 4.5), ramp(abs(cues.convexity), 0.08, 0.2))
+    plain = np.maximum(cues.is_smooth * ramp(cues.colours.novel, 0.2, 0.1), cues.is_dense_print)
+    return solid * np.maximum(1 - cues.is_colourful, plain)
+
+
+def _red_among_leaves(cues: Cues) -> np.ndarray:
+    """Fruit on a plant is red that is scattered among leaves all over the picture."""
+    return ramp(cues.colours.red, 0.005, 0.03) * ramp(cues.colours.leaf, 0.2, 0.4) * cues.is_homogeneous

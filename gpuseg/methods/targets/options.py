@@ -1,4 +1,4 @@
-"""The options of `segment`, which says what each one means."""
+"""The options of `segment`. That function's docstring says what each one means."""
 
 from dataclasses import dataclass, field
 

@@ -1,48 +1,56 @@
-"""Where lettering and scale bars may be: their thin, sharp strokes would outweigh the shapes of the scene."""
+"""Locate possible *overlays*: lettering and scale bars that were drawn on top of a picture.
 
-from typing import Any
+Their thin, sharp strokes would outweigh the scene's own objects in `structure`. An overlay is recognised as a
+rare, extreme brightness that occurs only near the top or the bottom. The test is gpuseg's own.
+"""
 
 import numpy as np
 
-EXTREME = 0.03  # of a sample's range: so near to its lowest or highest value is the colour of an overlay
-MARGIN = 0.25  # overlays lie within this share of the top or the bottom
-MOST_SHARE = 0.04  # of a sample
-GROWTH = 0.08, 0.06  # of the height and the width: a bar's caption lies beside it, and is easily missed
+from ...kernels.targets.pyramid import OVERLAY_LEFT, OVERLAY_TOP
+
+EXTREME_SHARE = 0.03  # A value within this share of the range from the lowest or highest is extreme.
+MARGIN_SHARE = 0.25  # Overlays lie within this share of the height from the top or the bottom.
+MAX_AREA_SHARE = 0.04  # An extreme that takes this share of the sample is no overlay.
+# A box grows by these shares of the height and the width, since the sample easily misses a bar's caption.
+BOX_GROWTH = 0.08, 0.06
 
 
-def foreign(grids: np.ndarray) -> np.ndarray:
-    """(2, n, side, side): the lowest and the highest points of samples, where those may be an overlay.
+def candidate_points(grids: np.ndarray) -> np.ndarray:
+    """(2, n, side, side) bool: the darkest and the brightest points of samples, if they may be an overlay.
 
-    An extreme that is common, or that also occurs between the margins, is the scene's own.
+    `grids` is the (n, side, side) brightness. An extreme that is common, or that also occurs between the
+    margins, belongs to the scene.
     """
     n, side = grids.shape[:2]
-    flat, deep = grids.reshape(n, -1), int(MARGIN * side)
+    flat, margin_points = grids.reshape(n, -1), int(MARGIN_SHARE * side) * side
     low, high = np.fmin.reduce(flat, 1)[:, None], np.fmax.reduce(flat, 1)[:, None]
-    near = EXTREME * high - EXTREME * low
-    extremes = np.stack([flat < low + near, flat > high - near])
+    tolerance = EXTREME_SHARE * high - EXTREME_SHARE * low  # The difference itself might overflow.
+    extremes = np.stack([flat < low + tolerance, flat > high - tolerance])
     counts = np.count_nonzero(extremes, axis=2)
-    rare = (counts > 1) & (counts < MOST_SHARE * side**2) & ~extremes[..., deep * side : -deep * side].any(2)
-    return (extremes & rare[..., None]).reshape(2, n, side, side)
+    between_margins = extremes[..., margin_points:-margin_points].any(2)
+    may_be_overlay = (counts > 1) & (counts < MAX_AREA_SHARE * side**2) & ~between_margins
+    return (extremes & may_be_overlay[..., None]).reshape(2, n, side, side)
 
 
-def boxes(extremes: np.ndarray, scenes: np.ndarray) -> np.ndarray:
-    """(n, 2, 4): in the upper and the lower margin, the first and last row and column of extreme values.
+def bounding_boxes(candidates: np.ndarray, scene_boxes: np.ndarray) -> np.ndarray:
+    """The (n, 2, 4) `overlay_boxes` of `kernels.targets.pyramid`, for the top and the bottom margin.
 
-    `extremes` is what `foreign` found in the samples of the boxes `scenes`.
+    `candidates` are the `candidate_points` of samples that were taken within the (n, 4) `scene_boxes`.
+    A margin that has none gets a box of -1.
     """
-    n, side = extremes.shape[1:3]
-    marked, deep = extremes[0] | extremes[1], int(MARGIN * side)
-    found = np.full((n, 2, 4), -1, np.int32)
-    if not marked.any():
-        return found
-    for margin, first in enumerate((0, side - deep)):
-        part: Any = marked[:, first : first + deep]
-        for axis, (used, start) in enumerate([(part.any(2), first), (part.any(1), 0)]):
-            if not used.any():
+    n, side = candidates.shape[1:3]
+    points, depth = candidates[0] | candidates[1], int(MARGIN_SHARE * side)
+    boxes = np.full((n, 2, 4), -1, np.int32)
+    if not points.any():
+        return boxes
+    for margin, first_row in enumerate((0, side - depth)):
+        part = points[:, first_row : first_row + depth]
+        axes = (part.any(2), first_row, OVERLAY_TOP), (part.any(1), 0, OVERLAY_LEFT)
+        for axis, (occupied, start, column) in enumerate(axes):
+            if not occupied.any():
                 break
-            ends = np.stack([used.argmax(1), used.shape[1] - used[:, ::-1].argmax(1)], 1) + start
-            places = scenes[:, axis, None] + scenes[:, 2 + axis, None] * (
-                ends / side + [-GROWTH[axis], GROWTH[axis]]
-            )
-            found[:, margin, 2 * axis : 2 * axis + 2] = np.where(used.any(1)[:, None], places, -1)
-    return found
+            ends = np.stack([occupied.argmax(1), occupied.shape[1] - occupied[:, ::-1].argmax(1)], 1) + start
+            shares = ends / side + [-BOX_GROWTH[axis], BOX_GROWTH[axis]]
+            pixels = scene_boxes[:, axis, None] + scene_boxes[:, 2 + axis, None] * shares
+            boxes[:, margin, column : column + 2] = np.where(occupied.any(1)[:, None], pixels, -1)
+    return boxes

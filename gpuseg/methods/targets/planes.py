@@ -1,127 +1,143 @@
-"""How the channels of a pixel become one number."""
+"""Choose how the channels of a pixel become one number, in which objects stand out from their background.
+
+That number, at every pixel, is the image's *plane*. Each function here that takes a sample returns the
+`Projection` for one kind of plane. The weights and the rules for choosing between them are gpuseg's own.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from ...core.validation import Colour
-from .sample import LUMINANCE, Sample, brightness_weights, mix
-from .statistics import TINY, Ranked, mean, two_means
+from .lattice import LUMINANCE, LatticeSample, brightness_weights, mix_channels
+from .statistics import SortedRows, class_separation, weighted_mean
 
-# Soil, straw and stone have no more green than this mix of their red and blue, whatever their lightness.
+# A variant of the excess green index of Woebbecke et al. (1995). Soil, straw and stone score no more than 0,
+# however bright they are.
 GREENNESS = np.array([-0.65, 1.0, -0.35])
-# Haematoxylin takes red light and passes blue. Eosin passes both.
-STAINED = np.array([-1.0, 0.0, 0.45])
-# How much a tint darkens ink. Every hue scores on this axis, and yellow, which highlights, least.
-INKED = 0.4 * np.array([1, -0.6, -0.4])
-OFF_HUE = 0.8  # a colour 50 degrees from the wanted hue, as yellow is from red, then scores nothing
-PLAIN_TINT = 12  # levels between two classes of tint, below which they are one
+# Haematoxylin absorbs red light and passes blue, while eosin passes both.
+HAEMATOXYLIN = np.array([-1.0, 0.0, 0.45])
+# The penalty by which a tint darkens ink. Every hue scores on this axis, and highlighter yellow the least.
+INK_TINT = 0.4 * np.array([1, -0.6, -0.4])
+# The penalty for a wrong hue. A colour 50 degrees from the wanted hue, as yellow is from red, then scores 0.
+OFF_HUE_PENALTY = 0.8
+MIN_TINT_GAP = 12  # Two classes of tint that are fewer levels apart count as one.
 
 
-class Plane(NamedTuple):
-    """(n, channels) `weights`, less the size of the (n, 3) weights `aside`."""
+class Projection(NamedTuple):
+    """For each image, `plane = weights . pixel - |penalty . pixel|`. Only RGB images have a penalty."""
 
-    weights: np.ndarray
-    aside: np.ndarray
+    weights: np.ndarray  # (n, channels)
+    penalty: np.ndarray  # (n, 3)
 
     @classmethod
-    def of(cls, sample: Sample, weights: np.ndarray, aside: np.ndarray | float = 0) -> "Plane":
-        return cls(weights + np.zeros((sample.n, sample.channels)), aside + np.zeros((sample.n, 3)))
+    def broadcast(
+        cls, sample: LatticeSample, weights: np.ndarray, penalty: np.ndarray | float = 0
+    ) -> "Projection":
+        """From weights that may be the same for all of a sample's images."""
+        return cls(weights + np.zeros((sample.n, sample.channels)), penalty + np.zeros((sample.n, 3)))
 
-    def applied(self, sample: Sample) -> np.ndarray:
-        values = mix(sample.values, self.weights)
-        return values - abs(mix(sample.values, self.aside)) if self.aside.any() else values
+    def apply(self, sample: LatticeSample) -> np.ndarray:
+        """The (n, points) plane at the sample's points."""
+        values = mix_channels(sample.values, self.weights)
+        return values - abs(mix_channels(sample.values, self.penalty)) if self.penalty.any() else values
 
 
-def light(sample: Sample) -> Plane:
-    return Plane.of(sample, brightness_weights(sample.channels))
+def brightness(sample: LatticeSample) -> Projection:
+    return Projection.broadcast(sample, brightness_weights(sample.channels))
 
 
-def paper(sample: Sample) -> Plane:
+def brightness_less_tint(sample: LatticeSample) -> Projection:
     """Brightness, less any tint that the paper lacks, so that orange ink is as dark as blue."""
     if sample.channels != 3:
-        return light(sample)
-    usual = Ranked(sample.values[..., ::5].reshape(3 * sample.n, -1)).at(0.6).reshape(-1, 3).clip(16)
-    pale = usual.mean(1, keepdims=True)
-    return Plane.of(sample, LUMINANCE, INKED * pale / usual * (pale > 100))  # on dark paper, ink is light
+        return brightness(sample)
+    channels = SortedRows(sample.values[..., ::5].reshape(3 * sample.n, -1))
+    paper = channels.quantile(0.6).reshape(-1, 3).clip(16)
+    paper_level = paper.mean(1, keepdims=True)
+    # Dark paper has light ink, which a penalty would only hide.
+    return Projection.broadcast(sample, LUMINANCE, INK_TINT * paper_level / paper * (paper_level > 100))
 
 
-def green(sample: Sample) -> Plane:
-    return Plane.of(sample, GREENNESS)
+def greenness(sample: LatticeSample) -> Projection:
+    return Projection.broadcast(sample, GREENNESS)
 
 
-def stain(sample: Sample) -> Plane:
-    """Haematoxylin, unless the nuclei are of another colour, such as brown, and it shows little of them."""
-    dark = Plane.of(sample, -brightness_weights(sample.channels))
+def nuclear_stain(sample: LatticeSample) -> Projection:
+    """Haematoxylin, or else darkness if that shows little of the nuclei, as when they are stained brown."""
+    dark = Projection.broadcast(sample, -brightness_weights(sample.channels))
     if sample.channels != 3:
         return dark
-    blue = Plane.of(sample, STAINED)
-    return choose(separation(blue.applied(sample))[0] > 0.3 * separation(dark.applied(sample))[0], blue, dark)
+    blue = Projection.broadcast(sample, HAEMATOXYLIN)
+    shows_nuclei = class_separation(blue.apply(sample)).gap > 0.3 * class_separation(dark.apply(sample)).gap
+    return _where(shows_nuclei, blue, dark)
 
 
-def hue_of(colour: Colour) -> np.ndarray:
-    """Weights that are 0 for any grey, and 1 for a step in this colour's strongest channel."""
+def hue_axis(colour: Colour) -> np.ndarray:
+    """RGB weights that give 0 for any grey, and grow towards this hue: by 1 a level, if it is a primary."""
     chroma = np.array(colour) - np.mean(colour)
     return chroma / np.linalg.norm(chroma) * np.sqrt(1.5)
 
 
-def hue(colour: Colour, sample: Sample) -> Plane:
-    along = hue_of(colour)
-    return Plane.of(sample, along, OFF_HUE * np.cross(along, [1, 1, 1]) / np.sqrt(3))
+def hue(colour: Colour, sample: LatticeSample) -> Projection:
+    """The chroma along a colour's hue, less a penalty for the chroma at right angles to it."""
+    axis = hue_axis(colour)
+    return Projection.broadcast(sample, axis, OFF_HUE_PENALTY * np.cross(axis, [1, 1, 1]) / np.sqrt(3))
 
 
-def dye(sample: Sample) -> Plane:
-    """Each channel by how much it varies, so that a blue dye counts as much as a green one."""
+def range_weighted(sample: LatticeSample) -> Projection:
+    """Each channel weighted by its range, so that a blue fluorescent dye counts as much as a green one."""
     if sample.channels == 1:
-        return light(sample)
-    ranked = Ranked(sample.values[..., ::3].reshape(sample.n * sample.channels, -1))
-    spans = (ranked.at(0.99) - ranked.at(0.2)).reshape(sample.n, -1) + 1
-    return Plane.of(sample, spans / spans.sum(1, keepdims=True))
+        return brightness(sample)
+    ordered = SortedRows(sample.values[..., ::3].reshape(sample.n * sample.channels, -1))
+    ranges = (ordered.quantile(0.99) - ordered.quantile(0.2)).reshape(sample.n, -1) + 1
+    return Projection.broadcast(sample, ranges / ranges.sum(1, keepdims=True))
 
 
-def tint(sample: Sample) -> Plane:
-    """The way in which colours differ most from the usual one, other than by more or less light."""
+def principal_tint(sample: LatticeSample) -> Projection:
+    """The first principal component of the tints.
+
+    A pixel's *tint* is its colour minus the image's mean colour at the pixel's own luminance. So a pixel of
+    the mean colour has no tint, however much light falls on it.
+    """
     if sample.channels != 3:
-        return light(sample)
+        return brightness(sample)
     valid, values = sample.valid[:, ::3], sample.values[..., ::3]
-    usual = mean(values, valid[:, None]) + 1
-    weights = np.eye(3) - usual[:, :, None] * LUMINANCE / (usual @ LUMINANCE)[:, None, None]
-    tints = np.nan_to_num(np.stack([mix(values, weights[:, c]) for c in range(3)], 1)).astype(np.float64)
-    way = np.linalg.eigh(tints @ tints.transpose(0, 2, 1))[1][..., -1]
-    # The lighter class is the higher one, as in the other planes.
-    lightness = np.sqrt(mix(values**2, LUMINANCE[None]))  # near to L*, in which a pure red is not dark
-    lighter = np.nan_to_num(lightness - mean(lightness, valid)[:, None])
-    way *= np.where(((way[..., None] * tints).sum(1) * lighter).sum(1, keepdims=True) < 0, -1, 1)
-    return Plane.of(sample, (way[:, :, None] * weights).sum(1))
+    mean_colour = weighted_mean(values, valid[:, None]) + 1
+    to_tint = np.eye(3) - mean_colour[:, :, None] * LUMINANCE / (mean_colour @ LUMINANCE)[:, None, None]
+    tints = np.stack([mix_channels(values, to_tint[:, c]) for c in range(3)], 1)
+    tints = np.nan_to_num(tints).astype(np.float64)
+    axis = np.linalg.eigh(tints @ tints.transpose(0, 2, 1))[1][..., -1]
+    # Point the axis at the lighter class, as in the other planes. This lightness is close to CIE L*, in which
+    # a pure red is not dark.
+    lightness = np.sqrt(mix_channels(values**2, LUMINANCE[None]))
+    lighter = np.nan_to_num(lightness - weighted_mean(lightness, valid)[:, None])
+    axis *= np.where(((axis[..., None] * tints).sum(1) * lighter).sum(1, keepdims=True) < 0, -1, 1)
+    return Projection.broadcast(sample, (axis[:, :, None] * to_tint).sum(1))
 
 
-def separation(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Of sampled values' two classes: their gap, that over their spread, and the upper one's share."""
-    steps = Ranked(values).steps(256)
-    lower, upper, share = two_means(steps)
-    gap = upper - lower
-    return gap, gap / np.sqrt(np.maximum(steps.var(1) - share * (1 - share) * gap**2, TINY) + 1), share
-
-
-def plainest(sample: Sample) -> Plane:
-    """Brightness, unless things differ more plainly in tint."""
-    bright = dye(sample)
+def best_separated(sample: LatticeSample) -> Projection:
+    """`range_weighted`, unless `principal_tint` separates two classes more clearly."""
+    bright = range_weighted(sample)
     if sample.channels != 3:
         return bright
-    tinted = tint(sample)
-    gap, clear, share = separation(tinted.applied(sample))
-    bright_gap, bright_clear, _ = separation(bright.applied(sample))
-    # A few coloured things, or a caption, are plain in tint, yet the lesser part of a picture with contrast.
-    few = np.minimum(share, 1 - share) < 0.015
-    outshone = np.where(few, bright_clear > 3.2, (bright_gap > 4 * gap) & (bright_clear > 5))
-    return choose((gap > PLAIN_TINT) & (clear > bright_clear) & ~outshone, tinted, bright)
+    tinted = principal_tint(sample)
+    by_tint, by_brightness = class_separation(tinted.apply(sample)), class_separation(bright.apply(sample))
+    # A caption or a few coloured objects separate clearly in tint. They must not win over a picture whose
+    # main content has good contrast in brightness.
+    brightness_wins = np.where(
+        np.minimum(by_tint.upper_share, 1 - by_tint.upper_share) < 0.015,
+        by_brightness.separability > 3.2,
+        (by_brightness.gap > 4 * by_tint.gap) & (by_brightness.separability > 5),
+    )
+    tint_is_clearer = (by_tint.gap > MIN_TINT_GAP) & (by_tint.separability > by_brightness.separability)
+    return _where(tint_is_clearer & ~brightness_wins, tinted, bright)
 
 
-def any_tint(sample: Sample) -> Plane:
-    """Tint, wherever there are two classes of it."""
-    tinted = tint(sample)
-    return choose(separation(tinted.applied(sample))[0] > PLAIN_TINT, tinted, light(sample))
+def tint_if_any(sample: LatticeSample) -> Projection:
+    """`principal_tint` wherever it has two classes, and brightness elsewhere."""
+    tinted = principal_tint(sample)
+    return _where(class_separation(tinted.apply(sample)).gap > MIN_TINT_GAP, tinted, brightness(sample))
 
 
-def choose(which: np.ndarray, first: Plane, second: Plane) -> Plane:
-    return Plane(*(np.where(which[:, None], a, b) for a, b in zip(first, second, strict=True)))
+def _where(condition: np.ndarray, first: Projection, second: Projection) -> Projection:
+    return Projection(*(np.where(condition[:, None], a, b) for a, b in zip(first, second, strict=True)))

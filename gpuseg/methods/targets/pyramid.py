@@ -1,152 +1,215 @@
-"""The planes of a chunk at every scale, read a band at a time where an image is too large to hold."""
+"""Build the box pyramid of each image's plane on a device, and read measurements back from it.
+
+Level i is the plane halved i times, by the means of 2 x 2 blocks. The full-size level 0 is never stored, and
+an image that is too large to hold is read one band of rows at a time.
+"""
 
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ...backends.base import Backend
 from ...core.batch import count_valid
 from ...kernels.language import Array, count_parts
-from ...kernels.targets import cells, plane, pyramid, smoothing
+from ...kernels.targets import plane, pyramid, smoothing, tables
 from ...kernels.targets.rows import STRIP
-from . import overlays, planes, tones
-from .sample import lattice
+from . import clipping, lattice, overlays
+from .planes import Projection
 from .scene import Scene
 
-MAX_FIRST_LEVEL_PIXELS = 1 << 23  # in the first level; a larger image starts coarser
-BAND_PIXELS = 1 << 22
-MEASURED = 1 << 14  # pixels of a level that are enough to tell what it holds
-SPARSEST = 7  # but at least one row in so many is looked at
+MAX_FIRST_LEVEL_PIXELS = 1 << 23  # A larger image starts at a coarser level.
+BAND_PIXELS = 1 << 22  # in one band of an image that is too large to hold
+MEASURED_PIXELS = 1 << 14  # The derivatives of this many pixels describe a level well enough.
+MAX_ROW_STEP = 7  # Even so, at least one row in this many is measured.
 
 
-class Levels(NamedTuple):
-    """Level i is the plane halved i times."""
+class PyramidLevels(NamedTuple):
+    """Where the levels lie in one image's row of values. `kernels.targets.pyramid` names the columns."""
 
-    first: int
-    shapes: np.ndarray  # see `rules.finding.pyramid`
-    size: int  # of all levels together
-    first_size: int
-    stretches: np.ndarray  # for `pyramid.measure`
-    starts: np.ndarray  # each level's first stretch
+    first: int  # the finest level that is stored
+    table: np.ndarray  # the kernels' `levels`, with a row for every level from 0
+    total_size: int  # the values of all stored levels
+    first_size: int  # the values of the first
+    blocks: np.ndarray  # the kernel's `blocks`: the rows whose derivatives are summed
+    first_blocks: np.ndarray  # for each stored level, the number of its first block
 
 
 @lru_cache(64)
-def levels_of(height: int, width: int, most: int) -> Levels:
-    shapes: list[tuple[int, int, int, int]] = [(0, height, width, width)]
-    stretches: list[tuple[int, ...]] = []
+def plan_levels(height: int, width: int, max_first_pixels: int) -> PyramidLevels:
+    """Halve an image until a side is shorter than 8, but at least until two levels are stored."""
+    table: list[tuple[int, int, int, int]] = [(0, height, width, width)]
+    blocks: list[tuple[int, ...]] = []
     sizes: list[int] = []
-    start, starts = 0, []
+    start, first_blocks = 0, []
     while len(sizes) < 2 or min(height, width) >= 8:
         height, width = count_parts(height, 2), count_parts(width, 2)
-        pitch = width + width % 2
-        shapes.append((start, height, width, pitch))
-        if height * width <= most or 1 << len(shapes) > STRIP:
-            step = min(SPARSEST, count_parts(height * width, MEASURED))
-            rows = step * count_parts(MEASURED, width)
-            starts.append(len(stretches))
+        level, pitch = len(table), width + width % 2
+        table.append((start, height, width, pitch))
+        # A pixel of the first level must fit into a strip, so no coarser level can be the first.
+        if height * width <= max_first_pixels or 2 << level > STRIP:
+            step = min(MAX_ROW_STEP, count_parts(height * width, MEASURED_PIXELS))
+            rows = step * count_parts(MEASURED_PIXELS, width)
+            first_blocks.append(len(blocks))
             for y in range(1, max(height - 1, 2), rows):
-                stretches.append((start, width, pitch, y, min(y + rows, height - 1), step, len(shapes) - 1))
+                blocks.append((level, start, width, pitch, y, min(y + rows, height - 1), step))
             sizes.append((height + height % 2) * pitch)
             start += sizes[-1]
-    table, first = np.array(shapes, np.int32), len(shapes) - len(sizes)
-    return Levels(first, table, start, sizes[0], np.array(stretches, np.int32), np.array(starts))
+    return PyramidLevels(
+        first=len(table) - len(sizes),
+        table=np.array(table, np.int32),
+        total_size=start,
+        first_size=sizes[0],
+        blocks=np.array(blocks, np.int32),
+        first_blocks=np.array(first_blocks),
+    )
 
 
-class Band(NamedTuple):
-    """Lines `first` to `last`, within (n, rows, width * channels) pixels that start at line `top`."""
+class PixelBand(NamedTuple):
+    """The image rows `first` to `last` of a chunk, with one more row on each side where there is one."""
 
-    pixels: Array
-    valid: Array
-    masked: int
-    top: int
+    pixels: Array  # (n, rows, width * stored channels)
+    valid: Array  # (n, rows, width) if `masked`, and otherwise a placeholder
+    masked: int  # 1 or 0
+    top: int  # the image row at which `pixels` starts
     first: int
     last: int
 
 
 class Pyramid:
-    """`values` holds each image's levels, and after them room for one more of the first's size."""
+    """The pyramids of one chunk of images. Only the first level is built at once; see `build_up_to`.
 
-    def __init__(self, backend: Backend, scene: Scene, chosen: planes.Plane, limit: int) -> None:
-        self.backend, self.scene, self.plane, self.limit = backend, scene, chosen, limit
+    `limit` is the most pixels of an image to hold at a time.
+
+    Attributes
+    ----------
+    values : (n, values) float32 on the device: each image's levels, and after them room for a copy of the
+        first, which is used for smoothing along lines.
+    level_table, projection_table : the kernels' `levels` and `projections`, on the device.
+    pixel_constants : the constants of the kernels that read pixels.
+    clipped : the plane at the sample's points, on the host.
+    scene_pixels : (n,), the valid pixels of each scene.
+    """
+
+    def __init__(self, backend: Backend, scene: Scene, projection: Projection, limit: int) -> None:
+        self.backend, self.scene, self.projection, self.limit = backend, scene, projection, limit
         sample, batch = scene.sample, scene.batch
         self.n = n = sample.n
-        self.tones = tones.of(sample, chosen.applied(sample))
-        self.views = backend.put(tones.views(sample, chosen, self.tones))
-        self.constants = {
+        self.clipped = clipping.clip_plane(sample, projection.apply(sample))
+        self.projection_table = backend.put(clipping.projection_table(sample, projection, self.clipped))
+        self.pixel_constants = {
             "PIXEL_STRIDE": batch.channels + batch.alpha,
             "CHANNELS": batch.channels,
             "real": sample.origin.dtype.type,
         }
-        self.levels = levels = levels_of(*batch.shape[-2:], MAX_FIRST_LEVEL_PIXELS)
-        self.shapes = backend.put(levels.shapes)
-        self.values = backend.xp.empty((n, levels.size + levels.first_size), np.float32)
-        self._whole: Band | None = None
-        _, height, _, pitch = levels.shapes[levels.first].tolist()
-        if height % 2:
+        self.levels = levels = plan_levels(*batch.shape[-2:], MAX_FIRST_LEVEL_PIXELS)
+        self.level_table = backend.put(levels.table)
+        self.values = backend.xp.empty((n, levels.total_size + levels.first_size), np.float32)
+        self._only_band: PixelBand | None = None
+        _, height, _, pitch = levels.table[levels.first].tolist()
+        if height % 2:  # The kernel does not write the row that pads the level to an even height.
             self.values[:, height * pitch : levels.first_size] = np.nan
-        self.pixels = np.zeros(n, np.int64)  # of each scene
+        self.scene_pixels = np.zeros(n, np.int64)
         for band in self.bands():
-            own = band.valid[:, band.first - band.top : band.last - band.top] if band.masked else None
-            self.pixels += count_valid(backend, own, n, (band.last - band.first) * batch.shape[-1])
-            rows = count_parts(band.last - band.first, plane.ROWS << levels.first)
-            args = *band, self.views, levels.first, pitch, self.values
-            backend.run(
-                plane.shrink, (n, rows * count_parts(pitch << levels.first, STRIP)), *args, **self.constants
+            rows = band.last - band.first
+            valid = band.valid[:, band.first - band.top : band.last - band.top] if band.masked else None
+            self.scene_pixels += count_valid(backend, valid, n, rows * batch.shape[-1])
+            strips = count_parts(pitch << levels.first, STRIP)
+            backend.launch(
+                plane.fill_first_level,
+                (n, count_parts(rows, plane.PART_ROWS << levels.first) * strips),
+                pixels=band.pixels,
+                valid=band.valid,
+                masked=band.masked,
+                top=band.top,
+                first=band.first,
+                last=band.last,
+                projections=self.projection_table,
+                shift=levels.first,
+                pitch=pitch,
+                pyramid=self.values,
+                **self.pixel_constants,
             )
-        self._built = levels.first
+        self._last_built = levels.first
 
-    def build(self, last: int) -> None:
-        """Make the levels up to this one."""
-        for level in range(self._built + 1, last + 1):
-            parts = count_parts(int(self.levels.shapes[level, pyramid.HEIGHT]) + 1, pyramid.ROWS)
-            self.backend.run(pyramid.halve, (self.n, parts), self.values, self.shapes, level)
-            self._built = level
+    def build_up_to(self, last: int) -> None:
+        """Build the levels that are still missing, up to and including this one."""
+        for level in range(self._last_built + 1, last + 1):
+            parts = count_parts(int(self.levels.table[level, pyramid.HEIGHT]) + 1, pyramid.PART_ROWS)
+            self.backend.launch(
+                pyramid.halve_level,
+                (self.n, parts),
+                pyramid=self.values,
+                levels=self.level_table,
+                level=level,
+            )
+            self._last_built = level
 
-    def bands(self) -> Iterator[Band]:
-        """The pixels, with a line more on each side of a band, by which to tell a hot pixel."""
-        if self._whole:
-            yield self._whole
+    def bands(self) -> Iterator[PixelBand]:
+        """The chunk's pixels on the device, with only the scene valid. The extra rows reveal hot pixels.
+
+        If one band holds all the rows, it is kept for the next call.
+        """
+        if self._only_band:
+            yield self._only_band
             return
         scene, shift = self.scene, self.levels.first
         height, width = scene.batch.shape[-2:]
         rows = height if height * width <= self.limit else min(self.limit, BAND_PIXELS) // width
-        rows = count_parts(rows, 1 << shift) << shift
+        rows = count_parts(rows, 1 << shift) << shift  # A band holds whole rows of the first level.
         for first in range(0, height, rows):
             last = min(first + rows, height)
             top, bottom = max(first - 1, 0), min(last + 1, height)
             piece = scene.batch.load(self.backend, scene.images, slice(top, bottom), offset=top * width)
             piece = scene.restrict(self.backend, piece)
             masked = piece.valid is not None
-            valid: Any = piece.valid if masked else self.backend.xp.empty((self.n, bottom - top), bool)
+            valid: Array = piece.valid if masked else self.backend.xp.empty((self.n, bottom - top), bool)
             shape = self.n, bottom - top, -1
-            band = Band(piece.pixels.reshape(shape), valid.reshape(shape), int(masked), top, first, last)
-            self._whole = band if rows >= height else None
+            band = PixelBand(piece.pixels.reshape(shape), valid.reshape(shape), int(masked), top, first, last)
+            self._only_band = band if rows >= height else None
             yield band
 
-    def energies(self) -> np.ndarray:
-        """(n, levels from the first, columns of `rules.finding.pyramid`), on the host."""
-        backend, stretches = self.backend, self.levels.stretches
-        self.build(len(self.levels.shapes) - 1)
-        sums = backend.xp.empty((self.n, len(stretches), pyramid.ENERGY_COLUMNS))
-        muted = backend.put(overlays.boxes(self.scene.foreign, self.scene.boxes))
-        backend.run(pyramid.measure, sums.shape[:2], self.values, backend.put(stretches), muted, sums)
-        return np.add.reduceat(backend.get(sums), self.levels.starts, axis=1)
+    def derivative_sums(self) -> np.ndarray:
+        """(n, stored levels, N_SUMS) on the host. `kernels.targets.pyramid` names the sums."""
+        backend, blocks = self.backend, self.levels.blocks
+        self.build_up_to(len(self.levels.table) - 1)
+        sums = backend.xp.empty((self.n, len(blocks), pyramid.N_SUMS))
+        backend.launch(
+            pyramid.sum_derivatives,
+            (self.n, len(blocks)),
+            pyramid=self.values,
+            blocks=backend.put(blocks),
+            overlay_boxes=backend.put(overlays.bounding_boxes(self.scene.overlay_points, self.scene.boxes)),
+            sums=sums,
+        )
+        return np.add.reduceat(backend.get(sums), self.levels.first_blocks, axis=1)
 
-    def layouts(self) -> np.ndarray:
-        """The `layouts` of `rules.finding.cells`, as for the first level."""
-        layouts = np.zeros((self.n, cells.WIDE + 1), np.int32)
-        layouts[:, cells.FINE], layouts[:, cells.TOP :] = self.levels.first, self.scene.boxes
-        return layouts
+    def initial_geometry(self) -> np.ndarray:
+        """The kernels' `geometry` on the host, with the scene's box, and the first level as the fine one."""
+        geometry = np.zeros((self.n, tables.GEOMETRY_COLUMNS), np.int32)
+        geometry[:, tables.FINE_LEVEL] = self.levels.first
+        geometry[:, tables.SCENE_TOP : tables.SCENE_WIDTH + 1] = self.scene.boxes
+        return geometry
 
-    def probe(self, layouts: Array, grids: Array | None) -> np.ndarray:
-        """(4, n, points): the `probes` of `rules.finding.smoothing`, at the sample's points."""
+    def read_at_sample(self, geometry: Array, grids: Array | None) -> np.ndarray:
+        """The (N_READINGS, n, points) results of `smoothing.read_at_points` on the host; NaN where invalid.
+
+        Without `grids`, only the readings of the fine level mean anything.
+        """
         backend, sample = self.backend, self.scene.sample
-        points = backend.put(lattice(sample.side))
-        probes = backend.xp.empty((self.n, 4, points.shape[1]), np.float32)
-        source = probes[:, None] if grids is None else grids
-        args = self.values, self.shapes, layouts, source, int(grids is not None), points, probes
-        backend.run(smoothing.probe, (self.n, count_parts(points.shape[1], 1024)), *args)
-        found = backend.get(probes).transpose(1, 0, 2)
-        return found if sample.valid.all() else np.where(sample.valid, found, np.nan)
+        points = backend.put(lattice.relative_points(sample.side))
+        readings = backend.xp.empty((self.n, smoothing.N_READINGS, points.shape[1]), np.float32)
+        backend.launch(
+            smoothing.read_at_points,
+            (self.n, count_parts(points.shape[1], smoothing.PART_POINTS)),
+            pyramid=self.values,
+            levels=self.level_table,
+            geometry=geometry,
+            grids=readings[:, None] if grids is None else grids,  # A placeholder needs only the right type.
+            has_grids=int(grids is not None),
+            points=points,
+            readings=readings,
+        )
+        on_host = backend.get(readings).transpose(1, 0, 2)
+        return on_host if sample.valid.all() else np.where(sample.valid, on_host, np.nan)

@@ -1,199 +1,199 @@
-"""What can be sought. Each target is a recipe for the tile-wise K-means of `tiles`."""
+"""The targets that can be sought. Each is a `Recipe`: settings for the stages that all targets share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import TypeAlias
 
 import numpy as np
 
 from ...core.batch import Batch
 from ...core.validation import Colour
 from . import planes
-from .planes import Plane
-from .sample import Sample
-from .shapes import Shapes
-from .statistics import ramp
+from .lattice import LatticeSample
+from .planes import Projection
+from .polarity import ink_vote, line_vote, particle_vote
+from .structure import Structure
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """A *gap* is the usual height of things over the ground, and a *width* is their usual width."""
+    """How to find one target. The values in the recipes below are gpuseg's own.
+
+    *Contrast* is the plane, times the polarity, minus the background. The *object contrast* and the *object
+    width* are the typical ones of an image's objects. A *level* is 1/255 of the image's range, and a *sigma*
+    is the standard deviation of the background's contrast.
+    """
 
     name: str
 
-    # The plane, and the side of it that things are on: above 0 for the higher.
-    plane: Callable[[Sample], Plane] = planes.light
-    side: float | Callable[[Shapes], np.ndarray] = 1
-    needs_colour: bool = False
+    # The plane.
+    plane: Callable[[LatticeSample], Projection] = planes.brightness
+    # 1 if objects are higher in the plane than their background, -1 if lower, or a vote from `polarity`.
+    polarity: float | Callable[[Structure], np.ndarray] = 1
+    needs_colour: bool = False  # The plane is a hue, whose levels mean the same in every image.
 
-    # The background. With a window of so many widths it is an opening; with none, the lower of two classes,
-    window: float = 0
-    overhang: bool = True  # that takes in whatever runs along the picture's edge,
-    plateau: float = 0  # from which sharp-edged things too large for it are taken, if so many gaps high
-    on_page: bool = False  # and, on a page, clear of the picture's edge
-    lit: bool = False  # which follows the light, if it is to
-    highest_ground: float = np.inf  # or this level, where things leave no ground to see
+    # The background is a morphological opening, a quadratic surface, or else a constant.
+    opening_widths: float = 0  # the opening's window, in object widths; 0 for no opening
+    overhang: bool = True  # The window may hang over the edge, so that what runs along it is background.
+    # Sharp-edged objects that are too large for the window are removed from the opening if they have this
+    # many times the object contrast. With 0 they stay in it.
+    large_object_contrast: float = 0
+    on_page: bool = False  # Those objects are judged as blots of ink; see `large_objects`.
+    quadratic_background: bool = False
+    max_background: float = np.inf  # in levels, for a colour that may cover the whole picture
 
-    # What counts as nothing: a height below any of these.
-    faintest: float = 0.35  # gaps
-    noises: float = 3  # standard deviations of the ground,
-    faint_noises: float = 6  # or these, where things are too faint or too few to form a class
-    specks: float = 7  # or these, in a tile that has little above its floor
-    least: float = -np.inf  # a level of the plane, of 255, for colours that are absolute
-    surest: float = np.inf  # but a class this high is real, however noisy
-    plainest: float = np.inf  # and so is a gap of this share of the picture's brightness
-    contrast: float = 0  # a share of the ground's brightness
-    blur: float = 0  # so many gaps more, in tiles without a sharp edge
-    slopes: float = 0  # times the ground's change from cell to cell, by which it is unsure
+    # The *floor* is the lowest contrast that counts as an object. It is at least:
+    floor_fraction: float = 0.35  # this share of the object contrast;
+    floor_sigmas: float = 3  # this many sigmas, where objects form a class of their own;
+    faint_floor_sigmas: float = 6  # this many, where they are too faint or too few for that;
+    speck_floor_sigmas: float = 7  # this many, in a tile that has little above the floor;
+    min_colour_level: float = -np.inf  # what brings a colour's plane to this level;
+    min_weber_contrast: float = 0  # and this share of the picture's median brightness.
+    # However noisy the picture is, its objects form a class if:
+    sure_colour_level: float = np.inf  # they reach this level of a colour's plane,
+    sure_weber_contrast: float = np.inf  # or the object contrast is this share of the median brightness.
+    # The floor of a cell rises by:
+    blur_penalty: float = 0  # up to this many times the object contrast, if no sharp edge is near;
+    slope_factor: float = 0  # and this many times the background's change from cell to cell, as its error.
 
-    # The cut is this share of the way up to the upper centre of a tile, whose radius is so many cells.
-    share: float = 0.5
-    tile: int = 2
-    steps: int = 1
+    # Two-means in each tile.
+    threshold_fraction: float = 0.5  # The threshold is this share of the mean contrast of a tile's objects.
+    tile_radius: int = 2  # in cells
+    n_iter: int = 1
 
-    # Smoothing: 1 takes the means of 2 x 2 pixels, and 2 blurs those too. Noise adds to it.
+    # Smoothing runs from 0, for the pixels, through 1, for the pyramid's fine level, to 2, for that blurred.
     smoothing: float = 0
-    smoothing_by_noise: float = 4
-    detail: float = np.inf  # pixels across a width that are worth keeping
-    widest: float = 1  # a width is at most this share of the picture's size
-    along_lines: bool = False
+    smoothing_per_noise: float = 4  # More is added in proportion to the noise over the highest contrast.
+    pixels_per_width: float = np.inf  # The fine level keeps about this many pixels across an object.
+    max_width: float = 1  # The object width is at most this share of the picture's size.
+    along_lines: bool = False  # The fine level is also smoothed along thin lines.
 
-    otherwise: "Recipe | None" = None  # for a picture in which this one's ground does not hold
-
-
-def solid_side(shapes: Shapes) -> np.ndarray:
-    """Particles are convex, vary more than their ground and keep off the rim. More are bright than dark."""
-    classes = shapes.classes
-    rare = np.log(1 / classes.share - 1)
-    plainly = 1.3 * (rare - rare.clip(-1.4, 1.4)) + 6 * (shapes.skew - shapes.skew.clip(-0.08, 0.08))
-    apart = 8 * shapes.convexity + 0.3 * classes.varied.clip(-3, 3) + 1.5 * classes.inward + plainly
-    # The gaps in a heap are the lesser part and look like spots, but seen closely their sides are hollow.
-    packed = 4 * shapes.convexity + 6 * shapes.fine_convexity + 2 * classes.inward - 3 * shapes.skew
-    stout = shapes.roundness(np.where(shapes.skew < 0, -1, 1)) + np.sign(rare) * shapes.convexity
-    may_be_gaps = ramp(stout, 0.33, 0.43) * ramp(abs(rare), 2.4, 2) * ramp(abs(shapes.skew), 0.32, 0.27)
-    may_be_gaps *= ramp(np.sign(rare) * classes.inward, 0.18, 0.08)  # gaps do not keep off the rim
-    vote = apart + may_be_gaps * (packed - apart) + 0.1
-    return vote * (1 - 0.85 * ramp(-np.sign(vote) * apart, 0.3, 1.2))  # a split vote is a narrow one
-
-
-def ink_side(shapes: Shapes) -> np.ndarray:
-    """Ink is dark, unless the ground is plainly the darkest thing there is, and has light marks on it."""
-    below, above = shapes.pyramid.tones.ends
-    darkest = above > 4 * below + 8 * shapes.pyramid.scene.sample.quantum
-    return np.where(darkest, np.maximum(shapes.skew, shapes.thin_skew) - 0.03, -1)
-
-
-def thin_side(shapes: Shapes) -> np.ndarray:
-    """Cracks and vessels are dark, so lines are taken for bright only where they plainly are."""
-    return shapes.thin_skew - 0.12
+    fallback: "Recipe | None" = None  # for an image in which this recipe's background estimate fails
 
 
 VEGETATION = Recipe(
     "vegetation",
-    planes.green,
+    plane=planes.greenness,
     needs_colour=True,
-    highest_ground=3,
-    faintest=0.38,
-    faint_noises=2,
-    specks=10,
-    least=5,
-    surest=18,
-    smoothing_by_noise=30,
+    max_background=3,
+    floor_fraction=0.38,
+    faint_floor_sigmas=2,
+    speck_floor_sigmas=10,
+    min_colour_level=5,
+    sure_colour_level=18,
+    smoothing_per_noise=30,
 )
 INK = Recipe(
     "ink",
-    planes.paper,
-    ink_side,
-    window=2.2,
-    plateau=0.8,
+    plane=planes.brightness_less_tint,
+    polarity=ink_vote,
+    opening_widths=2.2,
+    large_object_contrast=0.8,
     on_page=True,
-    faintest=0.25,
-    contrast=0.04,
-    blur=1.4,
-    slopes=0.4,
-    share=0.53,
-    tile=1,
+    floor_fraction=0.25,
+    min_weber_contrast=0.04,
+    blur_penalty=1.4,
+    slope_factor=0.4,
+    threshold_fraction=0.53,
+    tile_radius=1,
     smoothing=0.3,
-    smoothing_by_noise=1,
+    smoothing_per_noise=1,
 )
 PARTICLES = Recipe(
     "particles",
-    planes.plainest,
-    solid_side,
-    lit=True,
-    faintest=0.28,
-    contrast=0.03,
-    slopes=2,
-    share=0.35,
-    smoothing_by_noise=30,
+    plane=planes.best_separated,
+    polarity=particle_vote,
+    quadratic_background=True,
+    floor_fraction=0.28,
+    min_weber_contrast=0.03,
+    slope_factor=2,
+    threshold_fraction=0.35,
+    smoothing_per_noise=30,
 )
 CELLS = Recipe(
     "cells",
-    planes.dye,
-    window=3.2,
+    plane=planes.range_weighted,
+    opening_widths=3.2,
     overhang=False,
-    plateau=0.5,
-    faintest=0.11,
-    noises=2.5,
-    slopes=0.3,
-    share=0.47,
-    tile=1,
-    steps=2,
+    large_object_contrast=0.5,
+    floor_fraction=0.11,
+    floor_sigmas=2.5,
+    slope_factor=0.3,
+    threshold_fraction=0.47,
+    tile_radius=1,
+    n_iter=2,
     smoothing=0.2,
-    detail=12,
-    otherwise=replace(PARTICLES, name="cells", plane=planes.dye, side=1),  # they leave too little ground
+    pixels_per_width=12,
+    # Confluent cells leave too little background for an opening.
+    fallback=replace(PARTICLES, name="cells", plane=planes.range_weighted, polarity=1),
 )
-STAIN = Recipe(
+_EVENLY_LIT_STAIN = Recipe(
     "stain",
-    planes.stain,
-    lit=True,
-    faintest=0.6,
-    plainest=0.12,
-    contrast=0.05,
-    share=0.7,
+    plane=planes.nuclear_stain,
+    quadratic_background=True,
+    floor_fraction=0.6,
+    sure_weber_contrast=0.12,
+    min_weber_contrast=0.05,
+    threshold_fraction=0.7,
     smoothing=2,
-    detail=6,
-    widest=1 / 40,
+    pixels_per_width=6,
+    max_width=1 / 40,
 )
-STAIN = replace(STAIN, otherwise=replace(STAIN, lit=False, window=4, faintest=0.45, share=0.55, slopes=0.5))
+STAIN = replace(
+    _EVENLY_LIT_STAIN,
+    # A quadratic cannot follow the edge of a shadow, but an opening can.
+    fallback=replace(
+        _EVENLY_LIT_STAIN,
+        quadratic_background=False,
+        opening_widths=4,
+        floor_fraction=0.45,
+        threshold_fraction=0.55,
+        slope_factor=0.5,
+    ),
+)
 LINES = Recipe(
     "lines",
-    side=thin_side,
-    window=2.5,
-    faintest=0.35,
-    faint_noises=3.7,
-    contrast=0.02,
-    share=0.62,
-    smoothing_by_noise=14,
-    detail=3,
-    widest=1 / 80,
+    polarity=line_vote,
+    opening_widths=2.5,
+    floor_fraction=0.35,
+    faint_floor_sigmas=3.7,
+    min_weber_contrast=0.02,
+    threshold_fraction=0.62,
+    smoothing_per_noise=14,
+    pixels_per_width=3,
+    max_width=1 / 80,
     along_lines=True,
 )
-COLOUR = Recipe(
+_ANY_COLOUR = Recipe(  # `for_colour` fills in the name and the plane.
     "",
     needs_colour=True,
-    highest_ground=20,
-    faintest=0.4,
-    least=20,
-    surest=85,
-    share=0,
-    steps=0,
+    max_background=20,
+    floor_fraction=0.4,
+    min_colour_level=20,
+    sure_colour_level=85,
+    threshold_fraction=0,
+    n_iter=0,
     smoothing=0.7,
-    smoothing_by_noise=30,
+    smoothing_per_noise=30,
 )
-SUBJECT = Recipe("subject")  # stands for `methods.subject`, which has no tiles
-GREYISH = 24  # a colour whose channels differ by less is a shade of grey
-LEAF_HUES = 0.9  # the cosine of the widest angle from green
+SUBJECT = Recipe("subject")  # Only its name is used: `methods.subject` finds this target without tiles.
+
+MIN_CHROMA = 24  # A colour whose channels differ by less is a shade of grey.
+LEAF_HUE_COSINE = 0.9  # A hue whose angle from green has a larger cosine is sought as vegetation.
 
 
 def for_colour(name: str, colour: Colour) -> Recipe:
-    if np.ptp(colour) < GREYISH:
-        return replace(PARTICLES, name=name, plane=planes.light, side=1 if np.mean(colour) > 127 else -1)
-    if planes.hue_of(colour) @ planes.hue_of((0, 255, 0)) > 1.5 * LEAF_HUES:
+    """The recipe for objects of a colour. A grey finds bright or dark particles."""
+    if np.ptp(colour) < MIN_CHROMA:
+        polarity = 1 if np.mean(colour) > 127 else -1
+        return replace(PARTICLES, name=name, plane=planes.brightness, polarity=polarity)
+    # Each axis is sqrt(1.5) long, so their dot product is 1.5 times the cosine.
+    if planes.hue_axis(colour) @ planes.hue_axis((0, 255, 0)) > 1.5 * LEAF_HUE_COSINE:
         return replace(VEGETATION, name=name)
-    strength = np.dot(planes.hue_of(colour), colour) / 255  # a dull colour asks for less
-    least = min(COLOUR.least * strength * 2, COLOUR.least)
-    return replace(COLOUR, name=name, plane=partial(planes.hue, colour), least=least)
+    saturation = np.dot(planes.hue_axis(colour), colour) / 255  # A dull colour gets a lower floor.
+    min_level = min(_ANY_COLOUR.min_colour_level * saturation * 2, _ANY_COLOUR.min_colour_level)
+    return replace(_ANY_COLOUR, name=name, plane=partial(planes.hue, colour), min_colour_level=min_level)
 
 
 NAMED = {recipe.name: recipe for recipe in (VEGETATION, INK, CELLS, STAIN, PARTICLES, LINES, SUBJECT)}
@@ -201,4 +201,17 @@ NAMED["red"] = for_colour("red", (255, 0, 0))
 
 
 def suits(recipe: Recipe, batch: Batch) -> bool:
+    """Whether a recipe can run on a batch: a colour needs RGB, and a subject needs the whole image."""
     return not batch.on_demand if recipe is SUBJECT else batch.channels == 3 or not recipe.needs_colour
+
+
+Members: TypeAlias = slice | np.ndarray  # indexes the images of a chunk that share a recipe
+RecipeGroups: TypeAlias = list[tuple[Recipe, Members]]
+
+
+def group_by_recipe(per_image: Sequence[Recipe]) -> RecipeGroups:
+    """Each distinct recipe among those of a chunk's images, and the images that have it."""
+    distinct = {id(recipe): recipe for recipe in per_image}.values()
+    if len(distinct) == 1:
+        return [(per_image[0], slice(None))]
+    return [(recipe, np.flatnonzero([other is recipe for other in per_image])) for recipe in distinct]

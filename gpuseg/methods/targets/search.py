@@ -1,10 +1,9 @@
-"""From a chunk of images to their masks: find the scene, settle the target, and follow its recipe."""
+"""Take a chunk of images through the stages that the package's `__init__` lists, from pixels to masks."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import compress
-from typing import NamedTuple
 
 import numpy as np
 
@@ -16,206 +15,209 @@ from ...core.solution import Assessment
 from ...kernels.language import Array
 from .. import subject
 from ..masking import MaskMethod
-from . import doubt, drawings, guess, planes, sample
-from . import recipes as targets
-from .guess import GUESSES
-from .layout import Groups, Layout, groups
-from .marks import Marks
+from . import doubt, lattice, planes, transparent_ink
+from .cues import Cues
+from .geometry import TileGeometry
+from .guess import GUESSES, rank_targets
 from .pyramid import Pyramid
-from .recipes import SUBJECT, Recipe
+from .recipes import NAMED, SUBJECT, Recipe, RecipeGroups, group_by_recipe, suits
 from .scene import Scene
-from .shapes import Shapes
-from .tiles import Tiles
+from .structure import Structure
+from .tiles import TileThresholds
 
-TOGETHER = 1 << 20  # pixels in one chunk on the CPU; beyond that, fresh memory costs more than calls do
+# The pixels in one chunk on the CPU. In a larger one, fresh memory costs more time than the fewer calls save.
+CPU_CHUNK_PIXELS = 1 << 20
 
 
-@dataclass(frozen=True)
-class Wish:
-    """A `recipe`, or else a guess among `allowed`, whose recipe goes through `adapt`."""
+@dataclass(frozen=True, kw_only=True)
+class SearchRequest:
+    """What the caller wants found."""
 
-    recipe: Recipe | None = None
-    expected: str | None = None
+    recipe: Recipe | None = None  # None to guess each image's target, under the next three fields
+    expected: str | None = None  # the target to prefer
     allowed: tuple[str, ...] = GUESSES
-    adapt: Callable[[Recipe], Recipe] = lambda recipe: recipe
-    tile: Callable[[Batch], float | None] = lambda batch: None  # a tile's side, in pixels
-    steps: int | None = None
+    adapt: Callable[[Recipe], Recipe] = lambda recipe: recipe  # applied to the recipe of a guessed target
+    tile_side: Callable[[Batch], float | None] = lambda batch: None  # in pixels; None to fit the objects
+    n_iter: int | None = None  # of two-means in each tile; None for the recipe's own
 
 
-class Choice(NamedTuple):
-    recipes: list[Recipe]
-    rivals: np.ndarray  # the names of the next best guesses
-    odds: np.ndarray  # the logarithm of those that the guess is wrong
+class TargetSearch:
+    """The search in one chunk, which is the slice `images` of a batch.
 
+    Construction finds the scenes, the targets and the thresholds. Call `fill_masks` before `assessment`.
+    `limit` is the most pixels of an image to hold at a time.
+    """
 
-def cost(batch: Batch) -> int:
-    stored = batch.working_dtype.itemsize * (batch.channels + batch.alpha)
-    return stored + 8 + (64 + 16 * batch.channels) * sample.side_for(batch) ** 2 // batch.size
-
-
-def _guess(wish: Wish, shapes: Shapes) -> Choice:
-    batch = shapes.pyramid.scene.batch
-    allowed = [name for name in wish.allowed if targets.suits(targets.NAMED[name], batch)]
-    scores = guess.evidence(Marks(shapes))[:, [GUESSES.index(name) for name in allowed]]
-    votes = scores
-    if wish.expected in allowed:
-        scores[:, allowed.index(wish.expected)] += guess.EXPECTED
-        votes = scores * [
-            guess.OVERRULED if name in {"particles", "subject"} - {wish.expected} else 1 for name in allowed
-        ]
-    order = np.argsort(-votes, axis=1, kind="stable")[:, :2]
-    best, second = np.take_along_axis(scores, order, 1).T
-    recipes = {i: wish.adapt(targets.NAMED[allowed[i]]) for i in set(order[:, 0].tolist())}
-    unsure = doubt.of_guess(best, second)
-    return Choice([recipes[i] for i in order[:, 0].tolist()], np.array(allowed)[order[:, 1]], unsure)
-
-
-class Search:
-    """The work on one chunk, up to the point where masks are written."""
-
-    def __init__(self, wish: Wish, backend: Backend, batch: Batch, images: slice, limit: int) -> None:
-        self.backend, self.batch, self.images, self.limit = backend, batch, images, limit
+    def __init__(
+        self, request: SearchRequest, backend: Backend, batch: Batch, images: slice, limit: int
+    ) -> None:
+        if request.recipe and not suits(request.recipe, batch):
+            raise ValueError(
+                f"{request.recipe.name!r} is found by its colour, and needs RGB images; "
+                f"got {batch.channels} channel(s)"
+            )
+        self.request, self.backend, self.batch, self.images, self.limit = (
+            request,
+            backend,
+            batch,
+            images,
+            limit,
+        )
         self.scene = scene = Scene(batch, images)
-        n, shapes = scene.sample.n, None
-        if wish.recipe:
-            choice = Choice([wish.recipe] * n, np.full(n, ""), np.zeros(n))
+        n = scene.sample.n
+        self._guess_structure: Structure | None = None
+        if request.recipe:
+            recipes, self._rivals, self._guess_log_odds = [request.recipe] * n, np.full(n, ""), np.zeros(n)
         else:
-            shapes = Shapes(Pyramid(backend, scene, planes.light(scene.sample), limit))
-            choice = _guess(wish, shapes)
-        self.found = [recipe.name for recipe in choice.recipes]
-        self.rivals, self.unsure, self.shaky = choice.rivals, choice.odds, np.zeros(n)
-        self.subjects = np.flatnonzero([recipe is SUBJECT for recipe in choice.recipes])
-        self.drawn = drawings.among(scene, wish.recipe)
-        self.tiles: Tiles | None = None
-        self.pixels = np.zeros(n, np.int64)  # of the scene
-        if len(self.subjects) < n:
-            # A subject's place in the batch is taken by another image's recipe, whose mask is then replaced.
-            other = next(recipe for recipe in choice.recipes if recipe is not SUBJECT)
-            recipes = [other if recipe is SUBJECT else recipe for recipe in choice.recipes]
-            missed = self._fit(groups(recipes), shapes, wish)
-            if any(recipe.otherwise for recipe in compress(recipes, missed)):
-                for i in np.flatnonzero(missed):
-                    recipes[i] = recipes[i].otherwise or recipes[i]
-                self._fit(groups(recipes), shapes, wish)
+            recipes, self._rivals, self._guess_log_odds = self._guess()
+        self._target_names = [recipe.name for recipe in recipes]
+        self._mask_log_odds, self._scene_pixels = np.zeros(n), np.zeros(n, np.int64)
+        self._subjects = np.flatnonzero([recipe is SUBJECT for recipe in recipes])
+        self._drawings = np.flatnonzero(transparent_ink.are_drawings(scene, request.recipe))
+        self.thresholds: TileThresholds | None = None  # None if every image is a subject
+        if len(self._subjects) < n:
+            # Kernels run on the whole chunk, so a subject borrows another image's recipe. The mask that
+            # this gives it is replaced later.
+            borrowed = next(recipe for recipe in recipes if recipe is not SUBJECT)
+            recipes = [borrowed if recipe is SUBJECT else recipe for recipe in recipes]
+            failed = self._fit_thresholds(group_by_recipe(recipes))
+            if any(recipe.fallback for recipe in compress(recipes, failed)):
+                for i in np.flatnonzero(failed):
+                    recipes[i] = recipes[i].fallback or recipes[i]
+                self._fit_thresholds(group_by_recipe(recipes))
 
-    def _fit(self, kinds: Groups, known: Shapes | None, wish: Wish) -> np.ndarray:
-        """Returns the images for which their recipe's ground does not seem to hold."""
-        shapes = self._shapes_for(kinds, known)
-        source, missed = shapes.pyramid, np.zeros(len(self.found))
-        layout = Layout(shapes, kinds, wish.tile(self.batch), wish.steps)
-        self.tiles, self.pixels[:] = Tiles(source, kinds, layout), source.pixels
-        for (recipe, some), heights in zip(kinds, self.tiles.heights, strict=True):
-            if not recipe.needs_colour:  # a colour that is absent is rightly not found
-                missed[some] = doubt.missed(heights, source.tones.values[some])
-            self.shaky[some] = doubt.of_cut(heights) + doubt.MISSED * missed[some]
-            if (foreign := self.scene.foreign[0, some] | self.scene.foreign[1, some]).any():
-                self.shaky[some] += doubt.LETTERED * doubt.lettered(heights, foreign)
-            if recipe.name in ("cells", "stain"):
-                self.shaky[some] += doubt.CONTRARY * doubt.contrary(shapes, some)
-            if recipe.window and recipe.otherwise:
-                missed[some] += doubt.crowded(source.tones.values[some])
-            if recipe.lit:
-                shadowed = doubt.shadowed(heights)
-                self.shaky[some] += doubt.SHADOWED * shadowed
-                missed[some] = np.maximum(missed[some], shadowed)
-            if recipe.side is targets.solid_side:
-                marked = (heights.blended > heights.floor[:, None]).any(1)
-                self.shaky[some] += doubt.of_side(layout.votes[some]) * marked
-        return missed > 0.5
+    def _guess(self) -> tuple[list[Recipe], np.ndarray, np.ndarray]:
+        """Each image's recipe, the name of its next best target, and the log-odds that the guess adds."""
+        request = self.request
+        pyramid = Pyramid(self.backend, self.scene, planes.brightness(self.scene.sample), self.limit)
+        self._guess_structure = Structure(pyramid)
+        allowed = [name for name in request.allowed if suits(NAMED[name], self.batch)]
+        ranking = rank_targets(Cues(self._guess_structure), allowed, request.expected)
+        # Each recipe is adapted once, so that the images of one target form one group.
+        adapted = {name: request.adapt(NAMED[name]) for name in set(ranking.best)}
+        log_odds = doubt.guess_log_odds(ranking.best_evidence, ranking.rival_evidence)
+        return [adapted[name] for name in ranking.best], ranking.rivals, log_odds
 
-    def _shapes_for(self, kinds: Groups, known: Shapes | None) -> Shapes:
-        """Of each image's own plane. Those `known` from the guess will do if it is the same."""
-        (first, _), *others = kinds
-        chosen = first.plane(self.scene.sample)
-        for recipe, some in others:
-            for whole, part in zip(chosen, recipe.plane(self.scene.sample), strict=True):
-                whole[some] = part[some]
-        if known and all(map(np.array_equal, chosen, known.pyramid.plane)):
+    def _fit_thresholds(self, groups: RecipeGroups) -> np.ndarray:
+        """Set `thresholds`. Returns, for each image, whether its background estimate seems to have failed."""
+        structure = self._structure_for(groups)
+        geometry = TileGeometry(structure, groups, self.request.tile_side(self.batch), self.request.n_iter)
+        self.thresholds = TileThresholds(structure.pyramid, groups, geometry)
+        self._scene_pixels[:] = structure.pyramid.scene_pixels
+        failed = np.zeros(structure.pyramid.n, bool)
+        for (_, members), model in zip(groups, self.thresholds.contrast_models, strict=True):
+            check = doubt.check_thresholds(model, structure, members, geometry.polarity_votes)
+            self._mask_log_odds[members], failed[members] = check.log_odds, check.background_failed
+        return failed
+
+    def _structure_for(self, groups: RecipeGroups) -> Structure:
+        """The structure of each image's own plane. That from the guess is reused if its plane is the same."""
+        (first, _), *others = groups
+        projection = first.plane(self.scene.sample)
+        for recipe, members in others:
+            for combined, own in zip(projection, recipe.plane(self.scene.sample), strict=True):
+                combined[members] = own[members]
+        known = self._guess_structure
+        if known and all(map(np.array_equal, projection, known.pyramid.projection)):
             return known
-        return Shapes(Pyramid(self.backend, self.scene, chosen, self.limit))
+        return Structure(Pyramid(self.backend, self.scene, projection, self.limit))
 
-    def mark(self, masks: Array) -> None:
-        if self.tiles:
-            for band in self.tiles.pyramid.bands():
-                self.tiles.mark(band, masks[:, band.first : band.last])
-        if len(self.subjects):
-            self._mark_subjects(masks)
-        for i in np.flatnonzero(self.drawn).tolist():
-            drawings.mark(self.backend, self.batch, self.images.start + i, masks[i : i + 1])
-            self.found[i], self.shaky[i], self.unsure[i] = "ink", doubt.CUT, 0
-            self.pixels[i] = self.batch.size  # what is transparent is the paper
+    def fill_masks(self, masks: Array) -> None:
+        """Write the chunk's (n, H, W) masks, which may lie on any device."""
+        if self.thresholds:
+            for band in self.thresholds.pyramid.bands():
+                self.thresholds.fill_masks(band, masks[:, band.first : band.last])
+        if len(self._subjects):
+            self._fill_subject_masks(masks)
+        for i in self._drawings.tolist():
+            transparent_ink.fill_mask(self.backend, self.batch, self.images.start + i, masks[i : i + 1])
+            self._target_names[i] = "ink"
+            self._mask_log_odds[i], self._guess_log_odds[i] = doubt.THRESHOLD_BASELINE, 0
+            self._scene_pixels[i] = self.batch.size  # The transparent pixels are the paper, and so count.
 
-    def _mark_subjects(self, masks: Array) -> None:
-        """All from the first subject to the last are one batch. Other images among them keep their masks."""
-        backend, scene, first = self.backend, self.scene, int(self.subjects[0])
-        some = slice(first, int(self.subjects[-1]) + 1)
-        images = slice(self.images.start + some.start, self.images.start + some.stop)
-        pieces = self.batch.pieces(backend, images, self.limit).map(
-            lambda piece: scene.restrict(backend, piece, some)
+    def _fill_subject_masks(self, masks: Array) -> None:
+        """Run `subject` once on all the images from the first subject to the last, and keep the subjects'."""
+        backend, scene, subjects = self.backend, self.scene, self._subjects
+        in_chunk = slice(int(subjects[0]), int(subjects[-1]) + 1)
+        in_batch = slice(self.images.start + in_chunk.start, self.images.start + in_chunk.stop)
+        pieces = self.batch.pieces(backend, in_batch, self.limit).map(
+            lambda piece: scene.restrict(backend, piece, in_chunk)
         )
-        found = backend.xp.empty(masks[some].shape, bool)
+        results = backend.xp.empty(masks[in_chunk].shape, bool)
         subject.fill_masks_from_pieces(
-            backend, self.batch, pieces, self.batch.all_valid and scene.is_whole, found
+            backend, self.batch, pieces, self.batch.all_valid and scene.is_whole, results
         )
-        self.pixels[some] = sum(count_valid(backend, piece.valid, len(found), piece.size) for piece in pieces)
-        if len(self.subjects) == len(found):
-            chunking.store(backend, masks[some], found)
+        self._scene_pixels[in_chunk] = sum(
+            count_valid(backend, piece.valid, len(results), piece.size) for piece in pieces
+        )
+        if len(subjects) == len(results):
+            chunking.store(backend, masks[in_chunk], results)
         else:
-            for i in self.subjects.tolist():
-                chunking.store(backend, masks[i], found[i - first])
-        rows, columns = np.stack([sample.points_in(box, scene.side) for box in scene.boxes[self.subjects]], 1)
-        places = ((self.subjects - first)[:, None] * found.shape[1] + rows) * found.shape[2] + columns
-        inside = backend.get(found.reshape(-1)[backend.put(places[:, ::3])])
-        values, valid = scene.sample.values[self.subjects, :, ::3], scene.sample.valid[self.subjects, ::3]
-        self.shaky[self.subjects] = doubt.of_outline(values, inside, valid)
+            for i in subjects.tolist():
+                chunking.store(backend, masks[i], results[i - in_chunk.start])
+        # The doubt needs the masks at only every third point of the sample.
+        rows, columns = np.stack([lattice.points_in(box, scene.side) for box in scene.boxes[subjects]], 1)
+        places = ((subjects - in_chunk.start)[:, None] * results.shape[1] + rows) * results.shape[2] + columns
+        inside = backend.get(results.reshape(-1)[backend.put(places[:, ::3])])
+        values, valid = scene.sample.values[subjects, :, ::3], scene.sample.valid[subjects, ::3]
+        self._mask_log_odds[subjects] = doubt.subject_log_odds(values, inside, valid)
 
-    def verdict(self) -> Assessment:
+    def assessment(self) -> Assessment:
         return Assessment(
-            np.array(self.found), doubt.likelihood(self.shaky + self.unsure), self.rivals, self.pixels
+            found=np.array(self._target_names),
+            doubt=doubt.probability(self._mask_log_odds + self._guess_log_odds),
+            rival=self._rivals,
+            scene_pixels=self._scene_pixels,
         )
 
 
-def mask_method(wish: Wish) -> MaskMethod:
+def mask_method(request: SearchRequest) -> MaskMethod:
+    """The search, in the form that `masking.find_masks` runs."""
     return MaskMethod(
-        fill_masks=partial(mark, wish),
-        cost=cost,
-        n_iter=wish.steps or 1,
+        fill_masks=partial(_fill_masks, request),
+        cost=bytes_per_pixel,
+        n_iter=request.n_iter or 1,
         assesses=True,
-        min_cpu_chunk=TOGETHER,
-        solve_in_bands=partial(solve_in_bands, wish),
+        min_cpu_chunk=CPU_CHUNK_PIXELS,
+        solve_in_bands=partial(_solve_in_bands, request),
     )
 
 
-def mark(wish: Wish, backend: Backend, batch: Batch, images: slice, limit: int, masks: Array) -> Assessment:
-    _check(wish, batch)
-    search = Search(wish, backend, batch, images, limit)
-    search.mark(masks)
-    return search.verdict()
+def bytes_per_pixel(batch: Batch) -> int:
+    """A search's working memory: the pixels, the pyramid and thresholds, and the sample."""
+    stored = batch.working_dtype.itemsize * (batch.channels + batch.alpha)
+    return stored + 8 + (64 + 16 * batch.channels) * lattice.side_for(batch) ** 2 // batch.size
 
 
-def solve_in_bands(wish: Wish, batch: Batch, backend: Backend) -> BandedSolution:
-    _check(wish, batch)
+def _fill_masks(
+    request: SearchRequest, backend: Backend, batch: Batch, images: slice, limit: int, masks: Array
+) -> Assessment:
+    search = TargetSearch(request, backend, batch, images, limit)
+    search.fill_masks(masks)
+    return search.assessment()
+
+
+def _solve_in_bands(request: SearchRequest, batch: Batch, backend: Backend) -> BandedSolution:
+    """For one image that is read on demand: fit its thresholds now, and apply them as its bands are read."""
     with backend.current():
-        search = Search(wish, backend, batch, slice(0, 1), chunking.max_piece_size(batch))
-    tiles = search.tiles
-    assert tiles, "a subject is never sought in a picture that is read on demand"
+        search = TargetSearch(request, backend, batch, slice(0, 1), chunking.max_piece_size(batch))
+    thresholds = search.thresholds
+    assert thresholds, "a subject is never sought in a picture that is read on demand"
 
     def bands() -> Iterator[tuple[int, None, np.ndarray]]:
-        for band in chunking.iterate_on(backend, tiles.pyramid.bands()):
+        for band in chunking.iterate_on(backend, thresholds.pyramid.bands()):
             mask = np.empty((1, band.last - band.first, batch.shape[1]), bool)
             with backend.current():
-                tiles.mark(band, mask)
+                thresholds.fill_masks(band, mask)
             yield band.first, None, mask[0]
 
-    assessment = Assessment(*(column.reshape(()) for column in search.verdict()))
+    assessment = Assessment(*(column.reshape(()) for column in search.assessment()))
     return BandedSolution(
-        batch, "find", make_bands=bands, k=2, n_iter=wish.steps or 1, converged=True, assessment=assessment
+        batch,
+        "find",
+        make_bands=bands,
+        k=2,
+        n_iter=request.n_iter or 1,
+        converged=True,
+        assessment=assessment,
     )
-
-
-def _check(wish: Wish, batch: Batch) -> None:
-    recipe = wish.recipe
-    if recipe and not targets.suits(recipe, batch):
-        raise ValueError(
-            f"{recipe.name!r} is told by its colour, and needs RGB images; got {batch.channels} channel(s)"
-        )

@@ -1,113 +1,180 @@
-"""Two-means in overlapping tiles, on heights over a ground. All tiles of a chunk's images are one batch."""
+"""Launch the kernels that estimate the background, run two-means in overlapping tiles, and write the masks.
+
+Each launch covers all the images of a chunk, whatever their recipes. `kernels.targets.tables` defines the
+terms and the arrays.
+"""
 
 from functools import cache
-from typing import Any
 
 import numpy as np
 
 from ...core import chunking
 from ...kernels.language import Array, count_parts
-from ...kernels.targets import cells, paint, smoothing
-from ...kernels.targets.cells import FIRST, GROUND, LEAST, MEAN, MOST, SECOND, SHARPNESS, SUM, THIRD
-from ...kernels.targets.rows import REACH, STRIP
-from . import plans, plateaus
-from .layout import Groups, Layout
-from .pyramid import Band, Pyramid
+from ...kernels.targets import cells, masks, smoothing, tables
+from ...kernels.targets.rows import MARGIN, STRIP
+from . import large_objects, threshold_params
+from .geometry import TileGeometry
+from .pyramid import PixelBand, Pyramid
+from .recipes import RecipeGroups
 
-WAYS = 8  # directions in which lines are followed
+LINE_DIRECTIONS = 8
 
 
 @cache
-def _line_steps() -> np.ndarray:
-    angles, taps = np.arange(WAYS)[:, None] * np.pi / WAYS, np.arange(-REACH, REACH + 1)
-    return (np.rint(taps * np.sin(angles)) * smoothing.LINE + np.rint(taps * np.cos(angles))).astype(np.int32)
+def _line_offsets() -> np.ndarray:
+    """The `offsets` of `smoothing.smooth_along_lines`."""
+    angles = np.arange(LINE_DIRECTIONS)[:, None] * np.pi / LINE_DIRECTIONS
+    distances = np.arange(-MARGIN, MARGIN + 1)
+    rows, columns = np.rint(distances * np.sin(angles)), np.rint(distances * np.cos(angles))
+    return (rows * smoothing.PATCH_PITCH + columns).astype(np.int32)
 
 
-class Tiles:
-    """The grids of a chunk, and the steps that fill them. See `rules.finding.cells`."""
+class TileThresholds:
+    """The thresholds of one chunk, which are computed on construction. `fill_masks` applies them.
 
-    def __init__(self, source: Pyramid, kinds: Groups, layout: Layout) -> None:
-        self.pyramid, self.kinds, self.layout = source, kinds, layout
-        self.backend, self.n, table = source.backend, source.n, layout.table
-        self.layouts = self.backend.put(table)
-        self.finest = source.levels.shapes[table[:, cells.FINE].min()].tolist()
-        source.build(int(table[:, cells.CELL].max()))
-        rows, columns = source.levels.shapes[table[:, cells.CELL].min(), 1:3].tolist()
-        shape = self.n, cells.LAYERS, rows + 2 * REACH, columns + 2 * REACH
-        self.grids = self.backend.xp.empty(shape, np.float32)
+    `contrast_models` has the model of each of the `groups`.
+    """
 
-        if table[:, cells.WINDOW].any():
-            self._open()
-        self._lay_light(layout.light)
-        if self._lay_light(self._beneath_plateaus(self._weigh())):
-            self._weigh()
-        self._find_cuts()
+    def __init__(self, pyramid: Pyramid, groups: RecipeGroups, geometry: TileGeometry) -> None:
+        self.pyramid, self.groups, self.geometry = pyramid, groups, geometry
+        self.backend, self.n, table = pyramid.backend, pyramid.n, geometry.table
+        # Every kernel here takes these two tables.
+        self._tables = {"levels": pyramid.level_table, "geometry": self.backend.put(table)}
+        # Arrays and launches are sized for the image that has the finest levels.
+        self._fine_level = pyramid.levels.table[table[:, tables.FINE_LEVEL].min()].tolist()
+        _, rows, columns, _ = pyramid.levels.table[table[:, tables.CELL_LEVEL].min()].tolist()
+        pyramid.build_up_to(int(table[:, tables.CELL_LEVEL].max()))
+        rows, columns = rows + 2 * MARGIN, columns + 2 * MARGIN
+        self.grids = self.backend.xp.empty((self.n, tables.N_LAYERS, rows, columns), np.float32)
+        self._cell_parts = self.n, count_parts(rows, cells.PART_ROWS)
 
-    def _by_rows(self, kernel: Any, *args: Any) -> None:
-        self.backend.run(kernel, (self.n, count_parts(self.grids.shape[2], cells.BAND)), *args)
+        if table[:, tables.OPENING_RADIUS].any():
+            self._open_background()
+        self._apply_surfaces(geometry.surfaces)
+        background = self._estimate_params()
+        if self._apply_surfaces(self._surfaces_beneath_large_objects(background)):
+            self._estimate_params()
+        self._run_two_means()
+        self._fill_fine_thresholds()
 
-    def _spread(self, kind: int, source: int, target: int, radius: int) -> None:
-        self._by_rows(
-            cells.spread, self.pyramid.shapes, self.layouts, self.grids, source, target, kind, radius
+    def _box_filter(self, operation: int, radius_column: int, *, source: int, target: int) -> None:
+        self.backend.launch(
+            cells.box_filter,
+            self._cell_parts,
+            grids=self.grids,
+            source=source,
+            target=target,
+            operation=operation,
+            radius_column=radius_column,
+            **self._tables,
         )
 
-    def _open(self) -> None:
-        """The ground as an opening: what is left once everything narrower than the window is shaved off."""
-        source, (_, height, _, pitch) = self.pyramid, self.finest
-        signs = self.backend.put(self.layout.sign[:, None], np.float32)  # the first column of the plans
-        tables = source.values, source.shapes, self.layouts, signs
-        if any(recipe.along_lines for recipe, _ in self.kinds):
-            parts = count_parts(height, smoothing.ROWS) * count_parts(pitch, smoothing.SPAN)
-            self.backend.run(smoothing.follow, (self.n, parts), *tables, self.backend.put(_line_steps()))
-        self._by_rows(cells.begin, *tables, self.grids)
-        if self.layout.table[:, cells.EDGE].any():
-            self._spread(MOST, SECOND, SHARPNESS, cells.EDGE)
-        self._spread(LEAST, FIRST, SECOND, cells.WINDOW)
-        self._spread(MOST, SECOND, FIRST, cells.WINDOW)
-        self._spread(MEAN, FIRST, GROUND, cells.SPREAD)
+    def _open_background(self) -> None:
+        """Estimate the background as a smoothed opening, which removes objects narrower than its window."""
+        backend, values, (_, height, _, pitch) = self.backend, self.pyramid.values, self._fine_level
+        polarities = backend.put(self.geometry.polarity, np.float32)
+        if any(recipe.along_lines for recipe, _ in self.groups):
+            parts = count_parts(height, smoothing.PATCH_ROWS) * count_parts(pitch, smoothing.PATCH_COLUMNS)
+            backend.launch(
+                smoothing.smooth_along_lines,
+                (self.n, parts),
+                pyramid=values,
+                polarities=polarities,
+                offsets=backend.put(_line_offsets()),
+                **self._tables,
+            )
+        backend.launch(
+            cells.load_cells,
+            self._cell_parts,
+            pyramid=values,
+            polarities=polarities,
+            grids=self.grids,
+            **self._tables,
+        )
+        if self.geometry.table[:, tables.SHARPNESS_RADIUS].any():
+            self._box_filter(
+                cells.MAXIMUM, tables.SHARPNESS_RADIUS, source=tables.PEAKS, target=tables.SHARPNESS
+            )
+        self._box_filter(cells.MINIMUM, tables.OPENING_RADIUS, source=tables.CELL_MEANS, target=tables.ERODED)
+        self._box_filter(cells.MAXIMUM, tables.OPENING_RADIUS, source=tables.ERODED, target=tables.OPENED)
+        self._box_filter(cells.MEAN, tables.BACKGROUND_RADIUS, source=tables.OPENED, target=tables.BACKGROUND)
 
-    def _lay_light(self, terms: np.ndarray) -> bool:
-        """Returns whether any image has terms."""
-        if np.isnan(terms[:, 0]).all():
+    def _apply_surfaces(self, surfaces: np.ndarray) -> bool:
+        """Put quadratic surfaces into the background. Returns whether any image has one."""
+        if np.isnan(surfaces[:, tables.TERM_1]).all():
             return False
-        tables = self.pyramid.shapes, self.layouts, self.backend.put(terms, np.float32)
-        self._by_rows(cells.lay_light, *tables, self.grids)
+        on_device = self.backend.put(surfaces, np.float32)
+        self.backend.launch(
+            cells.apply_surface, self._cell_parts, surfaces=on_device, grids=self.grids, **self._tables
+        )
         return True
 
-    def _weigh(self) -> np.ndarray:
-        """Make the plans, and return the sampled ground."""
-        probes = self.pyramid.probe(self.layouts, self.grids)
-        table, self.heights = plans.weigh(self.pyramid, self.kinds, self.layout, probes)
-        self.plans = self.backend.put(table)
-        return probes[smoothing.BELOW]
+    def _estimate_params(self) -> np.ndarray:
+        """Set `params` and `contrast_models`, and return the background at the sample's points."""
+        readings = self.pyramid.read_at_sample(self._tables["geometry"], self.grids)
+        params, self.contrast_models = threshold_params.estimate_params(
+            self.pyramid, self.groups, self.geometry, readings
+        )
+        self.params = self.backend.put(params)
+        return readings[smoothing.READ_BACKGROUND]
 
-    def _beneath_plateaus(self, ground: np.ndarray) -> np.ndarray:
-        terms = np.full((self.n, 7), np.nan)
-        for (recipe, some), heights in zip(self.kinds, self.heights, strict=True):
-            if recipe.plateau:
-                usual = heights.top if recipe.on_page else heights.gap
-                least = np.maximum(recipe.plateau * usual, 2 * heights.floor)
-                terms[some] = plateaus.light_beneath(ground[some], heights.blended, least, recipe.on_page)
-        return terms
+    def _surfaces_beneath_large_objects(self, background: np.ndarray) -> np.ndarray:
+        surfaces = np.full((self.n, tables.SURFACE_COLUMNS), np.nan)
+        for (recipe, members), model in zip(self.groups, self.contrast_models, strict=True):
+            if recipe.large_object_contrast:
+                # Thin strokes are paler than their ink, so a blot is compared with the darkest of them.
+                reference = model.top_contrast if recipe.on_page else model.object_contrast
+                min_contrast = np.maximum(recipe.large_object_contrast * reference, 2 * model.floor)
+                surfaces[members] = large_objects.surfaces_beneath(
+                    background[members], model.contrasts, min_contrast, recipe.on_page
+                )
+        return surfaces
 
-    def _find_cuts(self) -> None:
-        source, (_, height, width, pitch) = self.pyramid, self.finest
-        tables = source.shapes, self.layouts, self.plans
-        self._by_rows(cells.cut, *tables, self.grids, 0)
-        for step in range(self.layout.table[:, cells.STEPS].max()):
-            self._by_rows(cells.split, source.values, *tables, self.grids)
-            self._spread(SUM, FIRST, THIRD, cells.TILE)
-            self._spread(SUM, SECOND, FIRST, cells.TILE)
-            self._by_rows(cells.cut, *tables, self.grids, step + 1)
-        self.bars = self.backend.xp.empty((self.n, height * pitch), np.float32)
-        flat = self.grids.reshape(self.n, cells.LAYERS, -1)
-        grid = self.n, count_parts(height, paint.LINES) * count_parts(width, STRIP)
-        self.backend.run(paint.set_bars, grid, source.values, *tables, flat, self.grids.shape[3], self.bars)
+    def _run_two_means(self) -> None:
+        """Start each cell's threshold at its floor, and then alternate assignment and update."""
+        backend, parts = self.backend, self._cell_parts
+        arrays = {"params": self.params, "grids": self.grids, **self._tables}
+        backend.launch(cells.set_thresholds, parts, iteration=0, **arrays)
+        for iteration in range(1, int(self.geometry.table[:, tables.N_ITER].max()) + 1):
+            backend.launch(cells.assign_classes, parts, pyramid=self.pyramid.values, **arrays)
+            self._box_filter(
+                cells.SUM, tables.TILE_RADIUS, source=tables.CELL_SHARE, target=tables.TILE_SHARE
+            )
+            self._box_filter(
+                cells.SUM, tables.TILE_RADIUS, source=tables.CELL_CONTRAST, target=tables.TILE_CONTRAST
+            )
+            backend.launch(cells.set_thresholds, parts, iteration=iteration, **arrays)
 
-    def mark(self, band: Band, masks: Array) -> None:
-        """Fill the (n, lines, width) masks of a band, which lie on any device."""
-        source = self.pyramid
-        grid = self.n, count_parts(masks.shape[1], paint.LINES) * count_parts(masks.shape[2], STRIP)
-        with chunking.output_buffer(self.backend, masks) as out:
-            args = source.views, source.shapes, self.layouts, self.plans, self.bars, out
-            self.backend.run(paint.mark, grid, *band, *args, **source.constants)
+    def _fill_fine_thresholds(self) -> None:
+        _, height, width, pitch = self._fine_level
+        self.fine_thresholds = self.backend.xp.empty((self.n, height * pitch), np.float32)
+        self.backend.launch(
+            masks.fill_fine_thresholds,
+            (self.n, count_parts(height, masks.PART_ROWS) * count_parts(width, STRIP)),
+            pyramid=self.pyramid.values,
+            params=self.params,
+            flat_grids=self.grids.reshape(self.n, tables.N_LAYERS, -1),
+            grid_pitch=self.grids.shape[3],
+            fine_thresholds=self.fine_thresholds,
+            **self._tables,
+        )
+
+    def fill_masks(self, band: PixelBand, out: Array) -> None:
+        """Write the (n, rows, width) masks of a band into `out`, which may lie on any device."""
+        with chunking.output_buffer(self.backend, out) as buffer:
+            self.backend.launch(
+                masks.apply_thresholds,
+                (self.n, count_parts(out.shape[1], masks.PART_ROWS) * count_parts(out.shape[2], STRIP)),
+                pixels=band.pixels,
+                valid=band.valid,
+                masked=band.masked,
+                top=band.top,
+                first=band.first,
+                last=band.last,
+                projections=self.pyramid.projection_table,
+                params=self.params,
+                fine_thresholds=self.fine_thresholds,
+                masks=buffer,
+                **self._tables,
+                **self.pyramid.pixel_constants,
+            )

@@ -1,0 +1,75 @@
+"""Measure *cues*: gpuseg's own features of a scene, from which `guess` tells what it shows."""
+
+import numpy as np
+
+from .colour_cues import measure_colours
+from .polarity import particle_vote
+from .statistics import TINY, SortedRows, class_separation, ramp, weighted_mean
+from .structure import Structure
+
+
+class Cues:
+    """The (n,) cues of a chunk, from the structure of its brightness. The median stands for the background.
+
+    Attributes
+    ----------
+    colours : the `ColourCues`.
+    skew, thin_skew, convexity : as in `Structure`.
+    darkest : how far the darkest points lie from the background towards black, from 0 to 1.
+    asymmetry : from -1 if the background is the brightest part of the picture to 1 if it is the darkest.
+    texture : the median difference between adjacent points, over the background's brightness.
+    separability, bright_share : of the two classes of brightness; see `ClassSeparation`.
+    contrast : the gap between those classes, over the background's brightness.
+    fineness : how many times the picture must be halved to be as small as its objects are wide.
+
+    The attributes that start with `is_` are soft truth values, from 0 to 1.
+    """
+
+    def __init__(self, structure: Structure) -> None:
+        scene, flattened = structure.pyramid.scene, structure.flattened
+        self.skew, self.thin_skew, self.convexity = structure.skew, structure.thin_skew, structure.convexity
+        self.colours = measure_colours(structure)
+        # These quantiles are of the unblurred pixels, so that thin strokes keep their contrast.
+        correction = (flattened - structure.denoised).reshape(len(self.skew), -1)
+        ordered = SortedRows(structure.pyramid.clipped.values + correction)
+        low, median, high = (ordered.quantile(q) - scene.sample.black for q in (0.005, 0.5, 0.995))
+        self.darkest = 1 - low / (median + TINY)
+        self.asymmetry = (high + low - 2 * median) / (high - low + TINY)
+        steps = abs(np.diff(structure.denoised)).reshape(len(median), -1)
+        self.texture = SortedRows(steps).quantile(0.5) / (median + TINY)
+        gap, self.separability, self.bright_share = class_separation(flattened)
+        self.contrast = gap / (median + 1)
+        polarity = np.where(self.skew + 0.1 * self.asymmetry < 0, -1, 1)
+        self.fineness = np.log2(scene.sizes / structure.width(polarity))
+
+        # The objects are thin strokes.
+        self.is_slender = ramp(structure.roundness(polarity), 0.74, 0.66) * ramp(self.fineness, 4.3, 5.3)
+        self.is_slender *= ramp(_ridge_share(flattened * polarity[:, None, None]), 0.03, 0.12)
+        # Dense print has no skew, but it is full of edges, and its background is one of its extremes.
+        edge_share = weighted_mean(steps > 0.25 * (high - low)[:, None], steps == steps)
+        self.is_dense_print = (
+            ramp(abs(self.asymmetry), 0.6, 0.8) * ramp(edge_share, 0.08, 0.14) * self.is_slender
+        )
+        # Bright objects are packed so closely that the gaps between them could pass for strokes of ink.
+        self.is_heap = ramp(self.fineness, 6.7, 6) * ramp(self.separability, 3.5, 4.2)
+        self.is_heap *= ramp(self.bright_share, 0.9, 0.78) * (self.bright_share > 0.55)
+        if self.is_heap.any():  # The vote is costly, and seldom needed.
+            self.is_heap *= ramp(particle_vote(structure), 0, 0.08)
+        self.is_smooth = ramp(self.texture, 0.05, 0.025)
+        self.is_colourful = ramp(self.colours.coloured, 0.05, 0.2)
+        # A fluorescent dye shines in one channel alone, or many times brighter than its background.
+        glows = ramp(self.contrast, 3, 6) * ramp(self.asymmetry, 0.7, 0.9) * ramp(self.fineness, 3.5, 4.5)
+        self.is_fluorescent = np.maximum(ramp(self.colours.single_channel, 0.4, 0.7), glows)
+        # The centre of the picture has the same colours as its border.
+        self.is_homogeneous = ramp(self.colours.novel, 0.45, 0.15)
+
+
+def _ridge_share(grids: np.ndarray) -> np.ndarray:
+    """Of the high points of (n, side, side) samples, the share that have low neighbours on opposite sides."""
+    ordered = SortedRows(grids)
+    step = 0.3 * (ordered.quantile(0.998) - ordered.quantile(0.5))[:, None, None]
+    here = grids[:, 1:-1, 1:-1]
+    horizontal = np.maximum(grids[:, 1:-1, :-2], grids[:, 1:-1, 2:])
+    vertical = np.maximum(grids[:, :-2, 1:-1], grids[:, 2:, 1:-1])
+    high = here > ordered.quantile(0.5)[:, None, None] + step
+    return (high & (here > np.minimum(horizontal, vertical) + step)).sum((1, 2)) / (high.sum((1, 2)) + TINY)

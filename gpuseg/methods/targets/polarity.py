@@ -1,0 +1,41 @@
+"""Decide whether an image's objects are higher in its plane than their background, or lower.
+
+Each function returns an (n,) *vote*. A negative vote means lower, which is usually darker, and a vote near 0
+is uncertain. The rules and their weights are gpuseg's own.
+"""
+
+import numpy as np
+
+from .statistics import ramp
+from .structure import Structure
+
+
+def particle_vote(structure: Structure) -> np.ndarray:
+    """Particles are convex, have more texture than their background, and keep away from the border."""
+    classes, skew, convexity = structure.classes, structure.skew, structure.convexity
+    inwardness = classes.upper_inwardness
+    rarity = np.log(1 / classes.upper_share - 1)  # the log-odds against the upper class
+    # Rarity and skew count only by how far they exceed what either polarity could give.
+    extremes = 1.3 * (rarity - rarity.clip(-1.4, 1.4)) + 6 * (skew - skew.clip(-0.08, 0.08))
+    if_scattered = 8 * convexity + 0.3 * classes.log_texture_ratio.clip(-3, 3) + 1.5 * inwardness + extremes
+    # In a heap, the gaps are the rarer class and look like spots. But close up, their sides are concave.
+    if_heaped = 4 * convexity + 6 * structure.fine_convexity + 2 * inwardness - 3 * skew
+    compactness = structure.roundness(np.where(skew < 0, -1, 1)) + np.sign(rarity) * convexity
+    may_be_gaps = ramp(compactness, 0.33, 0.43) * ramp(abs(rarity), 2.4, 2) * ramp(abs(skew), 0.32, 0.27)
+    may_be_gaps *= ramp(np.sign(rarity) * inwardness, 0.18, 0.08)  # Gaps do not keep away from the border.
+    # Bright particles are more common than dark ones, and so win a tie.
+    vote = if_scattered + may_be_gaps * (if_heaped - if_scattered) + 0.1
+    # A vote that overturns the one for scattered particles is made less certain.
+    return vote * (1 - 0.85 * ramp(-np.sign(vote) * if_scattered, 0.3, 1.2))
+
+
+def ink_vote(structure: Structure) -> np.ndarray:
+    """Ink is dark, unless nothing is much darker than the background, and there are light strokes on it."""
+    below, above = structure.pyramid.clipped.extents
+    background_is_darkest = above > 4 * below + 8 * structure.pyramid.scene.sample.rounding_step
+    return np.where(background_is_darkest, np.maximum(structure.skew, structure.thin_skew) - 0.03, -1)
+
+
+def line_vote(structure: Structure) -> np.ndarray:
+    """Cracks and vessels are dark, so lines are taken to be bright only on clear evidence."""
+    return structure.thin_skew - 0.12
