@@ -19,9 +19,10 @@ from typing import Any
 import numpy as np
 
 from gpuseg import files
-from gpuseg.runs.jobs.segment import SegmentJob
+from gpuseg.methods.clustering.options import ThresholdOptions
+from gpuseg.runs.jobs.job import Job
+from gpuseg.runs.jobs.segment import SegmentPipeline
 from gpuseg.runs.loop import run
-from gpuseg.runs.methods import resolve
 
 from . import inputs
 from .harness import Bench, Row
@@ -55,8 +56,7 @@ def folder(root: Path, kind: str, number: int, side: int) -> list[Path]:
 
 
 def ours(bench: Bench, paths: list[Path], out: Path, **more: Any) -> None:
-    method, settings = resolve("threshold", {}, [])
-    job = SegmentJob(out=out, method=method, settings=settings | {"save": []} | more)
+    job = Job(out=out, pipeline=SegmentPipeline(segmenter=ThresholdOptions(), **more))
     assert run(job, [str(paths[0].parent)]).segmented == len(paths)
 
 

@@ -6,11 +6,12 @@ from functools import cache, partial
 from pathlib import Path
 
 from gpuseg.files import encode_jpeg
+from gpuseg.methods.clustering.options import ThresholdOptions
 from gpuseg.runs.errors import RunError
-from gpuseg.runs.jobs.gpu_decoding import decoding_on_gpu
-from gpuseg.runs.jobs.segment import SegmentJob
+from gpuseg.runs.jobs.job import Job
+from gpuseg.runs.jobs.readers import device_for_gpu_decoder
+from gpuseg.runs.jobs.segment import SegmentPipeline
 from gpuseg.runs.loop import run
-from gpuseg.runs.methods import resolve
 
 from . import scenes
 from .harness import Bench, Row
@@ -26,11 +27,9 @@ def rows(bench: Bench, root: Path, count: int, side: int) -> Iterator[Row]:
         return made
 
     def segment(on_gpu: bool) -> None:
-        method, settings = resolve("threshold", {}, [])
-        job = SegmentJob(
-            out=Path(tempfile.mkdtemp(dir=root)), method=method, settings=settings | {"save": []}
-        )
-        summary = run(decoding_on_gpu(job) if on_gpu else job, [str(folder())])
+        pipeline = SegmentPipeline(segmenter=ThresholdOptions(), decoder="gpu" if on_gpu else "cpu")
+        job = Job(out=Path(tempfile.mkdtemp(dir=root)), pipeline=pipeline)
+        summary = run(job, [str(folder())], device=device_for_gpu_decoder("auto") if on_gpu else "auto")
         if summary.failed:
             raise RunError(f"{summary.failed} inputs failed: {summary.first_failures[0]}")
 

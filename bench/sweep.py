@@ -19,8 +19,8 @@ from threadpoolctl import threadpool_limits
 import gpuseg
 from gpuseg import files
 from gpuseg.backends import selection
+from gpuseg.core.options import Setting
 from gpuseg.methods.registry import METHOD_NAMES, function_of
-from gpuseg.runs.methods import flag
 
 from . import inputs
 from .harness import Bench, Row
@@ -232,7 +232,9 @@ class Sweep:
 
         def ours(case: Case) -> float:
             method = next(name for name in METHOD_NAMES if function_of(name).__name__ == case.method)
-            options = [word for name, value in case.options.items() for word in (flag(name), str(value))]
+            options = [
+                word for name, value in case.options.items() for word in (Setting(name).as_flag(), str(value))
+            ]
             call = [sys.executable, "-m", "gpuseg", "segment", str(folder(case.data.colour)[0].parent), "-q"]
             call += ["--method", method, "--device", device, *options, "-o"]
             return self.bench.rate(

@@ -19,6 +19,6 @@ from .operations.filtering import smooth as smooth
 from .operations.regions import regions as regions
 from .picture import Picture as Picture
 from .runs.fit import fit as fit
-from .runs.iterator import stream as stream
+from .runs.streaming import stream as stream
 
 __version__: str

@@ -9,7 +9,7 @@ from .. import __version__
 from ..runs.errors import RunError
 from . import compare, evaluate, fit, info, mammogram, samples, segment, terminal
 
-# Typer does not export it, and takes it from Click or from its own copy, by version.
+# Typer does not export this class. Depending on its version, it is Click's or Typer's own copy.
 _UsageError: Any = typer.BadParameter.__base__
 
 app = typer.Typer(
@@ -42,7 +42,7 @@ def _root(
     ] = False,
 ) -> None:
     """Masks from large collections of images, with no training and no labels."""
-    terminal.resumes = context.invoked_subcommand in ("segment", "mammogram")
+    terminal.command_resumes = context.invoked_subcommand in ("segment", "mammogram")
 
 
 def main() -> None:
@@ -59,5 +59,5 @@ def main() -> None:
         else:
             terminal.say("Error: " + " ".join(error.format_message().replace("Value error,", "").split()))
         status = 2
-    gc.freeze()  # nor is it worth collecting on the way out
+    gc.freeze()  # this skips the garbage collection at exit, which would only take time
     raise SystemExit(status or 0)

@@ -1,14 +1,14 @@
-"""`gpuseg compare`"""
+"""`gpuseg compare`: try every target and method on the same images."""
 
 import json
-import sys
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
+from ..runs.errors import Stopped
 from . import terminal
 from .evaluate import Ignore, Object
-from .options import AsJson, Device, Inputs, MaxPixels, Out, Quiet, local, path_option
+from .options import AsJson, Device, Inputs, MaxPixels, Out, Quiet, path_option, require_local
 
 EXAMPLES = """Examples:
 
@@ -16,16 +16,16 @@ gpuseg compare photos -o comparison
 
 gpuseg compare photos -o comparison --truth truth"""
 
-_FAILURES = 5
-_COLUMNS = {"dice": "SI (Dice)", "jaccard": "TC", "share_above_0.81": "SI > 0.81"}
-_COLUMNS |= {"seconds": "Seconds", "psnr": "PSNR (dB)", "mse": "MSE"}
+_MAX_FAILURES_PRINTED = 5
+_HEADINGS = {"dice": "SI (Dice)", "jaccard": "TC", "share_above_0.81": "SI > 0.81"}
+_HEADINGS |= {"seconds": "Seconds", "psnr": "PSNR (dB)", "mse": "MSE"}
 
 
 def compare(
     inputs: Inputs,
     out: Out,
     truth: Annotated[
-        str | None, path_option("Truth", "True masks, to score against.", metavar="DIR", parser=local)
+        str | None, path_option("Truth", "True masks, to score against.", metavar="DIR", parser=require_local)
     ] = None,
     ignore: Ignore = "auto",
     object_value: Object = None,
@@ -42,28 +42,32 @@ def compare(
     from ..runs.compare import compare
     from ..runs.inputs.truth import parse_ignore
     from ..runs.outputs.layout import REPORT, RESULTS
+    from .running import ProgressBar
 
-    result = compare(
-        inputs,
-        out,
-        truth,
-        ignore=parse_ignore(ignore),
-        object_value=object_value,
-        device=device,
-        max_pixels=max_pixels or MAX_PIXELS,
-        track=iter if quiet or not sys.stderr.isatty() else _track,
-    )
-    terminal.list_failures(result.failures[:_FAILURES], len(result.failures), out / RESULTS)
+    try:
+        result = compare(
+            inputs,
+            out,
+            truth,
+            ignore=parse_ignore(ignore),
+            object_value=object_value,
+            device=device,
+            max_pixels=max_pixels or MAX_PIXELS,
+            listener=ProgressBar(quiet, "Comparing"),
+        )
+    except Stopped:
+        terminal.exit_interrupted()
+    terminal.list_failures(result.failures[:_MAX_FAILURES_PRINTED], len(result.failures), out / RESULTS)
     failed, methods = len({failure["input"] for failure in result.failures}), result.methods
     if as_json:
-        facts = {"images": result.images, "ok": result.images - failed, "failed": failed, "methods": methods}
-        facts |= {"notes": result.notes, "device": result.device, "device_reason": result.device_reason}
+        fields = {"images": result.images, "ok": result.images - failed, "failed": failed, "methods": methods}
+        fields |= {"notes": result.notes, "device": result.device, "device_reason": result.device_reason}
         print(
-            json.dumps(facts | {"out": str(out), "results": str(out / RESULTS), "report": str(out / REPORT)})
+            json.dumps(fields | {"out": str(out), "results": str(out / RESULTS), "report": str(out / REPORT)})
         )
     elif not quiet:
-        shown = [name for name in _COLUMNS if any(method[name] is not None for method in methods)]
-        lines = [f"{'Mean of':<18}" + "".join(f"{_COLUMNS[name]:>11}" for name in shown)]
+        shown = [name for name in _HEADINGS if any(method[name] is not None for method in methods)]
+        lines = [f"{'Mean of':<18}" + "".join(f"{_HEADINGS[name]:>11}" for name in shown)]
         for method in methods:
             cells = ("-" if method[name] is None else f"{method[name]:.4g}" for name in shown)
             lines.append(f"{method['method']:<18}" + "".join(f"{cell:>11}" for cell in cells))
@@ -73,10 +77,3 @@ def compare(
         print("\n".join(map(terminal.printable, lines + [f"Note:    {note}" for note in result.notes])))
     if failed:
         raise typer.Exit(1)
-
-
-def _track(items: list[Any]) -> Any:
-    from rich.console import Console
-    from rich.progress import track
-
-    return track(items, "Comparing", console=Console(stderr=True), transient=True, refresh_per_second=4)

@@ -1,4 +1,4 @@
-"""`gpuseg evaluate`"""
+"""`gpuseg evaluate`: score masks against true masks."""
 
 import json
 from pathlib import Path
@@ -48,20 +48,20 @@ def evaluate(
     Exit status: 0 all scored, 1 some files have no partner or could not be scored, 2 a wrong call.
     """
     from ..files import MAX_PIXELS
-    from ..runs import evaluate as work
+    from ..runs import evaluate as evaluation
     from ..runs.inputs.truth import parse_ignore
     from ..runs.scoring import GOOD_DICE, SCORES, summarise
 
     if csv:
-        work.check_table(csv, overwrite)
-    rows, notes = work.evaluate(
+        evaluation.check_table(csv, overwrite)
+    rows, notes = evaluation.evaluate(
         masks,
         truth,
         ignore=parse_ignore(ignore),
         object_value=object_value,
         max_pixels=max_pixels or MAX_PIXELS,
     )
-    if csv and (moved := work.write_table(csv, rows)):
+    if csv and (moved := evaluation.write_table(csv, rows)):
         terminal.say(f"Note: the earlier {csv} may hold your own work, and was moved to {moved}")
     scored, means = [row for row in rows if row["status"] == "ok"], summarise(rows)
     failed = len(rows) - len(scored)

@@ -1,4 +1,4 @@
-"""`gpuseg fit`"""
+"""`gpuseg fit`: fit one model to a data set."""
 
 import json
 import os
@@ -9,8 +9,8 @@ from typing import Annotated
 import typer
 
 from ..runs.errors import RunError, Stopped, writing_to
-from ..runs.methods import parse_options
 from . import terminal
+from .method_options import parse_options
 from .options import (
     AsJson,
     Cluster,
@@ -38,7 +38,7 @@ gpuseg fit scans -o model.json -k 3
 
 gpuseg segment scans -o out --model model.json"""
 
-_MODEL_BYTES = 1 << 24  # no model is larger, so a larger file need not be read
+_MAX_MODEL_BYTES = 1 << 24  # no model is larger, so a larger file need not be read
 
 
 def fit(
@@ -71,11 +71,11 @@ def fit(
     from ..backends import DeviceError
     from ..methods.clustering.options import BY_NAME, ClusteringOptions
     from ..methods.clustering.pooling import DatasetSummary
-    from ..runs.fit import gather
+    from ..runs.fit import add_files
     from ..runs.inputs.discover import passed_over_notes
     from ..runs.outputs.ownership import set_aside
-    from ..runs.progress import Summary
-    from .running import Progress
+    from ..runs.progress import RunSummary
+    from .running import ProgressBar
 
     start = time.perf_counter()
     if method not in BY_NAME:
@@ -83,40 +83,47 @@ def fit(
     values = {"k": parse_k(k), "m": m, "foreground": foreground, "color_space": color_space}
     options = parse_options(method, values | {"init": parse_init(init), "max_iter": max_iter, "tol": tol})
     assert isinstance(options, ClusteringOptions)
-    _check_target(out)
-    summary, failures, progress = Summary("", ""), [], Progress(quiet, "Reading")
+    _check_replaceable(out)
+    summary, failures, progress = RunSummary("", ""), [], ProgressBar(quiet, "Reading")
     try:
-        pool = DatasetSummary(options)
-        for path, cause in gather(
-            pool, inputs, summary, device, max_pixels or files.MAX_PIXELS, cluster, progress, roi
+        dataset = DatasetSummary(options)
+        for path, cause in add_files(
+            dataset,
+            inputs,
+            roi=roi,
+            device=device,
+            max_pixels=max_pixels or files.MAX_PIXELS,
+            cluster=cluster,
+            summary=summary,
+            listener=progress,
         ):
             terminal.say(f"Failed: {path}: {cause}")
             failures.append({"input": path, "error": cause})
         if not summary.segmented:
             terminal.say("No model was written: every input failed.")
             raise typer.Exit(1)
-        model = pool.fit()
+        model = dataset.fit()
     except Stopped:
         terminal.exit_interrupted()
     except (ValueError, DeviceError) as error:
         raise RunError(str(error)) from error
-    _check_target(out)
+    _check_replaceable(out)  # again, since the fit may have taken long
     with writing_to(out):
         out.parent.mkdir(parents=True, exist_ok=True)
         target = Path(os.path.realpath(out))
         with files.atomic(target) as temporary:
             model.save(temporary)
-            # Nothing shows whether an earlier model was edited, and masks may depend on it.
+            # An earlier model is kept, since the user may have edited it, and masks may depend on it.
             if target.exists() and target.read_bytes() != temporary.read_bytes():
                 terminal.say(f"Note: the earlier {out} was moved to {set_aside(target.parent, target.name)}")
 
     seconds = time.perf_counter() - start
     if as_json:
-        facts = {"ok": summary.segmented, "failed": len(failures), "failures": failures, "seconds": seconds}
-        facts |= {"method": method, "centers": model.centers.tolist(), "threshold": model.threshold}
+        fields = {"ok": summary.segmented, "failed": len(failures), "failures": failures, "seconds": seconds}
+        fields |= {"method": method, "centers": model.centers.tolist(), "threshold": model.threshold}
         print(
             json.dumps(
-                facts | {"device": summary.device, "model": str(out), "passed_over": summary.passed_over}
+                fields | {"device": summary.device, "model": str(out), "passed_over": summary.passed_over}
             )
         )
     elif not quiet:
@@ -129,13 +136,13 @@ def fit(
         raise typer.Exit(1)
 
 
-def _check_target(out: Path) -> None:
-    """Only a model is ever replaced. No model is an image, so that spares the inputs too."""
+def _check_replaceable(out: Path) -> None:
+    """Refuse a path that cannot be written, or that holds anything but a model, such as an input."""
     from ..methods.clustering.model import Model
 
     if os.path.lexists(out):
         try:
-            if not out.is_file() or out.stat().st_size > _MODEL_BYTES:
+            if not out.is_file() or out.stat().st_size > _MAX_MODEL_BYTES:
                 raise ValueError
             Model.load(out)
         except (ValueError, OSError):

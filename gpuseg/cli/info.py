@@ -1,4 +1,4 @@
-"""`gpuseg info`"""
+"""`gpuseg info`: show the devices that gpuseg can use."""
 
 from .. import __version__
 from ..runs.errors import as_run_error

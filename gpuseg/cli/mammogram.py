@@ -1,4 +1,4 @@
-"""`gpuseg mammogram`"""
+"""`gpuseg mammogram`: outline the breast and mark places to look at."""
 
 from typing import Annotated
 
@@ -42,12 +42,13 @@ def mammogram(
     """
     from ..files import MAX_PIXELS
     from ..methods.mammogram.options import MammogramOptions
-    from ..runs.jobs.mammogram import MammogramJob
+    from ..runs.jobs.job import Job
+    from ..runs.jobs.mammogram import MammogramPipeline
     from .running import run_and_report
 
     with as_run_error(ValueError):
-        settings = MammogramOptions(pixel_size=pixel_size, method=method, k=k).to_json()
-    job = MammogramJob(
-        out=out, method=method, settings=settings, device=device, max_pixels=max_pixels or MAX_PIXELS
+        options = MammogramOptions(pixel_size=pixel_size, method=method, k=k)
+    job = Job(out=out, pipeline=MammogramPipeline(options=options), max_pixels=max_pixels or MAX_PIXELS)
+    run_and_report(
+        job, inputs, device=device, cluster=cluster, overwrite=overwrite, as_json=as_json, quiet=quiet
     )
-    run_and_report(job, inputs, overwrite=overwrite, as_json=as_json, quiet=quiet, cluster=cluster)

@@ -1,4 +1,4 @@
-"""The options that commands share, and the text that they take."""
+"""The options that several commands share, and the parsers of their values."""
 
 import os
 import re
@@ -9,17 +9,18 @@ import typer
 
 from ..runs.errors import RunError
 
-# A scheme of one letter is a Windows drive. fsspec chains schemes, as in `zip::s3://`.
+# A URL. Its scheme has two letters or more, since one is a Windows drive, and may be a chain: `zip::s3://`.
 _URL = re.compile(r"[A-Za-z][\w+.:-]+://")
 # A URL that has lost a slash, scp's `user@host:`, and GDAL's `/vsis3/`. A local folder may be named so too.
 _REMOTE = re.compile(r"[A-Za-z0-9][\w+.-]+:(?=/)|[\w.-]+@[\w.-]+:[^/]*|/vsi\w+(?=/)")
 
 
 def option(panel: str, help: str, *names: str, **more: Any) -> Any:
+    """An option that `--help` lists under the heading `panel`."""
     return typer.Option(*names, help=help, rich_help_panel=panel, show_default=False, **more)
 
 
-def local(text: str) -> str:
+def require_local(text: str) -> str:
     """Refuse an address, which the system would take for a folder named `s3:` or the like."""
     if _URL.match(text) or ((remote := _REMOTE.match(text)) and not os.path.lexists(remote[0])):
         raise RunError(
@@ -30,14 +31,14 @@ def local(text: str) -> str:
 
 
 def local_path(text: str) -> Path:
-    return Path(local(text))
+    return Path(require_local(text))
 
 
 def path_option(panel: str, help: str, *names: str, metavar: str, parser: Any = local_path) -> Any:
     return option(panel, help, *names, metavar=metavar, parser=parser)
 
 
-def path_argument(metavar: str, help: str, parser: Any = local) -> Any:
+def path_argument(metavar: str, help: str, parser: Any = require_local) -> Any:
     return typer.Argument(metavar=metavar, help=help, parser=parser)
 
 
@@ -67,7 +68,7 @@ Roi = Annotated[
         "Method",
         "Look only inside this mask, or a folder of masks named like the inputs.",
         metavar="PATH",
-        parser=local,
+        parser=require_local,
     ),
 ]
 
@@ -100,7 +101,7 @@ def parse_k(text: str | None) -> int | str | None:
         raise RunError(f"-k takes a whole number or auto; got {text!r}") from None
 
 
-def parse_size(option: str, text: str | None) -> Any:
+def parse_size(option: str, text: str | None) -> int | list[int] | None:
     if text is None:
         return None
     if not re.fullmatch(r"\d+([x,]\d+)?", text):
@@ -109,7 +110,8 @@ def parse_size(option: str, text: str | None) -> Any:
     return sides if len(sides) == 2 else sides[0]
 
 
-def parse_init(text: str | None) -> Any:
+def parse_init(text: str | None) -> str | float | list[float] | list[list[float]] | None:
+    """Commas separate grey levels or the channels of a colour, and semicolons separate colours."""
     if text is None or text == "optimal":
         return text
     try:

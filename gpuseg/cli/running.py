@@ -8,30 +8,33 @@ from typing import Any
 
 import typer
 
-from ..methods.registry import FIND
+from ..runs.choices import NOTHING
 from ..runs.errors import Stopped
 from ..runs.inputs.discover import passed_over_notes
 from ..runs.jobs.job import Job
+from ..runs.jobs.segment import SegmentPipeline
 from ..runs.loop import run
-from ..runs.methods import NOTHING
 from ..runs.outputs.layout import REPORT, RESULTS
 from ..runs.outputs.ownership import set_aside_note
-from ..runs.progress import Summary, Watcher
+from ..runs.progress import ProgressListener, RunSummary
 from . import terminal
 
 
-class Progress(Watcher):
-    def __init__(self, quiet: bool, doing: str = "Segmenting") -> None:
+class ProgressBar(ProgressListener):
+    """Lets Ctrl-C stop the run in good order, and draws a bar if stderr is a terminal."""
+
+    def __init__(self, quiet: bool, activity: str = "Segmenting") -> None:
         super().__init__()
-        self._quiet, self._doing = quiet, doing
+        self._quiet, self._activity = quiet, activity
         self._stack = ExitStack()
         self._bar: tuple[Any, Any] | None = None
 
-    def begin(self, summary: Summary, todo: int) -> None:
-        self._stack.enter_context(terminal.stopping_by(self.stop))
+    def begin(self, summary: RunSummary, n_files: int) -> None:
+        self._stack.enter_context(terminal.stop_on_signal(self.stop))
         if self._quiet or not sys.stderr.isatty():
             return
-        for line in _expectation(summary):  # now, since a long run may be worth stopping for it
+        # shown now, so that the user can stop a long run if it is wrong
+        for line in _expectation_lines(summary):
             terminal.say(line)
         from rich import progress
         from rich.console import Console
@@ -41,50 +44,67 @@ class Progress(Watcher):
             "{task.description}", *columns, console=Console(stderr=True), transient=True, refresh_per_second=4
         )
         done = summary.already_done
-        self._bar = bar, bar.add_task(f"{self._doing} on {summary.device}", total=done + todo, completed=done)
+        self._bar = (
+            bar,
+            bar.add_task(f"{self._activity} on {summary.device}", total=done + n_files, completed=done),
+        )
         self._stack.enter_context(bar)
 
-    def advance(self, n: int) -> None:
+    def advance(self, n_files: int) -> None:
         if self._bar:
             bar, task = self._bar
-            bar.advance(task, n)
+            bar.advance(task, n_files)
 
     def end(self) -> None:
         self._stack.close()
 
 
 def run_and_report(
-    job: Job, inputs: list[str], *, overwrite: bool, as_json: bool, quiet: bool, cluster: str | None = None
+    job: Job,
+    inputs: list[str],
+    *,
+    device: str,
+    cluster: str | None,
+    overwrite: bool,
+    as_json: bool,
+    quiet: bool,
 ) -> None:
+    """Run the job and print its summary. The exit status is 1 if any input failed."""
     try:
-        summary = run(job, inputs, overwrite=overwrite, watcher=Progress(quiet), cluster=cluster)
+        summary = run(
+            job, inputs, device=device, cluster=cluster, overwrite=overwrite, listener=ProgressBar(quiet)
+        )
     except Stopped:
         terminal.exit_interrupted()
 
     terminal.list_failures(summary.first_failures, summary.failed, job.out / RESULTS)
-    facts = {
+    fields = {
         "images": summary.segmented + summary.already_done + summary.failed,
         "ok": summary.segmented + summary.already_done,
         **asdict(summary),
         "images_per_second": summary.segmented / summary.seconds,
-        "method": job.method,
-        "find": job.settings.get("find"),
+        "method": job.pipeline.method,
+        "find": _find_of(job),
         "out": str(job.out),
         "results": str(job.out / RESULTS),
         "report": str(job.out / REPORT),
     }
     if as_json:
-        print(json.dumps(facts))
+        print(json.dumps(fields))
     elif not quiet:
-        print("\n".join(map(terminal.printable, _describe(summary, job) + _changes(summary, job))))
-    if as_json or quiet:  # the user must hear of these in any case
-        for line in _changes(summary, job):
+        print("\n".join(map(terminal.printable, _summary_lines(summary, job) + _change_notes(summary, job))))
+    if as_json or quiet:  # the user must be told of changes to their files in any case
+        for line in _change_notes(summary, job):
             terminal.say(line)
     if summary.failed:
         raise typer.Exit(1)
 
 
-def _expectation(summary: Summary) -> list[str]:
+def _find_of(job: Job) -> str | None:
+    return job.pipeline.find if isinstance(job.pipeline, SegmentPipeline) else None
+
+
+def _expectation_lines(summary: RunSummary) -> list[str]:
     if summary.expect_reason is None:
         return []
     if summary.expect:
@@ -96,15 +116,15 @@ def _expectation(summary: Summary) -> list[str]:
     return [f"Expect:  {summary.expect or NOTHING} ({summary.expect_reason})", f"         {advice}"]
 
 
-def _describe(summary: Summary, job: Job) -> list[str]:
+def _summary_lines(summary: RunSummary, job: Job) -> list[str]:
     counts = f"{summary.segmented:,} segmented"
     if summary.already_done:
         counts += f", {summary.already_done:,} already done"
     counts += f", {summary.failed:,} failed in {summary.seconds:.1f} s"
     if summary.segmented:
         counts += f" ({summary.segmented / summary.seconds:,.1f} images/s)"
-    lines = [counts, f"Find:    {job.settings['find']}" if job.method == FIND else f"Method:  {job.method}"]
-    lines += _expectation(summary)
+    lines = [counts, f"Find:    {find}" if (find := _find_of(job)) else f"Method:  {job.pipeline.method}"]
+    lines += _expectation_lines(summary)
     if summary.found:
         lines.append("Found:   " + ", ".join(f"{name} {n:,}" for name, n in summary.found.items()))
         advice = "; the report opens with the worst" if summary.doubtful else ""
@@ -127,7 +147,7 @@ def _describe(summary: Summary, job: Job) -> list[str]:
     return lines
 
 
-def _changes(summary: Summary, job: Job) -> list[str]:
+def _change_notes(summary: RunSummary, job: Job) -> list[str]:
     """What became of files that were in the folder before."""
     counts = {
         "masks replaced because their input changed": summary.replaced,

@@ -1,4 +1,4 @@
-"""`gpuseg samples`"""
+"""`gpuseg samples`: write a few pictures to try gpuseg on."""
 
 import os
 from importlib import resources

@@ -1,4 +1,4 @@
-"""`gpuseg segment`"""
+"""`gpuseg segment`: write a mask for every image."""
 
 import os
 from enum import StrEnum
@@ -6,8 +6,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from ..methods.registry import FIND, METHOD_NAMES
-from ..runs.methods import EXTRAS, clean_up, filters, resolve
+from ..runs.choices import DECODERS, EXTRAS
+from ..runs.errors import as_run_error
 from . import terminal
+from .method_options import load_model, parse_options
 from .options import (
     AsJson,
     Cluster,
@@ -32,6 +34,10 @@ from .options import (
     path_option,
 )
 
+if TYPE_CHECKING:
+    from ..core.options import Options
+    from ..runs.jobs.segment import FittedModel
+
 EXAMPLES = """Examples:
 
 gpuseg segment photos -o out
@@ -44,6 +50,7 @@ gpuseg segment leaves -o out --method fcm -k 3 --foreground green --save overlay
 
 gpuseg segment cells -o out --roi dish.png --fill-holes --min-size 20 --regions"""
 
+# Typer takes the choices of an option as an enum, and mypy cannot follow one that is built from a list.
 if TYPE_CHECKING:
     MethodName = str
     Extra = str
@@ -51,7 +58,7 @@ if TYPE_CHECKING:
 else:
     MethodName = StrEnum("MethodName", list(METHOD_NAMES))
     Extra = StrEnum("Extra", EXTRAS)
-    Decoder = StrEnum("Decoder", ["cpu", "gpu"])
+    Decoder = StrEnum("Decoder", DECODERS)
 
 
 def segment(
@@ -96,7 +103,7 @@ def segment(
     foreground: Foreground = None,
     color_space: ColorSpace = None,
     spatial: Annotated[
-        int | None, option("Method", "Against noise, fcm heeds neighbours within R pixels.", metavar="R")
+        int | None, option("Method", "Against noise, fcm uses neighbours within R pixels.", metavar="R")
     ] = None,
     volume: Annotated[
         bool, option("Method", "One fit for a whole stack, not one for each plane.", "--volume")
@@ -148,37 +155,62 @@ def segment(
     Exit status: 0 all done, 1 some inputs failed and the rest are done, 2 a wrong call.
     """
     extras = sorted({str(name) for name in save or ()} | ({"regions"} if regions else set()))
-    options: dict[str, Any] = {"k": parse_k(k), "m": m, "foreground": foreground, "color_space": color_space}
-    options |= {"init": parse_init(init), "max_iter": max_iter, "tol": tol}
-    options |= {"tile": parse_size("--tile", tile), "grid": parse_size("--grid", grid)}
-    options |= {"resize": parse_size("--resize", resize), "independent": independent or None}
-    options |= {"spatial": spatial, "volume": volume or None, "find": find, "expect": expect}
+    # The options of all the methods, by keyword. None stands for one that was not given.
+    values: dict[str, Any] = {
+        "k": parse_k(k),
+        "m": m,
+        "foreground": foreground,
+        "color_space": color_space,
+        "init": parse_init(init),
+        "max_iter": max_iter,
+        "tol": tol,
+        "tile": parse_size("--tile", tile),
+        "grid": parse_size("--grid", grid),
+        "resize": parse_size("--resize", resize),
+        "independent": independent or None,
+        "spatial": spatial,
+        "volume": volume or None,
+        "find": find,
+        "expect": expect,
+    }
+    segmenter: Options | FittedModel
     if model is None:
-        name, settings = resolve(method and str(method), options, extras)
+        segmenter = parse_options(method and str(method), values, saves_memberships="memberships" in extras)
     else:
-        from ..runs.jobs.model import ModelJob, resolve_model
+        values |= {"method": method, "enhance": enhance or None, "smooth": smooth}
+        segmenter = load_model(model, values, saves_memberships="memberships" in extras)
 
-        options |= {"method": method, "enhance": enhance or None, "smooth": smooth}
-        name, settings = resolve_model(model, options, extras)
+    import gpuseg
 
     from ..files import MAX_PIXELS
-    from ..runs.jobs.segment import SegmentJob
+    from ..runs.jobs.job import Job
+    from ..runs.jobs.readers import device_for_gpu_decoder
+    from ..runs.jobs.segment import SegmentPipeline
     from ..runs.outputs.folder import with_earlier_default
     from .running import run_and_report
 
-    settings |= filters(enhance, smooth) | clean_up(fill_holes, min_size, keep_largest)
-    if roi is not None:
-        settings["roi"] = os.path.abspath(roi) if roi else roi
-    settings["save"] = extras
-    job = (SegmentJob if model is None else ModelJob)(
-        out=out, method=name, settings=settings, device=device, max_pixels=max_pixels or MAX_PIXELS
-    )
+    if smooth is not None:
+        with as_run_error(ValueError, about="--smooth"):
+            gpuseg.smooth([], smooth, device="cpu")  # with no images, this only checks the value
     if decoder == "gpu":
-        from ..runs.jobs.gpu_decoding import decoding_on_gpu
-
-        job = decoding_on_gpu(job, here=cluster in (None, "local"))
-    unnamed = name == FIND and find is None and expect is None
-    chosen = with_earlier_default(job, overwrite) if unnamed else job
-    if chosen is not job and not quiet:
-        terminal.say(f"{out} was begun with --method adaptive, and keeps to it; --overwrite starts anew")
-    run_and_report(chosen, inputs, overwrite=overwrite, as_json=as_json, quiet=quiet, cluster=cluster)
+        device = device_for_gpu_decoder(device, try_here=cluster in (None, "local"))
+    pipeline = SegmentPipeline(
+        segmenter=segmenter,
+        expect_is_settled=expect is not None,
+        enhance=enhance,
+        smooth=smooth,
+        fill_holes=fill_holes,
+        min_size=min_size,
+        keep_largest=keep_largest,
+        roi=os.path.abspath(roi) if roi else roi,
+        save=tuple(extras),
+        decoder=str(decoder or "cpu"),
+    )
+    job = Job(out=out, pipeline=pipeline, max_pixels=max_pixels or MAX_PIXELS)
+    if pipeline.method == FIND and find is None and expect is None:  # the command names no method or target
+        job = with_earlier_default(job, overwrite)
+        if job.pipeline is not pipeline and not quiet:
+            terminal.say(f"{out} was begun with --method adaptive, and keeps to it; --overwrite starts anew")
+    run_and_report(
+        job, inputs, device=device, cluster=cluster, overwrite=overwrite, as_json=as_json, quiet=quiet
+    )

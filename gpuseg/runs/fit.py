@@ -1,26 +1,29 @@
-"""One model for a data set, from arrays or from files."""
+"""`gpuseg.fit`: one model for a whole data set, from arrays or from files."""
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from copy import deepcopy
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain, islice
-from typing import Any
+from typing import Any, NamedTuple
 
 from .. import files
 from ..backends import DeviceError, notices
-from ..backends.selection import device_for_run, devices_used
+from ..backends.selection import devices_used
 from ..methods.clustering.model import Model
 from ..methods.clustering.options import FcmOptions, KMeansOptions, options_of
 from ..methods.clustering.pooling import DatasetSummary, fit_arrays
+from ..picture import Picture
 from .errors import RunError, as_run_error
-from .inputs.discover import no_images
+from .executors.selection import make_executor
+from .inputs.discover import InputFile, no_images
 from .inputs.roi import discover_with_roi
-from .jobs.task import Outcome, Task, failure, load
-from .progress import Summary, Watcher
-from .workers.hiring import hire
-from .workers.stream import stream
+from .jobs.readers import CpuInputReader
+from .jobs.task import Outcome, Task, file_size
+from .progress import ProgressListener, RunSummary
+from .scheduler import DEFERRED, Deferred, Scheduler
 
 
 def fit(
@@ -53,24 +56,25 @@ def fit(
     ------
     ValueError : a file cannot be read, or the images differ in type or in their number of channels.
     """
-    pool = DatasetSummary(options_of(method, k=k, m=m, **options))
-    inputs, are_paths = _peek(inputs)
+    dataset = DatasetSummary(options_of(method, k=k, m=m, **options))
+    inputs, are_paths = _detect_paths(inputs)
     if not are_paths:
         if cluster is not None:
             raise ValueError("cluster needs files or folders, got arrays")
-        return fit_arrays(pool, inputs, roi, channel_axis, device)
+        return fit_arrays(dataset, inputs, roi, channel_axis, device)
     if roi is not None or channel_axis != "auto":
         raise ValueError("roi and channel_axis need arrays, got paths")
+    paths = [os.fsdecode(path) for path in inputs]
     try:
-        paths = [os.fsdecode(path) for path in inputs]
-        for path, cause in gather(pool, paths, Summary("", ""), device, max_pixels, cluster):
+        for path, cause in add_files(dataset, paths, device=device, max_pixels=max_pixels, cluster=cluster):
             raise ValueError(f"{path}: {cause}")
     except RunError as error:
         raise ValueError(str(error)) from None
-    return pool.fit()
+    return dataset.fit()
 
 
-def _peek(inputs: Any) -> tuple[Any, bool]:
+def _detect_paths(inputs: Any) -> tuple[Any, bool]:
+    """Tell by the first item whether the inputs are paths. An iterator comes back with that item in it."""
     if isinstance(inputs, str | os.PathLike):
         return [inputs], True
     if hasattr(inputs, "shape") or not isinstance(inputs, Iterable):
@@ -81,84 +85,107 @@ def _peek(inputs: Any) -> tuple[Any, bool]:
     return inputs if isinstance(inputs, Sequence) else chain(head, rest), are_paths
 
 
-@dataclass
-class _Pooled(Outcome):
-    pool: DatasetSummary | None = None  # the last outcome of a group carries the summary of them all
-
-
-@dataclass
-class _Summarise:
-    """The work of a fit. It writes nothing, so a group that a lost worker had begun counts once."""
-
-    blank: DatasetSummary
-    device: str
-    max_pixels: int
-
-    def __call__(self, tasks: Sequence[Task], room: int | None = None) -> list[Outcome]:
-        pool = deepcopy(self.blank)
-        outcomes = [self._add(pool, task, room) for task in tasks]
-        return [*outcomes[:-1], _Pooled(**vars(outcomes[-1]), pool=pool)]
-
-    def _add(self, pool: DatasetSummary, task: Task, room: int | None) -> Outcome:
-        picture = load(task, room, self.max_pixels, "--roi" if task.roi else "")
-        if isinstance(picture, Outcome):
-            return picture
-        part = deepcopy(self.blank)  # a file that fails half way leaves nothing behind
-        part.cutoff = min(part.cutoff, pool.cutoff)
-        try:
-            for planes in files.parts(picture):
-                part.add(planes, device=self.device, name=task.path)
-        except DeviceError:
-            raise
-        except Exception as error:
-            return failure(error)
-        _merge(pool, part)
-        return Outcome("ok")
-
-
-def _merge(pool: DatasetSummary, part: DatasetSummary) -> None:
-    with as_run_error(ValueError):  # images of two kinds
-        pool.merge(part)
-
-
-def gather(
-    pool: DatasetSummary,
+def add_files(
+    dataset: DatasetSummary,
     paths: Sequence[str],
-    summary: Summary,
+    *,
+    roi: str | None = None,
     device: str = "auto",
     max_pixels: int = files.MAX_PIXELS,
     cluster: str | None = None,
-    watcher: Watcher | None = None,
-    roi: str | None = None,
+    summary: RunSummary | None = None,
+    listener: ProgressListener | None = None,
 ) -> Iterator[tuple[str, str]]:
-    """Add every image under `paths` to an empty pool. Yield the path and the cause of each that fails."""
-    inputs, watcher = discover_with_roi(paths, roi), watcher or Watcher()
-    sources, summary.passed_over = inputs.sources, inputs.passed_over
-    yield from ((source.path, source.error) for source in sources if source.error)
-    readable = [source for source in sources if not source.error]
-    # Colour is sampled on the host, so only counting grey levels could use a GPU.
-    crew, choice = hire(cluster, device, max_pixels, readable, "grey")
+    """Add every image under `paths` to an empty `dataset`. Yield the path and the cause of each that fails.
+
+    The device and the counts of files are entered in `summary`.
+    """
+    summary, listener = summary or RunSummary("", ""), listener or ProgressListener()
+    inputs = discover_with_roi(paths, roi)
+    summary.passed_over = inputs.passed_over
+    yield from ((source.path, source.error) for source in inputs.sources if source.error)
+    readable = [source for source in inputs.sources if not source.error]
+    executor, choice = make_executor(readable, cluster=cluster, device=device, max_pixels=max_pixels)
     summary.device, summary.device_reason = choice
-    job = _Summarise(deepcopy(pool), device_for_run(device, choice.device), max_pixels)
+    summarise = _Summariser(deepcopy(dataset), CpuInputReader(max_pixels, "--roi" if roi else ""))
+    scheduler: Scheduler[InputFile, _Summarised] = Scheduler(
+        executor=executor,
+        work=summarise,
+        size_of=file_size,
+        to_task=partial(Task.of, absolute=executor.is_remote),
+        if_workers_die=lambda error: _Summarised(Outcome.of_error(error)),
+        stop=listener.stop,
+    )
     with (
-        notices.recording() as heard,
-        closing(crew),
-        closing(stream(job, readable, set(), watcher.stop, crew)) as groups,
+        notices.recording() as recorded,
+        closing(executor),
+        closing(scheduler.as_completed(readable)) as groups,
     ):
-        watcher.begin(summary, len(readable))
+        listener.begin(summary, len(readable))
         try:
-            for finished in groups:
-                for source, outcome in finished:
-                    if part := getattr(outcome, "pool", None):
-                        _merge(pool, part)
+            for group in groups:
+                for source, (outcome, part) in group:
+                    if part:
+                        _merge(dataset, part)
                     summary.segmented += outcome.status == "ok"
                     summary.ignored += outcome.status == "ignored"
                     if outcome.status == "failed":
                         yield source.path, outcome.error
-                summary.device, summary.device_reason = devices_used(choice, heard)
-                job.blank.cutoff = pool.cutoff
-                watcher.advance(sum(outcome.status != "large" for _, outcome in finished))
+                summary.device, summary.device_reason = devices_used(choice, recorded)
+                summarise.empty.cutoff = dataset.cutoff  # later groups skip pixels that would be dropped
+                listener.advance(len(group))
         finally:
-            watcher.end()
-    if summary.ignored == len(sources):
+            listener.end()
+    if summary.ignored == len(inputs.sources):
         raise no_images(paths)
+
+
+class _Summarised(NamedTuple):
+    """The answer for one file. One answer of each group carries the summary of the group's images."""
+
+    outcome: Outcome
+    part: DatasetSummary | None = None
+
+
+@dataclass
+class _Summariser:
+    """The scheduler's `work`. It changes nothing outside, so a group that is tried again counts once."""
+
+    empty: DatasetSummary  # has the options, and is copied for each group and each file
+    reader: CpuInputReader
+
+    def __call__(
+        self, tasks: Sequence[Task], pixel_limit: int | None, device: str
+    ) -> list[_Summarised | Deferred]:
+        part = deepcopy(self.empty)
+        outcomes = [self._add(part, task, pixel_limit, device) for task in tasks]
+        last = max((i for i, outcome in enumerate(outcomes) if outcome is not DEFERRED), default=None)
+        return [
+            DEFERRED if outcome is DEFERRED else _Summarised(outcome, part if i == last else None)
+            for i, outcome in enumerate(outcomes)
+        ]
+
+    def _add(
+        self, part: DatasetSummary, task: Task, pixel_limit: int | None, device: str
+    ) -> Outcome | Deferred:
+        picture = self.reader.read(task, pixel_limit)
+        if not isinstance(picture, Picture):
+            return picture
+        of_file = deepcopy(
+            self.empty
+        )  # apart from the group's, so that a file that fails half way adds nothing
+        of_file.cutoff = min(of_file.cutoff, part.cutoff)
+        try:
+            for planes in files.parts(picture):
+                of_file.add(planes, device=device, name=task.path)
+        except DeviceError:
+            raise
+        except Exception as error:
+            return Outcome.of_error(error)
+        _merge(part, of_file)
+        return Outcome("ok")
+
+
+def _merge(whole: DatasetSummary, part: DatasetSummary) -> None:
+    with as_run_error(ValueError):  # the two may hold images of different types, which ends the fit
+        whole.merge(part)

@@ -1,20 +1,26 @@
-"""A whole run, from paths to a finished output folder."""
+"""A whole run of `segment` or `mammogram`, from paths to a finished output folder.
+
+The folder's *manifest* is its `run.json`, and its *journal* has an entry for each input. A run records each
+group of files there as soon as it is done, so that the same command can resume after any interruption.
+"""
 
 import sqlite3
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 
-from .. import backends
-from ..backends import notices
-from ..backends.selection import DeviceChoice, device_for_run, devices_used
+from ..backends import DeviceError, notices
+from ..backends.selection import DeviceChoice, devices_used
 from .errors import RunError, Stopped
-from .expectation import with_expectation
-from .inputs.discover import Inputs, evenly_spaced, no_images
+from .executors.protocol import Executor
+from .executors.selection import make_executor
+from .expectation import settle_expectation
+from .inputs.discover import InputFile, Inputs, evenly_spaced, no_images
 from .inputs.roi import discover_with_roi
 from .jobs.job import Job
-from .jobs.task import Outcome
+from .jobs.task import Outcome, Task, file_size
 from .outputs.folder import (
     keep_outputs_from_inputs,
     locked,
@@ -29,44 +35,42 @@ from .outputs.ownership import OverwriteGuard
 from .outputs.tables import write_tables
 from .pages.render import SAMPLE_SIZE
 from .pages.report import write_report
-from .progress import Summary, Watcher
-from .workers.crew import Crew
-from .workers.hiring import hire
-from .workers.stream import Finished, stream
+from .progress import ProgressListener, RunSummary
+from .scheduler import Scheduler
 
-_FAILURES_KEPT = 5
+_MAX_FAILURES_IN_SUMMARY = 5
 
 
 def run(
     job: Job,
     paths: Sequence[str],
     *,
-    overwrite: bool = False,
-    watcher: Watcher | None = None,
+    device: str = "auto",
     cluster: str | None = None,
-) -> Summary:
+    overwrite: bool = False,
+    listener: ProgressListener | None = None,
+) -> RunSummary:
     """Do `job` for every image under `paths` that its output folder does not hold yet."""
     start = time.perf_counter()
     earlier = {} if overwrite else read_manifest(job.out) or {}
-    inputs = discover_with_roi(paths, job.settings.get("roi"), earlier.get("input_root"))
+    inputs = discover_with_roi(paths, job.pipeline.roi, earlier.get("input_root"))
     keep_outputs_from_inputs(inputs, job)
     if not inputs.sources:
         raise no_images(paths)
     try:
-        crew, choice = hire(cluster, job.device, job.max_pixels, inputs.sources, job.work, job.out)
-        summary = Summary(choice.device, choice.reason, passed_over=inputs.passed_over)
-        with closing(crew), locked(job.out, overwrite=overwrite) as (journal, guard):
-            _fill(
-                replace(job, device=device_for_run(job.device, choice.device)),
-                inputs,
-                journal,
-                guard,
-                summary,
-                crew,
-                overwrite,
-                watcher or Watcher(),
-            )
-    except backends.DeviceError as error:
+        executor, choice = make_executor(
+            inputs.sources,
+            cluster=cluster,
+            device=device,
+            max_pixels=job.max_pixels,
+            workload=job.pipeline.workload,
+            out=job.out,
+        )
+        summary = RunSummary(choice.device, choice.reason, passed_over=inputs.passed_over)
+        with closing(executor), locked(job.out, overwrite=overwrite) as (journal, guard):
+            listener = listener or ProgressListener()
+            _fill_folder(job, inputs, journal, guard, summary, executor, listener, overwrite=overwrite)
+    except DeviceError as error:
         raise RunError(str(error)) from error
     except (OSError, sqlite3.OperationalError) as error:
         cause = getattr(error, "strerror", None) or error
@@ -84,24 +88,25 @@ def run(
     return summary
 
 
-def _fill(
+def _fill_folder(
     job: Job,
     inputs: Inputs,
     journal: Journal,
     guard: OverwriteGuard,
-    summary: Summary,
-    crew: Crew,
+    summary: RunSummary,
+    executor: Executor,
+    listener: ProgressListener,
+    *,
     overwrite: bool,
-    watcher: Watcher,
 ) -> None:
+    """With the folder locked: plan the work, do it, and write the tables and the report."""
     if not overwrite:
         job = with_earlier_extras(job)
-    job, summary.expect_reason = with_expectation(job, inputs.sources, overwrite)
-    summary.expect = job.settings.get("expect")
+    job, summary.expect, summary.expect_reason = settle_expectation(job, inputs.sources, overwrite)
     manifest = new_manifest(
-        job.command,
-        method=job.method,
-        settings=job.settings,
+        job.pipeline.command,
+        method=job.pipeline.method,
+        settings=job.pipeline.to_json(),
         device=summary.device,
         device_reason=summary.device_reason,
         max_pixels=job.max_pixels,
@@ -117,30 +122,29 @@ def _fill(
     summary.recovered = len(plan.damaged)
     for key, error in plan.unreadable.items():
         _count_failure(journal[key].path, error, summary)
-    shown = {source.key for source in evenly_spaced(inputs.sources, SAMPLE_SIZE)}
-    readable = [source for source in plan.todo if not source.error]
     _record([(s, Outcome("failed", s.error)) for s in plan.todo if s.error], journal, summary)
+    readable = [source for source in plan.todo if not source.error]
 
     choice = DeviceChoice(summary.device, summary.device_reason)
-    watcher.begin(summary, len(readable))
+    scheduler = _make_scheduler(job, inputs, executor, listener)
+    listener.begin(summary, len(readable))
     try:
-        # The workers end while the folder is still locked.
+        # The executor is closed here, so that its workers end while the folder is still locked.
         with (
-            notices.recording() as heard,
-            closing(crew),
-            closing(stream(job, readable, shown, watcher.stop, crew)) as groups,
+            notices.recording() as recorded,
+            closing(executor),
+            closing(scheduler.as_completed(readable)) as groups,
         ):
             for group in groups:
-                finished = [pair for pair in group if pair[1].status != "large"]
-                summary.device, summary.device_reason = devices_used(choice, heard)
-                if summary.device_reason != manifest["device_reason"]:  # at once, in case the run is killed
+                summary.device, summary.device_reason = devices_used(choice, recorded)
+                if summary.device_reason != manifest["device_reason"]:  # a GPU has failed
                     manifest |= {"device": summary.device, "device_reason": summary.device_reason}
-                    write_manifest(job.out, manifest)
-                _record(finished, journal, summary)
-                watcher.advance(len(finished))
-        if crew.untidy:
+                    write_manifest(job.out, manifest)  # now, in case the run is killed
+                _record(group, journal, summary)
+                listener.advance(len(group))
+        if executor.may_have_lost_workers:
             remove_temporaries(job.out)
-        upgrade_old_rows(journal, job, inputs.sources, watcher.stop)
+        upgrade_old_rows(journal, job, inputs.sources, listener.stop)
         write_tables(journal, job)
         tally = write_report(journal, job, manifest, inputs.sources)
         summary.found, summary.doubtful = dict(tally.found.most_common()), tally.doubtful
@@ -150,22 +154,40 @@ def _fill(
         remove_temporaries(job.out)
         raise
     finally:
-        watcher.end()
+        listener.end()
 
 
-def _record(finished: Finished, journal: Journal, summary: Summary) -> None:
+def _make_scheduler(
+    job: Job, inputs: Inputs, executor: Executor, listener: ProgressListener
+) -> Scheduler[InputFile, Outcome]:
+    if executor.is_remote:
+        job = replace(job, out=job.out.absolute())
+    in_report = {source.key for source in evenly_spaced(inputs.sources, SAMPLE_SIZE)}
+    return Scheduler(
+        executor=executor,
+        work=job.process,
+        size_of=file_size,
+        grouping=job.reader.grouping,
+        to_task=partial(Task.of, absolute=executor.is_remote, with_thumbnails=in_report),
+        if_workers_die=Outcome.of_error,
+        stop=listener.stop,
+    )
+
+
+def _record(finished: Iterable[tuple[InputFile, Outcome]], journal: Journal, summary: RunSummary) -> None:
+    """Enter outcomes in the journal, in one transaction, and count them in the summary."""
     entries, ignored = [], []
     for source, outcome in finished:
         if outcome.status == "ignored":
             ignored.append(source.key)
             continue
         entry = Entry(source.key, source.path, source.base, source.facts, **vars(outcome))
-        if source.kept:
-            claimed = journal[source.key]
+        if source.kept:  # the entry also covers the outputs that an earlier run wrote
+            earlier = journal[source.key]
             entry.files |= source.kept
-            entry.checksums |= claimed.checksums
+            entry.checksums |= earlier.checksums
             if outcome.status != "ok":
-                entry.checksum, entry.row = claimed.checksum, claimed.row
+                entry.checksum, entry.row = earlier.checksum, earlier.row
         entries.append(entry)
         if outcome.status == "ok":
             summary.segmented += 1
@@ -175,7 +197,7 @@ def _record(finished: Finished, journal: Journal, summary: Summary) -> None:
     journal.update(entries, drop=ignored)
 
 
-def _count_failure(path: str, error: str, summary: Summary) -> None:
+def _count_failure(path: str, error: str, summary: RunSummary) -> None:
     summary.failed += 1
-    if summary.failed <= _FAILURES_KEPT:
+    if summary.failed <= _MAX_FAILURES_IN_SUMMARY:
         summary.first_failures.append({"input": path, "error": error})

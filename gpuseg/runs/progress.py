@@ -1,12 +1,12 @@
-"""What a run tells its caller, as it goes and at its end."""
+"""What a run tells its caller, while it works and when it ends."""
 
 from dataclasses import dataclass, field
 from threading import Event
 
 
 @dataclass
-class Summary:
-    """What became of the inputs of one call."""
+class RunSummary:
+    """What became of the inputs of one command. The fields are keys of what `--json` prints."""
 
     device: str
     device_reason: str
@@ -15,28 +15,31 @@ class Summary:
     failed: int = 0
     ignored: int = 0  # files that turned out not to be images
     passed_over: dict[str, int] = field(default_factory=dict)  # files that the search left out, by kind
-    gone: int = 0  # earlier inputs that were removed; their masks stay
-    renamed: int = 0  # inputs whose plain mask name belongs to an input of an earlier call
+    gone: int = 0  # inputs of an earlier run that were removed; their masks stay
+    renamed: int = 0  # inputs whose mask got a longer name, since an earlier run's input has the plain one
     replaced: int = 0  # masks that were replaced because their input changed
-    set_aside: int = 0  # files that were moved out of the way, since gpuseg could not tell them for its own
+    set_aside: int = 0  # files that were moved out of the way, since they may not have been gpuseg's own
     recovered: int = 0  # inputs whose entry in the journal was damaged
     seconds: float = 0
     expect: str | None = None  # under --find auto, the target that is taken unless an image shows another
     expect_reason: str | None = None
-    # These two count all the masks in the folder, as its report does.
-    found: dict[str, int] = field(default_factory=dict)
+    # The next two count all the masks in the folder, as its report does, and not only the new ones.
+    found: dict[str, int] = field(default_factory=dict)  # by target
     doubtful: int = 0
     first_failures: list[dict[str, str]] = field(default_factory=list)
 
 
-class Watcher:
-    """Hears how a run is going, and may stop it. This one does nothing."""
+class ProgressListener:
+    """Is told how a run is going, and may stop it. This base class ignores what it is told."""
 
     def __init__(self) -> None:
-        self.stop = Event()  # heeded between `begin` and `end`
+        self.stop = Event()  # setting it between `begin` and `end` makes the run raise `Stopped`
 
-    def begin(self, summary: Summary, todo: int) -> None: ...
+    def begin(self, summary: RunSummary, n_files: int) -> None:
+        """The run is about to work on so many files."""
 
-    def advance(self, n: int) -> None: ...
+    def advance(self, n_files: int) -> None:
+        """So many more are finished."""
 
-    def end(self) -> None: ...
+    def end(self) -> None:
+        """The run has ended, perhaps early."""

@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 
 from gpuseg import files
 from gpuseg.cli import app
-from gpuseg.runs.workers import crew
+from gpuseg.runs.executors.local import LocalExecutor
 
 EXTRAS = ("--save", "overlays", "--save", "quantized", "--save", "cutouts", "--regions")
 LEFT = np.tile(np.arange(16) < 8, (12, 1))
@@ -59,7 +59,7 @@ def test_workers_take_a_model_with_roi_clean_up_and_extras(desk, monkeypatch, wa
     desk.segment(*words, *EXTRAS, **call, out="alone")
     desk.segment(*words, **call)
     monkeypatch.setenv("GPUSEG_THREADS", "2")
-    monkeypatch.setattr(crew.Crew, "_wanted", property(lambda self: 2, lambda self, n: None), raising=False)
+    monkeypatch.setattr(LocalExecutor, "_adapt", lambda self, _: setattr(self, "_n_processes", 2))
     desk.segment(*words, *EXTRAS, *(["--cluster", "local"] if way == "dask" else []), **call)
     ours, theirs = desk.files(), desk.files("alone")
     assert {name for name in ours | theirs if ours.get(name) != theirs.get(name)} <= {

@@ -62,7 +62,7 @@ def test_failures_leave_the_rest_done(monkeypatch):
     def broken(*args, **options):
         raise ValueError("<b>no</b>")
 
-    monkeypatch.setattr(gpuseg, "fcm", broken)
+    monkeypatch.setattr("gpuseg.methods.clustering.fcm", broken)
     save("in/a.png"), save("in/flat.png", 0 * GREY), save("t/a.png", DISC[1:])
     Path("in/bad.png").write_bytes(b"")
     facts, rows, page = compare("--truth", "t", status=1)

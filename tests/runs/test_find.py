@@ -233,7 +233,7 @@ def test_a_mixed_folder_expects_nothing(desk):
     ("count", "words", "budget", "looks"),
     [
         (1, "", 99, 0),
-        (45, "", 99, expectation.SAMPLED),
+        (45, "", 99, expectation.N_SAMPLED),
         (45, "", 4, 4),
         (3, "--expect nothing", 99, 0),
         (3, "--find ink", 99, 0),
@@ -244,7 +244,7 @@ def test_the_sample_is_small_and_spread(desk, monkeypatch, count, words, budget,
     monkeypatch.setattr(
         expectation, "read_one_plane", lambda *args: seen.append(args[0]) or read_one_plane(*args)
     )
-    monkeypatch.setattr(expectation, "BUDGET", budget * 12 * 16)
+    monkeypatch.setattr(expectation, "MAX_SAMPLE_PIXELS", budget * 12 * 16)
     desk.pictures(count)
     find(desk, *words.split())
     assert len(seen) == looks
@@ -252,7 +252,7 @@ def test_the_sample_is_small_and_spread(desk, monkeypatch, count, words, budget,
 
 
 def test_the_sample_passes_over_large_files(desk, monkeypatch):
-    monkeypatch.setattr(expectation, "MOST_PIXELS", 1000)
+    monkeypatch.setattr(expectation, "MAX_FILE_PIXELS", 1000)
     for i in range(3):
         save(f"in/{i}.png", field(i))
     summary = find(desk)

@@ -24,7 +24,9 @@ def test_a_run_on_a_gpu_that_was_asked_for_ends_with_one_error(desk, cause):
 @pytest.mark.parametrize("device_name", ["auto", "cuda"])
 def test_a_gpu_that_fills_up_in_mid_run_fails_no_file(desk, eager_gpu, monkeypatch, device_name):
     desk.pictures(6)
-    monkeypatch.setattr("gpuseg.cli.running.Progress.begin", lambda *_: setattr(eager_gpu, "memory_limit", 0))
+    monkeypatch.setattr(
+        "gpuseg.cli.running.ProgressBar.begin", lambda *_: setattr(eager_gpu, "memory_limit", 0)
+    )
     if device_name == "cuda":
         assert desk.refusal("--device", "cuda") == "cuda:0 has too little free memory"
     else:
@@ -43,7 +45,7 @@ def test_compare_records_that_the_cpu_took_over(desk, eager_gpu):
 
 # Every process finds one GPU, which it prefers, and which fails its probe or else its first work.
 BROKEN = """
-from gpuseg.backends import choice, errors, protocol
+from gpuseg.backends import errors, selection
 class Broken:
     name = "cuda:0"
     def probe(self):
@@ -53,9 +55,10 @@ class Broken:
         return False
     def chunk_pixels(self, *_):
         raise errors.DeviceError("cuda:0 cannot be used: it is broken")
-choice._in_use["cuda:0"], choice.CPU_MEMORY_RATE, choice.gpu_cache._used = Broken(), 1e-3, {{"grey"}}
-choice._has_cupy, choice._current_gpu = lambda: True, lambda: "cuda:0"
-choice.gpu_status = lambda: choice.GpuStatus(1)
+selection._in_use["cuda:0"], selection.CPU_MEMORY_RATE = Broken(), 1e-3
+selection.gpu_cache._used = {{"grey"}}
+selection._has_cupy, selection._current_gpu = lambda: True, lambda: "cuda:0"
+selection.gpu_status = lambda: selection.GpuStatus(1)
 """
 
 
@@ -81,8 +84,8 @@ def test_a_first_run_says_once_that_it_compiles_and_a_second_does_not(desk, monk
     desk.pictures(8)
     monkeypatch.setenv("GPUSEG_THREADS", "2")
     monkeypatch.setenv("NUMBA_CACHE_DIR", os.path.abspath("kernels"))
-    prelude = "from gpuseg.runs.workers.crew import Crew\ntake = Crew._take\n"
-    prelude += f"Crew._take = lambda self: setattr(self, '_wanted', {processes}) or take(self)"
+    prelude = "from gpuseg.runs.executors.local import LocalExecutor\n"
+    prelude += f"LocalExecutor._adapt = lambda self, _: setattr(self, '_n_processes', {processes})"
     for lines in ["compiling kernels for this CPU; later runs reuse them"], []:
         process = desk.start("--device", "cpu", "--overwrite", prelude=prelude)
         assert process.communicate(timeout=180)[1].splitlines() == lines

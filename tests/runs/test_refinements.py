@@ -145,7 +145,7 @@ def test_too_large_for_clean_up(desk):
 def test_an_interrupted_fit_promises_nothing(desk):
     desk.pictures(1)
     code = "import signal, gpuseg.cli, gpuseg.runs.fit as f\n"
-    code += "f.gather = lambda *a: signal.raise_signal(signal.SIGINT)\ngpuseg.cli.main()"
+    code += "f.add_files = lambda *a, **k: signal.raise_signal(signal.SIGINT)\ngpuseg.cli.main()"
     done = subprocess.run([sys.executable, "-c", code, "fit", "in", "-o", "m.json"], capture_output=True)
     assert (done.returncode, done.stderr.strip()) == (130, b"Interrupted.")
 

@@ -1,77 +1,97 @@
-"""Segment a picture that stays in its file, and write its outputs in one pass."""
+"""Segment a picture that is too large for memory, and write its mask and labels in the same pass.
+
+Such a picture stays in its file and is read on demand. It comes in *parts*: a long stack as shorter stacks
+in memory, and otherwise as single planes, each of which is segmented a *band* of rows at a time.
+"""
 
 import math
-from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from types import SimpleNamespace
-from typing import Any
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ... import files
 from ...files.banded import write_bands
 from ...picture import Picture
+from ..executors.protocol import raise_if_cancelled
 from ..outputs.journal import Row
 from ..pages.thumbnails import BandThumbnailer, thumbnail
-from . import shares
-from .verdicts import FIELDS
+from .figures import Figures
+from .segment import SegmentPipeline
+from .shares import count_valid_pixels, share_columns
+from .writers import LabelWriter
 
-_FIGURES = ("k", "centers", "threshold", "n_iter", "converged", *FIELDS)
+if TYPE_CHECKING:
+    from ...methods.clustering.model import Model
 
 
-def segment(
-    picture: Picture,
-    fit: Callable[[list[Picture]], Sequence[Any]],
-    paths: dict[str, str],
-    k: int,
-    check: Callable[[], None],
-) -> tuple[Any, Row, str]:
-    """Write "masks" and "labels". Returns the planes' figures, the foreground share and a thumbnail.
+def segment_in_bands(
+    picture: Picture, pipeline: SegmentPipeline, paths: dict[str, str], device: str
+) -> tuple[Row, str]:
+    """Write to `paths`, which are by folder, and return the picture's columns and its thumbnail.
 
-    The thumbnail is always made, since the report could not afford to read the picture again.
-    `check` is called before each band, and may raise to give up.
+    The thumbnail, which shows the middle plane, is always made, since the report could not afford to read
+    the picture again.
     """
-    fits: list[dict[str, Any]] = []
-    inside, valid, done, drawn = 0, 0, 0, ""
-    middle = picture.shape[0] // 2 if picture.is_stack else 0
+    if volume_model := _fit_volume(picture, pipeline, device):
+        segment = replace(pipeline, segmenter=volume_model).run
+    else:
+        segment = pipeline.run
+    figures_of_parts: list[Figures] = []
+    n_foreground = n_valid = n_planes_done = 0
+    middle, middle_thumbnail = picture.shape[0] // 2 if picture.is_stack else 0, ""
     with ExitStack() as stack:
-        writers = {
-            folder: stack.enter_context(write_bands(path, picture.shape, k if folder == "labels" else None))
-            for folder, path in paths.items()
-        }
+        outputs = {}
+        for folder, path in paths.items():
+            n_labels = pipeline.max_clusters if folder == LabelWriter.folder else None
+            outputs[folder] = stack.enter_context(write_bands(path, picture.shape, n_labels))
 
-        def write(labels: Any, mask: np.ndarray) -> int:
-            check()
-            for folder, writer in writers.items():
-                writer.write(labels if folder == "labels" else mask)
-            return int(np.count_nonzero(mask))
+        def write(labels: np.ndarray | None, mask: np.ndarray) -> None:
+            nonlocal n_foreground
+            raise_if_cancelled()
+            for folder, output in outputs.items():
+                output.write(labels if folder == LabelWriter.folder and labels is not None else mask)
+            n_foreground += int(np.count_nonzero(mask))
 
         for part in files.parts(picture):
-            [result] = fit([part])
-            figures = {name: getattr(result, name) for name in _FIGURES}
-            scene = shares.scene_pixels(result)
-            valid += scene or 0
+            [result] = segment([part], device)
+            figures_of_parts.append(Figures.of(result))
+            n_planes = math.prod(part.shape[:-2])
+            has_middle = n_planes_done <= middle < n_planes_done + n_planes
+            scene_pixels = figures_of_parts[-1].total_scene_pixels  # if the method counts the valid pixels
+            n_valid += scene_pixels or 0
             if part.is_stack:
-                if scene is None:
-                    valid += shares.valid_pixels(part)
-                inside += write(result.labels if "labels" in writers else None, result.mask)
-                if done <= middle < done + part.shape[0]:
-                    drawn = thumbnail(part, result.mask, middle - done)
+                if scene_pixels is None:
+                    n_valid += count_valid_pixels(part)
+                write(result.labels if LabelWriter.folder in outputs else None, result.mask)
+                if has_middle:
+                    middle_thumbnail = thumbnail(part, result.mask, middle - n_planes_done)
             else:
-                gatherer = BandThumbnailer(part)
+                thumbnailer = BandThumbnailer(part)
                 for top, labels, mask in result.bands():
-                    inside += write(labels, mask)
-                    if scene is None:  # these rows have just been decoded
-                        valid += shares.valid_pixels(part, slice(top, top + len(mask)))
-                    if done == middle:
-                        gatherer.add(top, mask)
-                drawn = gatherer.thumbnail() if done == middle else drawn
-                figures = {name: None if value is None else [value] for name, value in figures.items()}
-            fits.append(figures)
-            done += math.prod(part.shape[:-2])
-    if fits[0]["centers"] is not None:  # with k="auto", a part has only as many as it needs
-        widest = max(len(each["centers"][0]) for each in fits)
-        for each in fits:
-            each["centers"] = np.take(each["centers"], range(widest), 1, mode="clip")
-    joined = {n: None if fits[0][n] is None else np.concatenate([f[n] for f in fits]) for n in _FIGURES}
-    return SimpleNamespace(**joined), shares.share(inside, valid), drawn
+                    write(labels, mask)
+                    if scene_pixels is None:  # counted now, while the reader still holds these rows
+                        n_valid += count_valid_pixels(part, slice(top, top + len(mask)))
+                    if has_middle:
+                        thumbnailer.add(top, mask)
+                if has_middle:
+                    middle_thumbnail = thumbnailer.thumbnail()
+            n_planes_done += n_planes
+
+    row = share_columns(n_foreground, n_valid) | Figures.concatenate(figures_of_parts).to_row()
+    if volume_model:  # applying a model takes no iterations, so the row tells how its fit ended
+        row |= {"n_iter": volume_model.n_iter, "converged": volume_model.converged}
+    return row, middle_thumbnail
+
+
+def _fit_volume(picture: Picture, pipeline: SegmentPipeline, device: str) -> "Model | None":
+    """With `--volume` a stack is read twice: once here to fit a model, and once more to apply it."""
+    if not (picture.is_stack and (options := pipeline.volume_options)):
+        return None
+    from ...methods.clustering.pooling import DatasetSummary
+
+    summary = DatasetSummary(options)
+    for part in files.parts(picture):
+        summary.add(part, device=device)
+    return summary.fit()

@@ -1,158 +1,142 @@
-"""The part of a run that touches pixels: paths in, written files and rows out."""
+"""The part of a run that touches pixels. It is given paths, writes files, and returns rows."""
 
 import errno
 import math
 import os
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from contextvars import ContextVar
-from dataclasses import dataclass
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, ClassVar
-
-import numpy as np
+from typing import Any
 
 from ... import files
 from ...backends import DeviceError, backend_of
 from ...core.result import Segmentation, with_mask
-from ...methods.clustering import auto_k
 from ...picture import Picture
 from ..errors import Stopped
+from ..executors.protocol import raise_if_cancelled
 from ..outputs import checksums
 from ..outputs.journal import Row
 from ..outputs.ownership import OverwriteGuard
 from ..pages.thumbnails import thumbnail
-from . import banded, shares
-from .task import Outcome, Task, failure, load
+from ..scheduler import Deferred, isolating_failures
+from .banded import segment_in_bands
+from .figures import to_host
+from .pipeline import Pipeline
+from .readers import CpuInputReader, GpuInputReader, InputReader, ReadResult
+from .segment import SegmentPipeline
+from .task import Outcome, Task
+from .writers import ImageWriter, Processed, TableWriter
 
-# Small pictures gather up to this size for one call of the library.
-_BATCH_BYTES = 8 << 20
-# A write that fails like this is the fault of one name. Any other failure would hit every file.
+# A write that fails like this is the fault of one file's name. Any other failure would hit every file.
 _BAD_NAME = {errno.ENAMETOOLONG, errno.EINVAL, errno.EILSEQ, errno.EISDIR, errno.ENOTDIR, errno.EEXIST}
-# On a cluster, tells whether the run that sent the work has gone.
-abandoned: ContextVar[Callable[[], bool]] = ContextVar("abandoned", default=lambda: False)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Job(ABC):
-    """What a command does to each input. It can be pickled, and called from many threads at once."""
+class Job:
+    """Passes inputs from a reader through a pipeline to writers, which fill the folder `out`.
 
-    command: ClassVar[str]
-    work: ClassVar[str] = "grey"  # what grey input costs, as `backends.choose` knows it
-    template: ClassVar[str] = "report.jinja"
+    The pipeline names the reader and the writers, since they too decide what the outputs are. A job can be
+    pickled, and used from many threads at once.
+    """
 
     out: Path
-    method: str
-    settings: dict[str, Any]  # all that changes the outputs, as JSON values
-    device: str = "auto"
+    pipeline: Pipeline[Any]
     max_pixels: int = files.MAX_PIXELS
 
-    @property
-    @abstractmethod
+    @cached_property
+    def reader(self) -> InputReader:
+        on_cpu = CpuInputReader(self.max_pixels, self.pipeline.needs_whole_image)
+        return GpuInputReader(on_cpu) if self.pipeline.decoder == "gpu" else on_cpu
+
+    @cached_property
+    def image_writers(self) -> list[ImageWriter[Any]]:
+        return [writer for writer in self.pipeline.writers() if isinstance(writer, ImageWriter)]
+
+    @cached_property
+    def table_writers(self) -> list[TableWriter[Any]]:
+        return [writer for writer in self.pipeline.writers() if isinstance(writer, TableWriter)]
+
+    @cached_property
     def folders(self) -> tuple[str, ...]:
-        """The subfolders of OUT that it fills."""
+        """The subfolders of `out` that it fills."""
+        return tuple(writer.folder for writer in self.image_writers)
 
-    @property
-    @abstractmethod
-    def columns(self) -> tuple[str, ...]:
-        """The columns of results.csv that follow `foreground_share`."""
-
-    @property
+    @cached_property
     def tables(self) -> dict[str, tuple[str, ...]]:
-        """Further CSV files, with their columns after `input`."""
-        return {}
-
-    @property
-    def most_labels(self) -> int:
-        k = self.settings.get("k", 2)
-        return auto_k.MAX_K if k == "auto" else k
-
-    def fit_of_parts(self, picture: Picture) -> Callable[[list[Picture]], Sequence[Any]]:
-        """What stands for `fit` on the parts of a picture that is read on demand."""
-        return self.fit
-
-    def inherits(self, row: Row) -> bool:
-        """Whether this row's mask is from an earlier release, whose fit would now come out otherwise."""
-        return False
-
-    def measure(self, picture: Picture, mask: np.ndarray) -> dict[str, list[Row]]:
-        """Rows of `tables` that come from the file's own pixels and the final mask."""
-        return {}
-
-    @abstractmethod
-    def fit(self, pictures: list[Picture]) -> Sequence[Any]:
-        """One result for each picture. A result has a `mask`."""
-
-    @abstractmethod
-    def finish(self, result: Any, paths: dict[str, str], outcome: Outcome) -> None:
-        """Write a result to each of `paths` but that of `masks`, and add its figures to the outcome."""
-
-    def suffix(self, folder: str, picture: Picture) -> str:
-        """Either ".png" or ".tif"."""
-        return ".tif" if picture.is_stack else ".png"
-
-    @property
-    def needs_whole(self) -> str:
-        """What keeps it from reading on demand. If nothing does, `finish` must take figures alone."""
-        return f"gpuseg {self.command}"
+        """The CSV files that it fills besides results.csv, each with its columns after `input`."""
+        return {writer.file_name: writer.columns for writer in self.table_writers}
 
     def targets(self, base: str, path: str = "") -> list[str]:
-        """Every path, relative to OUT, that an input of this name may be written to."""
+        """Every path, relative to `out`, that the input at `path` may be written to under the name `base`."""
         suffixes = (".png", ".tif", ".zarr") if _is_zarr(path) else (".png", ".tif")
         return [f"{folder}/{base}{suffix}" for folder in self.folders for suffix in suffixes]
 
-    def __call__(self, tasks: Sequence[Task], room: int | None = None) -> list[Outcome]:
-        """Do the tasks, but none of over `room` pixels. Only trouble with OUT or the device raises."""
-        outcomes: dict[Task, Outcome] = {}
-        batch: dict[Task, Picture] = {}
-        size, needs_whole = 0, self.needs_whole
-        for task in tasks:
-            loaded = load(task, room, self.max_pixels, needs_whole)
-            if isinstance(loaded, Outcome):
-                outcomes[task] = loaded
-            elif files.is_on_demand(loaded):
-                outcomes[task] = self._write(task, loaded, None)
-            else:
-                batch[task] = loaded
-                size += loaded.pixels.nbytes
-            del loaded  # or it would outlive its batch, while the next is read
-            if batch and (size >= _BATCH_BYTES or task is tasks[-1]):
-                outcomes |= self._do(batch)
-                batch, size = {}, 0
+    def inherits(self, row: Row) -> bool:
+        """Whether this row's mask is from an earlier release, and this job would make a different one."""
+        return isinstance(self.pipeline, SegmentPipeline) and self.pipeline.is_from_older_method(row)
+
+    def process(
+        self, tasks: Sequence[Task], pixel_limit: int | None, device: str
+    ) -> list[Outcome | Deferred]:
+        """The scheduler's `work`. A bad input is an outcome; only a fault of `out` or the device raises."""
+        outcomes: dict[Task, Outcome | Deferred] = {}
+        with closing(self.reader.batches(tasks, pixel_limit, device)) as batches:
+            for batch in batches:
+                outcomes |= self._process_batch(batch, device)
+                del batch  # or it would stay in memory while the next is read
         return [outcomes[task] for task in tasks]
 
-    def _do(self, batch: dict[Task, Picture]) -> dict[Task, Outcome]:
-        try:
-            fits = zip(batch, self.fit(list(batch.values())), strict=True)
-            results = [self._with_kept_mask(task, fit) if task.inherited else fit for task, fit in fits]
-        except DeviceError:
-            raise
-        except Exception as error:
-            if len(batch) == 1:
-                return {task: failure(error) for task in batch}
-        else:
-            return {task: self._write(task, batch[task], r) for task, r in zip(batch, results, strict=True)}
-        # One picture that the method refuses, or too little memory for all at once, must not fail the others.
-        return {task: self._do({task: picture})[task] for task, picture in batch.items()}
+    def _process_batch(self, batch: dict[Task, ReadResult], device: str) -> dict[Task, Outcome | Deferred]:
+        outcomes: dict[Task, Outcome | Deferred] = {}
+        in_memory = []
+        for task, loaded in batch.items():
+            if not isinstance(loaded, Picture):
+                outcomes[task] = loaded
+            elif files.is_on_demand(loaded):
+                outcomes[task] = self._write_all_or_nothing(task, loaded, None, device)
+            else:
+                in_memory.append((task, loaded))
+        if in_memory:
+            results = isolating_failures(partial(self._run_pipeline, device), in_memory, Outcome.of_error)
+            for (task, picture), result in zip(in_memory, results, strict=True):
+                failed = isinstance(result, Outcome)
+                outcomes[task] = (
+                    result if failed else self._write_all_or_nothing(task, picture, result, device)
+                )
+        return outcomes
 
-    def _with_kept_mask(self, task: Task, fit: Any) -> Segmentation:
-        """So that added outputs show the mask that the folder holds. Its doubt and scene are unknown."""
+    def _run_pipeline(self, device: str, batch: list[tuple[Task, Picture]]) -> list[Any]:
+        results = self.pipeline.run([picture for _, picture in batch], device)
+        return [
+            self._with_kept_mask(task, result) if task.inherited else result
+            for (task, _), result in zip(batch, results, strict=True)
+        ]
+
+    def _with_kept_mask(self, task: Task, result: Segmentation) -> Segmentation:
+        """Put the mask that the folder holds into a new result, so that added outputs show that mask."""
         name = next(name for name in task.kept if name.startswith("masks/"))
         mask = files.read_indices(self.out / name, max_pixels=self.max_pixels) != 0
-        if mask.shape != fit.mask.shape:
+        if mask.shape != result.shape:
             raise ValueError(f"{name} does not fit its input; delete it to have it made again")
-        home = backend_of(fit.mask)
-        with home.current():
-            result = with_mask(fit, home.put(mask))
-        result.found = result.doubt = result.rival = result.scene_pixels = None
-        return result
+        backend = backend_of(result.mask)
+        with backend.current():
+            return with_mask(result, backend.put(mask))
 
-    def _write(self, task: Task, picture: Picture, result: Any) -> Outcome:
-        """A picture that is read on demand has no result yet: it is fitted as it is written."""
+    def _write_all_or_nothing(self, task: Task, picture: Picture, result: Any, device: str) -> Outcome:
+        """`result` is None for a picture that is read on demand, which is segmented as it is written."""
         checksum = checksums.of_input_as_read(task.path, task.roi, task.stamp)
         guard = OverwriteGuard(self.out, checksum)
         with guard.guarding():
-            outcome = self._write_outputs(task, picture, result)
+            try:
+                outcome = self._write(task, picture, result, device)
+            except (DeviceError, Stopped):
+                raise
+            except Exception as error:
+                if isinstance(error, OSError) and error.errno not in _BAD_NAME:
+                    raise
+                outcome = Outcome.of_error(error)
         if outcome.status == "ok":
             outcome.checksum, outcome.checksums = checksum, guard.written
         else:
@@ -160,50 +144,49 @@ class Job(ABC):
                 guard.discard(name, written)
         return outcome
 
-    def _write_outputs(self, task: Task, picture: Picture, result: Any) -> Outcome:
-        _check_wanted()
+    def _write(self, task: Task, picture: Picture, result: Any, device: str) -> Outcome:
+        raise_if_cancelled()
+        names = self._output_names(task, picture, in_bands=result is None)
+        paths = {folder: f"{self.out}/{name}" for folder, name in names.items() if name not in task.kept}
+        for path in paths.values():
+            if not os.path.isdir(parent := path.rpartition("/")[0]):
+                os.makedirs(parent, exist_ok=True)
         if result is None:
+            assert isinstance(self.pipeline, SegmentPipeline), "other pipelines need the whole image"
+            row, encoded = segment_in_bands(picture, self.pipeline, paths, device)
+            outcome = Outcome("ok", row=row, thumbnail=encoded)
+        else:
+            outcome = self._write_from_memory(task, picture, result, paths)
+        *planes, height, width = picture.shape
+        outcome.row |= {writer.column: names[writer.folder] for writer in self.image_writers if writer.column}
+        outcome.row.update(
+            width=width, height=height, planes=math.prod(planes), exif_orientation=picture.orientation
+        )
+        outcome.files = {names[folder]: files.size_of(path) for folder, path in paths.items()}
+        return outcome
+
+    def _output_names(self, task: Task, picture: Picture, *, in_bands: bool) -> dict[str, str]:
+        """The input's file in each folder, relative to `out`."""
+        if in_bands:
             suffix = ".zarr" if _is_zarr(task.path) and not picture.is_stack else ".tif"
             names = {folder: f"{folder}/{task.base}{suffix}" for folder in self.folders}
         else:
-            names = {folder: f"{folder}/{task.base}{self.suffix(folder, picture)}" for folder in self.folders}
-        names |= {name.partition("/")[0]: name for name in task.kept}  # perhaps made the other way
-        paths = {folder: f"{self.out}/{name}" for folder, name in names.items() if name not in task.kept}
-        try:
-            for path in paths.values():
-                if not os.path.isdir(parent := path.rpartition("/")[0]):
-                    os.makedirs(parent, exist_ok=True)
-            *planes, height, width = picture.shape
-            row = {"mask": names["masks"], "width": width, "height": height, "planes": math.prod(planes)}
-            row["exif_orientation"] = picture.orientation
-            outcome = Outcome("ok", row=row)
-            if result is None:
-                figures, share, outcome.thumbnail = banded.segment(
-                    picture, self.fit_of_parts(picture), paths, self.most_labels, _check_wanted
-                )
-                row |= share
-                self.finish(figures, {}, outcome)
-            else:
-                mask = result.mask
-                row |= shares.share_of(picture, result)
-                outcome.thumbnail = thumbnail(picture, mask) if task.shown else ""
-                outcome.tables = self.measure(picture, mask)
-                self.finish(result, paths, outcome)
-                if "masks" in paths:
-                    files.write_mask(paths["masks"], mask)
-            outcome.files = {names[folder]: files.size_of(path) for folder, path in paths.items()}
-            return outcome
-        except (DeviceError, Stopped):
-            raise
-        except Exception as error:
-            if isinstance(error, OSError) and error.errno not in _BAD_NAME:
-                raise
-            return failure(error)
+            names = {w.folder: f"{w.folder}/{task.base}{w.suffix(picture)}" for w in self.image_writers}
+        # A kept file has another suffix if it was written in bands and this picture is not, or the reverse.
+        return names | {name.partition("/")[0]: name for name in task.kept}
 
-
-def _check_wanted() -> None:
-    if abandoned.get()():
-        raise Stopped
+    def _write_from_memory(self, task: Task, picture: Picture, result: Any, paths: dict[str, str]) -> Outcome:
+        processed = Processed(picture, result, to_host(result.mask), task.inherited)
+        outcome = Outcome("ok", row=self.pipeline.row(processed))
+        if task.wants_thumbnail:
+            processed.picture = replace(picture, pixels=to_host(picture.pixels))
+            outcome.thumbnail = thumbnail(processed.picture, processed.mask)
+        for table in self.table_writers:
+            outcome.tables[table.file_name] = table.rows(processed)
+        for writer in reversed(self.image_writers):  # the mask comes last, so the others exist if it does
+            if writer.folder in paths:
+                writer.write(paths[writer.folder], processed)
+        return outcome
 
 
 def _is_zarr(path: str) -> bool:

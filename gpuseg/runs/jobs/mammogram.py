@@ -1,8 +1,8 @@
-"""The job of `gpuseg mammogram`."""
+"""The pipeline of `gpuseg mammogram`, and its writers."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw
@@ -10,91 +10,117 @@ from PIL import Image, ImageDraw
 from ... import files
 from ...core.display import to_rgb
 from ...methods.mammogram import Mammogram, mammogram
+from ...methods.mammogram.options import MammogramOptions
 from ...picture import Picture
 from ..outputs.journal import Row
-from .job import Job
-from .task import Outcome
+from .pipeline import Pipeline
+from .shares import share_columns_of
+from .writers import ImageWriter, MaskWriter, Processed, TableWriter
 
-MARKS = "marks.csv"
-_SIDE = 512  # of an overlay, in pixels
-_DRAWN = 3  # marks of each kind that are drawn boldly
-_STYLES = {"calcification": ("#ffe000", 5.0), "mass": ("#ff50d0", 9.0)}  # colour, and radius in mm
-
-
-class _Examined(NamedTuple):
-    picture: Picture
-    found: Mammogram
-    mask: np.ndarray
+_OVERLAY_SIDE = 512  # the longer side of an overlay, in pixels
+_N_BOLD_MARKS = 3  # the best marks of each kind are drawn large and numbered
+_MARK_STYLES = {"calcification": ("#ffe000", 5.0), "mass": ("#ff50d0", 9.0)}  # colour, and radius in mm
+_PECTORAL_RGB, _BREAST_RGB = (60, 170, 255), (0, 220, 110)  # of the outlines
 
 
 @dataclass(frozen=True, kw_only=True)
-class MammogramJob(Job):
-    """Its settings are `pixel_size` and `k`."""
-
+class MammogramPipeline(Pipeline[Mammogram]):
     command = "mammogram"
-    work = "film"
+    columns = (
+        *("note", "chest_wall", "breast_area_mm2", "pectoral_area_mm2", "dense_share"),
+        *("pixel_height_mm", "pixel_width_mm", "overlay"),
+    )
+    workload = "film"
     template = "mammogram.jinja"
 
-    @property
-    def tables(self) -> dict[str, tuple[str, ...]]:
-        return {MARKS: ("kind", "x", "y", "score", "rank", "x_mm", "y_mm")}
+    options: MammogramOptions
 
     @property
-    def folders(self) -> tuple[str, ...]:
-        return ("masks", "breast", "pectoral", "overlays")
+    def method(self) -> str:
+        return self.options.method
 
     @property
-    def columns(self) -> tuple[str, ...]:
-        figures = ("chest_wall", "breast_area_mm2", "pectoral_area_mm2", "dense_share")
-        return ("note", *figures, "pixel_height_mm", "pixel_width_mm", "overlay")
+    def needs_whole_image(self) -> str:
+        return "gpuseg mammogram"
 
-    def fit(self, pictures: list[Picture]) -> Sequence[_Examined]:
+    def to_json(self) -> dict[str, Any]:
+        return self.options.to_json()
+
+    def writers(self) -> list[ImageWriter[Mammogram] | TableWriter[Mammogram]]:
+        return [MaskWriter(), BreastWriter(), PectoralWriter(), MarkedFilmWriter(), MarkWriter()]
+
+    def run(self, pictures: list[Picture], device: str) -> Sequence[Mammogram]:
         for picture in pictures:
             if picture.is_stack:
                 raise ValueError(f"a mammogram must be one plane, got a stack of shape {picture.shape}")
-        results = mammogram(pictures, **self.settings, method=self.method, device=self.device)
-        return [_Examined(one, found, found.mask) for one, found in zip(pictures, results, strict=True)]
+        return mammogram(pictures, **self.options.keywords(), device=device)
 
-    def finish(self, result: _Examined, paths: dict[str, str], outcome: Outcome) -> None:
-        found = result.found
-        marks = outcome.tables[MARKS] = list(_marks(found))
-        for name in {"breast", "pectoral"} & paths.keys():
-            files.write_mask(paths[name], getattr(found, name))
-        if "overlays" in paths:
-            files.write_picture(paths["overlays"], _overlay(result.picture, found, marks), channel_axis=-1)
-        outcome.row |= _figures(found) | {"overlay": "overlays" + outcome.row["mask"].removeprefix("masks")}
-
-
-def _figures(found: Mammogram) -> Row:
-    row: Row = {"pixel_height_mm": found.pixel_size[0], "pixel_width_mm": found.pixel_size[1]}
-    row |= {
-        "breast_area_mm2": round(float(found.breast_area)),
-        "pectoral_area_mm2": round(float(found.pectoral_area)),
-    }
-    if not found.breast_area:
-        return row | {"note": "blank film" if found.blank else "no breast found"}
-    return row | {
-        "note": "" if found.pectoral_area else "no muscle found",
-        "chest_wall": "right" if found.wall_right else "left",
-        "dense_share": round(float(found.dense_share), 3),
-    }
+    def row(self, processed: Processed[Mammogram]) -> Row:
+        result = processed.result
+        row = share_columns_of(processed.picture, processed.mask) | {
+            "pixel_height_mm": result.pixel_size[0],
+            "pixel_width_mm": result.pixel_size[1],
+            "breast_area_mm2": round(float(result.breast_area)),
+            "pectoral_area_mm2": round(float(result.pectoral_area)),
+        }
+        if not result.breast_area:
+            return row | {"note": "blank film" if result.blank else "no breast found"}
+        return row | {
+            "note": "" if result.pectoral_area else "no muscle found",
+            "chest_wall": "right" if result.wall_right else "left",
+            "dense_share": round(float(result.dense_share), 3),
+        }
 
 
-def _marks(found: Mammogram) -> Iterator[Row]:
-    height, width = found.pixel_size
-    for kind, marks in ("calcification", found.calcifications), ("mass", found.masses):
-        for rank, (x, y, score) in enumerate(marks[~np.isnan(marks[:, 2])].tolist(), 1):
-            place = {"x": round(x), "y": round(y), "x_mm": round(x * width, 1), "y_mm": round(y * height, 1)}
-            yield {"kind": kind, "rank": rank, "score": float(f"{score:.5g}"), **place}
+class BreastWriter(ImageWriter[Mammogram]):
+    folder = "breast"
+
+    def write(self, path: str, processed: Processed[Mammogram]) -> None:
+        files.write_mask(path, processed.result.breast)
 
 
-def _overlay(picture: Picture, found: Mammogram, marks: list[Row]) -> np.ndarray:
-    """A small copy of the film in its true proportions, with the outlines and the numbered marks."""
-    extent = np.multiply(picture.shape, found.pixel_size)
-    zoom = _SIDE / extent.max()  # pixels to a millimetre
+class PectoralWriter(ImageWriter[Mammogram]):
+    folder = "pectoral"
+
+    def write(self, path: str, processed: Processed[Mammogram]) -> None:
+        files.write_mask(path, processed.result.pectoral)
+
+
+class MarkedFilmWriter(ImageWriter[Mammogram]):
+    """A small copy of the film in its true proportions, with the outlines and the marks."""
+
+    folder, column = "overlays", "overlay"
+
+    def write(self, path: str, processed: Processed[Mammogram]) -> None:
+        files.write_picture(path, _draw_overlay(processed.picture, processed.result), channel_axis=-1)
+
+
+class MarkWriter(TableWriter[Mammogram]):
+    file_name = "marks.csv"
+    columns = ("kind", "x", "y", "score", "rank", "x_mm", "y_mm")
+
+    def rows(self, processed: Processed[Mammogram]) -> list[Row]:
+        return _mark_rows(processed.result)
+
+
+def _mark_rows(result: Mammogram) -> list[Row]:
+    pixel_height, pixel_width = result.pixel_size
+    rows = []
+    for kind, marks in ("calcification", result.calcifications), ("mass", result.masses):
+        present = marks[~np.isnan(marks).any(axis=1)]  # NaN fills the places after the last mark
+        for rank, (x, y, score) in enumerate(present.tolist(), 1):
+            row = {"kind": kind, "rank": rank, "score": float(f"{score:.5g}"), "x": round(x), "y": round(y)}
+            rows.append(row | {"x_mm": round(x * pixel_width, 1), "y_mm": round(y * pixel_height, 1)})
+    return rows
+
+
+def _draw_overlay(picture: Picture, result: Mammogram) -> np.ndarray:
+    extent_mm = np.multiply(picture.shape, result.pixel_size)
+    pixels_per_mm = _OVERLAY_SIDE / extent_mm.max()
+    # The film is sampled at twice the overlay's size, and then averaged down.
     rows, columns = (
-        np.linspace(0, count - 1, 2 * max(1, round(length * zoom))).astype(int)
-        for count, length in zip(picture.shape, extent, strict=True)
+        np.linspace(0, count - 1, 2 * max(1, round(length * pixels_per_mm))).astype(int)
+        for count, length in zip(picture.shape, extent_mm, strict=True)
     )
 
     def sampled(array: np.ndarray, step: int = 1) -> np.ndarray:
@@ -102,17 +128,17 @@ def _overlay(picture: Picture, found: Mammogram, marks: list[Row]) -> np.ndarray
 
     valid = None if picture.valid is None else sampled(picture.valid)
     rgb = np.array(Image.fromarray(to_rgb(sampled(picture.pixels), picture.channel_axis, valid)).reduce(2))
-    for mask, colour in (found.pectoral, (60, 170, 255)), (found.breast, (0, 220, 110)):
+    for mask, colour in (result.pectoral, _PECTORAL_RGB), (result.breast, _BREAST_RGB):
         small = sampled(mask, 2)
         rgb[np.diff(small, axis=0, prepend=small[:1]) | np.diff(small, axis=1, prepend=small[:, :1])] = colour
     image = Image.fromarray(rgb)
-    pen = ImageDraw.Draw(image)
-    for mark in reversed(marks):
-        tint, radius = _STYLES[mark["kind"]]
-        x, y, bold = mark["x_mm"] * zoom, mark["y_mm"] * zoom, mark["rank"] <= _DRAWN
-        radius *= zoom if bold else zoom / 3
-        shape = pen.ellipse if mark["kind"] == "mass" else pen.rectangle
-        shape((x - radius, y - radius, x + radius, y + radius), outline=tint, width=1 + bold)
+    draw = ImageDraw.Draw(image)
+    for mark in reversed(_mark_rows(result)):  # so that the best are drawn on top
+        ink, radius = _MARK_STYLES[mark["kind"]]
+        x, y, bold = mark["x_mm"] * pixels_per_mm, mark["y_mm"] * pixels_per_mm, mark["rank"] <= _N_BOLD_MARKS
+        radius *= pixels_per_mm if bold else pixels_per_mm / 3
+        draw_shape = draw.ellipse if mark["kind"] == "mass" else draw.rectangle
+        draw_shape((x - radius, y - radius, x + radius, y + radius), outline=ink, width=1 + bold)
         if bold:
-            pen.text((x + radius + 2, y - radius - 4), str(mark["rank"]), tint, font_size=14)
+            draw.text((x + radius + 2, y - radius - 4), str(mark["rank"]), ink, font_size=14)
     return np.asarray(image)

@@ -1,149 +1,168 @@
-"""The job of `gpuseg segment`."""
+"""The pipeline of `gpuseg segment`: filters, then a method or a model, then the clean-up of the mask."""
 
-import json
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
-
-import numpy as np
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Protocol, Self, cast
 
 import gpuseg
 
-from ... import files
-from ...core.options import Options
-from ...methods.registry import apply, options_class
+from ...core.options import Options, Setting
+from ...core.result import Segmentation
+from ...methods.clustering.options import ClusteringOptions
+from ...methods.registry import FIND, apply, options_class
 from ...picture import Picture
-from ..methods import CLEAN_UP, flag
 from ..outputs.journal import Row
-from ..outputs.packing import pack_table
-from .job import Job
-from .task import Outcome
-from .verdicts import verdict
+from .figures import Figures
+from .pipeline import Pipeline
+from .shares import share_columns_of
+from .writers import EXTRA_WRITERS, ImageWriter, LabelWriter, MaskWriter, Processed, TableWriter
 
-# Options that take no bands.
-_WHOLE = ("enhance", "smooth", "roi", *CLEAN_UP)
-REGIONS = "regions.csv"
-_MEASURES = (
-    *("plane", "label", "area", "centroid_x", "centroid_y", "box_x", "box_y", "box_width", "box_height"),
-    *("mean_intensity", "mean_red", "mean_green", "mean_blue"),
-    *("eccentricity", "perimeter", "circularity", "solidity"),
-)
+if TYPE_CHECKING:  # a run imports only the method that it uses
+    from ...methods.adaptive.options import AdaptiveOptions
+    from ...methods.targets.options import FindOptions
+
+_CLEAN_UP = ("fill_holes", "min_size", "keep_largest")  # fields, which are also keywords of `gpuseg.clean`
+# The fields that `run.json` holds only when they are in use. Each of them needs the whole image.
+_STEPS = ("enhance", "smooth", *_CLEAN_UP, "roi")
+
+
+class FittedModel(Protocol):
+    """What a run asks of a model. It must also be picklable, and label each pixel on its own."""
+
+    @property
+    def method(self) -> str: ...
+
+    @property
+    def k(self) -> int: ...
+
+    def predict(self, images: list[Any], *, device: str) -> list[Segmentation]: ...
+
+    def to_dict(self) -> dict[str, Any]: ...
 
 
 @dataclass(frozen=True, kw_only=True)
-class SegmentJob(Job):
-    """Its settings are the method's keywords, any filters, roi and clean-up, and under "save" the extras."""
+class SegmentPipeline(Pipeline[Segmentation]):
+    """Its fields are the command's options of the same names, apart from these.
+
+    Attributes
+    ----------
+    segmenter : a method's options, or a model. `run.json` holds the whole model, so a changed model file
+        makes another run, and no worker needs the file.
+    expect_is_settled : under `--find auto`, whether `segmenter.expect` is final even if it is None. If it is
+        not, the run settles it from a sample of its inputs.
+    """
 
     command = "segment"
+    columns = ("threshold", "k", "centers", "n_iter", "converged", "found", "doubt")
 
-    @cached_property
-    def folders(self) -> tuple[str, ...]:
-        labels = ["labels"] if self.most_labels > 2 else []
-        return ("masks", *labels, *(name for name in self.settings["save"] if name != "regions"))
+    segmenter: Options | FittedModel
+    expect_is_settled: bool = False
+    enhance: bool = False
+    smooth: float | None = None
+    fill_holes: bool = False
+    min_size: int | None = None
+    keep_largest: bool = False
+    save: tuple[str, ...] = ()  # sorted
 
-    @cached_property
-    def tables(self) -> dict[str, tuple[str, ...]]:
-        return {REGIONS: _MEASURES} if "regions" in self.settings["save"] else {}
+    def to_json(self) -> dict[str, Any]:
+        if isinstance(self.segmenter, Options):
+            settings = self.segmenter.to_json()
+        else:
+            settings = {"k": self.segmenter.k, "model": self.segmenter.to_dict()}
+        if self.expect_is_settled:
+            settings["expect"] = self.expect
+        settings |= self._in_use(_STEPS) | {"save": list(self.save)}
+        return settings if self.decoder == "cpu" else settings | {"decoder": self.decoder}
 
-    @cached_property
-    def options(self) -> Options:
-        return options_class(self.method).from_json(self.settings)
+    @classmethod
+    def from_json(cls, method: str, settings: dict[str, Any]) -> Self:
+        """From the `method` and the `settings` of `run.json`. Options of other methods are ignored."""
+        model = settings.get("model")
+        return cls(
+            segmenter=gpuseg.Model.from_dict(model) if model else options_class(method).from_json(settings),
+            expect_is_settled="expect" in settings,
+            save=tuple(settings.get("save", ())),
+            **{name: settings[name] for name in (*_STEPS, "decoder") if name in settings},
+        )
 
     @property
-    def columns(self) -> tuple[str, ...]:
-        return ("threshold", "k", "centers", "n_iter", "converged", "found", "doubt")
+    def method(self) -> str:
+        return self.segmenter.name if isinstance(self.segmenter, Options) else self.segmenter.method
 
     @property
-    def needs_whole(self) -> str:
-        causes = [f"--save {name}" for name in self.settings["save"]]
-        causes += [flag(name) for name in _WHOLE if self.settings.get(name)]
-        if self.settings.get("volume") and (side := self.settings["foreground"]) in ("auto", "center"):
-            causes.append(f"--volume with --foreground {side}")  # in parts, each plane would choose anew
-        cause = self.options.needs_whole_image
-        return cause.as_flag() if cause else next(iter(causes), "")
+    def max_clusters(self) -> int:
+        return self.segmenter.max_clusters if isinstance(self.segmenter, Options) else self.segmenter.k
 
-    def suffix(self, folder: str, picture: Picture) -> str:
-        if folder == "memberships" or (folder == "quantized" and not _fits_png(picture.pixels)):
-            return ".tif"
-        return super().suffix(folder, picture)
+    @property
+    def find(self) -> str | None:
+        """The value of `--find`; None if a method or a model was given in its place."""
+        return cast("FindOptions", self.segmenter).find if self.method == FIND else None
 
-    def fit(self, pictures: list[Picture]) -> Sequence[Any]:
-        results = self.segment(pictures)
-        if steps := {name: self.settings[name] for name in CLEAN_UP if name in self.settings}:
-            return gpuseg.clean(results, **steps, volume="volume" in self.settings)
+    @property
+    def expect(self) -> str | None:
+        return cast("FindOptions", self.segmenter).expect if self.method == FIND else None
+
+    @property
+    def volume_options(self) -> ClusteringOptions | None:
+        """The method's options, if they ask for one fit over all the planes of a stack."""
+        options = self.segmenter
+        return options if isinstance(options, ClusteringOptions) and options.volume else None
+
+    @property
+    def needs_whole_image(self) -> str:
+        if isinstance(self.segmenter, Options) and (cause := self.segmenter.needs_whole_image):
+            return cause.as_flag()
+        # Only masks and labels can be written in bands.
+        causes = [Setting("save", name).as_flag() for name in self.save]
+        causes += [Setting(name).as_flag() for name in self._in_use(_STEPS)]
+        if (options := self.volume_options) and options.foreground in ("auto", "center"):
+            # In bands, each part of the stack would choose its foreground anew.
+            causes.append(f"--volume with --foreground {options.foreground}")
+        return causes[0] if causes else ""
+
+    def finding(self, target: str) -> Self:
+        """The same filters and clean-up, with `--find target` in place of the method."""
+        return replace(
+            self, segmenter=options_class(FIND).from_json({"find": target}), expect_is_settled=False
+        )
+
+    def expecting(self, target: str | None) -> Self:
+        """For a pipeline with `--find auto`."""
+        options = replace(cast("FindOptions", self.segmenter), expect=target)
+        return replace(self, segmenter=options, expect_is_settled=True)
+
+    def also_saving(self, extras: Sequence[str]) -> Self:
+        return replace(self, save=tuple(sorted({*self.save, *extras})))
+
+    def is_from_older_method(self, row: Row) -> bool:
+        """Whether this row's mask is from an earlier release, in which the method gave other masks."""
+        if self.method != "adaptive":
+            return False
+        return not cast("AdaptiveOptions", self.segmenter).independent and not row.get("found")
+
+    def writers(self) -> list[ImageWriter[Segmentation] | TableWriter[Segmentation]]:
+        labels = [LabelWriter()] if self.max_clusters > 2 else []
+        return [MaskWriter(), *labels, *(EXTRA_WRITERS[name] for name in self.save)]
+
+    def run(self, pictures: list[Picture], device: str) -> Sequence[Segmentation]:
+        if self.enhance:
+            pictures = gpuseg.enhance(pictures, device=device)
+        if self.smooth:
+            pictures = gpuseg.smooth(pictures, self.smooth, device=device)
+        if isinstance(self.segmenter, Options):
+            results = apply(self.segmenter, pictures, device=device)
+        else:
+            results = self.segmenter.predict(pictures, device=device)
+        if steps := self._in_use(_CLEAN_UP):
+            results = gpuseg.clean(results, **steps, volume=self.volume_options is not None)
         return results
 
-    def fit_of_parts(self, picture: Picture) -> Callable[[list[Picture]], Sequence[Any]]:
-        """A volume is read twice: once for its model, and once to label it."""
-        from ...methods.clustering.options import ClusteringOptions
-        from ...methods.clustering.pooling import DatasetSummary
+    def row(self, processed: Processed[Segmentation]) -> Row:
+        figures = Figures.of(processed.result)
+        if processed.inherited:  # the assessment is of the new mask, which is not used
+            figures = figures.without_assessment()
+        shares = share_columns_of(processed.picture, processed.mask, figures.total_scene_pixels)
+        return shares | figures.to_row()
 
-        if not (isinstance(self.options, ClusteringOptions) and self.options.volume and picture.is_stack):
-            return self.fit
-        pool = DatasetSummary(self.options)
-        for part in files.parts(picture):
-            pool.add(part, device=self.device)
-        model = pool.fit()
-
-        def predict(parts: list[Picture]) -> Sequence[Any]:
-            results = model.predict(parts, device=self.device)
-            for result in results:  # the row tells how the volume's fit ended
-                for name in ("n_iter", "converged"):
-                    vars(result)[name] = np.full(np.shape(result.k), getattr(model, name))
-            return results
-
-        return predict
-
-    def inherits(self, row: Row) -> bool:
-        return self.method == "adaptive" and not self.settings["independent"] and not row.get("found")
-
-    def measure(self, picture: Picture, mask: np.ndarray) -> dict[str, list[Row]]:
-        if not self.tables:
-            return {}
-        table = gpuseg.regions(mask, picture)
-        table["plane"] = table["image"]
-        return {REGIONS: pack_table(table, _MEASURES)}
-
-    def segment(self, pictures: list[Picture]) -> Sequence[Any]:
-        if "enhance" in self.settings:
-            pictures = gpuseg.enhance(pictures, device=self.device)
-        if "smooth" in self.settings:
-            pictures = gpuseg.smooth(pictures, self.settings["smooth"], device=self.device)
-        return apply(self.options, pictures, device=self.device)
-
-    def finish(self, result: Any, paths: dict[str, str], outcome: Outcome) -> None:
-        if "labels" in paths:
-            files.write_labels(paths["labels"], result.labels, int(np.max(result.k)))
-        if "overlays" in paths:
-            files.write_picture(paths["overlays"], result.overlay(), channel_axis=-1)
-        if "cutouts" in paths:
-            files.write_picture(paths["cutouts"], result.cutout(), channel_axis=-1)
-        if "quantized" in paths:
-            pixels = result.quantized()
-            files.write_picture(paths["quantized"], pixels, -1 if pixels.ndim > result.mask.ndim else None)
-        if "memberships" in paths:
-            files.write_picture(paths["memberships"], result.memberships())
-        outcome.row |= _figures(result) | verdict(result)
-
-
-def _fits_png(pixels: np.ndarray) -> bool:
-    return pixels.dtype in (bool, np.uint8, np.uint16) and pixels.shape[2:] in ((), (3,))
-
-
-def _figures(result: Any) -> Row:
-    """The figures of a fit. Of a stack's fits, the mean of the levels and the worst of the rest."""
-    k, centers, threshold = result.k, result.centers, result.threshold
-    n_iter, converged = result.n_iter, result.converged
-    if np.ndim(k):
-        full = k == k.max()  # a blank plane has fewer clusters, and says nothing about the others
-        centers = None if centers is None else centers[full].mean(axis=0)
-        threshold = None if threshold is None else threshold[full].mean()
-        k, n_iter, converged = k.max(), n_iter.max(), converged.all()
-    return {
-        "threshold": None if threshold is None else float(threshold),
-        "k": int(k),
-        "centers": None if centers is None else json.dumps(centers[: int(k)].tolist()),
-        "n_iter": int(n_iter),
-        "converged": bool(converged),
-    }
+    def _in_use(self, names: Sequence[str]) -> dict[str, Any]:
+        return {name: value for name in names if (value := getattr(self, name))}

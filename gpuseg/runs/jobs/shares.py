@@ -1,7 +1,6 @@
-"""The foreground's share of the pixels that count, as part of a row."""
+"""The columns `foreground_share` and `valid_pixels` of results.csv."""
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -9,26 +8,20 @@ from ...picture import Picture
 from ..outputs.journal import Row
 
 
-def share(foreground: int, valid: int) -> Row:
-    # Filled holes may cover what is no part of the scene, such as a scale bar.
-    valid = max(valid, foreground)
-    return {"foreground_share": foreground / valid if valid else 0.0, "valid_pixels": valid}
+def share_columns(n_foreground: int, n_valid: int) -> Row:
+    # Filled holes may cover pixels that were not counted as valid, such as those of a scale bar.
+    n_valid = max(n_valid, n_foreground)
+    return {"foreground_share": n_foreground / n_valid if n_valid else 0.0, "valid_pixels": n_valid}
 
 
-def share_of(picture: Picture, result: Any) -> Row:
-    """Of a picture in memory."""
-    scene = scene_pixels(result)
-    return share(int(np.count_nonzero(result.mask)), valid_pixels(picture) if scene is None else scene)
+def share_columns_of(picture: Picture, mask: np.ndarray, scene_pixels: int | None = None) -> Row:
+    """For a picture in memory. A method that leaves out frames and fill gives its own count of the rest."""
+    n_valid = count_valid_pixels(picture) if scene_pixels is None else scene_pixels
+    return share_columns(int(np.count_nonzero(mask)), n_valid)
 
 
-def scene_pixels(result: Any) -> int | None:
-    """A method that sets frames and fill aside has counted the valid pixels that are left."""
-    counts = getattr(result, "scene_pixels", None)
-    return None if counts is None else int(np.sum(counts))
-
-
-def valid_pixels(picture: Picture, rows: slice = slice(None)) -> int:
-    """Those that are finite, and that the file and the roi allow. `rows` cuts the first axis."""
+def count_valid_pixels(picture: Picture, rows: slice = slice(None)) -> int:
+    """Count the pixels that are finite, and that the file and the roi allow. `rows` slices the first axis."""
     valid = None if picture.valid is None else picture.valid[rows]
     if picture.pixels.dtype.kind == "f":
         finite = np.isfinite(picture.pixels[rows])

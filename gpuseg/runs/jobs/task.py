@@ -1,53 +1,55 @@
-"""One input on its way through a worker: what is asked, how it is read, and what comes back."""
+"""What is sent to a worker for one input, and what comes back."""
 
+from collections.abc import Container
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from ... import files
-from ...picture import Picture
 from ..errors import cause_of
-from ..inputs.discover import Roi
-from ..inputs.roi import apply_roi
+from ..inputs.discover import InputFile, Roi
 from ..outputs.journal import Row
 
 
 class Task(NamedTuple):
     path: str
     base: str  # the name of its outputs, without folder or suffix
-    shown: bool = False  # whether the report wants a thumbnail
-    kept: tuple[str, ...] = ()  # outputs that are there already, relative to OUT
+    wants_thumbnail: bool = False  # whether the report shows this input
+    kept: tuple[str, ...] = ()  # outputs that exist already and stay, relative to the output folder
     roi: Roi | None = None
-    inherited: bool = False  # whether its kept mask is one that a new fit would not give
-    stamp: bytes = b""  # as the search found it
+    inherited: bool = False  # whether the kept mask is from an earlier release, and a new one would differ
+    stamp: bytes = b""  # the file's size and times when it was discovered
+
+    @classmethod
+    def of(cls, source: InputFile, *, absolute: bool, with_thumbnails: Container[str] = ()) -> "Task":
+        """`with_thumbnails` holds the keys of the inputs that the report shows."""
+        return cls(
+            path=source.key if absolute else source.path,
+            base=source.base,
+            wants_thumbnail=source.key in with_thumbnails,
+            kept=tuple(source.kept or ()),
+            roi=source.roi,
+            inherited=source.inherited,
+            stamp=source.stamp,
+        )
 
 
 @dataclass
 class Outcome:
-    status: str  # "ok", "failed", "ignored" (no image) or "large" (try again with more room)
+    """Its fields become those of the same names in the input's journal entry."""
+
+    status: Literal["ok", "failed", "ignored"]  # a file is ignored if it turns out not to be an image
     error: str = ""
-    files: dict[str, int] = field(default_factory=dict)  # paths relative to OUT, with their sizes
-    row: Row = field(default_factory=dict)
-    tables: dict[str, list[Row]] = field(default_factory=dict)
+    files: dict[str, int] = field(default_factory=dict)  # the bytes of each output, by its relative path
+    row: Row = field(default_factory=dict)  # of results.csv
+    tables: dict[str, list[Row]] = field(default_factory=dict)  # the rows of other CSV files, by file name
     thumbnail: str = ""
     checksum: str = ""  # of the input
     checksums: dict[str, str] = field(default_factory=dict)  # of the files written
 
+    @classmethod
+    def of_error(cls, error: Exception) -> "Outcome":
+        return cls("failed", cause_of(error))
 
-def failure(error: Exception) -> Outcome:
-    return Outcome("failed", cause_of(error))
 
-
-def load(task: Task, room: int | None, max_pixels: int, needs_whole: str) -> Picture | Outcome:
-    """The picture within its roi, or why there is none. `needs_whole` names what rules out bands."""
-    limit = min(room or max_pixels, max_pixels)
-    try:
-        picture = files.read(task.path, max_pixels=limit, lazy=False if needs_whole else "auto")
-        return apply_roi(picture, task.roi, max_pixels)
-    except files.NotAnImage:
-        return Outcome("ignored")
-    except Exception as error:
-        if isinstance(error, MemoryError | files.TooLarge) and limit < max_pixels:
-            return Outcome("large")
-        if isinstance(error, files.TooLarge) and needs_whole:
-            return Outcome("failed", f"{cause_of(error)}; {needs_whole} needs the whole image in memory")
-        return failure(error)
+def file_size(source: InputFile) -> float:
+    """In bytes."""
+    return source.facts[0]

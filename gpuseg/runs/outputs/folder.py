@@ -19,7 +19,7 @@ from ... import files
 from ..errors import RunError
 from ..inputs.discover import Inputs
 from ..jobs.job import Job
-from ..methods import resolve
+from ..jobs.segment import SegmentPipeline
 from . import format_1
 from .apply_plan import clear_stale_outputs, files_in_the_way, foreign_file_error, record_pending, recover
 from .journal import Journal
@@ -74,9 +74,9 @@ def keep_outputs_from_inputs(inputs: Inputs, job: Job) -> None:
 def with_earlier_extras(job: Job) -> Job:
     """Add the `--save` kinds of the folder's earlier run, so that a rerun never saves fewer kinds."""
     saved = (read_manifest(job.out) or {}).get("settings", {}).get("save")
-    if not saved or "save" not in job.settings:
+    if not saved or not isinstance(job.pipeline, SegmentPipeline):
         return job
-    return replace(job, settings=job.settings | {"save": sorted({*saved, *job.settings["save"]})})
+    return replace(job, pipeline=job.pipeline.also_saving(saved))
 
 
 def resumes(job: Job, overwrite: bool) -> bool:
@@ -88,7 +88,7 @@ def resumes(job: Job, overwrite: bool) -> bool:
     earlier = read_manifest(job.out)
     if earlier is None or not overwrite:
         return earlier is not None
-    now = new_manifest(job.command, method=job.method, settings=job.settings)
+    now = new_manifest(job.pipeline.command, method=job.pipeline.method, settings=job.pipeline.to_json())
     return not earlier.get("finished") and not _describe_difference(earlier, now, allow_more_saves=False)
 
 
@@ -99,9 +99,7 @@ def with_earlier_default(job: Job, overwrite: bool) -> Job:
     """
     if (read_manifest(job.out) or {}).get("method") != "adaptive":
         return job
-    method, settings = resolve("adaptive", {}, [])
-    settings |= {name: value for name, value in job.settings.items() if name != "find"}
-    earlier = replace(job, method=method, settings=settings)
+    earlier = replace(job, pipeline=SegmentPipeline.from_json("adaptive", job.pipeline.to_json()))
     return earlier if resumes(earlier, overwrite) else job
 
 

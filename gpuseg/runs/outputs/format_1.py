@@ -19,6 +19,7 @@ from ... import files
 from ..inputs.discover import InputFile
 from ..jobs.job import Job
 from ..jobs.task import Task
+from ..scheduler import DEFERRED
 from .journal import Entry, Journal
 from .layout import MANIFEST, REPORT, RESULTS, STATE, Manifest
 from .ownership import OverwriteGuard
@@ -39,13 +40,15 @@ def same_input(entry: Entry, source: InputFile, job: Job) -> bool:
     fit would differ anyway, only the file's size and modification time are used.
     """
     size = entry.files.get(entry.row.get("mask", ""))
-    if not size or job.inherits(entry.row) or "decoder" in job.settings:
+    if not size or job.inherits(entry.row) or job.pipeline.decoder != "cpu":
         same_time = entry.facts[1] == source.facts[1]
         same_roi = entry.facts[3:5] == source.facts[3:5]
         return same_roi and (same_time or source.key.lower().endswith(_COMPRESSED_SUFFIXES))
     with tempfile.TemporaryDirectory(dir=job.out / STATE) as scratch:
-        [outcome] = replace(job, out=Path(scratch), device="cpu")([Task(source.path, "a", roi=source.roi)])
-        if outcome.status != "ok" or outcome.files[outcome.row["mask"]] != size:
+        [outcome] = replace(job, out=Path(scratch)).process(
+            [Task(source.path, "a", roi=source.roi)], None, "cpu"
+        )
+        if outcome is DEFERRED or outcome.status != "ok" or outcome.files[outcome.row["mask"]] != size:
             return False
         # A flipped or shifted picture has the same centres, and its mask may have the same size.
         if _is_rearranged(job.out / entry.row["mask"], Path(scratch, outcome.row["mask"])):

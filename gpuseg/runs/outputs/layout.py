@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Required, TypedDict
 import msgspec
 
 from ... import __version__, files
-from ..methods import EXTRAS
+from ..choices import EXTRAS
 
 FORMAT = 2  # The version of the folder's format. Format 1 had no checksums.
 MANIFEST = "run.json"

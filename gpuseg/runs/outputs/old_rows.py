@@ -15,8 +15,9 @@ from ..errors import Stopped
 from ..inputs.discover import InputFile, Roi, source_at
 from ..jobs import shares
 from ..jobs.job import Job
-from ..jobs.task import Task, load
-from ..workers.stream import ROOM
+from ..jobs.readers import CpuInputReader
+from ..jobs.task import Task
+from ..scheduler import PIXELS_PER_WORKER
 from .journal import Entry, Journal
 
 _ENTRIES_PER_COMMIT = 256
@@ -39,8 +40,8 @@ def upgrade_old_rows(journal: Journal, job: Job, sources: list[InputFile], stop:
 
     for first in range(0, len(keys), _ENTRIES_PER_COMMIT):
         entries = [journal[key] for key in keys[first : first + _ENTRIES_PER_COMMIT]]
-        largest = max(ROOM, *map(_pixels, entries))
-        with ThreadPoolExecutor(max(1, threads.count() * ROOM // largest)) as pool:
+        largest = max(PIXELS_PER_WORKER, *map(_pixels, entries))
+        with ThreadPoolExecutor(max(1, threads.count() * PIXELS_PER_WORKER // largest)) as pool:
             list(pool.map(update, entries))
         journal.update(entry for entry in entries if "valid_pixels" in entry.row)
         if stop.is_set():
@@ -56,14 +57,16 @@ def _pixels(entry: Entry) -> int:
 
 
 def _count_valid_pixels(entry: Entry, path: str, roi: Roi | None, max_pixels: int) -> None:
-    picture = load(Task(path, entry.base, roi=roi), None, max_pixels, "--roi" if roi else "")
+    picture = CpuInputReader(max_pixels, "--roi" if roi else "").read(Task(path, entry.base, roi=roi))
     if not isinstance(picture, Picture) or entry.row["foreground_share"] is None:
         return
     valid, step = 0, max(1, BLOCK // picture.shape[-1])
     try:
         for part in files.parts(picture):
-            valid += sum(shares.valid_pixels(part, slice(i, i + step)) for i in range(0, part.shape[0], step))
+            valid += sum(
+                shares.count_valid_pixels(part, slice(i, i + step)) for i in range(0, part.shape[0], step)
+            )
     except (files.ReadError, MemoryError):
         return
-    entry.row |= shares.share(round(entry.row["foreground_share"] * _pixels(entry)), valid)
+    entry.row |= shares.share_columns(round(entry.row["foreground_share"] * _pixels(entry)), valid)
     entry.row["exif_orientation"] = picture.orientation

@@ -30,7 +30,7 @@ def write_tables(journal: Journal, job: Job) -> None:
         | {"foreground_share": known_share(e)}
         for e in listed(journal)
     )
-    write_csv(job.out / RESULTS, (*_COLUMNS, *job.columns, *_LAST_COLUMNS), rows)
+    write_csv(job.out / RESULTS, (*_COLUMNS, *job.pipeline.columns, *_LAST_COLUMNS), rows)
     for name, columns in job.tables.items():
         with _replacing(job.out / name) as stream:
             writer = csv.writer(stream)

@@ -56,8 +56,10 @@ def write_page(path: Path, result: Any, thumbnail_rows: list[ThumbnailRow], mani
         result=result,
         methods=methods,
         scored=any(method["dice"] is not None for method in methods),
-        multilevel=[entrant.name for entrant in result.entrants if not entrant.is_mask],
-        groups=[[each.name for each in result.entrants if each.is_target == kind] for kind in (True, False)],
+        multilevel=[candidate.name for candidate in result.candidates if not candidate.is_mask],
+        groups=[
+            [each.name for each in result.candidates if each.is_target == kind] for kind in (True, False)
+        ],
         thumbnail_rows=thumbnail_rows,
         failures=result.failures[:MAX_FAILURES_LISTED],
         infinity=np.inf,

@@ -8,14 +8,14 @@ import heapq
 import shlex
 from collections import Counter
 from contextlib import suppress
-from dataclasses import replace
 from typing import NamedTuple
 
-from ...methods.registry import FIND, options_class
+from ...core.result import Segmentation
 from ...picture import Picture
 from ..inputs.discover import Roi
 from ..inputs.one_plane import read_one_plane
 from ..jobs.job import Job
+from ..jobs.segment import SegmentPipeline
 from ..outputs.journal import Entry
 from .render import SAMPLE_SIZE
 from .thumbnails import thumbnail
@@ -82,9 +82,9 @@ def draw_other(entry: Entry, job: Job, roi: Roi | None) -> None:
         if picture.shape != (entry.row["height"], entry.row["width"]):
             return
         if not other:
-            [guess] = _job_for_target(job, "auto").fit([picture])
+            guess = _find("auto", picture, job)
             other = guess.rival if guess.found == found else guess.found
-        [result] = _job_for_target(job, other).fit([picture])
+        result = _find(other, picture, job)
         plane_thumbnail = _plane_thumbnail(entry, job, picture, plane) if entry.row["planes"] > 1 else ""
         entry.row["other"] = [other, thumbnail(picture, result.mask), plane_thumbnail]
 
@@ -94,12 +94,7 @@ def _plane_thumbnail(entry: Entry, job: Job, picture: Picture, plane: int) -> st
     return thumbnail(picture, mask.astype(bool))
 
 
-def _job_for_target(job: Job, target: str) -> Job:
-    """The job with the same filters and clean-up, but for another target.
-
-    It uses the CPU, because the run's GPUs may be on other machines.
-    """
-    kept = {
-        name: value for name, value in job.settings.items() if name not in options_class(job.method).names()
-    }
-    return replace(job, method=FIND, settings=kept | {"find": target}, device="cpu")
+def _find(target: str, picture: Picture, job: Job) -> Segmentation:
+    """Find another target, with the run's filters and clean-up. The run's GPUs may be on other machines."""
+    assert isinstance(job.pipeline, SegmentPipeline)
+    return job.pipeline.finding(target).run([picture], "cpu")[0]

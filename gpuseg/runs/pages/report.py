@@ -15,7 +15,7 @@ from ..jobs.job import Job
 from ..outputs.journal import Entry, Journal
 from ..outputs.layout import REPORT
 from ..outputs.tables import known_share, listed
-from ..workers.stream import ROOM
+from ..scheduler import PIXELS_PER_WORKER
 from . import doubts
 from .render import MAX_FAILURES_LISTED, SAMPLE_SIZE, render
 from .thumbnails import thumbnail
@@ -67,14 +67,14 @@ def write_report(
     rois = {source.key: source.roi for source in sources if source.key in shown}
     # The roi of an input that this call does not name is unknown, so that input cannot be segmented again.
     _for_each(
-        [e for e in doubted if "other" not in e.row and (e.key in rois or "roi" not in job.settings)],
+        [e for e in doubted if "other" not in e.row and (e.key in rois or job.pipeline.roi is None)],
         lambda entry: doubts.draw_other(entry, job, rois.get(entry.key)),
     )
     journal.update(without_thumbnail + doubted)
 
     render(
         job.out / REPORT,
-        job.template,
+        job.pipeline.template,
         entries=(entry for entry in journal if entry.status == "ok"),
         run=manifest,
         ok=len(keys),
@@ -137,5 +137,7 @@ def _add_thumbnails(entries: list[Entry], job: Job) -> None:
 def _for_each(entries: list[Entry], draw: Callable[[Entry], None]) -> None:
     """Call `draw` on each entry, on as many threads as there is memory for with the largest input."""
     largest = max((e.row["width"] * e.row["height"] * e.row["planes"] for e in entries), default=1)
-    with ThreadPoolExecutor(max(1, threads.count() * ROOM // max(largest, ROOM))) as pool:
+    with ThreadPoolExecutor(
+        max(1, threads.count() * PIXELS_PER_WORKER // max(largest, PIXELS_PER_WORKER))
+    ) as pool:
         list(pool.map(draw, entries))

@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import socket
+import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -15,16 +16,21 @@ import pytest
 
 import gpuseg
 from gpuseg.backends import selection
+from gpuseg.methods.clustering.options import ThresholdOptions
 from gpuseg.runs.errors import RunError
-from gpuseg.runs.jobs.segment import SegmentJob
+from gpuseg.runs.executors import cluster, local
+from gpuseg.runs.executors.cluster import DaskExecutor, RunDescription, prepare_worker
+from gpuseg.runs.executors.local_cluster import worker_layout
+from gpuseg.runs.executors.protocol import Call
+from gpuseg.runs.jobs.job import Job
+from gpuseg.runs.jobs.segment import SegmentPipeline
 from gpuseg.runs.jobs.task import Task
-from gpuseg.runs.methods import resolve
-from gpuseg.runs.workers import cluster, crew
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
 
-EAGER = "from gpuseg.runs.workers import crew\n"
-EAGER += "crew.Crew.note = lambda self, job, left: setattr(self, '_wanted', 2)"
+# A prelude with which a run uses worker processes from its first file on.
+EAGER = "from gpuseg.runs.executors.local import LocalExecutor\n"
+EAGER += "LocalExecutor._adapt = lambda self, _: setattr(self, '_n_processes', 2)"
 # Every Python process logs the masks that it finishes, and the first worker to get to one does `action`.
 TRAP = """
 import os, signal, sys, time
@@ -49,12 +55,12 @@ def two_threads(monkeypatch):
     monkeypatch.setenv("GPUSEG_THREADS", "2")
 
 
-def trapped(desk, monkeypatch, way, action):
+def trapped(desk, monkeypatch, way, action, trap=TRAP, prelude=EAGER):
     Path("site").mkdir()
-    Path("site/sitecustomize.py").write_text(TRAP.format(action=action))
+    Path("site/sitecustomize.py").write_text(trap.format(action=action))
     monkeypatch.setenv("PYTHONPATH", os.path.abspath("site"), prepend=os.pathsep)
     args = ["--json", "--device", "cpu", *(["--cluster", "local"] if way == "dask" else [])]
-    process = desk.start(*args, prelude=EAGER)
+    process = desk.start(*args, prelude=prelude)
     output, errors = process.communicate(timeout=180)  # the pipes stay open while any worker lives
     assert Path("sprung").exists(), errors
     return process.returncode, output, [line for line in errors.splitlines() if "compil" not in line]
@@ -97,6 +103,36 @@ def test_workers_end_with_their_run_which_then_resumes(desk, monkeypatch, way, n
     assert sorted(desk.files("out/masks")) == sorted(Path(name).name for name in desk.check().values())
 
 
+def test_a_file_that_kills_every_worker_process_fails_alone(desk, monkeypatch):
+    desk.pictures(60)
+    monkeypatch.setenv("GPUSEG_THREADS", "4")
+    deadly = "os.kill(os.getpid(), signal.SIGKILL)"
+    trap = TRAP.replace('>= "030"', '== "030.png"').replace("                return", "                pass")
+    status, output, _ = trapped(desk, monkeypatch, "processes", deadly, trap, EAGER.replace("2)", "4)"))
+    assert (status, json.loads(output)["segmented"]) == (1, 59)
+    assert desk.rows()["in/030.png"]["error"].startswith("every worker that tried it died")
+    del desk.truth["in/030.png"]
+    assert len(desk.check()) == len(desk.files("out/masks"))
+
+
+def test_threads_do_the_work_if_no_process_can_start(desk, monkeypatch):
+    desk.pictures(20)
+    monkeypatch.setattr(local.LocalExecutor, "_adapt", lambda self, _: setattr(self, "_n_processes", 2))
+    Path("not_python").write_text("#!/bin/sh\nexit 1\n")
+    Path("not_python").chmod(0o755)
+    monkeypatch.setattr(sys, "executable", os.path.abspath("not_python"))
+    assert desk.segment("--device", "cpu")["segmented"] == 20
+    desk.check()
+
+
+def test_a_script_needs_no_main_guard(desk):
+    desk.pictures(20)
+    fit = "import gpuseg\nprint('begun')\nprint(gpuseg.fit('in', device='cpu').n_images)"
+    Path("script.py").write_text(f"{EAGER}\n{fit}")
+    done = subprocess.run([sys.executable, "script.py"], capture_output=True, text=True, timeout=180)
+    assert done.stdout.split() == ["begun", "20"], done.stderr
+
+
 @pytest.mark.parametrize(
     ("busy", "done", "left", "on", "processes"),
     [
@@ -109,12 +145,12 @@ def test_workers_end_with_their_run_which_then_resumes(desk, monkeypatch, way, n
 )
 def test_processes_start_only_where_they_pay(monkeypatch, busy, done, left, on, processes):
     monkeypatch.setenv("GPUSEG_THREADS", "8")
-    team, job = crew.Crew(), cluster.Order(on, 0, "grey", ())
+    executor = local.LocalExecutor(on)
     clock = {"perf_counter": iter([0, 1]).__next__, "process_time": iter([0, busy]).__next__}
-    monkeypatch.setattr(crew, "time", type("Clock", (), clock))
-    team.note(job, left + done)
-    team.note(job, left)
-    assert team._wanted == processes
+    monkeypatch.setattr(local, "time", type("Clock", (), clock))
+    executor._adapt(left + done)
+    executor._adapt(left)
+    assert executor._n_processes == processes
 
 
 @pytest.fixture(scope="module")
@@ -150,13 +186,13 @@ def test_a_fit_on_a_cluster_is_the_fit_on_one_machine(address, desk):
 
 
 def test_a_task_that_outlives_its_run_writes_nothing(address, tmp_path):
-    class Slow(SegmentJob):
-        def __call__(self, tasks, room=None):
+    class Slow(Job):
+        def process(self, *arguments):
             (tmp_path / "begun").touch()
             while not (tmp_path / "go").exists():
                 time.sleep(0.01)
             try:
-                return super().__call__(tasks, room)
+                return super().process(*arguments)
             finally:
                 (tmp_path / "ended").touch()
 
@@ -166,13 +202,12 @@ def test_a_task_that_outlives_its_run_writes_nothing(address, tmp_path):
     from distributed import Client
 
     np.save(tmp_path / "a.npy", np.eye(9))
-    settings = resolve("threshold", {}, [])[1] | {"save": []}
-    job = Slow(out=tmp_path / "out", method="threshold", settings=settings)
-    team = cluster.Cluster(address, cluster.Order("cpu", 1, "grey", ()))
+    job = Slow(out=tmp_path / "out", pipeline=SegmentPipeline(segmenter=ThresholdOptions()))
+    executor = DaskExecutor(address, RunDescription("cpu", 1, "grey", ()))
     with ThreadPoolExecutor() as pool, Client(address) as client:
-        pool.submit(team.call, job, [Task(str(tmp_path / "a.npy"), "a")], None, False)
+        pool.submit(executor.run, Call(job.process, [Task(str(tmp_path / "a.npy"), "a")]))
         wait_for((tmp_path / "begun").exists)
-        team.close()
+        executor.close()
         states = lambda dask_worker: [task.state for task in dask_worker.state.tasks.values()]  # noqa: E731
         wait_for(lambda: ["cancelled"] in client.run(states).values())
         (tmp_path / "go").touch()
@@ -197,7 +232,7 @@ def test_mammograms_on_a_cluster(address, desk):
 
 def test_no_scheduler_and_no_dask_are_refused_before_anything_is_written(desk, monkeypatch):
     desk.pictures(1)
-    monkeypatch.setattr(cluster, "_CONNECT", 0.2)
+    monkeypatch.setattr(cluster, "_CONNECT_SECONDS", 0.2)
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         assert "no Dask scheduler" in desk.refusal("--cluster", f"tcp://127.0.0.1:{deaf.getsockname()[1]}")
@@ -209,15 +244,15 @@ def test_no_scheduler_and_no_dask_are_refused_before_anything_is_written(desk, m
 
 def test_a_worker_without_the_files_or_the_version_is_refused(tmp_path):
     with pytest.raises(RunError, match="cannot see"):
-        cluster._device(cluster.Order("cpu", 1, "grey", (str(tmp_path / "absent"),)))
+        prepare_worker(RunDescription("cpu", 1, "grey", (str(tmp_path / "absent"),)))
     with pytest.raises(RunError, match=r"this is 0\.0"):
-        cluster._device(cluster.Order("cpu", 1, "grey", (), "0.0"))
+        prepare_worker(RunDescription("cpu", 1, "grey", (), "0.0"))
 
 
 def test_a_local_cluster_has_a_worker_for_each_visible_gpu(monkeypatch):
     monkeypatch.setattr(selection, "gpu_status", lambda: selection.GpuStatus(2))
-    monkeypatch.setattr(selection, "_current_gpu", lambda: "cuda:0")
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,5")
-    for device, seen in (("cuda", ["3", "5"]), ("cuda:1", ["5"]), ("cpu", [None, None])):
-        workers = cluster.local_workers(cluster.Order(device, 1, "grey", ()))
+    cases = ("cuda", "cuda:0", ["3", "5"]), ("cuda:1", "cuda:1", ["5"]), ("cpu", "cpu", [None, None])
+    for device, chosen, seen in cases:
+        workers = worker_layout(device, chosen)
         assert [env.get("CUDA_VISIBLE_DEVICES") for _, env in workers] == seen

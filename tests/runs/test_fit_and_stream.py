@@ -11,9 +11,8 @@ from typer.testing import CliRunner
 
 import gpuseg
 from gpuseg.cli import app
-from gpuseg.runs import iterator
+from gpuseg.runs import scheduler
 from gpuseg.runs.errors import RunError
-from gpuseg.runs.workers import stream
 
 
 def command(*args):
@@ -31,7 +30,7 @@ def saved(channels=(), dtype=np.uint8, n=9):
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
 def test_a_grey_fit_on_files_is_the_fit_on_all_their_pixels(desk, monkeypatch, dtype):
-    monkeypatch.setattr(stream, "ROOM", 400)  # some are put off as large
+    monkeypatch.setattr(scheduler, "PIXELS_PER_WORKER", 400)  # some are deferred as too large
     pooled = gpuseg.kmeans(np.concatenate(saved(dtype=dtype)), 3)
     assert command("in", "-o", "new/model.json", "-k", "3").exit_code == 0
     for model in (gpuseg.Model.load("new/model.json"), gpuseg.fit(Path("in").iterdir(), k=3)):
@@ -79,9 +78,9 @@ def test_only_a_model_is_ever_replaced(desk):
     assert gpuseg.Model.load("model.json").k == 3
 
 
-@pytest.mark.parametrize("room", [300, 1 << 25])
-def test_the_iterator_keeps_the_order_and_hands_on_errors(desk, monkeypatch, room):
-    monkeypatch.setattr(iterator, "ROOM", room)
+@pytest.mark.parametrize("pixel_limit", [300, 1 << 25])
+def test_stream_keeps_the_order_and_hands_on_errors(desk, monkeypatch, pixel_limit):
+    monkeypatch.setattr(scheduler, "PIXELS_PER_WORKER", pixel_limit)
     desk.pictures(80)
     desk.picture("big.png", (40, 40))
     Path("bad.png").write_text("no image")
@@ -96,7 +95,7 @@ def test_the_iterator_keeps_the_order_and_hands_on_errors(desk, monkeypatch, roo
             assert isinstance(error, FileNotFoundError if path == "absent.png" else ValueError)
 
 
-def test_the_iterator_reads_only_a_little_ahead_and_takes_a_model(desk, monkeypatch):
+def test_stream_reads_only_a_little_ahead_and_takes_a_model(desk, monkeypatch):
     monkeypatch.setenv("GPUSEG_THREADS", "2")
     desk.picture("a.png")
     taken = itertools.count()
@@ -107,6 +106,6 @@ def test_the_iterator_reads_only_a_little_ahead_and_takes_a_model(desk, monkeypa
 
 
 @pytest.mark.parametrize("options", [{"method": "otsu"}, {"k": 0}, {"max_pixels": 0}])
-def test_the_iterator_refuses_a_wrong_call_at_once(options):
+def test_stream_refuses_a_wrong_call_at_once(options):
     with pytest.raises(ValueError, match="must be"):
         gpuseg.stream([], **options)

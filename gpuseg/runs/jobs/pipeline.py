@@ -1,0 +1,52 @@
+"""The middle part of a job: everything about a command that decides what its outputs are."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Generic
+
+from ...picture import Picture
+from ..outputs.journal import Row
+from .writers import ImageWriter, Processed, Result, TableWriter
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pipeline(ABC, Generic[Result]):
+    """Turns pictures into results, and says how they are read and written. It can be pickled.
+
+    Two runs give the same outputs if their pipelines have the same `command`, `method` and `to_json()`.
+    """
+
+    command: ClassVar[str]
+    columns: ClassVar[tuple[str, ...]]  # those of results.csv that follow `foreground_share`
+    workload: ClassVar[str] = "grey"  # the kind of work that a grey image makes, for `backends.choose`
+    template: ClassVar[str] = "report.jinja"
+
+    roi: str | None = None  # the absolute path of a mask, or of a folder of masks
+    decoder: str = "cpu"  # one of `choices.DECODERS`
+
+    @property
+    @abstractmethod
+    def method(self) -> str:
+        """As `run.json` names it."""
+
+    @property
+    @abstractmethod
+    def needs_whole_image(self) -> str:
+        """What rules out working through a picture in bands, as an error message names it; or empty."""
+
+    @abstractmethod
+    def to_json(self) -> dict[str, Any]:
+        """The `settings` of `run.json`."""
+
+    @abstractmethod
+    def writers(self) -> list[ImageWriter[Result] | TableWriter[Result]]:
+        """The first writes the masks."""
+
+    @abstractmethod
+    def run(self, pictures: list[Picture], device: str) -> Sequence[Result]:
+        """One result for each picture."""
+
+    @abstractmethod
+    def row(self, processed: Processed[Result]) -> Row:
+        """The values of `columns`, and the foreground share."""

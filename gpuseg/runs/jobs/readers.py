@@ -1,0 +1,135 @@
+"""The first part of a job: turn the tasks of a group into batches of pictures."""
+
+from collections.abc import Generator, Sequence
+from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass
+from os import PathLike
+from typing import TYPE_CHECKING, Protocol
+
+from ... import files
+from ...backends import DeviceError, choose
+from ...files.open_file import Lazy
+from ...picture import Picture
+from ..errors import RunError, as_run_error, cause_of
+from ..inputs.roi import apply_roi
+from ..scheduler import DEFERRED, Deferred, Grouping
+from .task import Outcome, Task
+
+if TYPE_CHECKING:
+    from ...files.gpu_jpeg import GpuJpegReader
+
+_BATCH_BYTES = 8 << 20  # small pictures are collected up to this size for one call of the library
+
+ReadResult = Picture | Outcome | Deferred  # a picture, or why there is none
+
+
+class InputReader(Protocol):
+    @property
+    def grouping(self) -> Grouping:
+        """The size of group that it reads best."""
+
+    def batches(
+        self, tasks: Sequence[Task], pixel_limit: int | None, device: str
+    ) -> Generator[dict[Task, ReadResult], None, None]:
+        """Yield every task once. The pictures of a batch may be used only until the next is asked for."""
+
+
+def read_or_defer(
+    path: str | PathLike[str], pixel_limit: int | None, max_pixels: int, lazy: Lazy = False
+) -> Picture | Deferred:
+    """`files.read`, but a file that exceeds the scheduler's limit, and not the user's, is deferred."""
+    limit = min(pixel_limit or max_pixels, max_pixels)
+    try:
+        return files.read(path, max_pixels=limit, lazy=lazy)
+    except (files.TooLarge, MemoryError):
+        if limit < max_pixels:
+            return DEFERRED
+        raise
+
+
+@dataclass(frozen=True)
+class CpuInputReader:
+    """Reads every format into host memory, or leaves a very large picture in its file to be read in bands."""
+
+    max_pixels: int
+    needs_whole_image: str = ""  # the option, if any, that rules out bands, as an error message names it
+
+    grouping = Grouping()
+
+    def read(self, task: Task, pixel_limit: int | None = None) -> ReadResult:
+        """Pixels outside the task's roi are marked invalid."""
+        cause = self.needs_whole_image
+        try:
+            picture = read_or_defer(task.path, pixel_limit, self.max_pixels, False if cause else "auto")
+            return picture if picture is DEFERRED else apply_roi(picture, task.roi, self.max_pixels)
+        except files.NotAnImage:
+            return Outcome("ignored")
+        except Exception as error:
+            if isinstance(error, MemoryError) and pixel_limit and pixel_limit < self.max_pixels:
+                return DEFERRED  # there was no room for the roi
+            if isinstance(error, files.TooLarge) and cause:
+                return Outcome("failed", f"{cause_of(error)}; {cause} needs the whole image in memory")
+            return Outcome.of_error(error)
+
+    def batches(
+        self, tasks: Sequence[Task], pixel_limit: int | None, device: str
+    ) -> Generator[dict[Task, ReadResult], None, None]:
+        batch: dict[Task, ReadResult] = {}
+        n_bytes = 0
+        for task in tasks:
+            loaded = batch[task] = self.read(task, pixel_limit)
+            if isinstance(loaded, Picture):
+                n_bytes += _BATCH_BYTES if files.is_on_demand(loaded) else loaded.pixels.nbytes
+            del loaded  # or it would stay in memory while the next batch is read
+            if n_bytes >= _BATCH_BYTES:
+                yield batch
+                batch, n_bytes = {}, 0
+        if batch:
+            yield batch
+
+
+@dataclass(frozen=True)
+class GpuInputReader:
+    """Decodes JPEG files on the GPU, where their pixels stay. What it declines goes to `fallback`."""
+
+    fallback: CpuInputReader
+
+    # A GPU decodes quickly only when it is given many files at once: a dozen photographs, or more.
+    grouping = Grouping(max_bytes=1 << 26, taper=False)
+
+    def batches(
+        self, tasks: Sequence[Task], pixel_limit: int | None, device: str
+    ) -> Generator[dict[Task, ReadResult], None, None]:
+        max_pixels = self.fallback.max_pixels
+        decoded: set[Task] = set()
+        limit = min(pixel_limit or max_pixels, max_pixels)
+        with _gpu_decoder(device) as decoder:
+            for pictures in decoder.read([task.path for task in tasks], limit):
+                batch: dict[Task, ReadResult] = {}
+                for i, picture in pictures.items():
+                    with suppress(ValueError):  # the fallback meets the same fault, and reports it
+                        batch[tasks[i]] = apply_roi(picture, tasks[i].roi, max_pixels)
+                decoded.update(batch)
+                yield batch
+        yield from self.fallback.batches([task for task in tasks if task not in decoded], pixel_limit, device)
+
+
+def device_for_gpu_decoder(device: str, *, try_here: bool = True) -> str:
+    """The device of a run with `--decoder gpu`. `try_here` tests the decoder before anything is written."""
+    if device == "cpu":
+        raise RunError("--decoder gpu does not go with --device cpu")
+    device = "cuda" if device == "auto" else device
+    if try_here:
+        with as_run_error(DeviceError, ValueError), _gpu_decoder(device):
+            pass
+    return device
+
+
+def _gpu_decoder(device: str) -> AbstractContextManager["GpuJpegReader"]:
+    try:
+        number = int(choose(device, 0, "grey").device.removeprefix("cuda:"))
+    except DeviceError as error:
+        raise DeviceError(f"--decoder gpu needs a GPU: {error}") from error
+    from ...files.gpu_jpeg import reader_on  # this imports CuPy
+
+    return reader_on(number)

@@ -1,0 +1,137 @@
+"""The last part of a job: each writer makes one kind of output from a picture's result.
+
+To add a value to `--save`, write its class here, and list it in `EXTRA_WRITERS` and `choices.EXTRAS`.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar, Generic, Protocol, TypeVar
+
+import numpy as np
+
+import gpuseg
+
+from ... import files
+from ...core.result import Segmentation
+from ...picture import Picture
+from ..outputs.journal import Row
+from ..outputs.packing import pack_table
+from .figures import to_host
+
+
+class HasMask(Protocol):
+    @property
+    def mask(self) -> Any: ...
+
+
+Result = TypeVar("Result", bound=HasMask)  # what a pipeline makes of one picture
+
+
+@dataclass(slots=True)
+class Processed(Generic[Result]):
+    """A picture in memory with its result. If a GPU decoded it, the arrays of both may be on that GPU."""
+
+    picture: Picture
+    result: Result
+    mask: np.ndarray  # the result's, on the host
+    inherited: bool = False  # whether the mask is one that the folder held, and not the method's own
+
+
+class ImageWriter(ABC, Generic[Result]):
+    """Writes one file for each input, in its own subfolder of the output folder."""
+
+    folder: ClassVar[str]
+    column: ClassVar[str] = ""  # the column of results.csv, if any, that holds the file's path
+
+    def suffix(self, picture: Picture) -> str:
+        """Either ".png" or ".tif"."""
+        return ".tif" if picture.is_stack else ".png"
+
+    @abstractmethod
+    def write(self, path: str, processed: Processed[Result]) -> None: ...
+
+
+class TableWriter(ABC, Generic[Result]):
+    """Gives any number of rows for each input. The run collects them in one CSV file."""
+
+    file_name: ClassVar[str]
+    columns: ClassVar[tuple[str, ...]]  # those after `input`
+
+    @abstractmethod
+    def rows(self, processed: Processed[Result]) -> list[Row]: ...
+
+
+class MaskWriter(ImageWriter[Any]):
+    folder, column = "masks", "mask"
+
+    def write(self, path: str, processed: Processed[Any]) -> None:
+        files.write_mask(path, processed.mask)
+
+
+class LabelWriter(ImageWriter[Segmentation]):
+    folder = "labels"
+
+    def write(self, path: str, processed: Processed[Segmentation]) -> None:
+        result = processed.result
+        files.write_labels(path, to_host(result.labels), int(np.max(to_host(result.k))))
+
+
+class OverlayWriter(ImageWriter[Segmentation]):
+    folder = "overlays"
+
+    def write(self, path: str, processed: Processed[Segmentation]) -> None:
+        files.write_picture(path, processed.result.overlay(), channel_axis=-1)
+
+
+class CutoutWriter(ImageWriter[Segmentation]):
+    folder = "cutouts"
+
+    def write(self, path: str, processed: Processed[Segmentation]) -> None:
+        files.write_picture(path, processed.result.cutout(), channel_axis=-1)
+
+
+class QuantizedWriter(ImageWriter[Segmentation]):
+    folder = "quantized"
+
+    def suffix(self, picture: Picture) -> str:
+        pixels = picture.pixels
+        fits_png = pixels.dtype in (bool, np.uint8, np.uint16) and pixels.shape[2:] in ((), (3,))
+        return super().suffix(picture) if fits_png else ".tif"
+
+    def write(self, path: str, processed: Processed[Segmentation]) -> None:
+        pixels = to_host(processed.result.quantized())
+        files.write_picture(path, pixels, channel_axis=-1 if pixels.ndim > processed.mask.ndim else None)
+
+
+class MembershipWriter(ImageWriter[Segmentation]):
+    folder = "memberships"
+
+    def suffix(self, picture: Picture) -> str:
+        return ".tif"
+
+    def write(self, path: str, processed: Processed[Segmentation]) -> None:
+        files.write_picture(path, to_host(processed.result.memberships()))
+
+
+class RegionWriter(TableWriter[Segmentation]):
+    file_name = "regions.csv"
+    columns = (
+        *("plane", "label", "area", "centroid_x", "centroid_y", "box_x", "box_y", "box_width", "box_height"),
+        *("mean_intensity", "mean_red", "mean_green", "mean_blue"),
+        *("eccentricity", "perimeter", "circularity", "solidity"),
+    )
+
+    def rows(self, processed: Processed[Segmentation]) -> list[Row]:
+        table = gpuseg.regions(processed.mask, processed.picture)
+        table["plane"] = table["image"]
+        return pack_table(table, self.columns)
+
+
+# The writer of each value of `--save`.
+EXTRA_WRITERS: dict[str, ImageWriter[Segmentation] | TableWriter[Segmentation]] = {
+    "overlays": OverlayWriter(),
+    "quantized": QuantizedWriter(),
+    "cutouts": CutoutWriter(),
+    "regions": RegionWriter(),
+    "memberships": MembershipWriter(),
+}

@@ -1,0 +1,140 @@
+"""`gpuseg.stream`: files in and results out, in order, for callers who store the results themselves."""
+
+import os
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import closing
+from functools import partial
+from typing import Any, NamedTuple, TypeAlias
+
+from .. import files
+from ..core import validation
+from ..core.result import Segmentation
+from ..methods.registry import FIND, METHOD_NAMES, apply, default_method, options_class
+from ..picture import Picture
+from .errors import RunError
+from .executors.threaded import ThreadExecutor
+from .inputs.discover import discover
+from .jobs.readers import read_or_defer
+from .jobs.segment import FittedModel
+from .scheduler import DEFERRED, Deferred, Grouping, Scheduler, isolating_failures
+
+FilePath: TypeAlias = str | os.PathLike[str]
+_Segment: TypeAlias = Callable[..., list[Segmentation]]  # takes a list of pictures, and `device`
+
+# Groups are smaller than in a run, since their pixels and results stay in memory until they are yielded.
+_GROUPING = Grouping(max_files=32, max_bytes=1 << 17)
+
+
+class Streamed(NamedTuple):
+    """One file. Either `result` or `error` is None."""
+
+    path: FilePath
+    result: Segmentation | None
+    error: Exception | None
+
+
+def stream(
+    paths: FilePath | Iterable[FilePath],
+    method: str | FittedModel | None = None,
+    *,
+    max_pixels: int = files.MAX_PIXELS,
+    device: str = "auto",
+    **options: Any,
+) -> Generator[Streamed, None, None]:
+    """Read and segment files on all cores, and yield `(path, result, error)` for each, in order.
+
+    Only a few files for each core are read ahead. One that fails has its exception in `error`.
+
+    Parameters
+    ----------
+    paths : a file or a folder, or any iterable of them, even an endless one. Folders are searched.
+    method : "adaptive", "threshold", "kmeans", "fcm", "subject", or a `Model`. With none, `segment` finds
+        what `find` names, or guesses for each image on its own. `k` alone picks "kmeans", and the keywords
+        of `adaptive_kmeans` alone pick "adaptive".
+    max_pixels : as in `read`.
+    device, options : the method's keywords, or those of `segment`.
+    """
+    segment = _bind_method(method, options)
+    segment([], device=device)  # a wrong call is refused now, and not once for each file
+    if not max_pixels >= 1:
+        raise ValueError(f"max_pixels must be at least 1, got {max_pixels}")
+    scheduler: Scheduler[FilePath | Streamed, Streamed] = Scheduler(
+        executor=ThreadExecutor(device),
+        work=partial(_segment_files, segment, max_pixels),
+        size_of=_size_of,
+        grouping=_GROUPING,
+    )
+    one_path = isinstance(paths, str | bytes | os.PathLike)
+    return _results(scheduler, _expand_folders([paths] if one_path else paths))  # type: ignore[arg-type, list-item]
+
+
+def _bind_method(method: Any, keywords: dict[str, Any]) -> _Segment:
+    if method is not None and (given := [name for name in options_class(FIND).names() if name in keywords]):
+        raise ValueError(f"{given[0]} says what to find and method says how, so they do not go together")
+    if hasattr(method, "predict"):
+        return partial(method.predict, **keywords)
+    name = validation.one_of("method", method, METHOD_NAMES) if method else default_method(keywords)
+    options = options_class(name).from_json(keywords)
+    others = {key: value for key, value in keywords.items() if key not in options.names()}  # such as `roi`
+    return partial(apply, options, **others)
+
+
+def _results(
+    scheduler: Scheduler[FilePath | Streamed, Streamed], items: Iterator[FilePath | Streamed]
+) -> Generator[Streamed, None, None]:
+    with closing(scheduler.executor), closing(scheduler.in_order(items)) as pairs:
+        for _, streamed in pairs:
+            yield streamed
+
+
+def _expand_folders(paths: Iterable[FilePath]) -> Iterator[FilePath | Streamed]:
+    """Yield the path of each file, or its failure if the search shows that it must not be opened."""
+    for path in paths:
+        if not os.path.exists(os.fspath(path)) or os.path.isfile(path):
+            yield path
+            continue
+        try:
+            sources = discover([os.fsdecode(path)]).sources
+        except RunError as error:
+            yield Streamed(path, None, ValueError(str(error)))
+        else:
+            yield from (Streamed(s.path, None, OSError(s.error)) if s.error else s.path for s in sources)
+
+
+def _size_of(item: FilePath | Streamed) -> int:
+    try:
+        return 0 if isinstance(item, Streamed) else os.path.getsize(item)
+    except (OSError, ValueError):  # reading it will give the error
+        return 0
+
+
+def _segment_files(
+    segment: _Segment,
+    max_pixels: int,
+    items: Sequence[FilePath | Streamed],
+    pixel_limit: int | None,
+    device: str,
+) -> list[Streamed | Deferred]:
+    """The scheduler's `work`. Results hold their pictures, so the pixel limit is for the whole group."""
+    answers: list[Streamed | Deferred] = [DEFERRED] * len(items)
+    read: list[tuple[int, FilePath, Picture]] = []
+    for i, item in enumerate(items):
+        if isinstance(item, Streamed):
+            answers[i] = item
+            continue
+        try:
+            picture = read_or_defer(item, pixel_limit, max_pixels)
+        except (ValueError, OSError, MemoryError) as error:
+            answers[i] = Streamed(item, None, error)
+            continue
+        if picture is not DEFERRED:
+            read.append((i, item, picture))
+            pixel_limit = pixel_limit and max(pixel_limit - picture.pixels.size, 1)
+
+    pictures = [picture for _, _, picture in read]
+    results = isolating_failures(partial(segment, device=device), pictures, on_error=lambda error: error)
+    for (i, path, _), result in zip(read, results, strict=True):
+        answers[i] = (
+            Streamed(path, None, result) if isinstance(result, Exception) else Streamed(path, result, None)
+        )
+    return answers
