@@ -6,7 +6,7 @@ Wherever `valid` is given, it is an (n, size) bool array that is true for the pi
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, TypeVar
 
@@ -27,6 +27,8 @@ class Backend(ABC):
     sum_type: type[np.floating[Any]]  # the widest float that is fast enough for a loop over pixels
     part_size = PART_SIZE  # pixels in one part, for a kernel whose teams need no set-up
     iterations_per_sync: int  # iterations to launch before the host waits to see whether all have converged
+    gains_from_cache = False  # whether several passes are faster over data that is small enough for its cache
+    max_two_means_pixels = 0  # the largest image that `two_means` takes
 
     def launch(self, kernel: Kernel, grid: tuple[int, int], /, **keywords: Any) -> None:
         """Run a kernel for each (problem, part) of `grid`. Keywords give all its parameters and constants."""
@@ -121,9 +123,13 @@ class Backend(ABC):
         """Whether `array` is of the type that `xp` makes."""
         return isinstance(array, self.xp.ndarray)
 
-    def two_means(self, pixels: Array, from_mean: bool) -> tuple[Array, Array] | None:
-        """The centres and report of two-means on (n, size) pixels, if the device needs no table for it."""
-        return None
+    def two_means(self, pixels: Array, from_mean: bool) -> tuple[Array, Array]:
+        """Fit two-means to (n, size) uint8 pixels without a histogram, and return the centres and report.
+
+        They are those of `kernels.grey.kmeans.lloyd`, started from the mean or else from equally spaced
+        centres. A device has this only if it sets `max_two_means_pixels`.
+        """
+        raise NotImplementedError(f"{self.name} fits two-means to a histogram")
 
     def sort_rows(self, values: Array) -> Array:
         """Return (n, size) values with each row sorted. They must hold no NaN, and may be overwritten."""
@@ -135,16 +141,30 @@ class Backend(ABC):
         return size
 
     def colour_pass(
-        self, kernel: Kernel, n: int, size: int, k: int, constants: Mapping[str, Any]
-    ) -> tuple[int, Mapping[str, Any]]:
-        """How to run a kernel over the features of n images, for up to k clusters: its span and constants."""
-        return PART_SIZE, constants
+        self, kernel: Kernel, n: int, size: int, k: int, channels: int, packed: bool
+    ) -> tuple[Kernel, int]:
+        """Plan a launch of one of `kernels.colour` over n images of `size` pixels, with up to k clusters.
 
-    def label_levels(self, pixels: Array, centres: Array, found: Array, labels: Array) -> None:
-        """Write the number of the nearest of the `found` ascending centres for (n, size) grey pixels."""
-        grid, constants = (len(pixels), count_parts(pixels.shape[1])), {}
-        if pixels.dtype.itemsize <= 2:
-            constants = {"pixel_type": pixels.dtype.type, "TOP": np.iinfo(pixels.dtype).max}
-        elif pixels.dtype == np.float32:
-            constants = {"pixel_type": np.float32, "SINGLE": True}
-        self.run(labelling.label_levels, grid, pixels, centres, found, labels, **constants)
+        It returns the variant of the kernel that suits this device, and the pixels in one part.
+        """
+        return kernel, PART_SIZE
+
+    def label_levels(self, pixels: Array, centres: Array, n_clusters: Array, labels: Array) -> None:
+        """Fill `labels` with the number of the nearest centre to each of (n, size) grey pixels.
+
+        `centres` is (n, k) and ascending, and each image uses its first `n_clusters`.
+        """
+        dtype = pixels.dtype
+        small_integers, is_float32 = dtype.itemsize <= 2, dtype == np.float32
+        self.launch(
+            labelling.label_levels,
+            (len(pixels), count_parts(pixels.shape[1])),
+            pixels=pixels,
+            centres=centres,
+            n_clusters=n_clusters,
+            labels=labels,
+            pixel_type=dtype.type if small_integers or is_float32 else np.float64,
+            MAX_LEVEL=np.iinfo(dtype).max if small_integers else np.inf,
+            SMALL_INTEGERS=small_integers,
+            FLOAT32_PIXELS=is_float32,
+        )

@@ -39,7 +39,14 @@ BUDGETS = {
     "subject": (gpuseg.subject, (1, 30, 30, 3), "f4", (24, 5, 16)),
 }
 # These take float64 once for each level of a table, each centre, or each pixel of a sample of fixed size.
-NOT_BY_PIXEL = {"tabulate", "fuzzy_lloyd", "update_fuzzy", "draw_sample", "sums_to_features", "cut_graph"}
+NOT_BY_PIXEL = {
+    "tabulate",
+    "fuzzy_lloyd",
+    "update_fuzzy_centres",
+    "draw_sample",
+    "sums_to_features",
+    "cut_graph",
+}
 
 
 def costs_of(call, images):
@@ -76,7 +83,7 @@ def test_a_method_keeps_to_its_budget_with_no_spill_and_no_float64_by_pixel(emul
 
 
 @pytest.mark.parametrize(
-    ("method", "kernel", "most"), [("kmeans", "add_up", 65), ("fcm", "add_up_fuzzy", 280)]
+    ("method", "kernel", "most"), [("kmeans", "sum_clusters", 65), ("fcm", "sum_fuzzy_clusters", 280)]
 )
 def test_seven_colours_take_few_instructions_a_pixel(emulator, method, kernel, most):
     costs = costs_of(lambda x: getattr(gpuseg, method)(x, 7, max_iter=1), scene(RGB))
@@ -86,18 +93,20 @@ def test_seven_colours_take_few_instructions_a_pixel(emulator, method, kernel, m
     assert 1 <= pixels <= 4 and len(loop) / pixels <= most
 
 
-@pytest.mark.parametrize("kernel", [kmeans.add_up, kmeans.label, fcm.add_up_fuzzy])
+@pytest.mark.parametrize("kernel", [kmeans.sum_clusters, kmeans.label_colours, fcm.sum_fuzzy_clusters])
 @pytest.mark.parametrize(
     ("k", "channels", "packed"), [(2, 3, True), (7, 3, True), (7, 3, False), (30, 3, True)]
 )
 def test_one_megapixel_of_colour_fills_the_gpu(kernel, k, channels, packed):
-    span, constants = colours.plan(kernel, 1, 10**6, k, channels, packed)
-    assert 10**6 / span * constants.get("LANES", 32) / 32 > 1000
+    variant, part_size = colours.plan_pass(kernel, 1, 10**6, k, channels, packed)
+    assert 10**6 / part_size * variant.lanes / 32 > 1000
 
 
 def test_every_full_pass_over_colour_has_a_warp_for_each_thousand_pixels(emulator):
     costs = costs_of(lambda x: gpuseg.kmeans(x, 2, max_iter=1), scene((1, 200, 200, 3)))
-    passes = [launch for launch in costs.kernels if launch.name in ("from_rgb", "add_up", "label")]
+    passes = [
+        launch for launch in costs.kernels if launch.name in ("encode_rgb", "sum_clusters", "label_colours")
+    ]
     assert len({launch.name for launch in passes}) == 3
     assert all(launch.blocks * launch.lanes / 32 > 40 for launch in passes)
 

@@ -43,7 +43,7 @@ def split_images(monkeypatch):
         for module, name in (device, "TRANSFER_PIXELS"), (device, "MAX_CHUNK_PIXELS"):
             monkeypatch.setattr(module, name, 500)
         monkeypatch.setattr(pyramid, "MAX_FIRST_LEVEL_PIXELS", 1000)
-        monkeypatch.setattr(memberships, "GPU_BAND_PIXELS", 500)
+        monkeypatch.setattr(memberships, "MAX_BAND_PIXELS", 500)
 
     return into_pieces
 

@@ -194,8 +194,8 @@ def test_fewer_bits_in_sixteen_keep_their_colours(gain):
     )
 
 
-def test_rehearsals_keep_rare_colours_and_do_not_depend_on_cuts(monkeypatch):
-    monkeypatch.setattr("gpuseg.methods.clustering.colour.SLOW_PASSES", 5000)
+def test_warm_starts_keep_rare_colours_and_do_not_depend_on_pieces(monkeypatch):
+    monkeypatch.setattr("gpuseg.methods.clustering.colour.LARGE_IMAGE_PIXELS", 5000)
     rare = np.zeros((310, 320, 3), np.uint8)
     rare[150:], rare[7, 8], rare[9, 100] = 200, (255, 0, 0), (0, 0, 255)
     assert sorted(np.bincount(gpuseg.kmeans(rare, 4).labels.ravel()))[:2] == [1, 1]

@@ -105,7 +105,7 @@ def test_no_valid_pixel(device, method, make):
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 @pytest.mark.parametrize("sign", [-1, 1])
-def test_a_vast_fill_value_is_one_cluster_and_leaves_the_others_exact(device, dtype, sign):
+def test_a_huge_fill_value_is_one_cluster_and_leaves_the_others_exact(device, dtype, sign):
     image = greys(dtype=dtype)
     image[:2] = sign * np.finfo(dtype).max
     others = slice(1, None) if sign < 0 else slice(3)
@@ -138,7 +138,7 @@ def test_spatial_memberships_take_floats_whose_range_is_beyond_the_largest(devic
 
 @pytest.mark.parametrize("space", ["lab", "rgb"])
 @pytest.mark.parametrize("sign", [-1, 1])
-def test_a_vast_fill_value_leaves_colours_apart(device, space, sign):
+def test_a_huge_fill_value_leaves_colours_apart(device, space, sign):
     image = colours(dtype="f4")
     image[:2] = sign * np.finfo("f4").max
     result = gpuseg.kmeans(image, 4, color_space=space, device=device)
@@ -175,7 +175,7 @@ def test_passes_over_floats_agree_with_sorting_them(device, method, monkeypatch)
     images[0, :3], images[1], images[2], images[3, 0] = np.nan, 0.1, np.nan, -3.4e38
     images[4] = np.where(images[4] > 2, 0.2, 0.7)
     expected = method(images, device="cpu")
-    monkeypatch.setattr("gpuseg.methods.clustering.two_means.FROM_PIXELS", 1)
+    monkeypatch.setattr("gpuseg.methods.clustering.grey.MIN_FLOAT_PASS_PIXELS", 1)
     result = method(images, device=device)
     assert result.centers == pytest.approx(expected.centers, rel=1e-13)
     assert result.centers[4].tolist() == [0.2, 0.7]
@@ -195,7 +195,7 @@ def test_large_planar_and_backwards_colour():
 
 @pytest.mark.parametrize("shape", [(1, 1), (1, 5), (13, 11), (190, 181)])
 @pytest.mark.parametrize("method", [gpuseg.threshold, gpuseg.kmeans])
-def test_passes_over_bytes_agree_with_counting_them(method, shape):
+def test_passes_over_bytes_agree_with_a_histogram(method, shape):
     rng = np.random.default_rng(0)
     palettes = [rng.integers(0, 256, rng.integers(1, 9)) for _ in range(150)]
     palettes += [[0], [255], [0, 255], [254, 255], [0, 1, 2], [0, 2, 6, 8], range(256)]

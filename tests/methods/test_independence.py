@@ -18,13 +18,13 @@ every_kind = pytest.mark.parametrize(("make", "dtype"), KINDS)
 
 
 @pytest.fixture
-def cut(monkeypatch):
-    """Call it to have images of more than so many pixels cut into pieces."""
+def split_above(monkeypatch):
+    """Call it to have images of more than so many pixels split into pieces."""
 
     def to(pixels):
         monkeypatch.setattr(chunking, "MAX_UNCUT_PIXELS", pixels)
         monkeypatch.setattr(grey, "MAX_UNCUT_PIXELS", pixels)
-        monkeypatch.setattr(tables, "THINNED", 1)
+        monkeypatch.setattr(tables, "MAX_THINNED_LEVELS", 1)
         monkeypatch.setattr(backend, "CHUNK_BYTES", 1 << 12)
 
     return to
@@ -65,12 +65,12 @@ def test_threads_and_chunks_do_not_matter(monkeypatch, method, make, dtype):
 @every_kind
 @pytest.mark.parametrize("shape", [(95, 100), (2, 4700)])
 @pytest.mark.parametrize("holes", [False, True])
-def test_pieces_do_not_matter(cut, make, dtype, shape, holes):
+def test_pieces_do_not_matter(split_above, make, dtype, shape, holes):
     image = make(shape=shape, dtype=dtype)
     options = {"roi": greys(1, shape) > 150 if holes else None, "foreground": "auto", "device": "cpu"}
     hard, soft = gpuseg.kmeans(image, 4, **options), gpuseg.fcm(image, 3, **options)
     u, quantized = soft.memberships(), hard.quantized()
-    cut(700)
+    split_above(700)
     result = gpuseg.kmeans(image, 4, **options)
     if (make, dtype) == (greys, "f4"):
         assert_allclose(result.centers, hard.centers, rtol=1e-12)
@@ -85,18 +85,18 @@ def test_pieces_do_not_matter(cut, make, dtype, shape, holes):
 
 @pytest.mark.parametrize("fill", [None, -np.finfo(float).max])
 @pytest.mark.parametrize("k", [2, 7, 40])
-def test_floats_sorted_in_pieces_reach_a_true_fixed_point(cut, k, fill):
+def test_floats_sorted_in_pieces_reach_a_true_fixed_point(split_above, k, fill):
     image = greys(shape=(300, 310), dtype="f8")
     image[:2] = fill or image[:2]
-    cut(20_000)
+    split_above(20_000)
     assert_fixed_point(image, gpuseg.kmeans(image, k, device="cpu"))
 
 
-def test_floats_sorted_in_pieces_with_empty_pieces(cut):
+def test_floats_sorted_in_pieces_with_empty_pieces(split_above):
     image = greys(shape=(300, 310), dtype="f4")
     image[:150] = np.nan
     expected = gpuseg.fcm(image, 3, device="cpu")
-    cut(20_000)
+    split_above(20_000)
     assert_allclose(gpuseg.fcm(image, 3, device="cpu").centers, expected.centers, rtol=1e-4)
     result = gpuseg.threshold(image, device="cpu")
     assert_allclose(result.centers[1], image[result.mask].mean(dtype=float), rtol=1e-12)
@@ -109,7 +109,7 @@ def test_counts_pass_2_to_the_32():
     row = np.zeros(1 << 16, np.uint8)
     row[:3] = 1, 200, 202
     batch = inputs.as_batch(np.broadcast_to(row, (66_000, 1 << 16)), None, None)
-    settings = options_of("kmeans")
-    fit = grey.GreyFit(backend_named("cpu"), batch, settings, slice(0, 1), chunking.MAX_UNCUT_PIXELS)
+    options = options_of("kmeans")
+    fit = grey.GreyFit(backend_named("cpu"), batch, options, slice(0, 1), chunking.MAX_UNCUT_PIXELS)
     fit.fit(None)
     assert_allclose(fit.centres[0], [1 / 65534, 201], rtol=1e-14)

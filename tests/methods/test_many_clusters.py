@@ -1,4 +1,4 @@
-"""Dozens of clusters: every separate class gets a centre, and smooth spreads settle."""
+"""Dozens of clusters: every separate class gets a centre, and fits to smooth spreads converge."""
 
 import numpy as np
 import pytest
@@ -56,7 +56,7 @@ def test_grey_without_separate_classes_starts_equally_spaced(levels):
     ("spread", "side", "k"),
     [("exponential", 300, 12), ("exponential", 200, 60), ("normal", 700, 20), ("standard_cauchy", 200, 14)],
 )
-def test_fcm_settles_on_smoothly_spread_floats(spread, side, k):
+def test_fcm_converges_on_smoothly_spread_floats(spread, side, k):
     image = getattr(np.random.default_rng(0), spread)(size=(side, side))
     result = gpuseg.fcm(image, k, device="cpu")
     closeness = 1 / ((image.reshape(-1, 1) - result.centers) ** 2 + 1e-200)

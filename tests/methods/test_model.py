@@ -35,7 +35,7 @@ def test_grey_equals_the_fit_of_all_pixels(device, method, dtype):
 
 
 def test_too_many_levels_are_rounded(monkeypatch):
-    monkeypatch.setattr(summaries, "FLOAT_LEVELS", 200)
+    monkeypatch.setattr(summaries, "MAX_FLOAT_LEVELS", 200)
     images = greys(np.float64)
     model = fit(images)
     assert model.centers == pytest.approx(gpuseg.kmeans(np.concatenate(images)).centers, rel=0.03)
@@ -43,7 +43,7 @@ def test_too_many_levels_are_rounded(monkeypatch):
 
 
 def test_colour_is_as_good_as_the_fit_of_all_pixels(monkeypatch):
-    monkeypatch.setattr(summaries, "SAMPLED", 1 << 14)
+    monkeypatch.setattr(summaries, "MAX_SAMPLED_PIXELS", 1 << 14)
     images = [data.astronaut()[::2, ::2], data.coffee()[::4, ::4], data.chelsea()[::3, ::3]]
     pixels = np.concatenate([image.reshape(1, -1, 3) for image in images], 1)
 

@@ -88,7 +88,7 @@ def test_auto_k_of_an_image_sorted_in_pieces(monkeypatch):
     image = phantom(np.random.default_rng(0), 4, False, 200) + np.random.default_rng(1).random((200, 200))
     expected = gpuseg.kmeans(image, "auto")
     monkeypatch.setattr(grey, "MAX_UNCUT_PIXELS", 15000)
-    monkeypatch.setattr(tables, "THINNED", 0)
+    monkeypatch.setattr(tables, "MAX_THINNED_LEVELS", 0)
     assert gpuseg.kmeans(image, "auto").centers == pytest.approx(expected.centers)
 
 
@@ -103,7 +103,7 @@ def test_spatial_fcm_sees_through_noise(radius):
 
 @pytest.mark.parametrize("colour", [False, True])
 def test_spatial_fcm_follows_its_equation(device, colour, monkeypatch):
-    monkeypatch.setattr(memberships, "BAND_PIXELS", 1)
+    monkeypatch.setattr(memberships, "CACHED_BAND_PIXELS", 1)
     image = phantom(np.random.default_rng(0), 3, colour, 20)
     roi = np.indices((20, 20)).sum(0) > 6
     result = gpuseg.fcm(image, 3, spatial=1, roi=roi, color_space="rgb", tol=0.01, device=device)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...kernels.definition import Constants, Kernel
+from ...kernels.fit_report import REPORT_ROWS
 from ...kernels.language import Array, count_parts
 from .. import threads
 from ..base import Backend, T
@@ -26,6 +27,8 @@ class Cpu(Backend):
     xp = np
     sum_type = np.float64
     iterations_per_sync = 1
+    gains_from_cache = True
+    max_two_means_pixels = cpu_two_means.MAX_PIXELS
 
     def _execute(
         self, kernel: Kernel, grid: tuple[int, int], args: tuple[Any, ...], constants: Constants
@@ -54,12 +57,17 @@ class Cpu(Backend):
             self.launch(histogram.histogram_uint16, (n, parts), pixels=pixels, counts=counts)
         return counts[:, 0] if parts == 1 else counts.sum(1, dtype=np.uint32)
 
-    def two_means(self, pixels: Array, from_mean: bool) -> tuple[Array, Array] | None:
-        n, size = pixels.shape
-        if pixels.dtype != np.uint8 or size > cpu_two_means.MOST_PIXELS:
-            return None
-        centres, report = np.empty((n, 2)), np.empty((3, n), np.int64)
-        self.run(cpu_two_means.settle, (n, 1), pixels, from_mean, centres, report)
+    def two_means(self, pixels: Array, from_mean: bool) -> tuple[Array, Array]:
+        n = len(pixels)
+        centres, report = np.empty((n, 2)), np.empty((REPORT_ROWS, n), np.int64)
+        self.launch(
+            cpu_two_means.two_means_of_bytes,
+            (n, 1),
+            pixels=pixels,
+            from_mean=from_mean,
+            centres=centres,
+            report=report,
+        )
         return centres, report
 
     def count_overlap(

@@ -1,63 +1,71 @@
-"""Two-means of bytes without a histogram: a SIMD pass costs a fifteenth of one, and about seven are needed.
+"""Two-means of 8-bit pixels without a histogram.
 
-It takes the very steps of `rules.grey_kmeans.lloyd`, and so gives the same bits.
+On the CPU a vectorised pass over the pixels costs a fifteenth of a histogram, and about seven passes are
+needed. The iterations are exactly those of `kernels.grey.kmeans.lloyd`, so the results have the same bits.
 """
 
 from ...kernels.definition import kernel
-from ...kernels.grey.kmeans import CONVERGED, FOUND, STEPS
+from ...kernels.fit_report import HAS_CONVERGED, N_CLUSTERS, N_ITER
 from ...kernels.grey.labelling import threshold_between
 from ...kernels.language import Array, Number, Task, f64, locate, scratch, u8, u16, unsigned
 
-MOST_PIXELS = 1 << 21  # a larger image does not stay in cache between passes
-COLUMNS, ROWS = 128, 255  # a column's count fits 8 bits and its sum 16, so many fit in a register
+MAX_PIXELS = 1 << 21  # a larger image does not stay in cache between passes
+# Pixels are summed in blocks of this shape. A column's count then fits in 8 bits and its sum in 16, so a
+# vector register holds many columns.
+BLOCK_COLUMNS, BLOCK_ROWS = 128, 255
 
 
-def above(row: Array, cut: Number) -> tuple[Number, Number]:
-    """The number and the sum of the pixels above `cut`."""
-    counts, sums = scratch(u8, COLUMNS), scratch(u16, COLUMNS)
-    count, total, rows = 0, 0, row.shape[0] // COLUMNS
-    for first in range(0, rows, ROWS):
-        for t in range(COLUMNS):
+def count_and_sum_above(pixels: Array, threshold: Number) -> tuple[Number, Number]:
+    """The number and the sum of one image's pixels above `threshold`."""
+    counts, sums = scratch(u8, BLOCK_COLUMNS), scratch(u16, BLOCK_COLUMNS)
+    count, total, n_rows = 0, 0, pixels.shape[0] // BLOCK_COLUMNS
+    for first in range(0, n_rows, BLOCK_ROWS):
+        for t in range(BLOCK_COLUMNS):
             counts[t], sums[t] = 0, 0
-        for line in range(first, min(first + ROWS, rows)):
-            for t in range(COLUMNS):
-                value = row[unsigned(line * COLUMNS + t)]
-                counts[t] += u8(value > cut)
-                sums[t] += u16(max(value, cut))
-        for t in range(COLUMNS):
+        for row in range(first, min(first + BLOCK_ROWS, n_rows)):
+            for t in range(BLOCK_COLUMNS):
+                value = pixels[unsigned(row * BLOCK_COLUMNS + t)]
+                counts[t] += u8(value > threshold)
+                sums[t] += u16(max(value, threshold))
+        for t in range(BLOCK_COLUMNS):
             count += counts[t]
             total += sums[t]
-    for i in range(rows * COLUMNS, row.shape[0]):
-        count += row[i] > cut
-        total += max(row[i], cut)
-    return count, total - (row.shape[0] - count) * cut
+    for i in range(n_rows * BLOCK_COLUMNS, pixels.shape[0]):
+        count += pixels[i] > threshold
+        total += max(pixels[i], threshold)
+    # To avoid a branch, each of the other pixels was added as the threshold itself.
+    return count, total - (pixels.shape[0] - count) * threshold
 
 
-def ends(row: Array) -> tuple[Number, Number]:
+def min_and_max(pixels: Array) -> tuple[Number, Number]:
     low, high = u8(255), u8(0)
-    for i in range(row.shape[0]):
-        low, high = min(low, row[i]), max(high, row[i])
+    for i in range(pixels.shape[0]):
+        low, high = min(low, pixels[i]), max(high, pixels[i])
     return f64(low), f64(high)
 
 
 @kernel()
-def settle(task: Task, pixels: Array, from_mean: bool, centres: Array, report: Array) -> None:
+def two_means_of_bytes(task: Task, pixels: Array, from_mean: bool, centres: Array, report: Array) -> None:
+    """Fit each of (n, size) images until it converges, and fill the (n, 2) `centres` and the `report`.
+
+    The centres start at the image's mean if `from_mean`, and otherwise equally spaced over its range.
+    """
     p, _, _ = locate(task)
     row, size = pixels[p], pixels.shape[1]
-    everything = above(row, u8(0))[1]
-    low = high = everything / size
+    sum_of_all = count_and_sum_above(row, u8(0))[1]
+    low = high = sum_of_all / size
     if not from_mean:
-        least, most = ends(row)
-        low, high = least + (most - least) * 0.25, least + (most - least) * 0.75
-    steps, last_cut, count = 1, -1, 1
-    while count > 0 and int(threshold_between(low, high)) != last_cut:
-        last_cut = int(threshold_between(low, high))
-        count, total = above(row, u8(last_cut))
-        before = low, high
+        darkest, lightest = min_and_max(row)
+        low, high = darkest + (lightest - darkest) * 0.25, darkest + (lightest - darkest) * 0.75
+    n_iter, threshold, count = 1, -1, 1  # `n_iter` includes the last iteration, in which nothing moves
+    while count > 0 and int(threshold_between(low, high)) != threshold:
+        threshold = int(threshold_between(low, high))
+        count, total = count_and_sum_above(row, u8(threshold))
+        previous = low, high
         if count > 0:
-            low, high = (everything - total) / (size - count), total / count
-        steps += (low, high) != before
-    if low == int(low) and high == int(high) and (low, high) == ends(row):
-        steps = 1  # one or two levels, which need no search
+            low, high = (sum_of_all - total) / (size - count), total / count
+        n_iter += (low, high) != previous
+    if low == int(low) and high == int(high) and (low, high) == min_and_max(row):
+        n_iter = 1  # which is what `lloyd` reports for an image of one or two levels
     centres[p, 0], centres[p, 1] = low, high
-    report[FOUND, p], report[STEPS, p], report[CONVERGED, p] = 1 + (count > 0), steps, 1
+    report[N_CLUSTERS, p], report[N_ITER, p], report[HAS_CONVERGED, p] = 1 + (count > 0), n_iter, 1

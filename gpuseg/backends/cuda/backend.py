@@ -1,8 +1,5 @@
 """The `Backend` for a GPU. It adds to `CudaDevice` the passes for which a GPU has kernels of its own."""
 
-from collections.abc import Mapping
-from typing import Any
-
 import cupy
 import numpy as np
 
@@ -51,10 +48,9 @@ class Cuda(CudaDevice):
         return count_parts(size, MAX_TABLE_PARTS * TABLE_SPAN) * TABLE_SPAN
 
     def colour_pass(
-        self, kernel: Kernel, n: int, size: int, k: int, constants: Mapping[str, Any]
-    ) -> tuple[int, Mapping[str, Any]]:
-        span, own = colours.plan(kernel, n, size, k, constants["CHANNELS"], constants["PACKED"])
-        return span, {**constants, **own}
+        self, kernel: Kernel, n: int, size: int, k: int, channels: int, packed: bool
+    ) -> tuple[Kernel, int]:
+        return colours.plan_pass(kernel, n, size, k, channels, packed)
 
     def count_levels(self, pixels: Array, valid: Array | None) -> Array:
         n, size = pixels.shape
@@ -102,10 +98,10 @@ class Cuda(CudaDevice):
     ) -> Array:
         return components.clean(self, masks, valid, fill_holes, min_size, keep_largest, diagonal)
 
-    def label_levels(self, pixels: Array, centres: Array, found: Array, labels: Array) -> None:
+    def label_levels(self, pixels: Array, centres: Array, n_clusters: Array, labels: Array) -> None:
         n, size = pixels.shape
         if pixels.dtype != np.uint8 or size < 8:
-            super().label_levels(pixels, centres, found, labels)
+            super().label_levels(pixels, centres, n_clusters, labels)
             return
         out = labels if labels.data.ptr % 8 == 0 else cupy.empty_like(labels)
         grid = n, count_parts(size)
@@ -117,7 +113,7 @@ class Cuda(CudaDevice):
             words=words,
             size=size,
             centres=centres,
-            n_clusters=found,
+            n_clusters=n_clusters,
             labels=flat_labels,
             label_words=label_words,
         )

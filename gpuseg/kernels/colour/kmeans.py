@@ -1,8 +1,19 @@
-"""K-means on features. Centres and sums are integers, so every device and batch size gives the same bits."""
+"""K-means (Lloyd, 1982) on the colour features that `features.py` defines.
 
-from ..constants import CHANNELS
+Centres and sums are integers, so every device and batch size gives the same bits. An iteration is two
+launches: `sum_clusters` over the parts of each image, and then `update_centres`. The kernels share:
+
+- `features`: (n, planes, size). Each part is `part_size` pixels, a multiple of TILE.
+- `centres`: (n, k, CHANNELS) int32, of which the first `report[N_CLUSTERS]` are in use.
+- `sums`: (n, parts, k, CHANNELS + 1) int64. For each cluster, its channels' sums and then its pixel count.
+- `report`: see `fit_report.py`.
+
+The other functions take the rows of these for one image, or one part, and call its features `planes`.
+"""
+
+from ..constants import CHANNELS, FIRST_CHANNEL
 from ..definition import kernel
-from ..fuzzy.memberships import FIRST
+from ..fit_report import CONVERGED, N_CLUSTERS, N_ITER, NEEDS_CENTRES, RUNNING, STATE, STOPPED
 from ..language import (
     LANES,
     Array,
@@ -23,54 +34,60 @@ from ..language import (
     u64,
     unsigned,
 )
-from .features import EIGHTHS, PACKED, TILE, feature, is_valid
+from .features import PACKED, SUBSTEPS, TILE, feature, is_valid
 
-FOUND, STEPS, STATE = 0, 1, 2  # rows of a report
-MOVING, CONVERGED, SHORT, STOPPED = 0, 1, 2, 3  # states: SHORT has lost a cluster, STOPPED met max_iter
-FIELD = (1 << 18) - 1  # a tile's sum of one 10-bit channel
+FIELD_MASK = (1 << 18) - 1  # a tile's sum of one 10-bit channel fits in 18 bits
+LABEL_MASK = 255  # the low byte of a score is the number of its centre
+NO_CLUSTER = 255  # the label of an invalid pixel while sums are taken; clusters end at 254
 
 
-def squared(planes: Array, i: Number, centre: Array) -> Number:
+def squared_distance(planes: Array, i: Number, centre: Array) -> Number:
+    """From pixel i to a centre, exactly."""
     total = exact(0)
-    for c in range(FIRST, CHANNELS):
+    for c in range(FIRST_CHANNEL, CHANNELS):
         gap = exact(i32(feature(planes, i, c) - centre[c]))
         total += gap * gap
     return total
 
 
-def coefficients(centre: Array, j: Number) -> tuple[Number, Number, Number, Number]:
-    """What `score` needs to know of centre j."""
-    x = i32(centre[0] - 512 * EIGHTHS) * i32(FIRST == 0)
-    y = i32(centre[1] - 512 * EIGHTHS)
-    z = i32(centre[2] - 512 * EIGHTHS)
-    base = u32(((x * x + y * y + z * z) >> 4) + 512 * (x + y + z) + (4 << 20))
+def score_coefficients(centre: Array, j: Number) -> tuple[Number, Number, Number, Number]:
+    """The constant term and the three factors with which `packed_score` scores centre j."""
+    # Measuring from the middle of a channel's range keeps the squares small.
+    x = i32(centre[0] - 512 * SUBSTEPS) * i32(FIRST_CHANNEL == 0)
+    y = i32(centre[1] - 512 * SUBSTEPS)
+    z = i32(centre[2] - 512 * SUBSTEPS)
+    base = u32(((x * x + y * y + z * z) >> 4) + 512 * (x + y + z) + (4 << 20))  # 4 << 20 keeps it positive
     return u32(base * u32(256) + u32(j)), u32(-256 * x), u32(-256 * y), u32(-256 * z)
 
 
-def score(word: Number, base: Number, x: Number, y: Number, z: Number) -> Number:
-    """A number that is least for a packed pixel's nearest centre, whose own number is in its low byte.
+def packed_score(word: Number, base: Number, x: Number, y: Number, z: Number) -> Number:
+    """A number that is least for the centre nearest to a packed pixel, and whose low byte names that centre.
 
-    The squared distance, less what is the same for all centres, is linear in the pixel and takes 24 bits.
-    With j in the other 8, one `min` finds both. Unsigned arithmetic may wrap on the way.
+    In |pixel - centre|^2, the term |pixel|^2 is the same for every centre. The rest is linear in the pixel,
+    and a sixteenth of it fits in 24 bits. With the centre's number in the other 8, a single `min` finds both
+    the distance and the label. The unsigned arithmetic may wrap around on the way.
     """
     total = base + x * (word & u32(1023)) + y * ((word >> u32(10)) & u32(1023))
     return u32(total + z * ((word >> u32(20)) & u32(1023)))
 
 
-def summand(word: Number) -> Number:
-    """A packed pixel's three channels and a count, in 64 bits, with room for the carries of TILE pixels."""
+def to_fields(word: Number) -> Number:
+    """Spread a packed pixel over four fields of a uint64, so that one addition both sums and counts it.
+
+    The channels start at bits 0, 18 and 36, and the count at bit 54. That leaves room to add TILE pixels.
+    """
     wide = u64(word)
     low = (wide & u64(1023)) | ((wide & u64(1023 << 10)) << u64(8))
     return low | ((wide & u64(1023 << 20)) << u64(16)) | ((wide >> u64(30)) << u64(54))
 
 
-def field(total: Number, c: Number) -> Number:
-    """From a sum of summands: the sum of channel c in the units of centres or, after those, the count."""
-    return i64((total >> u64(18 * c)) & u64(FIELD)) * (EIGHTHS if c < 3 else 1)
+def read_field(total: Number, c: Number) -> Number:
+    """From a sum of `to_fields`: the sum of channel c in the units of centres or, if c is 3, the count."""
+    return i64((total >> u64(18 * c)) & u64(FIELD_MASK)) * (SUBSTEPS if c < 3 else 1)
 
 
 def assign_tile(planes: Array, start: Number, centres: Array, k: Number, best: Array, lane: Number) -> None:
-    """Leave each pixel's nearest centre, the first of equals, in the low byte of `best`."""
+    """Put the nearest centre of each pixel of a tile in the low byte of `best`. The first wins a tie."""
     if PACKED:
         words = scratch(u32, TILE)
         row = planes[0]
@@ -78,28 +95,31 @@ def assign_tile(planes: Array, start: Number, centres: Array, k: Number, best: A
             words[s * LANES + lane] = u32(row[unsigned(start + s * LANES + lane)])
             best[s * LANES + lane] = u32(0xFFFFFFFF)
         for j in range(k):
-            base, x, y, z = coefficients(centres[j], j)
+            base, x, y, z = score_coefficients(centres[j], j)
             for s in range(TILE // LANES):
                 t = s * LANES + lane
-                best[t] = min(best[t], score(words[t], base, x, y, z))
+                best[t] = min(best[t], packed_score(words[t], base, x, y, z))
     else:
-        least = scratch(exact, TILE)
+        min_distance = scratch(exact, TILE)
         for s in range(TILE // LANES):
-            least[s * LANES + lane] = exact(1 << 60)
+            min_distance[s * LANES + lane] = exact(1 << 60)
             best[s * LANES + lane] = u32(0)
         for j in range(k):
             centre = centres[j]
             for s in range(TILE // LANES):
                 t = s * LANES + lane
-                distance = squared(planes, start + t, centre)
-                best[t] = u32(j) if distance < least[t] else best[t]
-                least[t] = min(least[t], distance)
+                distance = squared_distance(planes, start + t, centre)
+                best[t] = u32(j) if distance < min_distance[t] else best[t]
+                min_distance[t] = min(min_distance[t], distance)
 
 
-def add_pixels(
+def sum_pixels(
     planes: Array, first: Number, last: Number, centres: Array, k: Number, sums: Array, lane: Number
 ) -> None:
-    """Set `sums[j, :-1]` to the channel sums of cluster j over whole tiles, and `sums[j, -1]` to its size."""
+    """Set the (k, CHANNELS + 1) `sums` from the pixels `first` to `last` - 1, which are whole tiles.
+
+    A tile is read once for each cluster, because masked sums vectorise and scattered additions do not.
+    """
     best = scratch(u32, TILE)
     terms = scratch(u64, TILE)
     for j in range(k):
@@ -107,11 +127,11 @@ def add_pixels(
             sums[j, c] = i64(0)
     for start in range(first, last, TILE):
         assign_tile(planes, start, centres, k, best, lane)
-        if PACKED:
+        if PACKED:  # an invalid pixel is 0, so it adds nothing
             row = planes[0]
             for s in range(TILE // LANES):
-                terms[s * LANES + lane] = summand(u32(row[unsigned(start + s * LANES + lane)]))
-                best[s * LANES + lane] &= u32(255)
+                terms[s * LANES + lane] = to_fields(u32(row[unsigned(start + s * LANES + lane)]))
+                best[s * LANES + lane] &= u32(LABEL_MASK)
             for j in range(k):
                 total = u64(0)
                 for s in range(TILE // LANES):
@@ -119,15 +139,15 @@ def add_pixels(
                 total = team_sum(total)
                 out = sums[j]
                 for c in range(lane, 4, LANES):
-                    out[c] += field(total, c)
+                    out[c] += read_field(total, c)
         else:
             for s in range(TILE // LANES):
                 if not is_valid(planes, start + s * LANES + lane):
-                    best[s * LANES + lane] = u32(255)
+                    best[s * LANES + lane] = u32(NO_CLUSTER)
             for c in range(CHANNELS + 1):
                 row = planes[min(c, CHANNELS - 1)]
                 for j in range(k):
-                    subtotal = u32(0)  # a tile of 23-bit features fits
+                    subtotal = u32(0)  # the sum of a tile of 23-bit features fits
                     for s in range(TILE // LANES):
                         term = u32(row[unsigned(start + s * LANES + lane)]) if c < CHANNELS else u32(1)
                         subtotal = u32(subtotal + (term if best[s * LANES + lane] == u32(j) else u32(0)))
@@ -136,38 +156,40 @@ def add_pixels(
                         sums[j, c] += i64(subtotal)
 
 
-def recentre(sums: Array, centres: Array, k: Number, lane: Number) -> Number:
-    """Move each centre that has pixels to their rounded mean, and return the largest move in a channel."""
+def move_to_means(sums: Array, centres: Array, k: Number, lane: Number) -> Number:
+    """Move each centre that has pixels to their rounded mean, and return the largest move in any channel."""
     shift = 0
     for j in range(lane, k, LANES):
-        size = sums[j, CHANNELS]
-        for c in range(CHANNELS * index(size > 0)):
-            mean = i32((2 * sums[j, c] + size) // (2 * size))
+        count = sums[j, CHANNELS]
+        for c in range(CHANNELS * index(count > 0)):
+            mean = i32((2 * sums[j, c] + count) // (2 * count))
             shift = max(shift, absolute(i32(mean - centres[j, c])))
             centres[j, c] = mean
     return team_max(shift)
 
 
-def drop_empty(sums: Array, centres: Array, k: Number) -> Number:
-    live = index(0)
+def drop_empty_clusters(sums: Array, centres: Array, k: Number) -> Number:
+    """Move the centres that have pixels to the front, and return how many they are. One lane calls this."""
+    n_kept = index(0)
     for j in range(k):
         if sums[j, CHANNELS] > 0:
             for c in range(CHANNELS):
-                centres[live, c] = centres[j, c]
-            live += 1
-    return live
+                centres[n_kept, c] = centres[j, c]
+            n_kept += 1
+    return n_kept
 
 
-def gather(sums: Array, k: Number, lane: Number) -> None:
-    """Add up (parts, k, channels + 1) sums into the first part, in a fixed order."""
-    slots, parts = k * (CHANNELS + 1), index(sums.shape[0])
-    # Lanes beyond one for each slot share the parts in groups, and a second round adds up the groups.
-    groups = min(max(LANES // max(slots, 1), 1), parts)
+def reduce_parts(sums: Array, k: Number, lane: Number) -> None:
+    """Add one image's (parts, k, CHANNELS + 1) sums into its first part, in a fixed order."""
+    n_sums, parts = k * (CHANNELS + 1), index(sums.shape[0])
+    # If there are more lanes than sums, the first round splits the parts among several groups of lanes.
+    # The second round adds up the groups' results.
+    groups = min(max(LANES // max(n_sums, 1), 1), parts)
     for _ in range(2):
-        for task in range(lane, groups * slots, LANES):
-            group = task // slots
-            j = (task - group * slots) // (CHANNELS + 1)
-            c = task - group * slots - j * (CHANNELS + 1)
+        for item in range(lane, groups * n_sums, LANES):
+            group = item // n_sums
+            j = (item - group * n_sums) // (CHANNELS + 1)
+            c = item - group * n_sums - j * (CHANNELS + 1)
             total = sums[group, j, c]
             for part in range(group + groups, parts, groups):
                 total += sums[part, j, c]
@@ -177,80 +199,102 @@ def gather(sums: Array, k: Number, lane: Number) -> None:
         groups = index(1)
 
 
-def record_step(report: Array, p: Number, settled: Number, max_iter: Number) -> None:
-    report[STEPS, p] += 1
-    if settled:
+def record_iteration(report: Array, p: Number, has_converged: Number, max_iter: Number) -> None:
+    report[N_ITER, p] += 1
+    if has_converged:
         report[STATE, p] = CONVERGED
-    elif report[STEPS, p] >= max_iter:
+    elif report[N_ITER, p] >= max_iter:
         report[STATE, p] = STOPPED
 
 
-@kernel()
-def add_up(task: Task, features: Array, span: int, centres: Array, report: Array, sums: Array) -> None:
+@kernel(constants=("PACKED", "CHANNELS", "FIRST_CHANNEL"))
+def sum_clusters(
+    task: Task, features: Array, part_size: int, centres: Array, report: Array, sums: Array
+) -> None:
+    """Assign the pixels of one part to their nearest centres, and fill that part's `sums`."""
     p, part, lane = locate(task)
-    if report[STATE, p] == MOVING:
-        last = min(part * span + span, index(features.shape[2]))
-        add_pixels(features[p], part * span, last, centres[p], index(report[FOUND, p]), sums[p, part], lane)
+    if report[STATE, p] == RUNNING:
+        last = min(part * part_size + part_size, index(features.shape[2]))
+        k = index(report[N_CLUSTERS, p])
+        sum_pixels(features[p], part * part_size, last, centres[p], k, sums[p, part], lane)
 
 
-@kernel(lanes=512)
-def update(task: Task, sums: Array, centres: Array, report: Array, tols: Array, max_iter: int) -> None:
+@kernel(constants=("CHANNELS",), lanes=512)
+def update_centres(
+    task: Task, sums: Array, centres: Array, report: Array, tols: Array, max_iter: int
+) -> None:
+    """Move the centres to their clusters' means, and drop those that have no pixels. `sums` is overwritten.
+
+    An image has converged once no centre moves by more than its entry in the (n,) `tols`.
+    """
     p, _, lane = locate(task)
-    if report[STATE, p] == MOVING:
-        k = index(report[FOUND, p])
-        gather(sums[p], k, lane)
-        shift = recentre(sums[p, 0], centres[p], k, lane)
+    if report[STATE, p] == RUNNING:
+        k = index(report[N_CLUSTERS, p])
+        reduce_parts(sums[p], k, lane)
+        shift = move_to_means(sums[p, 0], centres[p], k, lane)
         barrier()
         if lane == 0:
-            record_step(report, p, shift <= tols[p], max_iter)
-            report[FOUND, p] = drop_empty(sums[p, 0], centres[p], k)
-            if report[FOUND, p] < k:
-                report[STATE, p] = SHORT
+            record_iteration(report, p, shift <= tols[p], max_iter)
+            report[N_CLUSTERS, p] = drop_empty_clusters(sums[p, 0], centres[p], k)
+            if report[N_CLUSTERS, p] < k:
+                report[STATE, p] = NEEDS_CENTRES
 
 
 def label_pixels(
     planes: Array, first: Number, last: Number, centres: Array, k: Number, labels: Array, lane: Number
 ) -> None:
+    """Write the nearest centre of each of the pixels `first` to `last` - 1 into one image's `labels`."""
     best = scratch(u32, TILE)
     for start in range(first, last, TILE):
         assign_tile(planes, start, centres, k, best, lane)
         for t in range(lane, min(TILE, last - start), LANES):
-            labels[unsigned(start + t)] = u8(best[t] & u32(255))
+            labels[unsigned(start + t)] = u8(best[t] & u32(LABEL_MASK))
 
 
-@kernel()
-def label(task: Task, features: Array, span: int, centres: Array, found: Array, labels: Array) -> None:
-    p, part, lane = locate(task)
-    last = min(part * span + span, index(labels.shape[1]))
-    label_pixels(features[p], part * span, last, centres[p], max(1, index(found[p])), labels[p], lane)
-
-
-@kernel()
-def find_farthest(
-    task: Task, features: Array, span: int, centres: Array, report: Array, farthest: Array
+@kernel(constants=("PACKED", "CHANNELS", "FIRST_CHANNEL"))
+def label_colours(
+    task: Task, features: Array, part_size: int, centres: Array, n_clusters: Array, labels: Array
 ) -> None:
-    """For SHORT images: the first valid pixel that is farthest from its centre, then its squared distance."""
+    """Fill the (n, size) `labels`, which have no padding, with the number of each pixel's nearest centre."""
+    p, part, lane = locate(task)
+    last = min(part * part_size + part_size, index(labels.shape[1]))
+    label_pixels(
+        features[p], part * part_size, last, centres[p], max(1, index(n_clusters[p])), labels[p], lane
+    )
+
+
+@kernel(constants=("PACKED", "CHANNELS", "FIRST_CHANNEL"))
+def find_farthest(
+    task: Task, features: Array, part_size: int, centres: Array, report: Array, farthest: Array
+) -> None:
+    """In each part of an image that NEEDS_CENTRES, find the first of the pixels farthest from their centres.
+
+    `farthest` is (n, parts, CHANNELS + 1). It gets that pixel's features and then its squared distance,
+    which is -1 if the part has no valid pixel.
+    """
     p, part, lane = locate(task)
     best = scratch(u32, TILE)
-    if report[STATE, p] != SHORT:
+    if report[STATE, p] != NEEDS_CENTRES:
         return
     planes = features[p]
-    k = index(report[FOUND, p])
-    widest = i64(-1)
-    where = index(0)
-    for start in range(part * span, min(part * span + span, index(features.shape[2])), TILE):
+    k = index(report[N_CLUSTERS, p])
+    lane_max = i64(-1)
+    position = index(0)
+    for start in range(part * part_size, min(part * part_size + part_size, index(features.shape[2])), TILE):
         assign_tile(planes, start, centres[p], k, best, lane)
         for t in range(lane, TILE, LANES):
             if is_valid(planes, start + t):
                 distance = i64(1 << 60)
                 if k > 0:
-                    distance = i64(squared(planes, start + t, centres[p, index(best[t] & u32(255))]))
-                if distance > widest:
-                    widest = distance
-                    where = start + t
-    overall = team_max(widest)
-    where = -team_max(-where if widest == overall else -index(features.shape[2]))
+                    nearest = index(best[t] & u32(LABEL_MASK))
+                    distance = i64(squared_distance(planes, start + t, centres[p, nearest]))
+                if distance > lane_max:
+                    lane_max = distance
+                    position = start + t
+    part_max = team_max(lane_max)
+    # Of the lanes that found this distance, take the least position. A minimum is a negated maximum.
+    position = -team_max(-position if lane_max == part_max else -index(features.shape[2]))
     if lane == 0:
         for c in range(CHANNELS):
-            farthest[p, part, c] = i64(feature(planes, where, c))
-        farthest[p, part, CHANNELS] = overall
+            farthest[p, part, c] = i64(feature(planes, position, c))
+        farthest[p, part, CHANNELS] = part_max

@@ -1,8 +1,14 @@
-"""The start of a colour fit: whole K-means fits on a sample, each from a greedy k-means++ with fixed luck."""
+"""Find the initial centres of a colour fit, by several complete K-means fits to a small sample.
 
-from ..constants import CHANNELS
+Each of these *restarts* is seeded by greedy k-means++ (Arthur and Vassilvitskii, 2007). The host supplies
+the random numbers, and they never change, so results are reproducible.
+
+A pixel's *error* is its squared distance from the nearest centre so far, or 0 if the pixel is invalid. The
+*inertia* is the sum of the errors. `planes` is one image's sample, in a format of `features.py`.
+"""
+
+from ..constants import CHANNELS, FIRST_CHANNEL
 from ..definition import kernel
-from ..fuzzy.memberships import FIRST
 from ..language import (
     LANES,
     Array,
@@ -21,42 +27,54 @@ from ..language import (
     unsigned,
 )
 from .features import PACKED, feature, is_valid
-from .kmeans import add_pixels, drop_empty, recentre
+from .kmeans import drop_empty_clusters, move_to_means, sum_pixels
 
-SAMPLE = 4096
-CANDIDATES = 3  # drawn for each centre; the one that lowers the error most is kept
-SAMPLE_STEPS = 40
-SETTLED = 0.004  # of the root mean square error
-APART = 33  # packed centres closer than the root of this can lose all their pixels to rounding
+SAMPLE_SIZE = 4096  # the most pixels in a sample; a power of two
+N_CANDIDATES = 3  # pixels drawn for each centre, of which the one that lowers the inertia most is kept
+MAX_SAMPLE_ITER = 40  # iterations of K-means in one restart
+SAMPLE_TOL = 0.004  # a restart ends once no centre moves by more than this share of the RMS error
+# Packed centres with a smaller squared distance between them can lose all their pixels to rounding.
+MIN_SQUARED_GAP = 33
+CLUSTER_COUNT, RMS_ERROR = range(2)  # the columns of `outcomes`
 
 
-def squared(planes: Array, i: Number, centre: Array) -> Number:
+def approximate_squared_distance(planes: Array, i: Number, centre: Array) -> Number:
+    """From pixel i to a centre, in float32."""
     total = f32(0)
-    for c in range(FIRST, CHANNELS):
+    for c in range(FIRST_CHANNEL, CHANNELS):
         gap = f32(i32(feature(planes, i, c) - centre[c]))
         total += gap * gap
     return total
 
 
-def whole(distance: Number) -> Number:
-    """As an integer, so that a sum does not depend on the size of the team."""
+def integer_error(error: Number) -> Number:
+    """An error as an integer, whose sums do not depend on the team's size. Wide errors are divided by 64."""
     if PACKED:
-        return i64(i32(distance))
+        return i64(i32(error))
     else:
-        return i64(distance * f32(1 / 64))
+        return i64(error * f32(1 / 64))
 
 
-def draw(errors: Array, luck: Array, turn: Number, lane: Number) -> Number:
-    """A pixel, with a chance in proportion to its error: `luck` holds reciprocals of exponential variates."""
+def rms_error(inertia: Number, n_valid: Number) -> Number:
+    """The root mean square distance from pixel to centre, given a sum of `integer_error`s."""
+    unit = f64(1) + f64(63) * f64(not PACKED)
+    return sqrt(f64(inertia) * unit / f64(max(n_valid, 1)))
+
+
+def draw_pixel(errors: Array, random_factors: Array, draw_number: Number, lane: Number) -> Number:
+    """The index of a pixel, drawn with a probability in proportion to its error.
+
+    `random_factors` holds 2 * SAMPLE_SIZE reciprocals of exponential variates, and each draw reads them from
+    another offset. The pixel with the greatest product of error and factor has the probability wanted.
+    """
     size = index(errors.shape[0])
-    offset = (turn * 977) & (SAMPLE - 1)
+    offset = (draw_number * 977) & (SAMPLE_SIZE - 1)
     best = i64(0)
     for i in range(lane, size, LANES):
-        ticket = i32(
-            sqrt(sqrt(errors[unsigned(i)] * luck[unsigned(offset + i)])) * f32(4096)
-        )  # roots, to fit 32 bits
-        best = max(best, i64(ticket) * SAMPLE + i)
-    return index(i64(team_max(best)) & (SAMPLE - 1))
+        # The fourth root keeps the order of the products, and fits in 32 bits.
+        key = i32(sqrt(sqrt(errors[unsigned(i)] * random_factors[unsigned(offset + i)])) * f32(4096))
+        best = max(best, i64(key) * SAMPLE_SIZE + i)
+    return index(i64(team_max(best)) & (SAMPLE_SIZE - 1))
 
 
 def copy_pixel(planes: Array, i: Number, centre: Array, lane: Number) -> None:
@@ -66,86 +84,96 @@ def copy_pixel(planes: Array, i: Number, centre: Array, lane: Number) -> None:
     barrier()
 
 
-def lower(planes: Array, centre: Array, errors: Array, lane: Number) -> None:
+def reset_errors(planes: Array, errors: Array, value: Number, lane: Number) -> None:
     for i in range(lane, index(errors.shape[0]), LANES):
-        errors[unsigned(i)] = min(errors[unsigned(i)], squared(planes, i, centre))
+        errors[unsigned(i)] = value if is_valid(planes, i) else f32(0)
 
 
-def error_with(planes: Array, centre: Array, errors: Array, lane: Number) -> Number:
+def update_errors(planes: Array, centre: Array, errors: Array, lane: Number) -> None:
+    """Take a new centre into account."""
+    for i in range(lane, index(errors.shape[0]), LANES):
+        errors[unsigned(i)] = min(errors[unsigned(i)], approximate_squared_distance(planes, i, centre))
+
+
+def inertia_with(planes: Array, centre: Array, errors: Array, lane: Number) -> Number:
+    """What the inertia would be if `centre` were added."""
     total = i64(0)
     for i in range(lane, index(errors.shape[0]), LANES):
-        total += whole(min(errors[unsigned(i)], squared(planes, i, centre)))
-    # In two halves, each of which is exact in a wide team's float64.
+        total += integer_error(min(errors[unsigned(i)], approximate_squared_distance(planes, i, centre)))
+    # A team that is wider than a warp sums in float64, in which each of these two halves is exact.
     return (i64(team_sum(total >> 24)) << 24) + i64(team_sum(total & 0xFFFFFF))
 
 
-def reset(planes: Array, errors: Array, error: Number, lane: Number) -> None:
-    for i in range(lane, index(errors.shape[0]), LANES):
-        errors[unsigned(i)] = error if is_valid(planes, i) else f32(0)
-
-
-@kernel()
-def try_start(
-    task: Task, sample: Array, luck: Array, errors: Array, sums: Array, centres: Array, outcome: Array
+@kernel(constants=("PACKED", "CHANNELS", "FIRST_CHANNEL"))
+def fit_sample(
+    task: Task,
+    sample: Array,
+    random_factors: Array,
+    errors: Array,
+    sums: Array,
+    centres: Array,
+    outcomes: Array,
 ) -> None:
-    """One try to a part. `outcome` gets the number of centres and their root mean square error.
+    """Fit K-means to each image's `sample` of features. Each part is one restart.
 
-    The last tries have a row of `luck` each, and the others share its first.
+    random_factors : rows for `draw_pixel`. The last restarts have one each, and the others share the first.
+    errors, sums : working memory, of (n, restarts, sample size) and (n, restarts, k, CHANNELS + 1).
+    centres : (n, restarts, k, CHANNELS), which it fills.
+    outcomes : (n, restarts, 2), which gets the number of centres found, and their RMS error.
     """
-    p, attempt, lane = locate(task)
+    p, restart, lane = locate(task)
     planes = sample[p]
-    error = errors[p, attempt]
-    centre = centres[p, attempt]
-    total = sums[p, attempt]
+    own_errors = errors[p, restart]
+    own_centres = centres[p, restart]
+    own_sums = sums[p, restart]
     size = index(sample.shape[2])
     k = index(centres.shape[2])
-    own_luck = luck[max(attempt + index(luck.shape[0]) - index(centres.shape[1]), 0)]
-    pixels = 0
+    factors = random_factors[max(restart + index(random_factors.shape[0]) - index(centres.shape[1]), 0)]
+    n_valid = 0
     for i in range(lane, size, LANES):
-        pixels += i32(is_valid(planes, i))
-    pixels = i32(team_sum(pixels))
+        n_valid += i32(is_valid(planes, i))
+    n_valid = i32(team_sum(n_valid))
 
-    reset(planes, error, f32(1 << 20), lane)  # the first centre is any valid pixel
-    live = index(0)
-    cost = i64(0)
-    while live < k:
+    # Seed by k-means++. The errors start out equal, so that any valid pixel may be the first centre.
+    reset_errors(planes, own_errors, f32(1 << 20), lane)
+    n_seeded = index(0)
+    inertia = i64(0)
+    while n_seeded < k:
         chosen = index(-1)
-        for candidate in range(CANDIDATES if live > 0 else 1):
-            i = draw(error, own_luck, (attempt * 256 + live) * CANDIDATES + candidate, lane)
+        for candidate in range(N_CANDIDATES if n_seeded > 0 else 1):
+            i = draw_pixel(own_errors, factors, (restart * 256 + n_seeded) * N_CANDIDATES + candidate, lane)
             barrier()
-            if error[i] >= f32(APART):
-                copy_pixel(planes, i, centre[live], lane)
-                with_it = error_with(planes, centre[live], error, lane)
-                if chosen < 0 or with_it < cost:
+            if own_errors[i] >= f32(MIN_SQUARED_GAP):
+                copy_pixel(planes, i, own_centres[n_seeded], lane)
+                new_inertia = inertia_with(planes, own_centres[n_seeded], own_errors, lane)
+                if chosen < 0 or new_inertia < inertia:
                     chosen = i
-                    cost = with_it
-        if chosen < 0:
+                    inertia = new_inertia
+        if chosen < 0:  # the sample has no other colour
             break
-        copy_pixel(planes, chosen, centre[live], lane)
-        if live == 0:
-            reset(planes, error, f32(1e30), lane)
-        lower(planes, centre[live], error, lane)
-        live += 1
+        copy_pixel(planes, chosen, own_centres[n_seeded], lane)
+        if n_seeded == 0:
+            reset_errors(planes, own_errors, f32(1e30), lane)
+        update_errors(planes, own_centres[n_seeded], own_errors, lane)
+        n_seeded += 1
 
-    settled = root_mean(cost, pixels) * f64(SETTLED)
-    for _ in range(SAMPLE_STEPS * index(live > 0)):
-        add_pixels(planes, index(0), size, centre, live, total, lane)
+    # Run Lloyd's iterations.
+    tol = rms_error(inertia, n_valid) * f64(SAMPLE_TOL)
+    for _ in range(MAX_SAMPLE_ITER * index(n_seeded > 0)):
+        sum_pixels(planes, index(0), size, own_centres, n_seeded, own_sums, lane)
         barrier()
-        shift = recentre(total, centre, live, lane)
+        shift = move_to_means(own_sums, own_centres, n_seeded, lane)
         barrier()
-        if f64(shift) <= settled:
+        if f64(shift) <= tol:
             break
 
-    reset(planes, error, f32(1e30), lane)
-    for j in range(live):
-        lower(planes, centre[j], error, lane)
-    if live > 0:
-        cost = error_with(planes, centre[0], error, lane)
+    # Measure the final inertia. Adding a centre that is already there changes no error.
+    reset_errors(planes, own_errors, f32(1e30), lane)
+    for j in range(n_seeded):
+        update_errors(planes, own_centres[j], own_errors, lane)
+    if n_seeded > 0:
+        inertia = inertia_with(planes, own_centres[0], own_errors, lane)
     barrier()
     if lane == 0:
-        outcome[p, attempt, 0] = f64(drop_empty(total, centre, live))
-        outcome[p, attempt, 1] = root_mean(cost, pixels)
-
-
-def root_mean(cost: Number, pixels: Number) -> Number:
-    return sqrt(f64(cost) * (f64(1) + f64(63) * f64(not PACKED)) / f64(max(pixels, 1)))
+        outcomes[p, restart, CLUSTER_COUNT] = f64(drop_empty_clusters(own_sums, own_centres, n_seeded))
+        outcomes[p, restart, RMS_ERROR] = rms_error(inertia, n_valid)

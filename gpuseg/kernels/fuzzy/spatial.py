@@ -1,6 +1,8 @@
-"""Fuzzy memberships that heed their neighbours: v_j is proportional to (u_j + 1/2) * (window sum of u_j)^2.
+"""Spatial fuzzy c-means, in which a pixel's neighbours can outvote its noise.
 
-Without the half, a pixel whose noise lands it on a wrong centre could not be outvoted.
+With u_j a pixel's plain membership of cluster j, and h_j the sum of u_j over a square window around it, its
+spatial membership is proportional to (u_j + 1/2) * h_j^2. That is the rule of Chuang et al. (2006), except
+for the half, which is gpuseg's own. Without it, a pixel that noise puts on a wrong centre keeps that label.
 """
 
 from ..constants import CHANNELS, real
@@ -20,89 +22,100 @@ from ..language import (
     u8,
     unsigned,
 )
-from .memberships import SQUARE, offset
+from .memberships import M_IS_TWO, offset_from
 
-MOST_RADIUS = 64
-STRIP = 1024
-PADDED = STRIP + 2 * MOST_RADIUS
+MAX_RADIUS = 64  # of the window, in pixels
+STRIP = 1024  # the pixels of a row that one part covers
+PADDED_STRIP = STRIP + 2 * MAX_RADIUS
 
 
-@kernel(lanes=256, fastmath=True)
-def heed(
+@kernel(constants=("real", "CHANNELS", "M_IS_TWO", "SPLIT_CENTRES"), lanes=256, fastmath=True)
+def spatial_memberships(
     task: Task,
     plain: Array,
     planes: Array,
-    skip: int,
+    halo_rows: int,
     radius: int,
     m: float,
     centres: Array,
-    reaches: Array,
+    max_offsets: Array,
     out: Array,
     labels: Array,
     sums: Array,
 ) -> None:
-    """From (n, k, rows, width) `plain` memberships of `planes`, whose first `skip` rows are only neighbours.
+    """Compute the spatial memberships of a band of rows, its labels, and the sums that move the centres.
 
-    Fills `out`, `labels` and, for each part, the sums of `fuzzy.add_tile`. Invalid pixels have no membership.
-    Where an image has a reach above 0, a grey pixel adds nothing to the sums of a centre beyond it.
+    plain : (n, k, rows, width) plain memberships. A pixel is invalid if its first one is 0.
+    planes : (n, CHANNELS, rows, width) pixels.
+    halo_rows : the rows at the top of those two that lie above the band, and serve only as neighbours.
+    centres : (n, k, columns), as `offset_from` takes them.
+    max_offsets : (n,). If it is above 0, a grey pixel farther than this from a centre does not move it.
+    out, labels : (n, k, band rows, width) memberships, 0 where invalid, and the cluster with the greatest.
+    sums : (n, parts, k, CHANNELS + 1), as those of `memberships.sum_tile`.
     """
     p, part, lane = locate(task)
-    columns, window = scratch(f32, PADDED), scratch(f32, STRIP)
+    column_sums, window = scratch(f32, PADDED_STRIP), scratch(f32, STRIP)
     totals, best = scratch(f32, STRIP), scratch(f32, STRIP)
     k, rows, width = index(plain.shape[1]), index(plain.shape[2]), index(plain.shape[3])
     strips = (width + STRIP - 1) // STRIP
-    line, left = part // strips, part % strips * STRIP
-    y, count = line + skip, min(STRIP, width - left)
-    label = labels[p, line]
+    out_y, left = part // strips, part % strips * STRIP
+    y, count = out_y + halo_rows, min(STRIP, width - left)
+    label = labels[p, out_y]
     for s in range(lane, count, LANES):
-        totals[s] = f32(1e-30)
+        totals[s] = f32(1e-30)  # not 0, since an invalid pixel's zeros are divided by it
         best[s] = f32(0)
         label[unsigned(left + s)] = u8(0)
+
+    # The first pass finds the memberships before they are normalised. A window is summed down, then across.
     for j in range(k):
         for s in range(lane, count + 2 * radius, LANES):
-            columns[s] = f32(0)
+            column_sums[s] = f32(0)
         barrier()
-        for near in range(max(y - radius, 0), min(y + radius + 1, rows)):
-            row = plain[p, j, near]
+        for window_y in range(max(y - radius, 0), min(y + radius + 1, rows)):
+            row = plain[p, j, window_y]
             for x in range(max(left - radius, 0) + lane, min(left + count + radius, width), LANES):
-                columns[x - left + radius] += row[unsigned(x)]
+                column_sums[x - left + radius] += row[unsigned(x)]
         barrier()
         for s in range(lane, count, LANES):
-            window[s] = columns[s]
+            window[s] = column_sums[s]
         for shift in range(1, 2 * radius + 1):
             for s in range(lane, count, LANES):
-                window[s] += columns[s + shift]
-        own, result, first = plain[p, j, y], out[p, j, line], plain[p, 0, y]
+                window[s] += column_sums[s + shift]
+        own, result, first_cluster = plain[p, j, y], out[p, j, out_y], plain[p, 0, y]
         for s in range(lane, count, LANES):
-            share = (
+            membership = (
                 (own[unsigned(left + s)] + f32(0.5)) * window[s] * window[s]
-                if first[unsigned(left + s)] > 0
+                if first_cluster[unsigned(left + s)] > 0
                 else f32(0)
             )
-            result[unsigned(left + s)] = share
-            totals[s] += share
-            label[unsigned(left + s)] = u8(j) if share > best[s] else label[unsigned(left + s)]
-            best[s] = max(best[s], share)
+            result[unsigned(left + s)] = membership
+            totals[s] += membership
+            label[unsigned(left + s)] = u8(j) if membership > best[s] else label[unsigned(left + s)]
+            best[s] = max(best[s], membership)
         barrier()
+
+    # The second pass normalises them, and takes the sums. The windows' memory is free now, and holds the
+    # pixels' weights, membership^m.
+    weights = window
     for j in range(k):
-        result = out[p, j, line]
+        result = out[p, j, out_y]
         total = f32(0)
         for s in range(lane, count, LANES):
-            share = result[unsigned(left + s)] / totals[s]
-            result[unsigned(left + s)] = share
-            if SQUARE:
-                window[s] = share * share
+            membership = result[unsigned(left + s)] / totals[s]
+            result[unsigned(left + s)] = membership
+            if M_IS_TWO:
+                weights[s] = membership * membership
             else:
-                window[s] = power(share, f32(m))
-            total += window[s]
+                weights[s] = power(membership, f32(m))
+            total += weights[s]
         if CHANNELS == 1:
-            reach, greys, own_centre = reaches[p], planes[p, 0, y], centres[p, j]
-            if reach > 0:
+            max_offset, greys, grey_centre = max_offsets[p], planes[p, 0, y], centres[p, j]
+            if max_offset > 0:
                 total = f32(0)
                 for s in range(lane, count, LANES):
-                    if absolute(offset(greys[unsigned(left + s)], own_centre, 0)) > reach:
-                        window[s] = f32(0)
-                    total += window[s]
+                    if absolute(offset_from(greys[unsigned(left + s)], grey_centre, 0)) > max_offset:
+                        weights[s] = f32(0)
+                    total += weights[s]
         weight = team_sum(total)
         if lane == 0:
             sums[p, part, j, CHANNELS] = weight
@@ -110,7 +123,7 @@ def heed(
             values, centre = planes[p, c, y], centres[p, j]
             moment = real(0)
             for s in range(lane, count, LANES):
-                moment += real(window[s]) * offset(values[unsigned(left + s)], centre, c)
+                moment += real(weights[s]) * offset_from(values[unsigned(left + s)], centre, c)
             moment = team_sum(moment)
             if lane == 0:
                 sums[p, part, j, c] = moment

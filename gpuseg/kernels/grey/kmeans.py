@@ -1,6 +1,13 @@
-"""K-means on a table of levels. Iterative thresholding is two-means from another start."""
+"""K-means (Lloyd, 1982) on the tables of levels that `tables.py` defines.
+
+The iterative threshold (Ridler and Calvard, 1978) is the same with two clusters, started from the mean.
+
+Centres are kept in ascending order, so each cluster is a run of levels. An iteration then takes one binary
+search and one mean for each cluster. Kernels take (n, k) `centres`, and the other functions one image's row.
+"""
 
 from ..definition import kernel
+from ..fit_report import HAS_CONVERGED, N_CLUSTERS, N_ITER
 from ..language import (
     LANES,
     Array,
@@ -17,151 +24,165 @@ from ..language import (
     team_sum,
 )
 from .labelling import threshold_between
-from .tables import levels_up_to, mean_of
+from .tables import levels_up_to, mean_of_run
 
-SPACED, MEAN, GIVEN, SOME = 0, 1, 2, 3  # starts; SOME is given too, but only `report[FOUND]` centres
-FEW_CLUSTERS = 8  # with more, the plain starts miss classes, and get help
-FOUND, STEPS, CONVERGED = 0, 1, 2  # rows of a report
-
-
-def edge_after(values: Array, size: Number, centre: Array, live: Number, j: Number) -> Number:
-    """The first level beyond cluster j."""
-    if j == live - 1:
-        return size
-    return levels_up_to(values, size, threshold_between(centre[j], centre[j + 1]))
+# The values of `init`, which says where `lloyd` starts.
+INIT_SPACED = 0  # from centres that are equally spaced over the range
+INIT_MEAN = 1  # from centres that are all at the mean
+INIT_GIVEN = 2  # from `centres`
+INIT_GIVEN_COUNT = 3  # from the first `report[N_CLUSTERS]` of `centres`, with only so many clusters
 
 
-def refill(values: Array, size: Number, centre: Array, edge: Array, k: Number) -> None:
-    """Drop the empty clusters, and start new ones on the levels that lie farthest from their centres."""
-    live = index(0)
+def cluster_end(levels: Array, n_levels: Number, centres: Array, k: Number, j: Number) -> Number:
+    """The index of the first level beyond cluster j of k."""
+    if j == k - 1:
+        return n_levels
+    return levels_up_to(levels, n_levels, threshold_between(centres[j], centres[j + 1]))
+
+
+def insert_sorted(ascending: Array, length: Number, value: Number) -> None:
+    """Insert a value among the first `length` entries of an ascending array."""
+    while length > 0 and ascending[length - 1] > value:
+        ascending[length] = ascending[length - 1]
+        length -= 1
+    ascending[length] = value
+
+
+def relocate_empty_clusters(levels: Array, n_levels: Number, centres: Array, edges: Array, k: Number) -> None:
+    """Drop the empty clusters, and start new ones on the levels that lie farthest from their centres.
+
+    Cluster j is the levels from `edges[j]` to `edges[j + 1]` - 1.
+    """
+    n_kept = index(0)
     for j in range(k):
-        if edge[j + 1] > edge[j]:
-            centre[live] = centre[j]
-            live += 1
-    while live < k:
-        widest = f64(-1)
-        seed = f64(0)
+        if edges[j + 1] > edges[j]:
+            centres[n_kept] = centres[j]
+            n_kept += 1
+    while n_kept < k:
+        max_distance = f64(-1)
+        farthest = f64(0)
         first = index(0)
-        for j in range(live):
-            last = edge_after(values, size, centre, live, j)
-            for end in range(2 * index(last > first)):
-                value = values[first] if end == 0 else values[last - 1]
-                if absolute(value - centre[j]) > widest:
-                    widest = absolute(value - centre[j])
-                    seed = value
+        for j in range(n_kept):
+            last = cluster_end(levels, n_levels, centres, n_kept, j)
+            for end in range(2 * index(last > first)):  # the farthest level is at one end of its cluster
+                level = levels[first] if end == 0 else levels[last - 1]
+                if absolute(level - centres[j]) > max_distance:
+                    max_distance = absolute(level - centres[j])
+                    farthest = level
             first = last
-        insert(centre, live, seed)
-        live += 1
+        insert_sorted(centres, n_kept, farthest)
+        n_kept += 1
 
 
-def insert(ascending: Array, size: Number, value: Number) -> None:
-    while size > 0 and ascending[size - 1] > value:
-        ascending[size] = ascending[size - 1]
-        size -= 1
-    ascending[size] = value
+def spaced_centre(levels: Array, n_levels: Number, j: Number, k: Number) -> Number:
+    """The middle of the j-th of k equal intervals of the range. It works in halves, which cannot overflow."""
+    half_range = levels[n_levels - 1] * f64(0.5) - levels[0] * f64(0.5)
+    return (levels[0] * f64(0.5) + (f64(j) + f64(0.5)) * (half_range / f64(k))) * f64(2)
 
 
-def spaced(values: Array, size: Number, j: Number, k: Number) -> Number:
-    """The middle of the j-th of k equal stretches of the range."""
-    half_range = values[size - 1] * f64(0.5) - values[0] * f64(0.5)
-    return (values[0] * f64(0.5) + (f64(j) + f64(0.5)) * (half_range / f64(k))) * f64(2)
-
-
-def pixels_between(values: Array, counts: Array, size: Number, low: Number, high: Number) -> Number:
-    return counts[levels_up_to(values, size, high)] - counts[levels_up_to(values, size, low)]
+def pixels_between(levels: Array, cum_counts: Array, n_levels: Number, low: Number, high: Number) -> Number:
+    """The number of pixels above `low`, and at most `high`."""
+    return cum_counts[levels_up_to(levels, n_levels, high)] - cum_counts[levels_up_to(levels, n_levels, low)]
 
 
 @kernel()
 def space_unless_separate(
-    task: Task, values: Array, counts: Array, sizes: Array, few_sizes: Array, centres: Array
+    task: Task, levels: Array, cum_counts: Array, n_levels: Array, n_coarse_levels: Array, centres: Array
 ) -> None:
-    """Keep ascending `centres` that sit on separate classes, and replace any others by equally spaced ones.
+    """Replace an image's `centres` by equally spaced ones, unless they sit on separate classes.
 
-    They are separate if three in four gaps are valleys. The middle half of a valley has under a third of the
-    gap's pixels, where a smooth spread has half. They came from a table of `few_sizes` levels, which may be
-    too short to have given all k.
+    The test is gpuseg's own. Classes are separate if at least three in four of the gaps between centres are
+    valleys. A gap is a valley if its middle half has under a third of its pixels; an even spread has half.
+
+    The centres came from a coarse table of `n_coarse_levels`. If that is below k, they are replaced too.
     """
     p, _, lane = locate(task)
-    value, centre, size, k = values[p], centres[p], index(sizes[p]), index(centres.shape[1])
+    level, centre, size, k = levels[p], centres[p], index(n_levels[p]), index(centres.shape[1])
     if size <= k:
         return
-    valleys = 0
+    n_valleys = 0
     for j in range(lane, k - 1, LANES):
         low, high = centre[j], centre[j + 1]
         quarter = high * f64(0.25) - low * f64(0.25)
-        middle = pixels_between(value, counts[p], size, low + quarter, high - quarter)
-        # Neighbouring levels have nothing between them, which makes no valley.
-        levels = levels_up_to(value, size, high) - levels_up_to(value, size, low)
-        valleys += i32(levels > 1 and 3 * middle < pixels_between(value, counts[p], size, low, high))
-    valleys = i32(team_sum(valleys))
+        middle = pixels_between(level, cum_counts[p], size, low + quarter, high - quarter)
+        # The gap between two consecutive levels is always empty, and that does not make it a valley.
+        gap_levels = levels_up_to(level, size, high) - levels_up_to(level, size, low)
+        n_valleys += i32(
+            gap_levels > 1 and 3 * middle < pixels_between(level, cum_counts[p], size, low, high)
+        )
+    n_valleys = i32(team_sum(n_valleys))
     barrier()
-    if 4 * valleys < 3 * (k - 1) or few_sizes[p] < k:
+    if 4 * n_valleys < 3 * (k - 1) or n_coarse_levels[p] < k:
         for j in range(lane, k, LANES):
-            centre[j] = spaced(value, size, j, k)
+            centre[j] = spaced_centre(level, size, j, k)
 
 
 @kernel()
 def lloyd(
     task: Task,
-    values: Array,
-    counts: Array,
-    totals: Array,
-    sizes: Array,
+    levels: Array,
+    cum_counts: Array,
+    cum_sums: Array,
+    n_levels: Array,
     centres: Array,
     report: Array,
-    start: int,
+    init: int,
     max_iter: int,
     tol: float,
 ) -> None:
+    """Iterate until no centre moves by more than `tol`, and fill `centres` and `report`.
+
+    If an image has fewer clusters than `centres` has columns, its top centre is repeated in the others.
+    """
     p, _, lane = locate(task)
     centre = scratch(f64, 256)
-    edge = scratch(index, 256)
-    value = values[p]
-    count = counts[p]
-    total = totals[p]
-    size = index(sizes[p])
-    k = index(report[FOUND, p]) if start == SOME else index(centres.shape[1])
+    edges = scratch(index, 256)
+    level = levels[p]
+    cum_count = cum_counts[p]
+    cum_sum = cum_sums[p]
+    size = index(n_levels[p])
+    k = index(report[N_CLUSTERS, p]) if init == INIT_GIVEN_COUNT else index(centres.shape[1])
 
     for j in range(lane, k, LANES):
-        if size <= k:  # every level is a cluster, and the last one repeats
-            centre[j] = value[min(j, size - 1)] if size > 0 else f64(0)
-        elif start == SPACED:
-            centre[j] = spaced(value, size, j, k)
-        elif start == MEAN:
-            centre[j] = mean_of(value, count, total, index(0), size)
+        if size <= k:  # every level is a cluster of its own
+            centre[j] = level[min(j, size - 1)] if size > 0 else f64(0)
+        elif init == INIT_SPACED:
+            centre[j] = spaced_centre(level, size, j, k)
+        elif init == INIT_MEAN:
+            centre[j] = mean_of_run(level, cum_count, cum_sum, index(0), size)
         else:
             centre[j] = centres[p, j]
     if lane == 0:
-        edge[0] = index(0)
+        edges[0] = index(0)
     barrier()
 
-    steps = 0 if size > k else 1
+    n_iter = 0 if size > k else 1
     moving = size > k
-    while moving and steps < max_iter:
-        steps += 1
+    while moving and n_iter < max_iter:
+        n_iter += 1
         for j in range(lane, k, LANES):
-            edge[j + 1] = edge_after(value, size, centre, k, j)
+            edges[j + 1] = cluster_end(level, size, centre, k, j)
         barrier()
         shift = f64(0)
-        emptied = 0
+        any_empty = 0
         for j in range(lane, k, LANES):
-            if edge[j + 1] > edge[j]:
-                mean = mean_of(value, count, total, edge[j], edge[j + 1])
+            if edges[j + 1] > edges[j]:
+                mean = mean_of_run(level, cum_count, cum_sum, edges[j], edges[j + 1])
                 shift = max(shift, absolute(mean - centre[j]))
                 centre[j] = mean
             else:
-                emptied = 1
+                any_empty = 1
         moving = team_max(shift) > tol
         barrier()
-        if team_max(emptied) > 0:
+        if team_max(any_empty) > 0:
             if lane == 0:
-                refill(value, size, centre, edge, k)
+                relocate_empty_clusters(level, size, centre, edges, k)
             moving = True
             barrier()
 
     for j in range(lane, index(centres.shape[1]), LANES):
         centres[p, j] = centre[min(j, k - 1)]
     if lane == 0:
-        report[FOUND, p] = min(size, k)
-        report[STEPS, p] = steps
-        report[CONVERGED, p] = index(not moving)
+        report[N_CLUSTERS, p] = min(size, k)
+        report[N_ITER, p] = n_iter
+        report[HAS_CONVERGED, p] = index(not moving)

@@ -23,8 +23,8 @@ def threshold(
 ) -> Segmentation | list[Segmentation]:
     """Split each image at its iterative threshold.
 
-    From T = the image's mean, repeat T = (mean of pixels > T + mean of pixels <= T) / 2 until T stays
-    (Ridler and Calvard, 1978). Colour is thresholded on luminance.
+    From T = the image's mean, repeat T = (mean of pixels > T + mean of pixels <= T) / 2 until T no
+    longer changes (Ridler and Calvard, 1978). Colour is thresholded on luminance.
 
     Parameters
     ----------
@@ -79,8 +79,8 @@ def kmeans(
     """Cluster each image's pixels by K-means (Lloyd, 1982).
 
     Grey starts from k equally spaced centres and runs until none moves; a pixel midway between two goes with
-    the lower. Colour starts from the best of several k-means++ fits to a fixed sample. A cluster that empties
-    starts again on the pixel farthest from its centre. Nothing is random.
+    the lower. Colour starts from the best of several k-means++ fits to a fixed sample. A cluster that becomes
+    empty starts again on the pixel farthest from its centre. The same image always gives the same result.
 
     Parameters
     ----------
@@ -143,7 +143,8 @@ def fcm(
     m : float, greater than 1
         The fuzziness. Near 1, this is K-means.
     spatial : int from 0 to 64, optional
-        Against noise: weigh each membership by the square of its sum within so many pixels. 1 or 2 is usual.
+        A radius in pixels, within which neighbours can outvote noise: each membership is weighted by the
+        square of its sum over that window. 1 or 2 is usual.
     max_iter, tol : optional
         As for `kmeans`. By default grey stops at moves of about a millionth of the centres' span (or 10,000
         iterations), and colour at 0.1% of the typical distance from a pixel to its centre (or 300).

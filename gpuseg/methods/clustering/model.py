@@ -1,4 +1,4 @@
-"""One fit for a whole data set, so that a label means the same in every image."""
+"""`Model`: the clusters of a whole data set, with which a label means the same in every image."""
 
 import json
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ from .options import ClusteringOptions, options_of
 FORMAT, VERSION = "gpuseg-model", 1
 
 
-class _Stored(TypedDict):
+class _StoredFields(TypedDict):
     """The types in a model's file. `Model.from_dict` checks the values."""
 
     method: str
@@ -39,22 +39,24 @@ class _Stored(TypedDict):
     n_images: int
 
 
-class Kind(NamedTuple):
+class ImageKind(NamedTuple):
     """What images must have in common for one model to serve them."""
 
     pixel_type: str  # a NumPy type's name; "float" for all floats
     channels: int
-    peak: float | None  # where a file says that its pixels use less than their type
+    peak: float | None  # the greatest possible value, if a file says that it is below that of the type
 
     @classmethod
-    def of(cls, batch: Batch) -> "Kind":
+    def of(cls, batch: Batch) -> "ImageKind":
         if batch.dtype.kind == "f":
             return cls("float", batch.channels, None)
         full = batch.dtype.kind == "b" or batch.peak == np.iinfo(batch.dtype).max
         return cls(batch.dtype.name, batch.channels, None if full else batch.peak)
 
-    def suits(self, other: "Kind") -> bool:
-        return self[:2] == other[:2] and (self.peak == other.peak or None in (self.peak, other.peak))
+    def suits(self, other: "ImageKind") -> bool:
+        """Whether the two agree. A kind that states no peak agrees with any peak."""
+        same_peak = self.peak == other.peak or None in (self.peak, other.peak)
+        return self.pixel_type == other.pixel_type and self.channels == other.channels and same_peak
 
     def __str__(self) -> str:
         depth = f" (values up to {self.peak:g})" if self.peak else ""
@@ -62,7 +64,7 @@ class Kind(NamedTuple):
 
 
 def as_stored(picture: Any) -> Any:
-    """A picture that was saved as RGB and read as grey, as RGB again."""
+    """Undo the reader's reduction to grey of an RGB file with equal channels. Other input is unchanged."""
     if not (isinstance(picture, Picture) and picture.saved_as_rgb):
         return picture
     grey: Any = picture.pixels
@@ -80,9 +82,9 @@ class Model:
     method, m, color_space, foreground : as given to `fit`.
     clusters : (k,) grey levels or (k, C) colours, darkest first. Unlike `centers`, "ab" keeps its L here.
     pixel_type, channels, peak : the images that it suits.
-    black, white : of colour in Lab, the value of black and how far above it white is.
+    black, white : for the conversion to Lab: the pixel value of black, and how far above it white is.
     n_iter, converged : of the fit.
-    n_images : how many it has seen.
+    n_images : how many images it was fitted to.
     """
 
     method: str
@@ -134,9 +136,10 @@ class Model:
         )
 
     def _job(self, batch: Batch, options: ClusteringOptions) -> ClusteringJob:
-        kind = Kind(self.pixel_type, self.channels, self.peak)
-        if not kind.suits(Kind.of(batch)):
-            raise ValueError(f"the model was fitted to images of {kind}, got {Kind.of(batch)}")
+        """A job that labels the batch with this model's centres, on the scale at which they were fitted."""
+        kind = ImageKind(self.pixel_type, self.channels, self.peak)
+        if not kind.suits(ImageKind.of(batch)):
+            raise ValueError(f"the model was fitted to images of {kind}, got {ImageKind.of(batch)}")
         batch = replace(
             batch,
             model_black_and_span=(self.black, self.white),
@@ -161,7 +164,7 @@ class Model:
         if missing := [field.name for field in fields(cls) if field.name not in values]:
             raise ValueError(f"it lacks {', '.join(missing)}")
         try:
-            msgspec.convert(values, _Stored)
+            msgspec.convert(values, _StoredFields)
         except msgspec.ValidationError as error:
             raise ValueError(error) from None
         clusters = validation.finite_array("clusters", values["clusters"], "finite numbers")

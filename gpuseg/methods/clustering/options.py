@@ -9,10 +9,11 @@ import numpy as np
 from ...core import validation
 from ...core.batch import Batch
 from ...core.options import OMIT_DEFAULT, Conflict, Options, Setting
-from ...kernels.fuzzy.spatial import MOST_RADIUS
+from ...kernels.fuzzy.spatial import MAX_RADIUS
 from . import auto_k
 
 MAX_ITERATIONS = 2**31 - 1  # kernels count them in 32 bits
+FEW_CLUSTERS = 8  # with more, the usual initial centres miss small classes, so fits search harder for them
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,7 +86,7 @@ class ClusteringOptions(Options):
         leading = (batch.list_length,) if batch.list_indices else batch.leading_shape
         if centres.shape not in (one, leading + one):
             raise ValueError(self._wrong_shape(centres.shape, leading, one))
-        if self.fuzziness is not None:  # equal fuzzy centres would never part
+        if self.fuzziness is not None:  # equal fuzzy centres would stay equal
             for each in centres.reshape(-1, *one):
                 if len(np.unique(each, axis=0)) < self.max_clusters:
                     raise ValueError(
@@ -151,7 +152,7 @@ class FcmOptions(KMeansOptions):
         super().__post_init__()
         self._store("m", validation.number("m", self.m, 1, inclusive=False))
         if self.spatial is not None:
-            self._store("spatial", validation.integer("spatial", self.spatial, 0, MOST_RADIUS) or None)
+            self._store("spatial", validation.integer("spatial", self.spatial, 0, MAX_RADIUS) or None)
         if self.volume and self.spatial:
             raise Conflict(Setting("volume"), Setting("spatial"), "neighbours are taken within one plane")
 

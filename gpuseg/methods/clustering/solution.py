@@ -66,7 +66,7 @@ class ClusterSolution(Solution):
                 encoding = Encoding(backend, batch, self.color_space, batch.pieces(backend, images, limit))
             fuzzy = memberships.Memberships(backend, batch, images, self.options, encoding, k[images])
             for band in fuzzy.bands(centres[images]):
-                result[images, :, band.pixels] = band.shares
+                result[images, :, band.pixels] = band.memberships
 
         chunking.run(input_backend, [chunking.BatchJob(batch, memberships.cost(batch, self.options), fill)])
         return result.reshape(*batch.leading_shape, clusters, *batch.user_shape[len(batch.leading_shape) :])
