@@ -57,7 +57,7 @@ class Candidate(NamedTuple):
     def suits(self, picture: Picture) -> bool:
         """A target that is recognised by its colour is not sought in a grey image."""
         recipe = recipes.NAMED.get(self.keywords.get("find", ""))
-        return recipe is None or recipes.suits(recipe, as_batch(picture, "auto", None))
+        return recipe is None or recipes.can_run(recipe, as_batch(picture, "auto", None))
 
 
 @dataclass

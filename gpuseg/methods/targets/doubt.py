@@ -30,7 +30,7 @@ SUBJECT_SIZE_WEIGHT = 7.0  # This one is subtracted, since a large subject is mo
 MISSED_OBJECTS_WEIGHT = 5.0
 SHADOW_WEIGHT = 4.0
 WRONG_POLARITY_WEIGHT = 4.5
-OVERLAY_WEIGHT = 4.0
+ON_OVERLAY_WEIGHT = 4.0
 NO_EDGE_WEIGHT = 4.5
 
 BLOCK_SIDE = 8  # in points of the sample
@@ -58,7 +58,7 @@ def check_thresholds(
         failure[:] = _missed_objects(model, plane)
     log_odds = THRESHOLD_BASELINE + _weighted_instability(model) + MISSED_OBJECTS_WEIGHT * failure
     if (overlay_points := overlays[0, members] | overlays[1, members]).any():
-        log_odds += OVERLAY_WEIGHT * _mostly_on_overlay(model, overlay_points)
+        log_odds += ON_OVERLAY_WEIGHT * _mostly_on_overlay(model, overlay_points)
     if recipe.name in ("cells", "stain"):
         log_odds += WRONG_POLARITY_WEIGHT * _wrong_polarity(structure, members)
     if recipe.opening_widths and recipe.fallback:

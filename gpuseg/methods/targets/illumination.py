@@ -15,7 +15,7 @@ from .lattice import relative_points
 from .statistics import TINY, SortedRows, ramp
 
 BLOCKS = 16  # along each side of the sample
-N_ITER = 3  # of reweighting
+N_REWEIGHTINGS = 3
 GENTLE_SHARE = 0.6  # At least this share of the slopes is assumed to cross no edge.
 MAX_BACKGROUND_CONTRAST = 0.3  # Points with less than this share of the objects' contrast are background.
 RIDGE = 0.003  # This penalty keeps the surface from bending under objects, where little background shows.
@@ -56,7 +56,7 @@ def fit_to_slopes(grids: np.ndarray) -> np.ndarray:
     # Start from a flat ramp that has the median vertical and the median horizontal slope.
     median_slopes = SortedRows(slopes.reshape(2 * n, -1)).quantile(0.5).reshape(n, 2, 1)
     errors = abs(slopes.reshape(n, 2, -1) - median_slopes).reshape(n, -1)
-    for _ in range(N_ITER):
+    for _ in range(N_REWEIGHTINGS):
         scale = 3 * SortedRows(errors).quantile(0.35)[:, None] + 0.05
         weighted = design * np.where(valid, 1 / (1 + (errors / scale) ** 2) ** 2, 0)[:, None]
         normal = weighted @ design.T + 1e-4 * np.eye(N_TERMS - 1)

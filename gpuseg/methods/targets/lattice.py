@@ -26,7 +26,7 @@ MIN_EXPOSURE = 0.25  # An underexposed photograph is brightened as if its white 
 
 
 def side_for(batch: Batch) -> int:
-    """The points along each side of the lattice: a multiple of 16, and at most one in three pixels or 16."""
+    """The points along each side of the lattice: about one in three pixels, from 16 to MAX_SIDE."""
     return min(max(math.isqrt(batch.size) // 48 * 16, 16), MAX_SIDE)
 
 

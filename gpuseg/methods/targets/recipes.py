@@ -200,7 +200,7 @@ NAMED = {recipe.name: recipe for recipe in (VEGETATION, INK, CELLS, STAIN, PARTI
 NAMED["red"] = for_colour("red", (255, 0, 0))
 
 
-def suits(recipe: Recipe, batch: Batch) -> bool:
+def can_run(recipe: Recipe, batch: Batch) -> bool:
     """Whether a recipe can run on a batch: a colour needs RGB, and a subject needs the whole image."""
     return not batch.on_demand if recipe is SUBJECT else batch.channels == 3 or not recipe.needs_colour
 

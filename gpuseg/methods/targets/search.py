@@ -20,7 +20,7 @@ from .cues import Cues
 from .geometry import TileGeometry
 from .guess import GUESSES, rank_targets
 from .pyramid import Pyramid
-from .recipes import NAMED, SUBJECT, Recipe, RecipeGroups, group_by_recipe, suits
+from .recipes import NAMED, SUBJECT, Recipe, RecipeGroups, can_run, group_by_recipe
 from .scene import Scene
 from .structure import Structure
 from .tiles import TileThresholds
@@ -51,7 +51,7 @@ class TargetSearch:
     def __init__(
         self, request: SearchRequest, backend: Backend, batch: Batch, images: slice, limit: int
     ) -> None:
-        if request.recipe and not suits(request.recipe, batch):
+        if request.recipe and not can_run(request.recipe, batch):
             raise ValueError(
                 f"{request.recipe.name!r} is found by its colour, and needs RGB images; "
                 f"got {batch.channels} channel(s)"
@@ -91,7 +91,7 @@ class TargetSearch:
         request = self.request
         pyramid = Pyramid(self.backend, self.scene, planes.brightness(self.scene.sample), self.limit)
         self._guess_structure = Structure(pyramid)
-        allowed = [name for name in request.allowed if suits(NAMED[name], self.batch)]
+        allowed = [name for name in request.allowed if can_run(NAMED[name], self.batch)]
         ranking = rank_targets(Cues(self._guess_structure), allowed, request.expected)
         # Each recipe is adapted once, so that the images of one target form one group.
         adapted = {name: request.adapt(NAMED[name]) for name in set(ranking.best)}
