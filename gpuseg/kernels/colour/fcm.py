@@ -24,7 +24,7 @@ from ..language import (
     team_max,
 )
 from .features import feature, is_valid
-from .kmeans import record_iteration, reduce_parts
+from .kmeans import record_iteration, merge_part_sums
 
 
 def load_points(planes: Array, start: Number, points: Array, weights: Array, lane: Number) -> None:
@@ -81,7 +81,7 @@ def update_fuzzy_centres(
     p, _, lane = locate(task)
     if report[STATE, p] == RUNNING:
         k = index(report[N_CLUSTERS, p])
-        reduce_parts(sums[p], k, lane)
+        merge_part_sums(sums[p], k, lane)
         shift = f32(0)
         for j in range(lane, k, LANES):
             weight = sums[p, 0, j, CHANNELS]

@@ -179,7 +179,7 @@ def drop_empty_clusters(sums: Array, centres: Array, k: Number) -> Number:
     return n_kept
 
 
-def reduce_parts(sums: Array, k: Number, lane: Number) -> None:
+def merge_part_sums(sums: Array, k: Number, lane: Number) -> None:
     """Add one image's (parts, k, CHANNELS + 1) sums into its first part, in a fixed order."""
     n_sums, parts = k * (CHANNELS + 1), index(sums.shape[0])
     # If there are more lanes than sums, the first round splits the parts among several groups of lanes.
@@ -230,7 +230,7 @@ def update_centres(
     p, _, lane = locate(task)
     if report[STATE, p] == RUNNING:
         k = index(report[N_CLUSTERS, p])
-        reduce_parts(sums[p], k, lane)
+        merge_part_sums(sums[p], k, lane)
         shift = move_to_means(sums[p, 0], centres[p], k, lane)
         barrier()
         if lane == 0:

@@ -226,6 +226,6 @@ def _fill_outputs(
             labels *= valid
         if out_mask is not None and is_foreground is not None:
             with chunking.output_buffer(backend, out_mask) as mask:
-                foreground.fill_mask(backend, labels, is_foreground, mask)
+                foreground.mask_from_labels(backend, labels, is_foreground, mask)
                 if valid is not None:
                     mask &= valid

@@ -66,7 +66,7 @@ def choose_clusters(fit: GreyFit | ColourFit, batch: Batch, images: slice) -> np
     return chosen & in_use & (n_clusters > 1)
 
 
-def fill_mask(backend: Backend, labels: Array, is_foreground: np.ndarray, mask: Array) -> None:
+def mask_from_labels(backend: Backend, labels: Array, is_foreground: np.ndarray, mask: Array) -> None:
     """Fill an (n, size) `mask` from `labels`, both on the device, and the result of `choose_clusters`."""
     if is_foreground.sum(1).max() > 1:
         backend.launch(
