@@ -24,7 +24,7 @@ from ..language import (
     team_max,
 )
 from .features import feature, is_valid
-from .kmeans import record_iteration, merge_part_sums
+from .kmeans import merge_part_sums, record_iteration
 
 
 def load_points(planes: Array, start: Number, points: Array, weights: Array, lane: Number) -> None:
