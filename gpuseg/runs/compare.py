@@ -34,7 +34,7 @@ from .scheduler import Grouping, Scheduler
 from .scoring import SCORES, count_notes, inversion_hint, summarise
 from .trial import Candidate, Trial, TrialResult
 
-# The settings of the papers that the README cites: their adaptive K-means, and their number of clusters.
+# The adaptive K-means of Syed Abdullah et al., and the number of clusters of Saravanan et al.
 PAPER_STEPS = {"independent": True, "grid": (2, 2), "foreground": "center", "resize": 474}
 PAPER_K = 7
 AVERAGED = ("seconds", "mse", "normalized_mse", "psnr")  # the columns, besides the scores, that get a mean

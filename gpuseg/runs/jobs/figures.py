@@ -11,10 +11,12 @@ from ...backends import backend_of
 from ...core.result import Segmentation
 from ..outputs.journal import Row
 
+_HOST_TYPES = (np.ndarray, np.generic, str)
+
 
 def to_host(value: Any) -> Any:
-    """Copy a GPU array to the host. Anything else is returned as it is."""
-    if isinstance(value, np.ndarray | np.generic) or not hasattr(value, "__dlpack__"):
+    """Copy a GPU array to the host. A result's other values are returned as they are."""
+    if value is None or isinstance(value, _HOST_TYPES):
         return value
     return backend_of(value).get(value)[()]
 
@@ -35,7 +37,10 @@ class Figures(NamedTuple):
 
     @classmethod
     def of(cls, result: Segmentation) -> "Figures":
-        return cls(*[to_host(getattr(result, name)) for name in cls._fields])
+        values: list[Any] = [result.k, result.centers, result.threshold, result.n_iter, result.converged]
+        if result.found is not None:
+            values += [result.found, result.doubt, result.rival, result.scene_pixels]
+        return cls(*map(to_host, values))
 
     @classmethod
     def concatenate(cls, parts: Sequence["Figures"]) -> "Figures":
