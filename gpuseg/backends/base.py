@@ -34,9 +34,6 @@ class Backend(ABC):
         """Run a kernel for each (problem, part) of `grid`. Keywords give all its parameters and constants."""
         self._execute(kernel, grid, *kernel.split(keywords))
 
-    def run(self, kernel: Kernel, grid: tuple[int, int], *args: Any, **constants: Any) -> None:  # TEMPORARY
-        self._execute(kernel, grid, args, (*constants.items(), ("LEGACY", True)))
-
     @abstractmethod
     def _execute(
         self, kernel: Kernel, grid: tuple[int, int], args: tuple[Any, ...], constants: Constants

@@ -17,8 +17,6 @@ def bind(function: Function, names: dict[str, Any], wrap: Callable[[Function], A
             if name not in original.__globals__:
                 continue
             value = names.get(name, original.__globals__[name])
-            if isinstance(value, Constant) and value.legacy and names.get("LEGACY"):  # TEMPORARY
-                value = value.legacy[0]
             if isinstance(value, Constant):
                 raise TypeError(f"{original.__name__} reads {name}, a constant that its kernel must declare")
             if isinstance(value, FunctionType):

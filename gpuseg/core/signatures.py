@@ -14,6 +14,8 @@ class ImageFunction(Protocol[P, R]):
     def __call__(self, images: list[Any] | tuple[Any, ...], *args: P.args, **kwargs: P.kwargs) -> list[R]: ...  # type: ignore[overload-overlap]
     @overload
     def __call__(self, images: object, *args: P.args, **kwargs: P.kwargs) -> R: ...
+    @overload  # everything by keyword, whatever the first parameter is called
+    def __call__(self, **keywords: Any) -> Any: ...
 
 
 def one_result_per_input(function: Callable[Concatenate[Any, P], R | list[R]]) -> ImageFunction[P, R]:

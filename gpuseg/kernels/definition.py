@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import cache
 from operator import itemgetter
+from types import FunctionType
 from typing import Any, TypeAlias
 
 WARP = 32  # the threads that an NVIDIA GPU runs in lockstep
@@ -13,9 +14,6 @@ Constants: TypeAlias = tuple[tuple[str, Any], ...]
 
 class Constant:
     """A global that has no value until a launch gives it one. Each set of values is compiled separately."""
-
-    def __init__(self, *legacy: Any) -> None:
-        self.legacy = legacy  # TEMPORARY
 
 
 class Kernel:
@@ -58,6 +56,8 @@ class Kernel:
             raise self._mismatch(keywords) from None
         if len(keywords) != len(self._names):
             raise self._mismatch(keywords)
+        if not self.constants:
+            return values[:-1], ()
         count = len(self.parameters)
         return values[:count], tuple(zip(self.constants, values[count:-1], strict=True))
 
@@ -73,7 +73,21 @@ class Kernel:
         A backend swaps in its own version of a callee in this way, along with that callee's constants.
         """
         replaced = (*self.overrides, *overrides.items())
+        callees = [value for _, value in replaced if isinstance(value, FunctionType)]
+        if unknown := overrides.keys() - _visible_names([self.function, *callees]):
+            raise TypeError(f"{self.name} and its callees have no global named {', '.join(sorted(unknown))}")
         return Kernel(self.function, self.constants, lanes or self.lanes, self.fastmath, replaced)
+
+
+def _visible_names(functions: list[Function]) -> set[str]:
+    """The globals of these functions and of all that they call."""
+    seen, waiting = set(), list(functions)
+    while waiting:
+        if (function := waiting.pop()) not in seen:
+            seen.add(function)
+            values = map(function.__globals__.get, function.__code__.co_names)
+            waiting += [value for value in values if isinstance(value, FunctionType)]
+    return {name for function in seen for name in function.__globals__}
 
 
 def kernel(

@@ -36,6 +36,7 @@ f64: Any = np.float64
 index: Any = np.int64  # the fastest type for positions: int32 on the GPU
 unsigned: Any = np.uint64  # marks an index as not negative, so that the CPU can vectorise its loop
 exact: Any = np.float64  # the fastest type that is exact for integers below 2^53: int64 on the GPU
+across: Any = f64  # the type in which a GPU combines the results of a team's warps; a variant may change it
 sqrt: Any = np.sqrt  # correctly rounded on both devices
 
 LANES = 1
