@@ -1,7 +1,8 @@
 """Start faster than Numba's public interface allows, by overriding some of its private classes.
 
 `compiler` imports this module only on the releases of Numba that it was tested with. Everywhere else it uses
-`public_cache`, which gives the same results and the same protection from a damaged or unwritable cache.
+`public_cache`, which is as safe against a damaged or unwritable cache. The two give the same results, except
+that a kernel declared `fastmath` may round differently.
 """
 
 import pickle
