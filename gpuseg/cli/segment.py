@@ -180,8 +180,6 @@ def segment(
         values |= {"method": method, "enhance": enhance or None, "smooth": smooth}
         segmenter = load_model(model, values, saves_memberships="memberships" in extras)
 
-    import gpuseg
-
     from ..files import MAX_PIXELS
     from ..runs.jobs.job import Job
     from ..runs.jobs.readers import device_for_gpu_decoder
@@ -190,8 +188,10 @@ def segment(
     from .running import run_and_report
 
     if smooth is not None:
+        from ..operations.filtering import smooth as apply_smooth
+
         with as_run_error(ValueError, about="--smooth"):
-            gpuseg.smooth([], smooth, device="cpu")  # with no images, this only checks the value
+            apply_smooth([], smooth, device="cpu")  # with no images, this only checks the value
     if decoder == "gpu":
         device = device_for_gpu_decoder(device, try_here=cluster in (None, "local"))
     pipeline = SegmentPipeline(

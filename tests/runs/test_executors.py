@@ -148,9 +148,22 @@ def test_processes_start_only_where_they_pay(monkeypatch, busy, done, left, on, 
     executor = local.LocalExecutor(on)
     clock = {"perf_counter": iter([0, 1]).__next__, "process_time": iter([0, busy]).__next__}
     monkeypatch.setattr(local, "time", type("Clock", (), clock))
+    executor.run(Call(lambda *_: [], []))
     executor._adapt(left + done)
     executor._adapt(left)
     assert executor._n_processes == processes
+
+
+def test_a_slow_first_call_starts_no_processes(monkeypatch):
+    executor = local.LocalExecutor("cpu")
+    now = [0.0]
+    clock = {"perf_counter": lambda: now[0], "process_time": lambda: now[0]}
+    monkeypatch.setattr(local, "time", type("Clock", (), clock))
+    for n_unfinished, seconds in (2000, 1.0), (1872, 0.01), (1744, 0.01):
+        call = Call(lambda *_: [os.getpid()], [], single_threaded=True, n_unfinished=n_unfinished)
+        assert executor.run(call) == [os.getpid()]
+        now[0] += seconds
+    assert executor._n_processes == 0
 
 
 @pytest.fixture(scope="module")

@@ -30,6 +30,7 @@ class LocalExecutor:
         self._n_processes = 0  # how many calls should be in processes at once
         self._n_in_processes = 0
         self._processes_can_start = True
+        self._has_finished_a_call = False
         # The wall time, the CPU time and the unfinished files at the start of the current window.
         self._window_start: tuple[float, float, int] | None = None
 
@@ -49,7 +50,9 @@ class LocalExecutor:
             finally:
                 with self._lock:
                     self._n_in_processes -= 1
-        return self._threads.run(call)
+        results = self._threads.run(call)
+        self._has_finished_a_call = True
+        return results
 
     def close(self) -> None:
         self._threads.close()
@@ -69,6 +72,8 @@ class LocalExecutor:
 
     def _adapt(self, n_unfinished: int) -> None:
         """At the end of each window, decide whether processes would finish the remaining files sooner."""
+        if not self._has_finished_a_call:  # the first calls load the kernels, and are no guide to the rest
+            return
         now = time.perf_counter(), time.process_time(), n_unfinished
         start = self._window_start = self._window_start or now
         wall, cpu, n_done = now[0] - start[0], now[1] - start[1], start[2] - n_unfinished

@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Protocol, Self, cast
 
-import gpuseg
-
 from ...core.options import Options, Setting
 from ...core.result import Segmentation
 from ...methods.clustering.options import ClusteringOptions
@@ -77,9 +75,11 @@ class SegmentPipeline(Pipeline[Segmentation]):
     @classmethod
     def from_json(cls, method: str, settings: dict[str, Any]) -> Self:
         """From the `method` and the `settings` of `run.json`. Options of other methods are ignored."""
+        from ...methods.clustering.model import Model
+
         model = settings.get("model")
         return cls(
-            segmenter=gpuseg.Model.from_dict(model) if model else options_class(method).from_json(settings),
+            segmenter=Model.from_dict(model) if model else options_class(method).from_json(settings),
             expect_is_settled="expect" in settings,
             save=tuple(settings.get("save", ())),
             **{name: settings[name] for name in (*_STEPS, "decoder") if name in settings},
@@ -145,16 +145,23 @@ class SegmentPipeline(Pipeline[Segmentation]):
         return [MaskWriter(), *labels, *(EXTRA_WRITERS[name] for name in self.save)]
 
     def run(self, pictures: list[Picture], device: str) -> Sequence[Segmentation]:
+        # Each step is imported only if it is used, which shortens the start of a run.
         if self.enhance:
-            pictures = gpuseg.enhance(pictures, device=device)
+            from ...operations.filtering import enhance
+
+            pictures = enhance(pictures, device=device)
         if self.smooth:
-            pictures = gpuseg.smooth(pictures, self.smooth, device=device)
+            from ...operations.filtering import smooth
+
+            pictures = smooth(pictures, self.smooth, device=device)
         if isinstance(self.segmenter, Options):
             results = apply(self.segmenter, pictures, device=device)
         else:
             results = self.segmenter.predict(pictures, device=device)
         if steps := self._in_use(_CLEAN_UP):
-            results = gpuseg.clean(results, **steps, volume=self.volume_options is not None)
+            from ...operations.cleaning import clean
+
+            results = clean(results, **steps, volume=self.volume_options is not None)
         return results
 
     def row(self, processed: Processed[Segmentation]) -> Row:

@@ -9,8 +9,6 @@ from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
 import numpy as np
 
-import gpuseg
-
 from ... import files
 from ...core.result import Segmentation
 from ...picture import Picture
@@ -122,7 +120,9 @@ class RegionWriter(TableWriter[Segmentation]):
     )
 
     def rows(self, processed: Processed[Segmentation]) -> list[Row]:
-        table = gpuseg.regions(processed.mask, processed.picture)
+        from ...operations.regions import regions  # only a run that uses it waits for this import
+
+        table = regions(processed.mask, processed.picture)
         table["plane"] = table["image"]
         return pack_table(table, self.columns)
 
