@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +16,7 @@ from ..backends import backend_of
 from ..backends.base import Backend
 from ..kernels.language import Array
 from .booleans import normalised
+from .caching import cached_property
 from .on_demand import OnDemandArray
 
 ALL = slice(None)

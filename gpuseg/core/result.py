@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Iterator
-from functools import cached_property, reduce
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from ..kernels.language import Array
 from . import derived, display
 from .batch import Batch
+from .caching import cached_property
 from .solution import Band, Solution
 
 
@@ -18,12 +19,16 @@ class Segmentation:
     """The masks and fits of a batch of images. `...` below stands for the batch's shape.
 
     Arrays are on the input's device: they are annotated as NumPy's, and are CuPy's for an input on a GPU.
-    `result[i]` is the result of `images[i]`. Some attributes and all methods read the input again, so leave
-    it unchanged until you have used them.
+    `result[i]` is the result of `images[i]`. Attributes are computed when first used, some from the input, so
+    leave that unchanged until then.
+
+    A pixel is *valid* unless it is NaN, infinite, transparent, marked as no-data or outside the roi.
+    A picture that is *read on demand* stays in its file (`gpuseg.read(path, lazy=True)`), and its result has
+    `bands()` in place of `mask` and `labels`.
     """
 
     def __init__(self, solution: Solution, index: tuple[int, ...] = (), mask: Array | None = None) -> None:
-        """Show the images at `index` of a solution's batch, with `mask` in place of their own if given."""
+        """A view of the images at `index` of a solution's batch. `clean` replaces their `mask`."""
         self._solution, self._index, self._other_mask = solution, index, mask
 
     @property
@@ -47,7 +52,8 @@ class Segmentation:
     def centers(self) -> NDArray[np.float64]:
         """(..., k) in the input's units for grey, and (..., k, C) in the colour space's for colour.
 
-        None if `segment` or `adaptive_kmeans` read the picture on demand.
+        `segment` and `adaptive_kmeans` measure them from the finished mask. So for a picture that is read on
+        demand they give None, which is too rare a case to burden the annotation with.
         """
         return self._centres_in_use(self._solution.centers)
 
@@ -58,7 +64,7 @@ class Segmentation:
 
     @cached_property
     def k(self) -> NDArray[np.int64]:
-        """(...): the clusters of each image. If it has too few values, its top centre fills `centers`."""
+        """(...): how many clusters each image has. With fewer than asked for, `centers` repeats the last."""
         return self._part(self._solution.k)
 
     @cached_property
@@ -73,25 +79,25 @@ class Segmentation:
 
     @cached_property
     def found(self) -> str | NDArray[np.str_] | None:
-        """The target that was sought: a string for one image, and else a NumPy array (...) of them.
+        """What `segment` or `adaptive_kmeans` took the image to show and masked, such as "ink" or "cells".
 
-        It comes from `segment` and `adaptive_kmeans`. Other methods give None, also for the next three.
+        It is a string for one image, and else a NumPy array (...) of them. None from other functions.
         """
         return self._assessed("found")
 
     @cached_property
     def doubt(self) -> NDArray[np.float64] | None:
-        """(...): how likely the mask is to be wrong, from 0 to 1. From 0.5, look at it."""
+        """(...): how likely the mask is to be wrong, 0 to 1. From 0.5, look at it. None where `found` is."""
         return self._assessed("doubt")
 
     @cached_property
     def rival(self) -> str | NDArray[np.str_] | None:
-        """Like `found`, the next best guess; empty if the target was named."""
+        """Like `found`, the next best guess; empty if the caller said what to find."""
         return self._assessed("rival")
 
     @cached_property
     def scene_pixels(self) -> NDArray[np.int64] | None:
-        """(...): the valid pixels that are the scene, and no frame, fill or scale bar."""
+        """(...): the valid pixels, less any frame, padding and scale bar. None where `found` is."""
         return self._assessed("scene_pixels")
 
     @cached_property
@@ -105,6 +111,7 @@ class Segmentation:
     def foreground_share(self) -> NDArray[np.float64]:
         """(...) on the host: the foreground's share of `valid_pixels`, as in results.csv."""
         masks = self._to_host(self.mask).reshape(*self._batch.leading_shape, self._batch.size)
+        # A mask whose holes were filled may cover a scale bar, which `valid_pixels` leaves out.
         return np.minimum(np.count_nonzero(masks, -1) / np.maximum(self.valid_pixels, 1), 1)
 
     def bands(self) -> Iterator[Band]:
@@ -118,7 +125,7 @@ class Segmentation:
         return iter([(0, self._to_host(self.labels), self._to_host(self.mask))])
 
     def memberships(self) -> NDArray[np.float32]:
-        """(..., k, H, W): each pixel's share in each cluster of `fcm`; 0 at invalid pixels."""
+        """(..., k, H, W): each pixel's share in each cluster; 0 at invalid pixels. Needs fuzzy c-means."""
         self._require_in_memory("memberships")
         return self._solution.memberships(self._batch, self._full_centres, self.k)
 
@@ -171,24 +178,29 @@ class Segmentation:
     def _clusters_in_use(self) -> int:
         if not self._solution.auto_k:
             return self._solution.max_clusters
+        # Even a flat image keeps room for a background and a foreground.
         return max(int(self.k.max()) if self.k.size else 0, 2)
 
     @property
     def _full_centres(self) -> np.ndarray:
-        """On the host, with every channel."""
+        """`centers` on the host. In the colour space "ab" these keep the lightness that `centers` lacks."""
         if self._solution.colours is None:
             return self._to_host(self.centers)
         return self._centres_in_use(self._solution.colours)
 
     def _part(self, whole: Array | None) -> Any:
-        """The part at this result's index. A single image's figure becomes a NumPy scalar."""
-        return whole if whole is None or (whole.ndim and not self._index) else whole[self._index]
+        """This view's part of one of the solution's arrays."""
+        if whole is None:
+            return None
+        return whole[self._index] if self._index else scalar(whole)
 
     def _centres_in_use(self, whole: Array | None) -> Any:
+        """With k="auto", the solution has room for more clusters than this view's images may use."""
         centres = self._part(whole)
         if not self._solution.auto_k:
             return centres
-        return centres[(slice(None),) * len(self._batch.leading_shape) + (slice(self._clusters_in_use),)]
+        batch_axes = (slice(None),) * len(self._batch.leading_shape)
+        return centres[(*batch_axes, slice(self._clusters_in_use))]
 
     def _assessed(self, name: str) -> Any:
         assessment = self._solution.assessment
@@ -209,7 +221,8 @@ def batch_of(result: Segmentation) -> Batch:
 
 
 def with_mask(result: Segmentation, mask: Array) -> Segmentation:
-    """The same fit with another mask, which lies on the same device."""
+    """The same fit with another mask, on the same device. The result's images must be in memory."""
+    result._require_in_memory("mask")
     return Segmentation(result._solution, result._index, mask)
 
 

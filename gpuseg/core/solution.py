@@ -1,13 +1,13 @@
 """What a method has computed for one batch. A `Segmentation` is a view of all of it, or of some images."""
 
 from collections.abc import Iterator
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..kernels.language import Array
 from .batch import Batch
+from .caching import cached_property
 
 Band = tuple[int, np.ndarray | None, np.ndarray]  # the first row of a band, its labels and its mask
 

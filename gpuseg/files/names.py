@@ -1,4 +1,4 @@
-"""Decide from its name which file in a folder is an image, and strip image extensions from names.
+"""Decide which files in a folder are images, mostly from their names, and strip image extensions.
 
 A sidecar is a file that lies beside an image and describes it, such as `a.tif.aux.xml`. A system file is one
 that an operating system or a tool leaves behind, such as `Thumbs.db`.
@@ -8,13 +8,15 @@ import os
 
 from .formats import FORMATS, SNIFF_BYTES, UNSUPPORTED_SUFFIXES, identify
 
+# Those that gpuseg reads. A Zarr array is a folder, so it has no signature and is not among `FORMATS`.
 SUFFIXES = (*(suffix for each in FORMATS for suffix in each.suffixes.split()), ".zarr")
 TEMPORARY_SUFFIX = ".gpuseg-tmp"
 
+# An image that gpuseg cannot read is an input all the same, so that it fails with a reason and is not missed.
 _IMAGE_SUFFIXES = (*SUFFIXES, *UNSUPPORTED_SUFFIXES)
 SIDECAR = "sidecar"
-# The kinds of file that a folder search skips and counts, by suffix. Sidecars are skipped even if they hold a
-# picture, as GDAL's overviews and a camera's thumbnails do.
+# The heading under which a run's closing summary counts a file that is no image, by suffix. Sidecars are
+# skipped even if they hold a picture, as GDAL's overviews and a camera's thumbnails do.
 _OTHER_FILE_KINDS = {
     suffix: kind
     for kind, suffixes in {
@@ -49,26 +51,29 @@ def is_system_file(name: str) -> bool:
 
 
 def is_candidate(path: str | os.PathLike[str]) -> bool:
-    """Whether a file found in a folder should be read. It is opened only if its extension is unknown."""
-    parts = os.path.normpath(path).lower().split(os.sep)
-    if is_system_file(parts[-1]) or not _SYSTEM_NAMES.isdisjoint(parts):
+    """Whether a file found in a folder should be read. Failing its extension, its first bytes decide."""
+    name = os.path.basename(path).lower()
+    if is_system_file(name) or is_sidecar(path):
         return False
-    if parts[-1].endswith(_IMAGE_SUFFIXES):
+    if name.endswith(_IMAGE_SUFFIXES):
         return True
-    # Opening a named pipe would block for ever.
-    if is_sidecar(path) or not os.path.isfile(path):
+    if not os.path.isfile(path):  # opening a named pipe would block for ever
         return False
     try:
         with open(path, "rb", buffering=0) as file:
-            kind = identify(file.read(SNIFF_BYTES))
-        return kind is not None and kind.distinctive
+            image_format = identify(file.read(SNIFF_BYTES))
+        # Some signatures are so short that a text file could start with one by chance.
+        return image_format is not None and image_format.distinctive
     except OSError:
         # It may be an image, so let the read fail later, where the error is reported.
         return True
 
 
 def is_sidecar(path: str | os.PathLike[str]) -> bool:
-    """Whether a file only describes an image. `a.tif.msk` does, while a lone `a.msk` may be a picture."""
+    """Whether a file only describes an image.
+
+    `a.tif.msk` is GDAL's mask of the valid pixels of `a.tif`, while a lone `a.msk` may be a picture.
+    """
     root, suffix = os.path.splitext(os.fspath(path))
     if suffix.lower() == ".msk":
         return root.lower().endswith(_IMAGE_SUFFIXES) or os.path.isfile(root)
@@ -76,9 +81,9 @@ def is_sidecar(path: str | os.PathLike[str]) -> bool:
 
 
 def kind_passed_over(path: str) -> str | None:
-    """The kind under which the summary counts a skipped file, or None if it is not counted.
+    """The heading under which a run's summary counts a skipped file, or None if it is not counted.
 
-    System files and hidden files are not counted. Nor is the `.msk` of an image, since it is read with it.
+    System files and hidden files are not counted. Nor is a `.msk` whose image exists, since that uses it.
     """
     name = os.path.basename(path).lower()
     if is_system_file(name) or name.startswith("."):
@@ -89,6 +94,6 @@ def kind_passed_over(path: str) -> str | None:
 
 
 def stem(name: str) -> str:
-    """`name` without its image extension. Other dots stay: DICOM files are often named 1.2.3.4.5."""
+    """`name` without an extension of `SUFFIXES`. Other dots stay: DICOM files are often named 1.2.3.4.5."""
     root, suffix = os.path.splitext(name)
     return root if suffix.lower() in SUFFIXES else name

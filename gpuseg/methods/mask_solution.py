@@ -4,7 +4,6 @@ A `Segmentation` also offers labels and centres. For those, the background and t
 clusters, whose means are measured when they are first asked for.
 """
 
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +11,7 @@ import numpy as np
 from ..backends.base import Backend
 from ..core import chunking
 from ..core.batch import Batch, Piece
+from ..core.caching import cached_property
 from ..core.lab import to_lab
 from ..core.solution import Assessment, Solution
 from ..core.value_range import black_and_span

@@ -4,6 +4,7 @@ import pytest
 from PIL import Image
 
 from gpuseg.files import is_candidate, stem
+from gpuseg.runs.inputs.discover import discover
 
 
 @pytest.mark.parametrize("name", ["a.png", "A.JPG", "b.Tiff", "IMG_1.HEIC", ".hidden.png", "../up/x.dcm"])
@@ -17,7 +18,14 @@ def test_an_image_extension_is_enough(tmp_path, name):
 def test_a_system_file_is_skipped_even_if_it_is_an_image(tmp_path, grey, name):
     (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
     Image.fromarray(grey).save(tmp_path / name, "PNG")
-    assert not is_candidate(tmp_path / name)
+    Image.fromarray(grey).save(tmp_path / "mine.png")
+    assert [source.path for source in discover([str(tmp_path)]).sources] == [str(tmp_path / "mine.png")]
+
+
+def test_a_folder_that_the_user_names_is_searched_even_inside_a_system_folder(tmp_path, grey):
+    (folder := tmp_path / "#recycle" / "photos").mkdir(parents=True)
+    Image.fromarray(grey).save(folder / "a.png")
+    assert len(discover([str(folder)]).sources) == 1
 
 
 @pytest.mark.parametrize("name", ["IM000001", "1.2.3.4.5", "download.php"])

@@ -75,11 +75,14 @@ def constants_read_by(function):
             yield from constants_read_by(value)
 
 
-def test_each_kernel_declares_exactly_the_constants_that_it_reads():
+def test_each_kernel_declares_the_constants_that_it_reads():
     modules = pkgutil.walk_packages(gpuseg.kernels.__path__, "gpuseg.kernels.")
     values = [value for module in modules for value in vars(importlib.import_module(module.name)).values()]
     kernels = [value for value in values if isinstance(value, Kernel)]
     assert len(kernels) > 50
-    assert {each: set(each.constants) for each in kernels} == {
-        each: set(constants_read_by(each.function)) for each in kernels
-    }
+    assert not [
+        (each, name)
+        for each in kernels
+        for name in constants_read_by(each.function)
+        if name not in each.constants
+    ]

@@ -11,13 +11,14 @@ progress that `kernels.fit_report` describes.
 """
 
 from collections.abc import Iterable
-from functools import cache, cached_property
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
 from ...backends.base import Backend
 from ...core.batch import Batch, Piece, Pieces
+from ...core.caching import cached_property
 from ...kernels.colour import fcm, features, kmeans, seeding
 from ...kernels.colour_spaces import BLUE_WEIGHT, RED_WEIGHT
 from ...kernels.fit_report import (

@@ -1,13 +1,13 @@
 """The options of `threshold`, `kmeans` and `fcm`. Those functions say what each one means."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from ...core import validation
 from ...core.batch import Batch
+from ...core.caching import cached_property
 from ...core.options import OMIT_DEFAULT, Conflict, Options, Setting
 from ...kernels.fuzzy.spatial import MAX_RADIUS
 from . import auto_k

@@ -1,12 +1,11 @@
 """The clusters of a batch of images: the arrays that a fit fills, and what follows from them."""
 
-from functools import cached_property
-
 import numpy as np
 
 from ...backends.base import Backend
 from ...core import chunking
 from ...core.batch import Batch
+from ...core.caching import cached_property
 from ...core.solution import Solution
 from ...kernels.language import Array
 from . import memberships

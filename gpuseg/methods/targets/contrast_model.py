@@ -6,10 +6,9 @@ keeps a tile of pure background empty. A *sigma* is the standard deviation of th
 rules are gpuseg's own, and `recipes.Recipe` describes their settings.
 """
 
-from functools import cached_property
-
 import numpy as np
 
+from ...core.caching import cached_property
 from .recipes import Recipe
 from .statistics import TINY, SortedRows, otsu_classes, ramp, weighted_mean
 

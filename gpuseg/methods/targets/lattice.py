@@ -6,12 +6,13 @@ every device. Sampled values are scaled to run up to about 255, and other module
 
 import math
 from collections.abc import Iterable
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
 import numpy as np
 
 from ...backends import backend_named
 from ...core.batch import Batch, Piece, Pieces
+from ...core.caching import cached_property
 from ...core.value_range import black_and_span
 from ...kernels import floats
 from ...kernels.colour_spaces import BLUE_WEIGHT, RED_WEIGHT

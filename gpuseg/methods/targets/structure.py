@@ -6,11 +6,11 @@ gives both their *polarity* (1 if they are higher in the plane than their backgr
 width. Choosing a scale by the Laplacian's response follows Lindeberg (1998); the measures are gpuseg's own.
 """
 
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from ...core.caching import cached_property
 from ...kernels.targets.pyramid import (
     ABS_LAPLACIAN,
     CONVEX_GRADIENT_ENERGY,

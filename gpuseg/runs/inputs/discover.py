@@ -23,6 +23,9 @@ from ..outputs.layout import MANIFEST, output_folders
 
 # A file's size, modification time and status-change time.
 _STAMP = struct.Struct("qdd")
+# Positions in `InputFile.facts`. The second file is the `.msk` or the roi, if there is one.
+SIZE, MODIFIED = 0, 1
+SECOND_FILE_SIZE_AND_MODIFIED = slice(3, 5)
 
 T = TypeVar("T")
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from ..errors import cause_of
-from ..inputs.discover import InputFile, Roi
+from ..inputs.discover import SIZE, InputFile, Roi
 from ..outputs.journal import Row
 
 
@@ -52,4 +52,4 @@ class Outcome:
 
 def file_size(source: InputFile) -> float:
     """In bytes."""
-    return source.facts[0]
+    return source.facts[SIZE]

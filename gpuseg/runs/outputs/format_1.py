@@ -1,6 +1,7 @@
 """Resume an output folder of format 1, which release 0.1.0 wrote.
 
-That format has no checksums, so other evidence must show whether an input or a document has changed.
+That format has no checksums, so other evidence must show whether the user has changed an input, or one of
+the folder's *documents*: its tables, its report and run.json.
 """
 
 import csv
@@ -16,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from ... import files
-from ..inputs.discover import InputFile
+from ..inputs.discover import MODIFIED, SECOND_FILE_SIZE_AND_MODIFIED, InputFile
 from ..jobs.job import Job
 from ..jobs.task import Task
 from ..scheduler import DEFERRED
@@ -31,34 +32,48 @@ _COMPRESSED_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".jp2", ".jxl", ".avif
 _MAX_COMPARED_PIXELS = 1 << 28
 # A run wrote its final run.json within this time after its report.
 _MAX_FINISH_SECONDS = 60
+# Another machine may round the centres of fuzzy c-means differently.
+_CENTRE_TOLERANCE = 1e-4
 
 
 def same_input(entry: Entry, source: InputFile, job: Job) -> bool:
     """Whether `source`, which has the recorded size, is still the input from which `entry` was made.
 
-    The source is segmented again, and the centres and the mask are compared with the recorded ones. If a new
-    fit would differ anyway, only the file's size and modification time are used.
+    The source is segmented again. It counts as the same if the centres and the size of the mask's file are
+    the recorded ones, and the mask is not merely the old one rearranged.
     """
-    size = entry.files.get(entry.row.get("mask", ""))
-    if not size or job.inherits(entry.row) or job.pipeline.decoder != "cpu":
-        same_time = entry.facts[1] == source.facts[1]
-        same_roi = entry.facts[3:5] == source.facts[3:5]
-        return same_roi and (same_time or source.key.lower().endswith(_COMPRESSED_SUFFIXES))
+    mask_bytes = entry.files.get(entry.row.get("mask", ""))
+    # A new fit proves nothing if the method has changed since, or if the GPU's decoder gave other pixels.
+    if not mask_bytes or job.inherits(entry.row) or job.pipeline.decoder != "cpu":
+        return _same_by_file_facts(entry, source)
     with tempfile.TemporaryDirectory(dir=job.out / STATE) as scratch:
-        [outcome] = replace(job, out=Path(scratch)).process(
-            [Task(source.path, "a", roi=source.roi)], None, "cpu"
-        )
-        if outcome is DEFERRED or outcome.status != "ok" or outcome.files[outcome.row["mask"]] != size:
+        task = Task(source.path, base="trial", roi=source.roi)
+        [outcome] = replace(job, out=Path(scratch)).process([task], pixel_limit=None, device="cpu")
+        assert outcome is not DEFERRED, "only a pixel limit defers a file"
+        if outcome.status != "ok" or outcome.files[outcome.row["mask"]] != mask_bytes:
             return False
         # A flipped or shifted picture has the same centres, and its mask may have the same size.
         if _is_rearranged(job.out / entry.row["mask"], Path(scratch, outcome.row["mask"])):
             return False
     was, now = (np.array(json.loads(row.get("centers") or "[]")) for row in (entry.row, outcome.row))
-    return was.shape == now.shape and np.allclose(was, now, rtol=1e-4, atol=1e-4, equal_nan=True)
+    return was.shape == now.shape and np.allclose(
+        was, now, _CENTRE_TOLERANCE, _CENTRE_TOLERANCE, equal_nan=True
+    )
+
+
+def _same_by_file_facts(entry: Entry, source: InputFile) -> bool:
+    """The roi must be untouched. So must the input's time, unless its format makes its size proof enough."""
+    same_roi = entry.facts[SECOND_FILE_SIZE_AND_MODIFIED] == source.facts[SECOND_FILE_SIZE_AND_MODIFIED]
+    same_time = entry.facts[MODIFIED] == source.facts[MODIFIED]
+    return same_roi and (same_time or source.key.lower().endswith(_COMPRESSED_SUFFIXES))
 
 
 def _is_rearranged(old: Path, new: Path) -> bool:
-    """Whether two masks have the same area but differ. A retouched mask would have another area."""
+    """Whether two masks have the same area but differ.
+
+    An old mask of another area is taken for the user's retouching, which says nothing against the input.
+    Neither does one that cannot be read.
+    """
     try:
         was, now = (files.read(path, max_pixels=_MAX_COMPARED_PIXELS).pixels != 0 for path in (old, new))
     except (OSError, files.ReadError, MemoryError):
@@ -67,36 +82,41 @@ def _is_rearranged(old: Path, new: Path) -> bool:
 
 
 def adopt_documents(manifest: dict[str, Any], journal: Journal, guard: OverwriteGuard) -> None:
-    """Record as gpuseg's own the tables, report and run.json that the user does not seem to have edited."""
+    """Let the run overwrite the documents that do not seem to be edited. It sets the others aside."""
     out = guard.out
+    # Only added keys show an edit of run.json. A changed setting has been refused before this.
     if manifest.keys() <= Manifest.__annotations__.keys():
         guard.adopt(MANIFEST)
     with suppress(OSError, csv.Error):
         if _matches_journal(out / RESULTS, journal):
             guard.adopt(RESULTS)
     with suppress(OSError):
-        # A run wrote its tables, then its report, then run.json. A later edit breaks that order.
-        report = os.path.getmtime(out / REPORT)
-        if manifest.get("finished") and 0 <= os.path.getmtime(out / MANIFEST) - report < _MAX_FINISH_SECONDS:
+        # A run wrote its tables, then its report, then run.json. Editing the first two breaks that order.
+        report_time = os.path.getmtime(out / REPORT)
+        if (
+            manifest.get("finished")
+            and 0 <= os.path.getmtime(out / MANIFEST) - report_time < _MAX_FINISH_SECONDS
+        ):
             guard.adopt(REPORT)
             for name in manifest.get("tables", ()):
-                if os.path.getmtime(out / name) <= report:
+                if os.path.getmtime(out / name) <= report_time:
                     guard.adopt(name)
 
 
 def _matches_journal(path: Path, journal: Journal) -> bool:
     """Whether the results.csv at `path` holds exactly the journal's rows."""
     entries = (entry for entry in journal if entry.status in ("ok", "failed"))
-    known = {"input", "status", "error"}
+    own_columns = {"input", "status", "error"}
     with open(path, newline="", encoding="utf-8", errors="surrogateescape") as stream:
         reader = csv.reader(stream)
         header = next(reader, [])
         for cells, entry in zip_longest(reader, entries):
-            if entry is None:
+            if cells is None or entry is None:  # a row was removed or added
                 return False
             row = {"input": path_cell(entry.path), "status": entry.status, "error": text_cell(entry.error)}
             row |= entry.row
-            known.update(row)
+            own_columns.update(row)
             if cells != ["" if row.get(name) is None else str(row[name]) for name in header]:
                 return False
-    return bool(header) and known.issuperset(header)
+    # A column that the user added and left empty would match every row.
+    return bool(header) and own_columns.issuperset(header)

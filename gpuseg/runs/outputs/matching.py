@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ... import files
 from ...backends import threads
-from ..inputs.discover import InputFile, Inputs
+from ..inputs.discover import SIZE, InputFile, Inputs
 from ..jobs.job import Job
 from . import checksums, format_1
 from .journal import Entry, Journal
@@ -23,7 +23,7 @@ class UnmatchedEntry(NamedTuple):
 
     @classmethod
     def of(cls, entry: Entry, *, searched: bool) -> "UnmatchedEntry":
-        return cls(entry.key, entry.base, entry.facts[0], entry.checksum, searched)
+        return cls(entry.key, entry.base, entry.facts[SIZE], entry.checksum, searched)
 
 
 class InputMatcher:
@@ -51,7 +51,7 @@ class InputMatcher:
 
     def same(self, entry: UnmatchedEntry, source: InputFile) -> bool:
         """Whether `source` has the content from which `entry` was made. Call `read` on it first."""
-        if source.key not in self.checksums or entry.size != source.facts[0]:
+        if source.key not in self.checksums or entry.size != source.facts[SIZE]:
             return False
         if entry.checksum:
             return entry.checksum == self.checksums[source.key]
@@ -64,7 +64,7 @@ class InputMatcher:
         with the same file name. A file with another name matches only if the entry's old folder was searched.
         """
         sizes = {entry.size for entry in entries}
-        candidates = [source for source in new_sources if source.facts[0] in sizes]
+        candidates = [source for source in new_sources if source.facts[SIZE] in sizes]
         self.read(candidates)
         candidates = [source for source in candidates if source.key in self.checksums]
         # Each rule gives a name to entries and to sources, which must be equal for a match.
@@ -83,7 +83,7 @@ class InputMatcher:
             for source in candidates:
                 name = name_of_source(source)
                 similar = waiting.get((name, self.checksums[source.key])) or waiting.get(
-                    (name, source.facts[0])
+                    (name, source.facts[SIZE])
                 )
                 if similar and self.same(similar[-1], source):
                     found[similar.pop().key] = source

@@ -12,7 +12,7 @@ from ...backends import threads
 from ...files.demand import BLOCK
 from ...picture import Picture
 from ..errors import Stopped
-from ..inputs.discover import InputFile, Roi, source_at
+from ..inputs.discover import MODIFIED, SIZE, InputFile, Roi, source_at
 from ..jobs import shares
 from ..jobs.job import Job
 from ..jobs.readers import CpuInputReader
@@ -49,7 +49,9 @@ def upgrade_old_rows(journal: Journal, job: Job, sources: list[InputFile], stop:
 
 
 def _unchanged(entry: Entry, source: InputFile) -> bool:
-    return len(entry.facts) == len(source.facts) and entry.facts[:2] == source.facts[:2]
+    return len(entry.facts) == len(source.facts) and all(
+        entry.facts[i] == source.facts[i] for i in (SIZE, MODIFIED)
+    )
 
 
 def _pixels(entry: Entry) -> int:
