@@ -8,9 +8,9 @@ from .methods.adaptive import adaptive_kmeans as adaptive_kmeans
 from .methods.clustering import fcm as fcm
 from .methods.clustering import kmeans as kmeans
 from .methods.clustering import threshold as threshold
-from .methods.clustering.model import Model as Model
 from .methods.mammogram import mammogram as mammogram
 from .methods.mammogram.result import Mammogram as Mammogram
+from .methods.model import Model as Model
 from .methods.subject import subject as subject
 from .methods.targets import segment as segment
 from .operations.cleaning import clean as clean

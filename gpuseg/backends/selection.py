@@ -21,13 +21,18 @@ if TYPE_CHECKING:
     from .cuda.backend import Cuda
 
 # Speeds in pixels a second, for arrays that start and end on the host. The keys are the kinds of work:
-# grey images, colour images, and mammograms ("film").
-CPU_THREAD_RATE = {"grey": 2e9, "colour": 2e8, "film": 6e7}
+# grey images, colour images, mammograms ("film"), and the classifier of a learned model.
+CPU_THREAD_RATE = {"grey": 2e9, "colour": 2e8, "film": 6e7, "classifier": 6e7}
 CPU_MEMORY_RATE = 2e10  # the limit that memory bandwidth sets, however many threads there are
-GPU_RATE = {"grey": 1e10, "colour": 4e9, "film": 1e9}
+GPU_RATE = {"grey": 1e10, "colour": 4e9, "film": 1e9, "classifier": 3e9}
 GPU_START_SECONDS = 1.5  # to import CuPy and initialise the driver
 GPU_CALL_SECONDS = 1e-3  # for the round trips of one call
-GPU_COMPILE_SECONDS = {"grey": 7.0, "colour": 15.0, "film": 40.0}  # on a first run; about one for each kernel
+GPU_COMPILE_SECONDS = {
+    "grey": 7.0,
+    "colour": 15.0,
+    "film": 40.0,
+    "classifier": 8.0,
+}  # on a first run; about one for each kernel
 
 
 class AutoChosenGpu(str):

@@ -138,7 +138,7 @@ def fit(
 
 def _check_replaceable(out: Path) -> None:
     """Refuse a path that cannot be written, or that holds anything but a model, such as an input."""
-    from ..methods.clustering.model import Model
+    from ..methods.model import Model
 
     if os.path.lexists(out):
         try:

@@ -9,7 +9,7 @@ from ..runs.choices import NOTHING
 from ..runs.errors import RunError, cause_of
 
 if TYPE_CHECKING:
-    from ..methods.clustering.model import Model
+    from ..methods.model import Model
 
 
 def parse_options(method: str | None, values: dict[str, Any], *, saves_memberships: bool = False) -> Options:
@@ -48,7 +48,7 @@ def parse_options(method: str | None, values: dict[str, Any], *, saves_membershi
 
 def load_model(path: Path, values: dict[str, Any], *, saves_memberships: bool) -> "Model":
     """`values` are as for `parse_options`. Of them, only the foreground may be given with a model."""
-    from ..methods.clustering.model import Model
+    from ..methods.model import Model
 
     for name, value in values.items():
         if value is not None and name != "foreground":
@@ -56,12 +56,12 @@ def load_model(path: Path, values: dict[str, Any], *, saves_memberships: bool) -
     try:
         model = Model.load(path)
         if values["foreground"] is not None:
-            model = Model.from_dict(model.to_dict() | {"foreground": values["foreground"]})
+            model = model.with_foreground(values["foreground"])
     except OSError as error:
         raise RunError(f"cannot read the model {path}: {cause_of(error)}") from error
     except ValueError as error:
         raise RunError(cause_of(error)) from error
-    if saves_memberships and not model.options.has_memberships:
+    if saves_memberships and not model.has_memberships:
         raise RunError(f"--save memberships does not go with {path}, which is a {model.method} model")
     return model
 

@@ -36,7 +36,7 @@ from .options import (
 
 if TYPE_CHECKING:
     from ..core.options import Options
-    from ..runs.jobs.segment import FittedModel
+    from ..methods.model import Model
 
 EXAMPLES = """Examples:
 
@@ -173,7 +173,7 @@ def segment(
         "find": find,
         "expect": expect,
     }
-    segmenter: Options | FittedModel
+    segmenter: Options | Model
     if model is None:
         segmenter = parse_options(method and str(method), values, saves_memberships="memberships" in extras)
     else:

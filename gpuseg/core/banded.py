@@ -8,6 +8,7 @@ from ..backends import backend_named
 from ..backends.base import Backend
 from ..backends.errors import DeviceError
 from .batch import Batch
+from .caching import cached_property
 from .fallback import raise_unless_cpu_can_finish
 from .solution import Assessment, Band, Solution
 
@@ -26,13 +27,17 @@ class BandedSolution(Solution):
         converged: bool,
         centers: np.ndarray | None = None,
         colours: np.ndarray | None = None,
-        assessment: Assessment | None = None,
+        assess: Callable[[], Assessment] | None = None,
     ) -> None:
         super().__init__(batch, method)
-        self.make_bands, self.assessment = make_bands, assessment
+        self.make_bands, self.assess = make_bands, assess
         self.k, self.n_iter, self.converged = np.array(k), np.array(n_iter), np.array(converged)
         self.centers, self.colours = centers, colours
         self.max_clusters = k if centers is None else len(centers)
+
+    @cached_property
+    def assessment(self) -> Assessment | None:  # type: ignore[override]
+        return self.assess() if self.assess else None
 
     def bands(self) -> Iterator[Band]:
         return self.make_bands()
@@ -60,7 +65,9 @@ def solve_with_fallback(
             return
         except (DeviceError, MemoryError) as error:
             raise_unless_cpu_can_finish(backend, device, error)
-        for top, labels, mask in solve(backend_named("cpu")).bands():
+        on_cpu = solve(backend_named("cpu"))
+        solution.assess = on_cpu.assess
+        for top, labels, mask in on_cpu.bands():
             if (skipped := max(rows_done - top, 0)) < len(mask):
                 yield top + skipped, None if labels is None else labels[skipped:], mask[skipped:]
 

@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 from .. import files
 from ..backends import DeviceError, notices
 from ..backends.selection import devices_used
-from ..methods.clustering.model import Model
 from ..methods.clustering.options import FcmOptions, KMeansOptions, options_of
 from ..methods.clustering.pooling import DatasetSummary, fit_arrays
+from ..methods.model import Model
 from ..picture import Picture
 from .errors import RunError, as_run_error
 from .executors.selection import make_executor

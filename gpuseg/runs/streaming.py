@@ -9,13 +9,13 @@ from typing import Any, NamedTuple, TypeAlias
 from .. import files
 from ..core import validation
 from ..core.result import Segmentation
+from ..methods.model import Model
 from ..methods.registry import FIND, METHOD_NAMES, apply, default_method, options_class
 from ..picture import Picture
 from .errors import RunError
 from .executors.threaded import ThreadExecutor
 from .inputs.discover import discover
 from .jobs.readers import read_or_defer
-from .jobs.segment import FittedModel
 from .scheduler import DEFERRED, Deferred, Grouping, Scheduler, isolating_failures
 
 FilePath: TypeAlias = str | os.PathLike[str]
@@ -35,7 +35,7 @@ class Streamed(NamedTuple):
 
 def stream(
     paths: FilePath | Iterable[FilePath],
-    method: str | FittedModel | None = None,
+    method: str | Model | None = None,
     *,
     max_pixels: int = files.MAX_PIXELS,
     device: str = "auto",

@@ -106,7 +106,7 @@ def test_version_1_files_open(tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format_version": 2}, "upgrade"),
+        ({"format_version": 3}, "upgrade"),
         ({"clusters": [5, 1]}, "ascend"),
         ({"peak": "high"}, "peak"),
         ({"pixel_type": None}, "pixel_type"),

@@ -1,11 +1,7 @@
-"""`Model`: the clusters of a whole data set, with which a label means the same in every image."""
+"""The clusters of a whole data set, with which a label means the same in every image."""
 
-import json
-from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from os import PathLike
-from pathlib import Path
-from typing import Any, Literal, NamedTuple, TypedDict, overload
+from typing import Any, TypedDict
 
 import numpy as np
 
@@ -13,10 +9,10 @@ from ...core import validation
 from ...core.batch import Batch
 from ...core.result import Segmentation
 from ...picture import Picture
+from ..image_kind import ImageKind, PixelType
+from ..model import CLUSTERS_VERSION, FORMAT, Model
 from .fitting import ClusteringJob, cluster_images
 from .options import ClusteringOptions, options_of
-
-FORMAT, VERSION = "gpuseg-model", 1
 
 
 class _StoredFields(TypedDict):
@@ -27,9 +23,7 @@ class _StoredFields(TypedDict):
     color_space: str
     foreground: str
     clusters: Any
-    pixel_type: Literal[
-        "bool", "uint8", "uint16", "uint32", "uint64", "int8", "int16", "int32", "int64", "float"
-    ]
+    pixel_type: PixelType
     channels: int
     peak: float | None
     black: float
@@ -37,30 +31,6 @@ class _StoredFields(TypedDict):
     n_iter: int
     converged: bool
     n_images: int
-
-
-class ImageKind(NamedTuple):
-    """What images must have in common for one model to serve them."""
-
-    pixel_type: str  # a NumPy type's name; "float" for all floats
-    channels: int
-    peak: float | None  # the greatest possible value, if a file says that it is below that of the type
-
-    @classmethod
-    def of(cls, batch: Batch) -> "ImageKind":
-        if batch.dtype.kind == "f":
-            return cls("float", batch.channels, None)
-        full = batch.dtype.kind == "b" or batch.peak == np.iinfo(batch.dtype).max
-        return cls(batch.dtype.name, batch.channels, None if full else batch.peak)
-
-    def suits(self, other: "ImageKind") -> bool:
-        """Whether the two agree. A kind that states no peak agrees with any peak."""
-        same_peak = self.peak == other.peak or None in (self.peak, other.peak)
-        return self.pixel_type == other.pixel_type and self.channels == other.channels and same_peak
-
-    def __str__(self) -> str:
-        depth = f" (values up to {self.peak:g})" if self.peak else ""
-        return f"{self.pixel_type}{depth} with {self.channels} channel{'s' * (self.channels > 1)}"
 
 
 def as_stored(picture: Any) -> Any:
@@ -74,8 +44,8 @@ def as_stored(picture: Any) -> Any:
 
 
 @dataclass(frozen=True, eq=False)
-class Model:
-    """What `gpuseg.fit` returns. Its fields are those of its JSON file.
+class ClusterModel(Model):
+    """It labels each pixel with its nearest centre. Its fields are those of its JSON file.
 
     Attributes
     ----------
@@ -119,16 +89,16 @@ class Model:
             self.method, k=max(self.k, 2), m=self.m, color_space=self.color_space, foreground=self.foreground
         )
 
-    @overload
-    def predict(self, images: Sequence[Sequence[float]], **keywords: Any) -> Segmentation: ...  # type: ignore[overload-overlap]
-    @overload
-    def predict(self, images: list[Any] | tuple[Any, ...], **keywords: Any) -> list[Segmentation]: ...  # type: ignore[overload-overlap]
-    @overload
-    def predict(self, images: object, **keywords: Any) -> Segmentation: ...
-    def predict(  # type: ignore[misc]
-        self, images: Any, *, roi: Any = None, channel_axis: int | str | None = "auto", device: str = "auto"
+    @property
+    def has_memberships(self) -> bool:
+        return self.options.has_memberships
+
+    def with_foreground(self, foreground: str) -> "ClusterModel":
+        return self.parse(self.to_dict() | {"foreground": foreground})
+
+    def _predict(
+        self, images: Any, *, roi: Any, channel_axis: Any, device: str
     ) -> Segmentation | list[Segmentation]:
-        """Label each pixel with its nearest centre. Takes and returns what `kmeans` does."""
         if self.channels == 3:
             images = [*map(as_stored, images)] if isinstance(images, list | tuple) else as_stored(images)
         return cluster_images(
@@ -149,18 +119,17 @@ class Model:
 
     def to_dict(self) -> dict[str, Any]:
         values = {field.name: getattr(self, field.name) for field in fields(self)}
-        return {"format": FORMAT, "format_version": VERSION} | values | {"clusters": self.clusters.tolist()}
+        return (
+            {"format": FORMAT, "format_version": CLUSTERS_VERSION}
+            | values
+            | {"clusters": self.clusters.tolist()}
+        )
 
     @classmethod
-    def from_dict(cls, values: Any) -> "Model":
+    def parse(cls, values: dict[str, Any]) -> "ClusterModel":
+        """From the content of a file, which is checked."""
         import msgspec
 
-        if not isinstance(values, dict) or values.get("format") != FORMAT:
-            raise ValueError("it is not a gpuseg model")
-        if values.get("format_version") != VERSION:
-            raise ValueError(
-                f"format_version must be {VERSION}, got {values.get('format_version')!r}: upgrade gpuseg"
-            )
         if missing := [field.name for field in fields(cls) if field.name not in values]:
             raise ValueError(f"it lacks {', '.join(missing)}")
         try:
@@ -182,13 +151,3 @@ class Model:
             raise ValueError(f"clusters must ascend, got {clusters.tolist()}")
         model.options  # noqa: B018 (constructing them checks them)
         return model
-
-    def save(self, path: str | PathLike[str]) -> None:
-        Path(path).write_text(json.dumps(self.to_dict(), indent=2) + "\n", encoding="utf-8")
-
-    @classmethod
-    def load(cls, path: str | PathLike[str]) -> "Model":
-        try:
-            return cls.from_dict(json.loads(Path(path).read_bytes()))
-        except (ValueError, TypeError) as error:
-            raise ValueError(f"{path} cannot be used as a model: {error}") from None

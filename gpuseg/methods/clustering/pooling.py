@@ -17,10 +17,11 @@ from ...core.batch import Batch
 from ...core.inputs import as_batch, is_list
 from ...core.value_range import black_and_span
 from ...picture import Picture
+from ..image_kind import ImageKind
 from . import tables
 from .fitting import ClusteringJob, check_options_suit, is_grey
 from .grey import GreyFit, fit_table
-from .model import ImageKind, Model, as_stored
+from .model import ClusterModel, as_stored
 from .options import ClusteringOptions
 from .summaries import ColourSample, LevelCounts
 
@@ -112,7 +113,7 @@ class DatasetSummary:
             self._merge_part(channels, part)
         self.n_images += other.n_images
 
-    def fit(self) -> Model:
+    def fit(self) -> ClusterModel:
         """Fit the model. This runs on the CPU, since a summary is small."""
         kind, options, cpu = self._kind, self.options, backend_named("cpu")
         if kind is None or kind.channels not in self._summaries:
@@ -138,7 +139,7 @@ class DatasetSummary:
             black, white = np.ravel(
                 black_and_span(cpu, batch, batch.pieces(cpu, slice(0, 1), batch.size))
             ).tolist()
-        return Model(
+        return ClusterModel(
             method=options.name,
             m=options.fuzziness,
             color_space=options.color_space,
@@ -155,7 +156,9 @@ class DatasetSummary:
         )
 
 
-def fit_arrays(summary: DatasetSummary, images: Any, roi: Any, channel_axis: Any, device: str) -> Model:
+def fit_arrays(
+    summary: DatasetSummary, images: Any, roi: Any, channel_axis: Any, device: str
+) -> ClusterModel:
     """Add `images` to `summary`, and fit it. They are what `kmeans` takes, or any iterable of that."""
     is_single = (
         hasattr(images, "shape")

@@ -219,5 +219,5 @@ def _solve_in_bands(request: SearchRequest, batch: Batch, backend: Backend) -> B
         k=2,
         n_iter=request.n_iter or 1,
         converged=True,
-        assessment=assessment,
+        assess=lambda: assessment,
     )

@@ -23,7 +23,7 @@ from .shares import count_valid_pixels, share_columns
 from .writers import LabelWriter
 
 if TYPE_CHECKING:
-    from ...methods.clustering.model import Model
+    from ...methods.clustering.model import ClusterModel
 
 
 def segment_in_bands(
@@ -85,7 +85,7 @@ def segment_in_bands(
     return row, middle_thumbnail
 
 
-def _fit_volume(picture: Picture, pipeline: SegmentPipeline, device: str) -> "Model | None":
+def _fit_volume(picture: Picture, pipeline: SegmentPipeline, device: str) -> "ClusterModel | None":
     """With `--volume` a stack is read twice: once here to fit a model, and once more to apply it."""
     if not (picture.is_stack and (options := pipeline.volume_options)):
         return None

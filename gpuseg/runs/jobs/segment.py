@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Protocol, Self, cast
+from typing import TYPE_CHECKING, Any, Self, cast
 
 from ...core.options import Options, Setting
 from ...core.result import Segmentation
 from ...methods.clustering.options import ClusteringOptions
+from ...methods.model import Model
 from ...methods.registry import FIND, apply, options_class
 from ...picture import Picture
 from ..outputs.journal import Row
@@ -24,20 +25,6 @@ _CLEAN_UP = ("fill_holes", "min_size", "keep_largest")  # fields, which are also
 _STEPS = ("enhance", "smooth", *_CLEAN_UP, "roi")
 
 
-class FittedModel(Protocol):
-    """What a run asks of a model. It must also be picklable, and label each pixel on its own."""
-
-    @property
-    def method(self) -> str: ...
-
-    @property
-    def k(self) -> int: ...
-
-    def predict(self, images: list[Any], *, device: str) -> list[Segmentation]: ...
-
-    def to_dict(self) -> dict[str, Any]: ...
-
-
 @dataclass(frozen=True, kw_only=True)
 class SegmentPipeline(Pipeline[Segmentation]):
     """Its fields are the command's options of the same names, apart from these.
@@ -53,7 +40,7 @@ class SegmentPipeline(Pipeline[Segmentation]):
     command = "segment"
     columns = ("threshold", "k", "centers", "n_iter", "converged", "found", "doubt")
 
-    segmenter: Options | FittedModel
+    segmenter: Options | Model
     expect_is_settled: bool = False
     enhance: bool = False
     smooth: float | None = None
@@ -75,8 +62,6 @@ class SegmentPipeline(Pipeline[Segmentation]):
     @classmethod
     def from_json(cls, method: str, settings: dict[str, Any]) -> Self:
         """From the `method` and the `settings` of `run.json`. Options of other methods are ignored."""
-        from ...methods.clustering.model import Model
-
         model = settings.get("model")
         return cls(
             segmenter=Model.from_dict(model) if model else options_class(method).from_json(settings),
@@ -110,7 +95,7 @@ class SegmentPipeline(Pipeline[Segmentation]):
 
     @property
     def needs_whole_image(self) -> str:
-        if isinstance(self.segmenter, Options) and (cause := self.segmenter.needs_whole_image):
+        if cause := self.segmenter.needs_whole_image:
             return cause.as_flag()
         # Only masks and labels can be written in bands.
         causes = [Setting("save", name).as_flag() for name in self.save]

@@ -1,0 +1,1 @@
+"""The kernels of the pixel classifier that is fitted to examples. See `methods.learning.classifier`."""

@@ -1,0 +1,92 @@
+"""The first pass over the examples: check them, and draw the pixels that the classifier will learn from.
+
+A *frame* is one labelled image of an example, which may be a stack.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ...backends import backend_named
+from ...core.batch import Batch
+from ..image_kind import ImageKind
+from .examples import MAX_CLASSES, UNSCORED, Classes, Example, IgnoredValue, distinct_values
+from .projection import even_sample
+from .sampling import Pixels, draw_pixels
+
+LABELLED_PIXELS = 36_000  # drawn from all examples together
+MIN_PIXELS = 300  # drawn from each frame, however many there are
+MAX_EVEN_PIXELS = 3000  # drawn evenly from each frame, whether they are labelled or not
+
+
+class Frame(NamedTuple):
+    example: int
+    image: int  # its number in the example's batch
+    labelled: Pixels
+    labelled_values: np.ndarray  # (pixels, channels)
+    even: Pixels  # valid pixels spread over the frame, whose class is `UNSCORED`
+    even_values: np.ndarray
+
+
+def draw_frames(
+    examples: Sequence[Example], scribbles: bool, ignore: IgnoredValue, random: np.random.RandomState
+) -> tuple[list[Frame], Classes, ImageKind]:
+    """Also returns the classes that the examples' labels stand for, and what their images have in common."""
+    frames, found, kind, first_name = [], [], None, ""
+    for number, example in enumerate(examples):
+        batch = example.batch()
+        own = ImageKind.of(batch)
+        if kind is None:
+            kind, first_name = own, example.name
+        elif not kind.suits_classifier(own):
+            raise ValueError(
+                f"one model needs one kind of image: {first_name} is {kind}, but {example.name} is {own}"
+            )
+        kind = kind._replace(channels=max(kind.channels, own.channels), peak=kind.peak or own.peak)
+        values, given = example.label_values(batch)
+        if scribbles:
+            given &= values != 0
+        images = np.flatnonzero(given.any((1, 2))).tolist()
+        for image in images:
+            found.append(sorted(distinct_values(values[image], given[image])))
+            if len(found[-1]) > MAX_CLASSES + 1:  # one more may mark pixels that are not scored
+                raise ValueError(Classes.too_many(len(found[-1]), example.name))
+            # Which class a value stands for is known only after the last example. Its rank does until then.
+            ranks = np.full(values.shape[1:], UNSCORED, np.int8)
+            for rank, value in enumerate(found[-1]):
+                ranks[given[image] & (values[image] == value)] = rank
+            size = max(LABELLED_PIXELS // (len(examples) * len(images)), MIN_PIXELS)
+            frames.append(_draw_frame(number, batch, image, draw_pixels(ranks, size, random), 2 * size))
+    if kind is None:
+        raise ValueError("there must be at least one example, got none")
+    classes = (Classes.of_scribbles if scribbles else Classes.of_truth)([*map(set, found)], ignore)
+    frames = [_with_classes(*pair, classes, kind.channels) for pair in zip(frames, found, strict=True)]
+    return [frame for frame in frames if len(frame.labelled_values)], classes, kind
+
+
+def _draw_frame(example: int, batch: Batch, image: int, labelled: Pixels, n_even: int) -> Frame:
+    def load(rows: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        piece = batch.load(backend_named("cpu"), slice(image, image + 1), rows, columns)
+        valid = np.ones(len(rows), bool) if piece.valid is None else piece.valid[0]
+        return piece.pixels[0, valid, : batch.channels].astype(float), valid
+
+    rows, columns = even_sample(*batch.shape[-2:], min(n_even, MAX_EVEN_PIXELS))
+    even_values, valid = load(rows, columns)
+    if not valid.any():  # the roi is so small that the sample has missed it
+        rows, columns = labelled.rows, labelled.columns
+        even_values, valid = load(rows, columns)
+    even = Pixels(rows[valid], columns[valid], np.full(valid.sum(), UNSCORED, np.int8), np.ones(valid.sum()))
+    return Frame(example, image, labelled, load(labelled.rows, labelled.columns)[0], even, even_values)
+
+
+def _with_classes(frame: Frame, values: list[float], classes: Classes, channels: int) -> Frame:
+    """With classes for the ranks of `values`, no unscored pixel, and grey as RGB among RGB examples."""
+    numbers = np.array([classes.of_value.get(value, UNSCORED) for value in values], np.int8)
+    labelled = frame.labelled._replace(classes=numbers[frame.labelled.classes])
+    scored, repeats = labelled.classes != UNSCORED, channels // frame.labelled_values.shape[1]
+    return frame._replace(
+        labelled=labelled.select(scored),
+        labelled_values=frame.labelled_values[scored].repeat(repeats, 1),
+        even_values=frame.even_values.repeat(repeats, 1),
+    )
