@@ -7,12 +7,13 @@ from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, islice
-from typing import Any, NamedTuple
+from numbers import Real
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, overload
 
 from .. import files
 from ..backends import DeviceError, notices
 from ..backends.selection import devices_used
-from ..methods.clustering.options import FcmOptions, KMeansOptions, options_of
+from ..methods.clustering.options import options_of
 from ..methods.clustering.pooling import DatasetSummary, fit_arrays
 from ..methods.model import Model
 from ..picture import Picture
@@ -25,13 +26,30 @@ from .jobs.task import Outcome, Task, file_size
 from .progress import ProgressListener, RunSummary
 from .scheduler import DEFERRED, Deferred, Scheduler
 
+if TYPE_CHECKING:
+    from ..methods.clustering.model import ClusterModel
+    from ..methods.learning.model import LearnedModel
 
+
+# The overloads tell a type checker which kind of model is returned. The signature is that of the last.
+@overload
+def fit(inputs: Any, *, truth: object, **keywords: Any) -> "LearnedModel": ...  # type: ignore[overload-overlap]
+@overload
+def fit(inputs: Any, *, scribbles: object, **keywords: Any) -> "LearnedModel": ...  # type: ignore[overload-overlap]
+@overload
 def fit(
+    inputs: Any, method: str = ..., k: int | str = ..., m: float = ..., **keywords: Any
+) -> "ClusterModel": ...
+def fit(  # type: ignore[misc]
     inputs: Any,
-    method: str = "kmeans",
-    k: int | str = KMeansOptions.k,
-    m: float = FcmOptions.m,
+    method: str | None = None,
+    k: int | str | None = None,
+    m: float | None = None,
     *,
+    truth: Any = None,
+    scribbles: Any = None,
+    foreground: Any = None,
+    ignore: float | Literal["auto"] | None = "auto",
     roi: Any = None,
     channel_axis: int | str | None = "auto",
     device: str = "auto",
@@ -39,25 +57,59 @@ def fit(
     cluster: str | None = None,
     **options: Any,
 ) -> Model:
-    """Fit one model to all the images together, so that a label means the same in each.
+    """Fit one model for a whole collection: to labelled examples, or else to the clusters of all its images.
 
-    Memory does not grow with their number, and their order does not matter.
+    With `truth` or `scribbles` the result is a `LearnedModel`, whose `choice` and `expected_dice` say what
+    did best on the examples. Memory does not grow with the number of images.
 
     Parameters
     ----------
     inputs : what `kmeans` takes, or any iterable of that; or files and folders, which are searched.
-    method : "threshold", "kmeans" or "fcm".
+    truth : masks or class labels, shaped like the images without their channels. In a list, None marks an
+        image that is no example. For files: a file, a folder whose files are named like the inputs, or the
+        output folder of a run, of which the retouched masks are taken.
+    scribbles : likewise, with 0 where nothing is labelled and 1 to k for the classes.
+    foreground : with examples, the value of the class that makes the mask, or several; by default, all but
+        the lowest. Otherwise as in `kmeans`.
+    ignore : the value in the examples that is not scored; None for no such value. "auto" takes 128 between 0
+        and 255, and 255 beside class numbers.
+    method : without examples, "threshold", "kmeans" (the default) or "fcm".
     k, m, options : that function's own keywords, except `spatial`.
-    roi, channel_axis : for arrays only.
+    roi : as in `kmeans`. For files with examples, the path of a mask or of a folder of masks.
+    channel_axis : for arrays only.
     max_pixels : for files only, as in `read`.
-    cluster : for files only: "local", or the address of a Dask scheduler.
+    cluster : for files without examples: "local", or the address of a Dask scheduler.
 
     Raises
     ------
-    ValueError : a file cannot be read, or the images differ in type or in their number of channels.
+    ValueError : a file cannot be read, the images differ in type or in their number of channels, or the
+        examples label only one class or differ in size from their images.
     """
-    dataset = DatasetSummary(options_of(method, k=k, m=m, **options))
     inputs, are_paths = _detect_paths(inputs)
+    given: dict[str, Any] = {
+        name: value for name, value in {"method": method, "k": k, "m": m}.items() if value is not None
+    }
+    if truth is not None or scribbles is not None:
+        if truth is not None and scribbles is not None:
+            raise ValueError("give truth or scribbles, not both")
+        keyword, labels = ("truth", truth) if scribbles is None else ("scribbles", scribbles)
+        if unused := [*given, *options, *["cluster"] * (cluster is not None)]:
+            raise ValueError(f"{unused[0]} does not go with {keyword}: the examples decide what is fitted")
+        if not (ignore is None or ignore == "auto" or isinstance(ignore, Real)):
+            raise ValueError(f"ignore must be a number, 'auto' or None, got {ignore!r}")
+        if are_paths or isinstance(labels, str | os.PathLike):
+            raise ValueError(f"{keyword} needs arrays")
+        from ..methods.learning.model import fit_examples
+        from .examples.arrays import array_examples
+
+        examples = array_examples(inputs, labels, keyword, roi, channel_axis)
+        return fit_examples(
+            examples, scribbles=scribbles is not None, ignore=ignore, foreground=foreground, device=device
+        )
+    if ignore != "auto":
+        raise ValueError("ignore needs truth or scribbles")
+    options |= {} if foreground is None else {"foreground": foreground}
+    dataset = DatasetSummary(options_of(**{"method": "kmeans"} | given, **options))
     if not are_paths:
         if cluster is not None:
             raise ValueError("cluster needs files or folders, got arrays")
