@@ -222,7 +222,7 @@ class _StoredClassifier(msgspec.Struct):
 
 class _StoredModel(msgspec.Struct):
     choice: str
-    scores: dict[str, float]
+    scores: dict[str, Annotated[float, msgspec.Meta(ge=0, le=1)]]
     classes: Annotated[list[int | float], msgspec.Meta(min_length=2, max_length=MAX_CLASSES)]
     foreground: list[int | float]
     from_scribbles: bool
