@@ -12,7 +12,7 @@ import numpy as np
 
 import gpuseg
 
-from . import gpu_peers, inputs, scenes
+from . import gpu_peers, inputs, models, scenes
 from .grey import METHODS
 from .harness import Bench, Row
 
@@ -173,6 +173,12 @@ def segment_row(bench: Bench, find: str, kind: str, draw: Callable[[int], np.nda
     return Row(f"`segment`, {find}, {kind}, {batch}", rate)
 
 
+def classifier_row(bench: Bench, kind: str, draw: Callable[[int], np.ndarray]) -> Row:
+    batch = BenchBatch(bench, draw, 256, 1024)
+    rate = batch.rate(lambda images: models.classifier(draw).predict(images).mask)
+    return Row(f"A classifier fitted to examples, {kind}, {batch}", rate, target=10e9)
+
+
 def goals(bench: Bench) -> Iterator[Row]:
     """One or two rows for each speed goal. Those with many kernels to compile come last."""
     kmeans, fcm = iteration_row(bench, "K-means", 7, 300e9), iteration_row(bench, "FCM", 7, 100e9)
@@ -185,6 +191,7 @@ def goals(bench: Bench) -> Iterator[Row]:
     yield metric_row("mse", BenchBatch(bench, scenes.grey, 1024, 1024))
     yield clean_row(bench, fill_holes=True, min_size=64, keep_largest=True)
     yield from (jax_row(bench, kmeans, 7, False), jax_row(bench, fcm, 7, True))
+    yield from (classifier_row(bench, "colour", scenes.colour), classifier_row(bench, "grey", scenes.grey))
     photos = BenchBatch(bench, scenes.colour, 1024, 474)
     yield images_row("Colour adaptive", photos, adaptive, 20_000)
     yield images_row("Subject", photos, lambda images: gpuseg.subject(images).mask, 2_000)

@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 from sklearn.metrics import roc_auc_score
 
-from bench import disturbances, drawing, finding, quality, scenes, season, sets
+from bench import disturbances, drawing, finding, learning, quality, scenes, scribbles, season, sets
 
 RESAMPLED = ("wide white frame, as JPEG", "rotation with zero fill")
 
@@ -68,6 +68,20 @@ def test_quality_keeps_the_parts_apart(data, capsys):
     [[_, target, count, tuned, held, both, *_]] = rows(capsys, "carrots")
     assert (target, count) == ("vegetation", "3") and float(tuned) > 0.7 > 0.3 > float(held)
     assert float(both) == pytest.approx((2 * float(tuned) + float(held)) / 3, abs=0.002)
+
+
+def test_examples_are_never_scored():
+    examples, others = learning.split(list(range(30)))
+    assert examples == [5, 15, 25] and sorted(examples + others) == list(range(30))
+    assert learning.split([0, 1]) == ([1], [0])
+
+
+@pytest.mark.parametrize("draw", [scribbles.random_pixels, scribbles.strokes])
+def test_scribbles_cover_their_share_and_stay_inside_their_classes(draw):
+    inside, scored = scenes.strokes(256)[0] < 130, np.tri(256, k=200, dtype=bool)
+    drawn = draw(sets.BinaryMask(inside & scored, scored, ()), np.random.default_rng(0))
+    assert (drawn > 0).mean() == pytest.approx(scribbles.SHARE, rel=0.1) and not drawn[~scored].any()
+    assert set(inside[drawn == 1]) == {False} and set(inside[drawn == 2]) == {True}
 
 
 def test_disturbances_counts_the_chosen_part(data, capsys):

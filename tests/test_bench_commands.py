@@ -33,6 +33,11 @@ ON_CPU = {
     "finding": ([" 1 x 16²|one thread|First run", *TINY], r"First run ever.* ms"),
     "folder": (["grey PNG|memory", *TINY, "--shrink", "512"], r"MB with worker processes"),
     "large": (["--side", "600", "--methods", "threshold"], r"\| threshold \| \d"),
+    "learning": (["data"], r"\| carrots \| 2 \|.*\| 0\.\d+ \|\n"),
+    "learning_speed": (
+        [r"scribbles, grey|colour, 1 x 76²|grey PNG", *TINY],
+        r"(?s)`fit`.* ms .*`predict`.* \| [\d.,]+x.*--model.*px/s",
+    ),
     "mammogram": (["data"], r"(?s)\| pectoral \| 0\.9.*\| 1 masses on 1 films.*MB of arrays"),
     "overheads": (["help|of `threshold`|16 x 16| over ", *TINY], r"`subject`.*x the memory"),
     "quality": (["data", "--paper"], r"\| carrots \| vegetation \| 3 \|"),

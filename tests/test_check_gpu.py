@@ -45,7 +45,8 @@ def test_the_stages_and_the_rows_need_only_numpy_and_numba():
 import bench.check.__main__, bench.gpu, gpuseg
 bench.gpu.gpu_rows.rows(bench.gpu.Bench("", []))
 for name in "threshold kmeans fcm adaptive_kmeans subject clean metrics mammogram".split():
-    getattr(gpuseg, name)"""
+    getattr(gpuseg, name)
+bench.models.classifier(bench.scenes.grey)"""
     done = subprocess.run(python(code), cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
 
