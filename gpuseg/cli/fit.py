@@ -1,15 +1,17 @@
-"""`gpuseg fit`: fit one model to a data set."""
+"""`gpuseg fit`: fit one model to a data set, or to labelled examples of it."""
 
 import json
 import os
 import time
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ..runs.errors import RunError, Stopped, writing_to
+from ..core.options import Setting
+from ..runs.errors import RunError, Stopped, as_run_error, writing_to
 from . import terminal
+from .evaluate import Ignore, Object
 from .method_options import parse_options
 from .options import (
     AsJson,
@@ -30,9 +32,17 @@ from .options import (
     parse_init,
     parse_k,
     path_option,
+    require_local,
 )
 
+if TYPE_CHECKING:
+    from ..methods.model import Model
+
 EXAMPLES = """Examples:
+
+gpuseg fit photos -o model.json --truth corrected
+
+gpuseg fit photos -o model.json --scribbles strokes --foreground 1
 
 gpuseg fit scans -o model.json -k 3
 
@@ -46,9 +56,31 @@ def fit(
     out: Annotated[
         Path, path_option("Output", "The model's file.", "-o", "--out", "--output", metavar="FILE")
     ],
+    truth: Annotated[
+        list[str] | None,
+        path_option(
+            "Examples",
+            "Learn from masks or class labels named like some inputs, or from the retouched masks of a run's "
+            "OUT. Repeat for several.",
+            metavar="PATH",
+            parser=require_local,
+        ),
+    ] = None,
+    scribbles: Annotated[
+        list[str] | None,
+        path_option(
+            "Examples",
+            "Learn from strokes made in napari, Labkit or ilastik: 0 unlabelled, 1 to k the classes.",
+            metavar="PATH",
+            parser=require_local,
+        ),
+    ] = None,
+    ignore: Ignore = "auto",
+    object_value: Object = None,
     method: Annotated[
-        str, option("Method", "threshold, kmeans or fcm. Default: kmeans.", metavar="NAME")
-    ] = "kmeans",
+        str | None,
+        option("Method", "Without examples: threshold, kmeans or fcm. Default: kmeans.", metavar="NAME"),
+    ] = None,
     k: K = None,
     m: M = None,
     foreground: Foreground = None,
@@ -63,25 +95,93 @@ def fit(
     as_json: AsJson = False,
     quiet: Quiet = False,
 ) -> None:
-    """Fit one model to all the images, so that a label means the same in each.
+    """Fit one model for all the images: to a few labelled examples, or else to the clusters of them all.
 
-    Exit status: 0 all done, 1 some inputs failed and the model is of the rest, 2 a wrong call.
+    Exit status: 0 all done, 1 some inputs failed and the clusters are of the rest, 2 a wrong call or example.
     """
     from .. import files
+    from ..backends import DeviceError
+
+    start, max_pixels = time.perf_counter(), max_pixels or files.MAX_PIXELS
+    values = {"k": parse_k(k), "m": m, "color_space": color_space, "init": parse_init(init)}
+    values |= {"max_iter": max_iter, "tol": tol}
+    if not (truth or scribbles):
+        if ignore != "auto" or object_value is not None:
+            raise RunError("--ignore and --object describe examples, and need --truth")
+        _fit_clusters(
+            inputs,
+            out,
+            method or "kmeans",
+            values | {"foreground": foreground},
+            roi=roi,
+            device=device,
+            cluster=cluster,
+            max_pixels=max_pixels,
+            as_json=as_json,
+            quiet=quiet,
+        )
+        return
+    from .fit_examples import learn, summary_lines
+
+    if truth and scribbles:
+        raise RunError("give --truth or --scribbles, not both")
+    examples_option = "--truth" if truth else "--scribbles"
+    for name, value in (values | {"method": method, "cluster": cluster}).items():
+        if value is not None:
+            flag = Setting(name).as_flag()
+            raise RunError(f"{flag} does not go with {examples_option}: the examples decide what is fitted")
+    if object_value is not None and (scribbles or foreground):
+        other = "--scribbles" if scribbles else "--foreground"
+        raise RunError(f"--object does not go with {other}; --foreground alone picks the mask's classes")
+    _check_replaceable(out)
+    with as_run_error(ValueError, DeviceError):
+        model, fields = learn(
+            inputs,
+            truth or scribbles or [],
+            examples_option,
+            foreground=foreground,
+            ignore=ignore,
+            object_value=object_value,
+            roi=roi,
+            device=device,
+            max_pixels=max_pixels,
+        )
+    _save(model, out)
+    fields |= {"seconds": time.perf_counter() - start, "model": str(out)}
+    if as_json:
+        print(json.dumps(fields))
+    elif not quiet:
+        print("\n".join(map(terminal.printable, summary_lines(fields))), flush=True)
+    for warning in fields["warnings"]:
+        terminal.say(f"Warning: {warning}")
+
+
+def _fit_clusters(
+    inputs: list[str],
+    out: Path,
+    method: str,
+    values: dict[str, Any],
+    *,
+    roi: str | None,
+    device: str,
+    cluster: str | None,
+    max_pixels: int,
+    as_json: bool,
+    quiet: bool,
+) -> None:
+    """`values` are the method's options, as `parse_options` takes them."""
     from ..backends import DeviceError
     from ..methods.clustering.options import BY_NAME, ClusteringOptions
     from ..methods.clustering.pooling import DatasetSummary
     from ..runs.fit import add_files
     from ..runs.inputs.discover import passed_over_notes
-    from ..runs.outputs.ownership import set_aside
     from ..runs.progress import RunSummary
     from .running import ProgressBar
 
     start = time.perf_counter()
     if method not in BY_NAME:
         raise RunError(f"--method must be one of {', '.join(BY_NAME)}, got {method!r}")
-    values = {"k": parse_k(k), "m": m, "foreground": foreground, "color_space": color_space}
-    options = parse_options(method, values | {"init": parse_init(init), "max_iter": max_iter, "tol": tol})
+    options = parse_options(method, values)
     assert isinstance(options, ClusteringOptions)
     _check_replaceable(out)
     summary, failures, progress = RunSummary("", ""), [], ProgressBar(quiet, "Reading")
@@ -92,7 +192,7 @@ def fit(
             inputs,
             roi=roi,
             device=device,
-            max_pixels=max_pixels or files.MAX_PIXELS,
+            max_pixels=max_pixels,
             cluster=cluster,
             summary=summary,
             listener=progress,
@@ -107,15 +207,7 @@ def fit(
         terminal.exit_interrupted()
     except (ValueError, DeviceError) as error:
         raise RunError(str(error)) from error
-    _check_replaceable(out)  # again, since the fit may have taken long
-    with writing_to(out):
-        out.parent.mkdir(parents=True, exist_ok=True)
-        target = Path(os.path.realpath(out))
-        with files.atomic(target) as temporary:
-            model.save(temporary)
-            # An earlier model is kept, since the user may have edited it, and masks may depend on it.
-            if target.exists() and target.read_bytes() != temporary.read_bytes():
-                terminal.say(f"Note: the earlier {out} was moved to {set_aside(target.parent, target.name)}")
+    _save(model, out)
 
     seconds = time.perf_counter() - start
     if as_json:
@@ -134,6 +226,21 @@ def fit(
             print(f"Note:    {note}")
     if failures:
         raise typer.Exit(1)
+
+
+def _save(model: "Model", out: Path) -> None:
+    from .. import files
+    from ..runs.outputs.ownership import set_aside
+
+    _check_replaceable(out)  # again, since the fit may have taken long
+    with writing_to(out):
+        out.parent.mkdir(parents=True, exist_ok=True)
+        target = Path(os.path.realpath(out))
+        with files.atomic(target) as temporary:
+            model.save(temporary)
+            # An earlier model is kept, since the user may have edited it, and masks may depend on it.
+            if target.exists() and target.read_bytes() != temporary.read_bytes():
+                terminal.say(f"Note: the earlier {out} was moved to {set_aside(target.parent, target.name)}")
 
 
 def _check_replaceable(out: Path) -> None:

@@ -56,7 +56,12 @@ M = Annotated[
 ]
 Foreground = Annotated[
     str | None,
-    option("Method", "bright, dark, center, auto, or a colour such as green or '#c03020'.", metavar="WHAT"),
+    option(
+        "Method",
+        "bright, dark, center, auto, or a colour such as green or '#c03020'. "
+        "With a model of examples: a class, or several such as 2,3.",
+        metavar="WHAT",
+    ),
 ]
 ColorSpace = Annotated[
     str | None,

@@ -16,6 +16,7 @@ from ..runs.jobs.segment import SegmentPipeline
 from ..runs.loop import run
 from ..runs.outputs.layout import REPORT, RESULTS
 from ..runs.outputs.ownership import set_aside_note
+from ..runs.pages.doubts import next_step
 from ..runs.progress import ProgressListener, RunSummary
 from . import terminal
 
@@ -131,6 +132,8 @@ def _summary_lines(summary: RunSummary, job: Job) -> list[str]:
         lines.append(
             f"Doubt:   {summary.doubtful:,} of {sum(summary.found.values()):,} masks doubtful{advice}"
         )
+        if summary.doubtful:
+            lines.append(f"Teach:   retouch a few of them, then run {next_step(job)}")
     lines += [
         f"Device:  {summary.device} ({summary.device_reason})",
         f"Masks:   {job.out / 'masks'}",

@@ -82,17 +82,17 @@ def write_labels(path: str | os.PathLike[str], labels: np.ndarray, k: int) -> No
     indexed = io.BytesIO()
     indexed.write(grey[:8])
     putchunk(indexed, b"IHDR", grey[16:25], b"\x03", grey[26:29])
-    putchunk(indexed, b"PLTE", _grey_ramp(k)[:k].repeat(3).tobytes())
+    putchunk(indexed, b"PLTE", grey_ramp(k)[:k].repeat(3).tobytes())
     indexed.write(grey[33:])
     _write_bytes(path, indexed.getvalue())
 
 
 def label_tags(k: int) -> dict[str, Any]:
     """The tifffile keywords that give a TIFF of `k` labels its palette."""
-    return {"photometric": "palette", "colormap": np.tile(_grey_ramp(k) * np.uint16(257), (3, 1))}
+    return {"photometric": "palette", "colormap": np.tile(grey_ramp(k) * np.uint16(257), (3, 1))}
 
 
-def _grey_ramp(k: int) -> np.ndarray:
+def grey_ramp(k: int) -> np.ndarray:
     """256 palette entries, of which the first `k` run evenly from black to white."""
     return np.minimum(np.arange(256) * 255 // max(k - 1, 1), 255).astype(np.uint8)
 

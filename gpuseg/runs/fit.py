@@ -1,5 +1,6 @@
 """`gpuseg.fit`: one model for a whole data set, from arrays or from files."""
 
+import logging
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
@@ -67,7 +68,8 @@ def fit(  # type: ignore[misc]
     inputs : what `kmeans` takes, or any iterable of that; or files and folders, which are searched.
     truth : masks or class labels, shaped like the images without their channels. In a list, None marks an
         image that is no example. For files: a file, a folder whose files are named like the inputs, or the
-        output folder of a run, of which the retouched masks are taken.
+        output folder of a run, of which the retouched masks are taken. Or a list of these; a list of files
+        that is as long as a list of input files is paired by position.
     scribbles : likewise, with 0 where nothing is labelled and 1 to k for the classes.
     foreground : with examples, the value of the class that makes the mask, or several; by default, all but
         the lowest. Otherwise as in `kmeans`.
@@ -97,8 +99,14 @@ def fit(  # type: ignore[misc]
             raise ValueError(f"{unused[0]} does not go with {keyword}: the examples decide what is fitted")
         if not (ignore is None or ignore == "auto" or isinstance(ignore, Real)):
             raise ValueError(f"ignore must be a number, 'auto' or None, got {ignore!r}")
-        if are_paths or isinstance(labels, str | os.PathLike):
-            raise ValueError(f"{keyword} needs arrays")
+        if are_paths:
+            if channel_axis != "auto":
+                raise ValueError("channel_axis needs arrays, got paths")
+            return _learn_from_files(inputs, labels, keyword, roi, foreground, ignore, device, max_pixels)
+        if isinstance(labels, str | os.PathLike):
+            raise ValueError(
+                f"{keyword} is a path, so the inputs must be paths too; or open it with gpuseg.read"
+            )
         from ..methods.learning.model import fit_examples
         from .examples.arrays import array_examples
 
@@ -123,6 +131,36 @@ def fit(  # type: ignore[misc]
     except RunError as error:
         raise ValueError(str(error)) from None
     return dataset.fit()
+
+
+def _learn_from_files(
+    inputs: Iterable[Any],
+    labels: Any,
+    keyword: str,
+    roi: Any,
+    foreground: Any,
+    ignore: Any,
+    device: str,
+    max_pixels: int,
+) -> Model:
+    from .examples.learning import FileExamples
+    from .examples.search import find_examples, given_pairs
+
+    places = labels if isinstance(labels, list | tuple) else [labels]
+    if not all(isinstance(each, str | os.PathLike | None) for each in (*places, roi)):
+        raise ValueError(f"the inputs are paths, so {keyword} and roi must be paths too")
+    paths, places = [*map(os.fsdecode, inputs)], [each and os.fsdecode(each) for each in places]
+    roi = roi and os.fsdecode(roi)
+    try:
+        search = given_pairs(paths, places, roi) or find_examples(
+            paths, [*filter(None, places)], keyword, roi
+        )
+    except RunError as error:
+        raise ValueError(str(error)) from None
+    examples = FileExamples(search, scribbles=keyword == "scribbles", ignore=ignore, max_pixels=max_pixels)
+    for warning in search.warnings:
+        logging.getLogger("gpuseg").warning(warning)
+    return examples.fit(foreground, device)
 
 
 def _detect_paths(inputs: Any) -> tuple[Any, bool]:

@@ -61,7 +61,7 @@ def _estimate_work(sources: list[InputFile], device: str, max_pixels: int, workl
                 continue
             channels = 1 if picture.channel_axis is None else picture.pixels.shape[-1]
             pixels = int(pixels * picture.pixels.size / channels / file_size(source))
-            workload = workload if channels == 1 else "colour"
+            workload = "colour" if workload == "grey" and channels > 1 else workload
             break
     with as_run_error(ValueError):
         threads.count()  # this checks GPUSEG_THREADS

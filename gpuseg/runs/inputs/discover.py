@@ -88,8 +88,8 @@ class Inputs:
         return name.replace(":", "").replace(os.sep, "/").lstrip("/") if os.name == "nt" else name
 
 
-def discover(paths: Sequence[str]) -> Inputs:
-    """Search files and folders. A file that several of `paths` lead to is listed once."""
+def discover(paths: Sequence[str], also: tuple[str, ...] = ()) -> Inputs:
+    """Search files and folders, for images and for files with the suffixes `also`. Each is listed once."""
     found: dict[str, InputFile] = {}
     skipped: dict[str, str | None] = {}  # the kind of each skipped file, by its key
     folders, parents, named = [], [], set(paths)
@@ -99,7 +99,7 @@ def discover(paths: Sequence[str]) -> Inputs:
         if os.path.isdir(path) and not is_zarr(path):
             real = os.path.realpath(path)
             folders.append(os.path.join(real, ""))
-            for source in _walk(path, real, skipped):
+            for source in _walk(path, real, skipped, also):
                 found.setdefault(source.key, source)
         elif len(paths) > 1 and is_sidecar(path) and _describes_one_of(path, named):
             # The shell's expansion of `in/*` names sidecar files along with their images.
@@ -145,7 +145,7 @@ def no_images(paths: Sequence[str]) -> RunError:
     )
 
 
-def _walk(root: str, real: str, skipped: dict[str, str | None]) -> Iterator[InputFile]:
+def _walk(root: str, real: str, skipped: dict[str, str | None], also: tuple[str, ...]) -> Iterator[InputFile]:
     """Yield the inputs below `root`, whose real path is `real`. Other files are added to `skipped`."""
     # Links go to the back of the queue, so that a folder that is also linked to is found under its real name.
     queue, seen = deque([(root, real)]), set()
@@ -175,7 +175,7 @@ def _walk(root: str, real: str, skipped: dict[str, str | None]) -> Iterator[Inpu
         for name in names:
             path = os.path.join(folder, name)
             its_key = path if folder == key else os.path.join(key, name)
-            if files.is_candidate(path):
+            if files.is_candidate(path) or (name.lower().endswith(also) and not files.is_system_file(name)):
                 yield make(path, its_key)
             elif not (outputs and name.endswith((MANIFEST, ".csv", ".html"))):  # not a run's own files
                 skipped[its_key] = kind_passed_over(path)

@@ -19,9 +19,13 @@ from ..outputs.layout import read_manifest
 from ..outputs.naming import fold
 from .discover import InputFile, Inputs, discover
 
+# Annotation tools keep labels in these files, which are not images.
+LABKIT_SUFFIX, HDF5_SUFFIXES = ".labeling", (".h5", ".hdf5")
+TOOL_SUFFIXES = (LABKIT_SUFFIX, *HDF5_SUFFIXES)
+
 _TRUTH_WORDS = (
     r"masks?|gts?|estgt|ground[-_ ]?truths?|truths?|labels?|seg|segmentations?|annotations?|manual1?|trimaps?"
-    r"|rois?"
+    r"|rois?|scribbles?"
 )
 _IMAGE_WORDS = r"images?|imgs?|pred|predictions?"
 _TRUTH_AFFIX = re.compile(rf"[-_. ]+({_TRUTH_WORDS})$|^({_TRUTH_WORDS})[-_. ]+")
@@ -48,7 +52,7 @@ def masks_for(inputs: Inputs, path: str, option: str) -> Inputs:
     """The masks at `path`, which `option` gave. Any that are among `inputs` are removed from there."""
     with as_run_error(RunError, about=option):
         masks = discover_masks(path)
-    _split_overlap(inputs, masks)
+    split_overlap(inputs, masks)
     if not inputs.sources or not masks.sources:
         raise RunError(f"{option} {path} names the same files as the inputs")
     return masks
@@ -70,19 +74,19 @@ def pair_up(sources: Inputs, truths: Inputs) -> list[Pair]:
     match, photographs = _match(source_names, truth_names)
 
     unused_truths = sorted(set(range(len(truth_names))) - set(match.values()))
-    unmatched_sources = _grouped(
-        source_names, (i for i in range(len(source_names)) if i not in match), partial(_tail, depth=1)
-    )
     unmatched_truths = _grouped(
         truth_names, (j for j in unused_truths if j not in photographs), partial(_tail, depth=1)
     )
+    # Only a truth that is left over can be ambiguous. Without one, a great many sources cost no more time.
+    unmatched = (i for i in range(len(source_names)) if i not in match) if unmatched_truths else ()
+    unmatched_sources = _grouped(source_names, unmatched, partial(_tail, depth=1))
     pairs = []
     for i, source in enumerate(sources.sources):
         if i in match:
             pairs.append(Pair(source, truths.sources[match[i]]))
             continue
-        key, error = _tail(source_names[i], 1), "no truth of this name"
-        if key in unmatched_truths:
+        error = "no truth of this name"
+        if unmatched_truths and (key := _tail(source_names[i], 1)) in unmatched_truths:
             files_text = _list_a_few(source_names, unmatched_sources[key])
             error = f"ambiguous: {files_text} could go with {_list_a_few(truth_names, unmatched_truths[key])}"
         pairs.append(Pair(source, None, error))
@@ -135,6 +139,7 @@ def _match(source_names: list[str], truth_names: list[str]) -> tuple[dict[int, i
 
 def _normalised(name: str) -> str:
     """The name in a form that ignores case, and without up to two image extensions, as in `a.jpg.png`."""
+    name = name.rpartition(".")[0] if name.lower().endswith(TOOL_SUFFIXES) else name
     return fold(files.stem(files.stem(name)))
 
 
@@ -164,7 +169,7 @@ def _list_a_few(names: Sequence[str], which: list[int]) -> str:
     return " or ".join(names[i] for i in which[:3]) + (" or others" if len(which) > 3 else "")
 
 
-def _split_overlap(sources: Inputs, truths: Inputs) -> None:
+def split_overlap(sources: Inputs, truths: Inputs) -> None:
     """Remove each file that both searches found from one of them.
 
     The file stays on the side whose searched folder is deeper. If the folders are the same, its name decides.

@@ -14,11 +14,14 @@ from .truth import MaskReader, size_text
 
 
 def discover_with_roi(paths: Sequence[str], roi: str | None, earlier_root: str | None = None) -> Inputs:
-    """The inputs, each with its roi. The roi files are not among them.
+    return add_rois(discover(paths), roi, earlier_root)
+
+
+def add_rois(inputs: Inputs, roi: str | None, earlier_root: str | None = None) -> Inputs:
+    """Give each input its roi, and remove the roi files from among them.
 
     Inputs below `earlier_root` are paired by their names from there, as they were in the earlier run.
     """
-    inputs = discover(paths)
     if roi is None:
         return inputs
     rois = masks_for(inputs, roi, "--roi")

@@ -5,6 +5,7 @@ for pixels that are not scored. The rules for telling these apart are gpuseg's o
 docs/command.md. Each assumption that is made about a file is returned as a note for the summary.
 """
 
+import os
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -48,7 +49,7 @@ class MaskReader:
 
     def read(self, path: str) -> BinaryMask:
         notes: list[str] = []
-        values, levels = self._read_values(path, notes)
+        values, levels = self.read_values(path, notes)
         ignore = self._guess_ignored_value(levels) if self.ignore == "auto" else self.ignore
         if ignore == self.object_value or ignore not in levels:
             ignore = None
@@ -93,11 +94,11 @@ class MaskReader:
         """Whether a sample of the set has a 255. If so, 128 is not scored even in a file without 255."""
         for path in self.paths[:: len(self.paths) // _MAX_FILES_SAMPLED + 1]:
             with suppress(OSError, ValueError):
-                if 255 in self._read_values(path, [])[1]:
+                if 255 in self.read_values(path, [])[1]:
                     return True
         return False
 
-    def _read_values(self, path: str, notes: list[str]) -> tuple[np.ndarray, set[float]]:
+    def read_values(self, path: str, notes: list[str]) -> tuple[np.ndarray, set[float]]:
         """One value for each pixel, ([N,] H, W), and the set of distinct values.
 
         Colours and palettes are reduced to single values, and blurred edges are rounded. Assumptions are
@@ -124,11 +125,9 @@ class MaskReader:
             values = np.rint(np.nan_to_num(values) * 255).astype(np.uint8)
         elif values.dtype == np.uint16 and top == 65535 and len(levels) > 2 and min(levels - {0}) > 255:
             values = (values >> 8).astype(np.uint8)
-        with open(path, "rb") as file:
-            lossy = file.read(2) == b"\xff\xd8"
-        if values.dtype == np.uint8 and len(levels) > 2 and (lossy or _is_blurred(values, levels)):
+        if values.dtype == np.uint8 and len(levels) > 2 and (is_lossy(path) or _is_blurred(values, levels)):
             notes.append("blurred or lossy values were rounded to object and background")
-            values = _round_blurred_values(values)
+            values = round_blurred_values(values)
         elif coloured is not None and 0 in levels and values.dtype == np.uint8 and self.object_value is None:
             # Any colour that is not grey is object. Otherwise dark red, (128, 0, 0), would pass for mid-grey.
             values = np.where(coloured.min(-1) == values, values, np.uint8(255))
@@ -139,6 +138,14 @@ class MaskReader:
         ):
             raise ValueError("it has several colours and no black, so its object is unclear")
         return values, _distinct_values(values)
+
+
+def is_lossy(path: str) -> bool:
+    """Whether the file is a JPEG."""
+    if os.path.isdir(path):
+        return False
+    with open(path, "rb") as file:
+        return file.read(2) == b"\xff\xd8"
 
 
 def _distinct_values(values: np.ndarray) -> set[float]:
@@ -191,7 +198,7 @@ def _is_blurred(values: np.ndarray, levels: set[float]) -> bool:
     return bool(2 * np.count_nonzero(flat) < np.count_nonzero(between))
 
 
-def _round_blurred_values(values: np.ndarray) -> np.ndarray:
+def round_blurred_values(values: np.ndarray) -> np.ndarray:
     """Round to 0 and 255; and to 128 too, if more pixels lie near it than blur would explain."""
     counts = np.histogram(values, 256, (0, 256))[0]
     if counts[112:144].sum() > 16 + counts[64:112].sum() + counts[144:192].sum():

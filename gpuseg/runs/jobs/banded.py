@@ -56,13 +56,12 @@ def segment_in_bands(
 
         for part in files.parts(picture):
             [result] = segment([part], device)
-            figures_of_parts.append(Figures.of(result))
             n_planes = math.prod(part.shape[:-2])
             has_middle = n_planes_done <= middle < n_planes_done + n_planes
-            scene_pixels = figures_of_parts[-1].total_scene_pixels  # if the method counts the valid pixels
-            n_valid += scene_pixels or 0
+            # A learned model counts the valid pixels as it goes, so asking it now would cost a pass.
+            must_count = not pipeline.learned_model and result.scene_pixels is None
             if part.is_stack:
-                if scene_pixels is None:
+                if must_count:
                     n_valid += count_valid_pixels(part)
                 write(result.labels if LabelWriter.folder in outputs else None, result.mask)
                 if has_middle:
@@ -71,12 +70,14 @@ def segment_in_bands(
                 thumbnailer = BandThumbnailer(part)
                 for top, labels, mask in result.bands():
                     write(labels, mask)
-                    if scene_pixels is None:  # counted now, while the reader still holds these rows
+                    if must_count:  # counted now, while the reader still holds these rows
                         n_valid += count_valid_pixels(part, slice(top, top + len(mask)))
                     if has_middle:
                         thumbnailer.add(top, mask)
                 if has_middle:
                     middle_thumbnail = thumbnailer.thumbnail()
+            figures_of_parts.append(Figures.of(result))
+            n_valid += figures_of_parts[-1].total_scene_pixels or 0
             n_planes_done += n_planes
 
     row = share_columns(n_foreground, n_valid) | Figures.concatenate(figures_of_parts).to_row()

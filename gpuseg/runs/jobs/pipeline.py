@@ -19,11 +19,15 @@ class Pipeline(ABC, Generic[Result]):
 
     command: ClassVar[str]
     columns: ClassVar[tuple[str, ...]]  # those of results.csv that follow `foreground_share`
-    workload: ClassVar[str] = "grey"  # the kind of work that a grey image makes, for `backends.choose`
     template: ClassVar[str] = "report.jinja"
 
     roi: str | None = None  # the absolute path of a mask, or of a folder of masks
     decoder: str = "cpu"  # one of `choices.DECODERS`
+
+    @property
+    def workload(self) -> str:
+        """The kind of work that a grey image makes, for `backends.choose`."""
+        return "grey"
 
     @property
     @abstractmethod

@@ -18,8 +18,10 @@ from .writers import EXTRA_WRITERS, ImageWriter, LabelWriter, MaskWriter, Proces
 
 if TYPE_CHECKING:  # a run imports only the method that it uses
     from ...methods.adaptive.options import AdaptiveOptions
+    from ...methods.learning.model import LearnedModel
     from ...methods.targets.options import FindOptions
 
+EXAMPLES = "examples"  # the method of a learned model
 _CLEAN_UP = ("fill_holes", "min_size", "keep_largest")  # fields, which are also keywords of `gpuseg.clean`
 # The fields that `run.json` holds only when they are in use. Each of them needs the whole image.
 _STEPS = ("enhance", "smooth", *_CLEAN_UP, "roi")
@@ -77,6 +79,16 @@ class SegmentPipeline(Pipeline[Segmentation]):
     @property
     def max_clusters(self) -> int:
         return self.segmenter.max_clusters if isinstance(self.segmenter, Options) else self.segmenter.k
+
+    @property
+    def learned_model(self) -> "LearnedModel | None":
+        """The model, if it was fitted to examples."""
+        return cast("LearnedModel", self.segmenter) if self.method == EXAMPLES else None
+
+    @property
+    def workload(self) -> str:
+        model = self.learned_model
+        return "classifier" if model and model.choice == "classifier" else "grey"
 
     @property
     def find(self) -> str | None:

@@ -24,6 +24,7 @@ from . import format_1
 from .apply_plan import clear_stale_outputs, files_in_the_way, foreign_file_error, record_pending, recover
 from .journal import Journal
 from .layout import (
+    JOURNAL,
     MANIFEST,
     REPORT,
     RESULTS,
@@ -127,7 +128,7 @@ def locked(out: Path, *, overwrite: bool = False) -> Iterator[tuple[Journal, Ove
 
 
 def _open_journal(out: Path, overwrite: bool) -> Journal:
-    path = out / STATE / "journal.sqlite"
+    path = out / STATE / JOURNAL
     try:
         journal = Journal(path)
         if overwrite:
@@ -136,7 +137,7 @@ def _open_journal(out: Path, overwrite: bool) -> Journal:
     except sqlite3.DatabaseError as error:
         if not overwrite or isinstance(error, sqlite3.OperationalError):
             raise
-    for part in path.parent.glob("journal.sqlite*"):
+    for part in path.parent.glob(f"{JOURNAL}*"):
         part.unlink()
     return Journal(path)
 

@@ -15,6 +15,7 @@ MANIFEST = "run.json"
 RESULTS = "results.csv"
 REPORT = "report.html"
 STATE = ".gpuseg"  # This folder holds the lock, the journal and the receipts.
+JOURNAL = "journal.sqlite"
 SET_ASIDE = "set-aside"  # This one holds the user's files that were in the way of outputs.
 
 _EXTRAS = tuple(sorted(EXTRAS))

@@ -58,6 +58,14 @@ class DoubtCard(NamedTuple):
     other_thumbnail: str
 
 
+def next_step(job: Job) -> str:
+    """The command that learns from the masks that the user retouches."""
+    model = job.pipeline.learned_model if isinstance(job.pipeline, SegmentPipeline) else None
+    # A fit starts from nothing, so it needs the earlier examples too. Scribbles do not mix with masks.
+    earlier = "--truth EARLIER_TRUTH " if model and not model.from_scribbles else ""
+    return f"gpuseg fit INPUT... -o model.json {earlier}--truth {shlex.quote(str(job.out))}"
+
+
 def card(entry: Entry) -> DoubtCard:
     (plane, found, rival), is_stack = entry.row["worst"], entry.row["planes"] > 1
     other, other_thumbnail, plane_thumbnail = entry.row.get("other", (rival, "", ""))

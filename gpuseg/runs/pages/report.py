@@ -12,6 +12,7 @@ from ... import files
 from ...backends import threads
 from ..inputs.discover import InputFile, evenly_spaced
 from ..jobs.job import Job
+from ..jobs.segment import SegmentPipeline
 from ..outputs.journal import Entry, Journal
 from ..outputs.layout import REPORT
 from ..outputs.tables import known_share, listed
@@ -65,9 +66,11 @@ def write_report(
     _add_thumbnails(without_thumbnail, job)
     doubted = [shown[key] for key in tally.worst]
     rois = {source.key: source.roi for source in sources if source.key in shown}
+    model = job.pipeline.learned_model if isinstance(job.pipeline, SegmentPipeline) else None
+    with_rival = [] if model else doubted  # The examples have ruled the other targets out.
     # The roi of an input that this call does not name is unknown, so that input cannot be segmented again.
     _for_each(
-        [e for e in doubted if "other" not in e.row and (e.key in rois or job.pipeline.roi is None)],
+        [e for e in with_rival if "other" not in e.row and (e.key in rois or job.pipeline.roi is None)],
         lambda entry: doubts.draw_other(entry, job, rois.get(entry.key)),
     )
     journal.update(without_thumbnail + doubted)
@@ -77,6 +80,8 @@ def write_report(
         job.pipeline.template,
         entries=(entry for entry in journal if entry.status == "ok"),
         run=manifest,
+        model=model,
+        next_step=doubts.next_step(job),
         ok=len(keys),
         failed=failed,
         failures=failures,
