@@ -24,6 +24,7 @@ BETWEEN_CLASSES = 10  # how much more the spread between classes counts than tha
 SAMPLE_SIZES = 2048, 1 << 17  # pixels for an image's statistics; the second is for a small roi
 MIN_VALID_SAMPLES = 128
 PERCENTILES = (0.01, 0.5, 0.99)
+SHRINK = 1
 # An image's range counts as no less than about this share of the examples'. Otherwise the noise of a blank
 # image would be stretched until it looked like objects.
 MIN_RANGE = 0.3
@@ -118,7 +119,7 @@ class Projection:
         low, median, high = np.where(counts[:, None] > 0, chosen, self.usual_median).T
         statistics = np.empty((len(pixels), 2))
         statistics[:, MEDIAN] = median
-        statistics[:, RANGE] = np.hypot(high - low, MIN_RANGE * self.usual_range)
+        statistics[:, RANGE] = np.hypot(high - low, MIN_RANGE * self.usual_range) ** SHRINK * self.usual_range ** (1 - SHRINK)
         return statistics, counts
 
     def numerators_for(self, statistics: np.ndarray) -> np.ndarray:

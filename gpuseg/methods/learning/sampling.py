@@ -15,6 +15,7 @@ from ...backends.base import Backend
 from ...core.batch import Batch
 from ...core.inputs import as_batch
 from ...kernels.language import count_parts
+from ...kernels.learning.features import RANGE
 from ...picture import Picture
 from .examples import UNSCORED
 from .features import FeatureMaps
@@ -24,6 +25,8 @@ MAX_SIDE = 2048  # pixels; a larger example is cut into windows, which bounds th
 EDGE_REACH = 2  # pixels this near to another class are sampled more densely, since most errors lie there
 # The standard deviations of the logarithms of the random changes.
 GAMMA, GAIN, CHANNEL_GAIN, SATURATION = 0.35, 0.25, 0.06, 0.25
+
+RANGE_CHANGE = 0.0  # of the range by which an image is normalised, which debris or a glint can change
 
 
 class Pixels(NamedTuple):
@@ -94,6 +97,7 @@ def features_of(
             own = replace(projection, black=0.0, span=1.0)
             picture = Picture(altered, -1, None if valid is None else backend.get(valid)[0])
             statistics = own.statistics(backend, as_batch(picture, -1, None), slice(0, 1))
+            statistics[:, RANGE] *= np.exp(random.normal(0, RANGE_CHANGE))
             values = backend.put(altered[None])
         maps = FeatureMaps(backend, own, values, valid, statistics)
         parts.append(maps.at(pixels.rows[inside] - rows.start, pixels.columns[inside] - columns.start))
