@@ -31,7 +31,7 @@ class BandedSolution(Solution):
     ) -> None:
         super().__init__(batch, method)
         self.make_bands, self.assess = make_bands, assess
-        self.k, self.n_iter, self.converged = np.array(k), np.array(n_iter), np.array(converged)
+        self.k, self.n_iter, self.converged = k, n_iter, converged
         self.centers, self.colours = centers, colours
         self.max_clusters = k if centers is None else len(centers)
 

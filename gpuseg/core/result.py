@@ -29,7 +29,9 @@ class Segmentation:
 
     def __init__(self, solution: Solution, index: tuple[int, ...] = (), mask: Array | None = None) -> None:
         """A view of the images at `index` of a solution's batch. `clean` replaces their `mask`."""
-        self._solution, self._index, self._other_mask = solution, index, mask
+        self._solution, self._index = solution, index
+        if mask is not None:
+            self.mask = mask
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -40,7 +42,7 @@ class Segmentation:
     def mask(self) -> NDArray[np.bool_]:
         """(..., H, W): the foreground. With two clusters it may share its memory with `labels`."""
         self._require_in_memory("mask")
-        return self._part(self._solution.mask) if self._other_mask is None else self._other_mask
+        return self._part(self._solution.mask)
 
     @cached_property
     def labels(self) -> NDArray[np.uint8]:
@@ -126,7 +128,8 @@ class Segmentation:
 
     def memberships(self) -> NDArray[np.float32]:
         """(..., k, H, W): each pixel's share in each cluster; 0 at invalid pixels. Needs fuzzy c-means."""
-        self._require_in_memory("memberships")
+        if self._solution.batch.on_demand:
+            raise ValueError("memberships need the whole image in memory")
         return self._solution.memberships(self._batch, self._full_centres, self.k)
 
     def quantized(self) -> NDArray[Any]:
@@ -155,7 +158,7 @@ class Segmentation:
 
     def __getitem__(self, i: int) -> "Segmentation":
         i = range(len(self))[operator.index(i)]
-        mask = None if self._other_mask is None else self._other_mask[i]
+        mask = self.mask[i] if "mask" in vars(self) else None  # it may have been replaced
         return Segmentation(self._solution, (*self._index, i), mask)
 
     def __iter__(self) -> Iterator["Segmentation"]:
@@ -228,4 +231,4 @@ def with_mask(result: Segmentation, mask: Array) -> Segmentation:
 
 def scalar(array: Any) -> Any:
     """A NumPy scalar for a single image; CuPy has none, and keeps its 0-d array."""
-    return array[()] if array.ndim == 0 else array
+    return array[()] if getattr(array, "ndim", None) == 0 else array

@@ -47,6 +47,7 @@ def find_masks(
             options.require_whole_image(batch)
             if batch.on_demand and method.solve_in_bands:
                 solutions.append(solve_with_fallback(partial(method.solve_in_bands, batch), backend, device))
+                solutions[-1].method = options.name
                 continue
             solution = MaskSolution(batch, options.name, method.n_iter, method.assesses)
             solutions.append(solution)

@@ -49,12 +49,33 @@ class Model(ABC):
         return None
 
     @overload
-    def predict(self, images: Sequence[Sequence[float]], **keywords: Any) -> Segmentation: ...  # type: ignore[overload-overlap]
+    def predict(
+        self,
+        images: Sequence[Sequence[float]],
+        *,
+        roi: Any = None,
+        channel_axis: int | str | None = "auto",
+        device: str = "auto",
+    ) -> Segmentation: ...  # type: ignore[overload-overlap]
     @overload
-    def predict(self, images: list[Any] | tuple[Any, ...], **keywords: Any) -> list[Segmentation]: ...  # type: ignore[overload-overlap]
+    def predict(
+        self,
+        images: list[Any] | tuple[Any, ...],
+        *,
+        roi: Any = None,
+        channel_axis: int | str | None = "auto",
+        device: str = "auto",
+    ) -> list[Segmentation]: ...  # type: ignore[overload-overlap]
     @overload
-    def predict(self, images: object, **keywords: Any) -> Segmentation: ...
-    def predict(  # type: ignore[misc]
+    def predict(
+        self,
+        images: object,
+        *,
+        roi: Any = None,
+        channel_axis: int | str | None = "auto",
+        device: str = "auto",
+    ) -> Segmentation: ...
+    def predict(
         self, images: Any, *, roi: Any = None, channel_axis: int | str | None = "auto", device: str = "auto"
     ) -> Segmentation | list[Segmentation]:
         """Label each pixel. Takes and returns what `kmeans` does."""

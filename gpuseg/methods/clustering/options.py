@@ -182,4 +182,6 @@ def options_of(method: str, **keywords: Any) -> ClusteringOptions:
     if options is ThresholdOptions:
         validation.integer("k of a threshold", keywords.get("k", 2), 2, 2)
     unused = {"k", "m", "color_space"}.difference(options.names())
+    if unknown := keywords.keys() - unused - set(options.names()):
+        raise TypeError(f"{method} has no option {min(unknown)!r}; it has {', '.join(options.names())}")
     return options(**{name: value for name, value in keywords.items() if name not in unused})

@@ -33,7 +33,7 @@ def count_features(n_planes: int) -> int:
     return features.count_local_features(n_planes) + LEVELS * count_level_features(n_planes)
 
 
-def emphasis(n_planes: int) -> np.ndarray:
+def emphasis(n_planes: int, of_context: float) -> np.ndarray:
     """How readily the classifier is to use each feature, from 0 to 1.
 
     A few examples hold only a few independent values of a coarse feature, and one exposure each. Such
@@ -44,7 +44,7 @@ def emphasis(n_planes: int) -> np.ndarray:
     context = np.ones((LEVELS, count_level_features(n_planes)))
     context[:, n_planes] = 0.35  # the fine detail, which changes with noise and focus
     context[:, -N_SECOND_ORDER:] = np.array([1, 1, 0.7, 0, 0])[:, None]
-    return np.r_[local, context.ravel()]
+    return np.r_[local, of_context * context.ravel()]
 
 
 class FeatureMaps:

@@ -6,10 +6,9 @@ import numpy as np
 
 from ...kernels.learning.network import HIDDEN
 
-STEPS, BATCH_SIZE = 1000, 256
+STEPS, BATCH_SIZE = 1500, 256
 LEARNING_RATE = 0.02  # it falls to 0 over the second half of the steps
 MOMENTUM, SECOND_MOMENTUM = 0.9, 0.99
-WEIGHT_DECAY = 1e-3
 # Features are decorrelated, so that their differences are learned as readily as their sums. This is added to
 # each eigenvalue of their correlation matrix first, so that the smallest, which are noise, stay small.
 WHITENING_FLOOR = 1.0
@@ -37,7 +36,12 @@ class Network:
 
 
 def train(
-    features: np.ndarray, classes: np.ndarray, weights: np.ndarray, n_classes: int, emphasis: np.ndarray
+    features: np.ndarray,
+    classes: np.ndarray,
+    weights: np.ndarray,
+    n_classes: int,
+    emphasis: np.ndarray,
+    weight_decay: float,
 ) -> Network:
     """Minimise the weighted cross-entropy. The random numbers are seeded, so the result is repeatable.
 
@@ -60,7 +64,7 @@ def train(
     first = random.normal(0, 0.5 / np.sqrt(inputs.shape[1]), (inputs.shape[1], HIDDEN)).astype(np.float32)
     second = random.normal(0, 0.7 / np.sqrt(HIDDEN), (HIDDEN + 1, n_classes)).astype(np.float32)
     first[-1], second[-1] = 0, 0
-    optimisers = _Adam(first), _Adam(second)
+    optimisers = _Adam(first, weight_decay), _Adam(second, weight_decay)
     hidden = np.ones((BATCH_SIZE, HIDDEN + 1), np.float32)
     for step, batch in enumerate(batches):
         x = inputs[batch]
@@ -99,11 +103,12 @@ def _whitening(features: np.ndarray, emphasis: np.ndarray) -> tuple[np.ndarray, 
 class _Adam:
     """Updates one layer in place. The layer's last row is its bias, which does not decay."""
 
-    def __init__(self, layer: np.ndarray) -> None:
+    def __init__(self, layer: np.ndarray, weight_decay: float) -> None:
+        self.weight_decay = weight_decay
         self.layer, self.mean, self.square = layer, np.zeros_like(layer), np.zeros_like(layer)
 
     def update(self, gradient: np.ndarray, step: int) -> None:
-        gradient[:-1] += WEIGHT_DECAY * self.layer[:-1]
+        gradient[:-1] += self.weight_decay * self.layer[:-1]
         self.mean += (1 - MOMENTUM) * (gradient - self.mean)
         self.square += (1 - SECOND_MOMENTUM) * (gradient * gradient - self.square)
         unbiasing = (1 - SECOND_MOMENTUM ** (step + 1)) ** 0.5 / (1 - MOMENTUM ** (step + 1))

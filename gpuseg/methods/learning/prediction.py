@@ -189,7 +189,7 @@ def predict(
 ) -> Segmentation | list[Segmentation]:
     def solve_in_bands(batch: Batch, backend: Backend) -> BandedSolution:
         solution = predictor.solve_in_bands(batch, backend)
-        solution.k, solution.max_clusters = np.array(len(centres)), len(centres)
+        solution.k, solution.max_clusters = len(centres), len(centres)
         return solution
 
     def solve(batches: list[Batch]) -> list[Segmentation]:

@@ -18,13 +18,12 @@ MAX_PLANES = 8
 LUMINANCE = (0.25, 0.6, 0.15)
 CHROMATICITIES = ((1, -1, 0), (0.5, 0.5, -1))  # red against green, and yellow against blue
 DARK = 0.15  # of white; it is added to R + G + B, so that the noise of dark pixels does not become colour
-FISHER_POWER = 3
+FISHER_POWER = 5
 BETWEEN_CLASSES = 10  # how much more the spread between classes counts than that between pixels
 
 SAMPLE_SIZES = 2048, 1 << 17  # pixels for an image's statistics; the second is for a small roi
 MIN_VALID_SAMPLES = 128
-PERCENTILES = (0.01, 0.5, 0.99)
-SHRINK = 1
+PERCENTILES = (0.01, 0.5, 0.97)
 # An image's range counts as no less than about this share of the examples'. Otherwise the noise of a blank
 # image would be stretched until it looked like objects.
 MIN_RANGE = 0.3
@@ -119,7 +118,7 @@ class Projection:
         low, median, high = np.where(counts[:, None] > 0, chosen, self.usual_median).T
         statistics = np.empty((len(pixels), 2))
         statistics[:, MEDIAN] = median
-        statistics[:, RANGE] = np.hypot(high - low, MIN_RANGE * self.usual_range) ** SHRINK * self.usual_range ** (1 - SHRINK)
+        statistics[:, RANGE] = np.hypot(high - low, MIN_RANGE * self.usual_range)
         return statistics, counts
 
     def numerators_for(self, statistics: np.ndarray) -> np.ndarray:

@@ -26,7 +26,7 @@ EDGE_REACH = 2  # pixels this near to another class are sampled more densely, si
 # The standard deviations of the logarithms of the random changes.
 GAMMA, GAIN, CHANNEL_GAIN, SATURATION = 0.35, 0.25, 0.06, 0.25
 
-RANGE_CHANGE = 0.0  # of the range by which an image is normalised, which debris or a glint can change
+RANGE_CHANGE = 0.35  # of the range by which an image is normalised, which debris or a glint can change
 
 
 class Pixels(NamedTuple):

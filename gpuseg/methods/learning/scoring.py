@@ -7,7 +7,12 @@ class Scorer:
     """Dice is taken for each group of pixels and each class in `scored`, and then averaged."""
 
     def __init__(
-        self, labels: np.ndarray, weights: np.ndarray, groups: np.ndarray, n_classes: int, scored: tuple[int, ...]
+        self,
+        labels: np.ndarray,
+        weights: np.ndarray,
+        groups: np.ndarray,
+        n_classes: int,
+        scored: tuple[int, ...],
     ) -> None:
         self.labels, self.weights, self.n_classes = labels, weights, n_classes
         self.groups = np.unique(groups, return_inverse=True)[1]

@@ -19,7 +19,11 @@ BACKGROUND_OFFSETS = np.linspace(-2.5, 1.5, 17)  # what is tried as an addition 
 # A few examples cannot show every way in which a classifier may fail, while a target has been tried on many
 # images. So the classifier is chosen only if its error, 1 - Dice, is at most this share of the target's.
 CLEARLY_BETTER = 0.93
+SCRIBBLE_TIE_WEIGHT = 0.15
 PRIOR_STEPS = 50
+# The weight decay, and the emphasis of the context features. The pixels of a stroke share their context, so
+# a network could tell a few strokes apart by it and learn nothing else.
+REGULARISATION = {"truth": (1e-3, 1.0), "scribbles": (3e-3, 0.4)}
 
 
 class Selection(NamedTuple):
@@ -35,20 +39,31 @@ class _Trainer:
 
     def __init__(self, data: TrainingSet, foreground: tuple[int, ...], scribbles: bool) -> None:
         self.pixels, self.n_classes = data.pixels, len(data.classes.values)
-        self.emphasis = emphasis(data.projection.n_planes)
+        self.weight_decay, of_context = REGULARISATION["scribbles" if scribbles else "truth"]
+        self.emphasis = emphasis(data.projection.n_planes, of_context)
         self.labelled = self.pixels.labels != UNSCORED
         self.weights = self._weights_of_scribbles() if scribbles else self.pixels.weights
         # A scribbled frame seldom has every class, so scribbles are scored all together.
         self.groups = np.zeros_like(self.pixels.frames) if scribbles else self.pixels.frames
+        self.tie_weight = SCRIBBLE_TIE_WEIGHT * scribbles
         self.scored = foreground if self.n_classes == 2 else tuple(range(self.n_classes))
 
     def scorer(self, part: np.ndarray) -> Scorer:
-        return Scorer(self.pixels.labels[part], self.weights[part], self.groups[part], self.n_classes, self.scored)
+        return Scorer(
+            self.pixels.labels[part], self.weights[part], self.groups[part], self.n_classes, self.scored
+        )
 
     def train(self, part: np.ndarray) -> Network:
         """With the offset of the background's logit that gives the best Dice on that part."""
         features, scorer = self.pixels.features[part], self.scorer(part)
-        network = train(features, self.pixels.labels[part], self.weights[part], self.n_classes, self.emphasis)
+        network = train(
+            features,
+            self.pixels.labels[part],
+            self.weights[part],
+            self.n_classes,
+            self.emphasis,
+            self.weight_decay,
+        )
         others = network.logits(features)[:, 1:]
         best_other, margins = others.argmax(1) + 1, others.max(1)
         scores = [scorer.dice(best_other * (margins > offset)) for offset in BACKGROUND_OFFSETS]
@@ -64,7 +79,14 @@ class _Trainer:
         pixels, labelled = self.pixels, self.labelled
         labels, weights = pixels.labels[labelled], pixels.weights[labelled]
         drawn = np.bincount(labels, weights, self.n_classes).clip(1e-300)
-        balanced = train(pixels.features[labelled], labels, weights / drawn[labels], self.n_classes, self.emphasis)
+        balanced = train(
+            pixels.features[labelled],
+            labels,
+            weights / drawn[labels],
+            self.n_classes,
+            self.emphasis,
+            self.weight_decay,
+        )
         likelihoods = softmax(balanced.logits(pixels.features[~labelled])).astype(float)
         cover = np.full(self.n_classes, 1 / self.n_classes)
         for _ in range(PRIOR_STEPS):
@@ -78,25 +100,41 @@ def select(data: TrainingSet, foreground: tuple[int, ...], scribbles: bool) -> S
     unaltered = trainer.labelled & ~data.pixels.altered
     judge = trainer.scorer(unaltered)
     network, own_score = _best_classifier(trainer, unaltered, judge)
-    # Scribbles may well number the object first, so a target is tried as either class.
-    by_label = {
-        name: [judge.dice(np.where(mask, label, 1 - label)) for label in (0, 1)]
-        for name, mask in zip(data.targets, data.pixels.in_targets[unaltered].T, strict=True)
-        if mask.min() >= 0
-    }
-    scores = {name: max(each) for name, each in by_label.items()}
-    choice = max(scores, key=scores.__getitem__, default=CLASSIFIER)
-    if scores and 1 - own_score < CLEARLY_BETTER * (1 - scores[choice]):
-        choice = CLASSIFIER
     memberships = softmax(network.logits(data.pixels.features[~trainer.labelled]))
+    scores, target, target_label = _best_target(data, trainer, judge, memberships.argmax(1))
+    # A tie goes to the target.
+    choice = target if target and 1 - own_score >= CLEARLY_BETTER * (1 - scores[target]) else CLASSIFIER
     share = float(np.isin(memberships.argmax(1), foreground).mean())
     return Selection(
         choice=choice,
         scores=scores | {CLASSIFIER: own_score},
         network=network,
         expectation=Expectation(own_score, share, float(1 - memberships.max(1).mean())),
-        target_label=int(np.argmax(by_label[choice])) if choice in by_label else 1,
+        target_label=target_label,
     )
+
+
+def _best_target(
+    data: TrainingSet, trainer: _Trainer, judge: Scorer, classified: np.ndarray
+) -> tuple[dict[str, float], str, int]:
+    """The Dice of each target that suits the examples; the best one, if any; and the class that it finds.
+
+    Scribbles may well number the object first, so a target is tried as either class. Several targets may
+    get every scribble right, so a little is added for agreeing with the `classified` even samples.
+    """
+    pixels, even = data.pixels, ~trainer.labelled
+    second_opinion = Scorer(
+        classified, np.ones(len(classified)), pixels.frames[even], trainer.n_classes, trainer.scored
+    )
+    scores: dict[str, float] = {}
+    ranking = {("", 1): -1.0}
+    for (name, mask), label in product(zip(data.targets, pixels.in_targets.T, strict=True), (1, 0)):
+        if mask.min() >= 0:
+            predicted = np.where(mask, label, 1 - label)
+            dice = judge.dice(predicted[trainer.labelled & ~pixels.altered])
+            scores[name] = max(dice, scores.get(name, 0))
+            ranking[name, label] = dice + trainer.tie_weight * second_opinion.dice(predicted[even])
+    return scores, *max(ranking, key=ranking.__getitem__)
 
 
 def _best_classifier(trainer: _Trainer, unaltered: np.ndarray, judge: Scorer) -> tuple[Network, float]:
@@ -122,7 +160,8 @@ def _best_classifier(trainer: _Trainer, unaltered: np.ndarray, judge: Scorer) ->
     # Leaving one of n out is pessimistic, since the network then learns from fewer. As in Efron's .632
     # estimate (1983), a share of the score on the training pixels makes up for that.
     on_training = judge.dice(network.logits(features[unaltered]).argmax(1))
-    global LAST; LAST = [*scores, on_training, *judge.by_group(predictions[which][unaltered])]
+    global LAST
+    LAST = [*scores, on_training, *judge.by_group(predictions[which][unaltered])]
     return network, scores[which] + (on_training - scores[which]) / max(len(numbers), 3)
 
 

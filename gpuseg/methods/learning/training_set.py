@@ -22,8 +22,8 @@ from .frames import Frame, draw_frames
 from .projection import Projection
 from .sampling import Pixels, features_of
 
-ALTERED_FRAMES = 12  # altered copies in all, if there are fewer frames than that
-MAX_COPIES = 6  # of one frame
+ALTERED_FRAMES = 18  # altered copies in all, if there are fewer frames than that
+MAX_COPIES = 8  # of one frame
 BLOCKS = 4  # a frame is divided into so many along each side, for cross-validation on a single example
 
 
