@@ -49,23 +49,23 @@ class Model(ABC):
         return None
 
     @overload
-    def predict(
+    def predict(  # type: ignore[overload-overlap]
         self,
         images: Sequence[Sequence[float]],
         *,
         roi: Any = None,
         channel_axis: int | str | None = "auto",
         device: str = "auto",
-    ) -> Segmentation: ...  # type: ignore[overload-overlap]
+    ) -> Segmentation: ...
     @overload
-    def predict(
+    def predict(  # type: ignore[overload-overlap]
         self,
         images: list[Any] | tuple[Any, ...],
         *,
         roi: Any = None,
         channel_axis: int | str | None = "auto",
         device: str = "auto",
-    ) -> list[Segmentation]: ...  # type: ignore[overload-overlap]
+    ) -> list[Segmentation]: ...
     @overload
     def predict(
         self,

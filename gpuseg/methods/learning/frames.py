@@ -15,9 +15,10 @@ from .examples import MAX_CLASSES, UNSCORED, Classes, Example, IgnoredValue, dis
 from .projection import even_sample
 from .sampling import Pixels, draw_pixels
 
-LABELLED_PIXELS = 36_000  # drawn from all examples together
+LABELLED_PIXELS = 60_000  # drawn from all examples together
 MIN_PIXELS = 300  # drawn from each frame, however many there are
 MAX_EVEN_PIXELS = 3000  # drawn evenly from each frame, whether they are labelled or not
+MIN_NEIGHBOURS = 0.3  # pairs of neighbours for each labelled pixel; a thin stroke has about 1
 
 
 class Frame(NamedTuple):
@@ -27,6 +28,7 @@ class Frame(NamedTuple):
     labelled_values: np.ndarray  # (pixels, channels)
     even: Pixels  # valid pixels spread over the frame, whose class is `UNSCORED`
     even_values: np.ndarray
+    in_patches: bool  # whether its labelled pixels touch each other, and are not scattered points
 
 
 def draw_frames(
@@ -57,7 +59,9 @@ def draw_frames(
             for rank, value in enumerate(found[-1]):
                 ranks[given[image] & (values[image] == value)] = rank
             size = max(LABELLED_PIXELS // (len(examples) * len(images)), MIN_PIXELS)
-            frames.append(_draw_frame(number, batch, image, draw_pixels(ranks, size, random), 2 * size))
+            in_patches = _count_neighbours(given[image]) > MIN_NEIGHBOURS * np.count_nonzero(given[image])
+            labelled = draw_pixels(ranks, size, random)
+            frames.append(_draw_frame(number, batch, image, labelled, 2 * size, bool(in_patches)))
     if kind is None:
         raise ValueError("there must be at least one example, got none")
     classes = (Classes.of_scribbles if scribbles else Classes.of_truth)([*map(set, found)], ignore)
@@ -65,7 +69,13 @@ def draw_frames(
     return [frame for frame in frames if len(frame.labelled_values)], classes, kind
 
 
-def _draw_frame(example: int, batch: Batch, image: int, labelled: Pixels, n_even: int) -> Frame:
+def _count_neighbours(mask: np.ndarray) -> int:
+    return np.count_nonzero(mask[1:] & mask[:-1]) + np.count_nonzero(mask[:, 1:] & mask[:, :-1])
+
+
+def _draw_frame(
+    example: int, batch: Batch, image: int, labelled: Pixels, n_even: int, in_patches: bool
+) -> Frame:
     def load(rows: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         piece = batch.load(backend_named("cpu"), slice(image, image + 1), rows, columns)
         valid = np.ones(len(rows), bool) if piece.valid is None else piece.valid[0]
@@ -77,7 +87,9 @@ def _draw_frame(example: int, batch: Batch, image: int, labelled: Pixels, n_even
         rows, columns = labelled.rows, labelled.columns
         even_values, valid = load(rows, columns)
     even = Pixels(rows[valid], columns[valid], np.full(valid.sum(), UNSCORED, np.int8), np.ones(valid.sum()))
-    return Frame(example, image, labelled, load(labelled.rows, labelled.columns)[0], even, even_values)
+    return Frame(
+        example, image, labelled, load(labelled.rows, labelled.columns)[0], even, even_values, in_patches
+    )
 
 
 def _with_classes(frame: Frame, values: list[float], classes: Classes, channels: int) -> Frame:

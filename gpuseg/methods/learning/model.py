@@ -15,7 +15,6 @@ from ..model import FORMAT, LEARNED_VERSION, Model
 from ..targets.options import FindOptions
 from . import prediction, selection, training_set
 from .classifier import Classifier
-from .doubt import Expectation
 from .examples import MAX_CLASSES, Classes, Example, IgnoredValue
 from .features import count_features
 from .network import Network
@@ -79,7 +78,13 @@ class LearnedModel(Model):
         self, images: Any, *, roi: Any, channel_axis: Any, device: str
     ) -> Segmentation | list[Segmentation]:
         return prediction.predict(
-            self.predictor, self.class_means, images, roi=roi, channel_axis=channel_axis, device=device
+            self.predictor,
+            self.class_means,
+            self.expected_dice,
+            images,
+            roi=roi,
+            channel_axis=channel_axis,
+            device=device,
         )
 
     def with_foreground(self, foreground: str) -> "LearnedModel":
@@ -103,7 +108,7 @@ class LearnedModel(Model):
         classifier = self.predictor.classifier
         parts = asdict(classifier.projection) | asdict(classifier.network)
         stored = {name: np.asarray(value).tolist() for name, value in parts.items()}
-        stored |= self.predictor.kind._asdict() | {"expectation": asdict(self.predictor.expectation)}
+        stored |= self.predictor.kind._asdict() | {"usual_shares": list(self.predictor.usual_shares)}
         return values | {"classifier": stored}
 
     @classmethod
@@ -148,11 +153,11 @@ def fit_examples(
     """Each example is taken from the sequence twice, so that may read them as they are asked for."""
     data = training_set.gather(examples, scribbles=scribbles, ignore=ignore, device=device)
     numbers = data.classes.foreground(foreground)
-    chosen = selection.select(data, numbers, scribbles)
+    chosen = selection.select(data, numbers)
     predictor: prediction.ByClassifier | prediction.ByTarget
     if chosen.choice == CLASSIFIER:
         classifier = Classifier(data.projection, chosen.network, numbers)
-        predictor = prediction.ByClassifier(classifier, data.kind, chosen.expectation)
+        predictor = prediction.ByClassifier(classifier, data.kind, chosen.usual_shares)
     else:
         label = chosen.target_label
         predictor = prediction.ByTarget(FindOptions(find=chosen.choice), label, label in numbers)
@@ -180,6 +185,7 @@ def parse_classes(text: str) -> list[float]:
 
 
 _Positive = Annotated[float, msgspec.Meta(gt=0)]
+_Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
 _Matrix = Annotated[list[list[float]], msgspec.Meta(min_length=1)]
 
 
@@ -195,15 +201,12 @@ class _StoredClassifier(msgspec.Struct):
     usual_range: _Positive
     first_layer: _Matrix
     second_layer: _Matrix
-    expectation: Expectation
+    usual_shares: tuple[_Share, _Share]
 
     def predictor(self, k: int, foreground: tuple[int, ...]) -> prediction.ByClassifier:
         """The kernels trust these shapes, so each is checked."""
         n_planes = min(self.channels, MAX_PLANES)
-        usual = self.expectation
         _matrix("its numbers", [[self.black, self.span, self.usual_median, self.usual_range]], 1, 4)
-        if not all(0 <= value <= 1 for value in asdict(usual).values()):
-            raise ValueError(f"expectation must hold shares from 0 to 1, got {asdict(usual)}")
         projection = Projection(
             black=self.black,
             span=self.span,
@@ -217,12 +220,12 @@ class _StoredClassifier(msgspec.Struct):
             _matrix("second_layer", self.second_layer, k - 1, HIDDEN + 1).astype(np.float32),
         )
         kind = ImageKind(self.pixel_type, self.channels, self.peak)
-        return prediction.ByClassifier(Classifier(projection, network, foreground), kind, usual)
+        return prediction.ByClassifier(Classifier(projection, network, foreground), kind, self.usual_shares)
 
 
 class _StoredModel(msgspec.Struct):
     choice: str
-    scores: dict[str, Annotated[float, msgspec.Meta(ge=0, le=1)]]
+    scores: dict[str, _Share]
     classes: Annotated[list[int | float], msgspec.Meta(min_length=2, max_length=MAX_CLASSES)]
     foreground: list[int | float]
     from_scribbles: bool

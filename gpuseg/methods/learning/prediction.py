@@ -32,7 +32,7 @@ CPU_CHUNK_PIXELS = 1 << 19  # small images share the cost of the launches
 class ByClassifier:
     classifier: Classifier
     kind: ImageKind
-    expectation: doubt.Expectation
+    usual_shares: tuple[float, float]  # the least and the most of an example that was in its mask
 
     def check(self, batch: Batch) -> None:
         if not self.kind.suits_classifier(ImageKind.of(batch)):
@@ -74,7 +74,7 @@ class ByClassifier:
     def _assessment(self, tiled: TiledImages, counts: Any) -> Assessment:
         return Assessment(
             found=np.full(len(counts), METHOD),
-            doubt=doubt.doubt(counts, tiled.statistics, tiled.projection, self.expectation),
+            doubt=doubt.of_classifier(counts, tiled.statistics, tiled.projection, self.usual_shares),
             rival=np.full(len(counts), ""),
             scene_pixels=counts[:, VALID],
         )
@@ -144,9 +144,11 @@ class ClassSolution(MaskSolution):
     color_space = "raw"
     threshold = None
 
-    def __init__(self, batch: Batch, predictor: ByClassifier | ByTarget, centres: np.ndarray) -> None:
+    def __init__(
+        self, batch: Batch, predictor: ByClassifier | ByTarget, centres: np.ndarray, expected_dice: float
+    ) -> None:
         super().__init__(batch, METHOD, n_iter=0, assesses=True)
-        self.predictor, self.max_clusters = predictor, len(centres)
+        self.predictor, self.expected_dice, self.max_clusters = predictor, expected_dice, len(centres)
         if centres.shape[1] != batch.channels:  # grey stands in for RGB, or RGB for grey
             centres = centres.mean(1, keepdims=True).repeat(batch.channels, 1)
         centres = np.tile(centres, (batch.count, 1, 1))
@@ -161,7 +163,8 @@ class ClassSolution(MaskSolution):
     def fill(self, backend: Backend, images: slice, limit: int) -> None:
         masks = self.flat_masks
         outputs = Outputs(self.labels.reshape(masks.shape)[images], masks[images])
-        self.assessments[images.start] = self.predictor.fill(backend, self.batch, images, limit, outputs)
+        assessment = self.predictor.fill(backend, self.batch, images, limit, outputs)
+        self.assessments[images.start] = doubt.bounded(assessment, self.expected_dice)
 
     def memberships(self, batch: Batch, centres: np.ndarray, k: Array) -> Array:
         xp, (height, width) = batch.input_backend.xp, batch.shape[-2:]
@@ -181,6 +184,7 @@ class ClassSolution(MaskSolution):
 def predict(
     predictor: ByClassifier | ByTarget,
     centres: np.ndarray,
+    expected_dice: float,
     images: Any,
     *,
     roi: Any,
@@ -190,6 +194,9 @@ def predict(
     def solve_in_bands(batch: Batch, backend: Backend) -> BandedSolution:
         solution = predictor.solve_in_bands(batch, backend)
         solution.k, solution.max_clusters = len(centres), len(centres)
+        if assess := solution.assess:
+            solution.assess = lambda: doubt.bounded(assess(), expected_dice)
+        solution.method = METHOD
         return solution
 
     def solve(batches: list[Batch]) -> list[Segmentation]:
@@ -202,7 +209,7 @@ def predict(
             if batch.on_demand:
                 solutions.append(solve_with_fallback(partial(solve_in_bands, batch), backend, device))
             else:
-                solutions.append(solution := ClassSolution(batch, predictor, centres))
+                solutions.append(solution := ClassSolution(batch, predictor, centres, expected_dice))
                 jobs.append(chunking.BatchJob(batch, predictor.cost(batch), solution.fill, CPU_CHUNK_PIXELS))
         chunking.run(backend, jobs, device)
         return [Segmentation(solution) for solution in solutions]

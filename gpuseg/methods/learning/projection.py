@@ -18,12 +18,12 @@ MAX_PLANES = 8
 LUMINANCE = (0.25, 0.6, 0.15)
 CHROMATICITIES = ((1, -1, 0), (0.5, 0.5, -1))  # red against green, and yellow against blue
 DARK = 0.15  # of white; it is added to R + G + B, so that the noise of dark pixels does not become colour
-FISHER_POWER = 5
+FISHER_POWER = 5  # the higher, the more the intensity is of the best channel alone
 BETWEEN_CLASSES = 10  # how much more the spread between classes counts than that between pixels
 
 SAMPLE_SIZES = 2048, 1 << 17  # pixels for an image's statistics; the second is for a small roi
 MIN_VALID_SAMPLES = 128
-PERCENTILES = (0.01, 0.5, 0.97)
+PERCENTILES = (0.01, 0.5, 0.97)  # the top one is lower, since glints and debris are often bright
 # An image's range counts as no less than about this share of the examples'. Otherwise the noise of a blank
 # image would be stretched until it looked like objects.
 MIN_RANGE = 0.3

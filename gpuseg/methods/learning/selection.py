@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from ...backends import threads
-from .doubt import Expectation
 from .examples import UNSCORED
 from .features import emphasis
 from .network import Network, softmax, train
@@ -16,10 +15,13 @@ from .training_set import PixelTable, TrainingSet
 CLASSIFIER = "classifier"
 MAX_FOLDS = 5  # with more examples than this, several are left out at a time
 BACKGROUND_OFFSETS = np.linspace(-2.5, 1.5, 17)  # what is tried as an addition to the logit of class 0
-# A few examples cannot show every way in which a classifier may fail, while a target has been tried on many
-# images. So the classifier is chosen only if its error, 1 - Dice, is at most this share of the target's.
-CLEARLY_BETTER = 0.93
-SCRIBBLE_TIE_WEIGHT = 0.15
+# Leaving an example out is pessimistic, since the network then learns from fewer. Efron's .632 estimate (1983)
+# makes up for that with this share of the score on the training pixels. It shrinks with more than 3 examples.
+TRAINING_SHARE = 0.368
+# Strokes do not show how well a classifier places edges, while the targets have been tried on many images.
+# So it must beat the best target by this share of the target's error, 1 - Dice, and a little more.
+STROKE_MARGIN, MIN_STROKE_MARGIN = 0.3, 0.02
+GUESS_BONUS = 0.02  # several targets may get every stroke right; then the one that `segment` guesses wins
 PRIOR_STEPS = 50
 # The weight decay, and the emphasis of the context features. The pixels of a stroke share their context, so
 # a network could tell a few strokes apart by it and learn nothing else.
@@ -30,14 +32,17 @@ class Selection(NamedTuple):
     choice: str  # `CLASSIFIER`, or the name of a target
     scores: dict[str, float]  # the mean Dice to expect of each
     network: Network
-    expectation: Expectation
+    usual_shares: tuple[
+        float, float
+    ]  # the least and the most of an example that the network puts in the mask
     target_label: int  # the class that the chosen target's mask stands for
 
 
 class _Trainer:
     """Trains and scores on parts of a training set. A part is a bool for each of its pixels."""
 
-    def __init__(self, data: TrainingSet, foreground: tuple[int, ...], scribbles: bool) -> None:
+    def __init__(self, data: TrainingSet, foreground: tuple[int, ...]) -> None:
+        scribbles = data.scribbled
         self.pixels, self.n_classes = data.pixels, len(data.classes.values)
         self.weight_decay, of_context = REGULARISATION["scribbles" if scribbles else "truth"]
         self.emphasis = emphasis(data.projection.n_planes, of_context)
@@ -45,7 +50,6 @@ class _Trainer:
         self.weights = self._weights_of_scribbles() if scribbles else self.pixels.weights
         # A scribbled frame seldom has every class, so scribbles are scored all together.
         self.groups = np.zeros_like(self.pixels.frames) if scribbles else self.pixels.frames
-        self.tie_weight = SCRIBBLE_TIE_WEIGHT * scribbles
         self.scored = foreground if self.n_classes == 2 else tuple(range(self.n_classes))
 
     def scorer(self, part: np.ndarray) -> Scorer:
@@ -95,49 +99,38 @@ class _Trainer:
         return np.where(labelled, pixels.weights * (cover / drawn)[pixels.labels], 0)
 
 
-def select(data: TrainingSet, foreground: tuple[int, ...], scribbles: bool) -> Selection:
-    trainer = _Trainer(data, foreground, scribbles)
+def select(data: TrainingSet, foreground: tuple[int, ...]) -> Selection:
+    trainer = _Trainer(data, foreground)
     unaltered = trainer.labelled & ~data.pixels.altered
     judge = trainer.scorer(unaltered)
-    network, own_score = _best_classifier(trainer, unaltered, judge)
-    memberships = softmax(network.logits(data.pixels.features[~trainer.labelled]))
-    scores, target, target_label = _best_target(data, trainer, judge, memberships.argmax(1))
-    # A tie goes to the target.
-    choice = target if target and 1 - own_score >= CLEARLY_BETTER * (1 - scores[target]) else CLASSIFIER
-    share = float(np.isin(memberships.argmax(1), foreground).mean())
+    network, own_score = _best_classifier(trainer, unaltered, judge, 0 if data.in_strokes else TRAINING_SHARE)
+    # Scribbles may well number the object first, so a target is tried as either class.
+    by_label = {
+        name: [judge.dice(np.where(mask, label, 1 - label)) for label in (0, 1)]
+        for name, mask in zip(data.targets, data.pixels.in_targets[unaltered].T, strict=True)
+        if mask.min() >= 0
+    }
+    scores = {name: max(each) for name, each in by_label.items()}
+    bonus = GUESS_BONUS / max(len(data.guesses), 1)
+    choice = max(scores, key=lambda name: scores[name] + bonus * data.guesses.count(name), default=CLASSIFIER)
+    if scores:
+        margin = STROKE_MARGIN * (1 - scores[choice]) + MIN_STROKE_MARGIN if data.in_strokes else 0
+        choice = CLASSIFIER if own_score > scores[choice] + margin else choice
+    even = ~trainer.labelled
+    in_mask = np.isin(network.logits(data.pixels.features[even]).argmax(1), foreground)
+    shares = np.bincount(data.pixels.frames[even], in_mask) / np.bincount(data.pixels.frames[even])
     return Selection(
         choice=choice,
         scores=scores | {CLASSIFIER: own_score},
         network=network,
-        expectation=Expectation(own_score, share, float(1 - memberships.max(1).mean())),
-        target_label=target_label,
+        usual_shares=(float(shares.min()), float(shares.max())),
+        target_label=int(np.argmax(by_label[choice])) if choice in by_label else 1,
     )
 
 
-def _best_target(
-    data: TrainingSet, trainer: _Trainer, judge: Scorer, classified: np.ndarray
-) -> tuple[dict[str, float], str, int]:
-    """The Dice of each target that suits the examples; the best one, if any; and the class that it finds.
-
-    Scribbles may well number the object first, so a target is tried as either class. Several targets may
-    get every scribble right, so a little is added for agreeing with the `classified` even samples.
-    """
-    pixels, even = data.pixels, ~trainer.labelled
-    second_opinion = Scorer(
-        classified, np.ones(len(classified)), pixels.frames[even], trainer.n_classes, trainer.scored
-    )
-    scores: dict[str, float] = {}
-    ranking = {("", 1): -1.0}
-    for (name, mask), label in product(zip(data.targets, pixels.in_targets.T, strict=True), (1, 0)):
-        if mask.min() >= 0:
-            predicted = np.where(mask, label, 1 - label)
-            dice = judge.dice(predicted[trainer.labelled & ~pixels.altered])
-            scores[name] = max(dice, scores.get(name, 0))
-            ranking[name, label] = dice + trainer.tie_weight * second_opinion.dice(predicted[even])
-    return scores, *max(ranking, key=ranking.__getitem__)
-
-
-def _best_classifier(trainer: _Trainer, unaltered: np.ndarray, judge: Scorer) -> tuple[Network, float]:
+def _best_classifier(
+    trainer: _Trainer, unaltered: np.ndarray, judge: Scorer, training_share: float
+) -> tuple[Network, float]:
     """A network, and the Dice to expect of it.
 
     It is trained with the altered copies or without, whichever does better on examples that were left out.
@@ -155,14 +148,10 @@ def _best_classifier(trainer: _Trainer, unaltered: np.ndarray, judge: Scorer) ->
 
     threads.for_each(validate, list(product(range(len(parts)), numbers)))
     scores = [judge.dice(each[unaltered]) for each in predictions]
-    which = int(1 - scores[1] < CLEARLY_BETTER * (1 - scores[0]))
+    which = int(np.argmax(scores))
     network = trainer.train(parts[which])
-    # Leaving one of n out is pessimistic, since the network then learns from fewer. As in Efron's .632
-    # estimate (1983), a share of the score on the training pixels makes up for that.
     on_training = judge.dice(network.logits(features[unaltered]).argmax(1))
-    global LAST
-    LAST = [*scores, on_training, *judge.by_group(predictions[which][unaltered])]
-    return network, scores[which] + (on_training - scores[which]) / max(len(numbers), 3)
+    return network, scores[which] + (on_training - scores[which]) * training_share * min(3 / len(numbers), 1)
 
 
 def _folds(pixels: PixelTable) -> np.ndarray:

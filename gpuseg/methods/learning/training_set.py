@@ -24,6 +24,7 @@ from .sampling import Pixels, features_of
 
 ALTERED_FRAMES = 18  # altered copies in all, if there are fewer frames than that
 MAX_COPIES = 8  # of one frame
+ALTERED_WEIGHT = 0.35  # of a frame's copies together, beside its own weight of 1
 BLOCKS = 4  # a frame is divided into so many along each side, for cross-validation on a single example
 
 
@@ -32,17 +33,14 @@ class PixelTable(NamedTuple):
 
     features: np.ndarray
     labels: np.ndarray  # the class; `UNSCORED` for the even sample of a frame
-    weights: (
-        np.ndarray
-    )  # they add up to 1 over a frame's labelled pixels, and over those of its altered copies
+    weights: np.ndarray  # they add up to 1 over a frame's labelled pixels
     altered: np.ndarray  # whether the pixel is from an altered copy
     frames: np.ndarray
     examples: np.ndarray
     block_rows: np.ndarray
     block_columns: np.ndarray
-    in_targets: (
-        np.ndarray
-    )  # (pixels, targets): 1 in a target's mask, 0 outside, -1 if it does not suit the image
+    # (pixels, targets): 1 in a target's mask and 0 outside; -1 on a copy, or if the target needs colour.
+    in_targets: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -53,6 +51,9 @@ class TrainingSet:
     class_means: np.ndarray  # (classes, channels), in the input's units
     targets: list[str]
     pixels: PixelTable
+    scribbled: bool  # the labels are scribbles, so a class may be drawn far more than it occurs
+    in_strokes: bool  # and they are strokes, which keep away from the hard places along the edges
+    guesses: list[str]  # for strokes, the target that `segment` guesses in each frame
 
 
 def gather(examples: Sequence[Example], *, scribbles: bool, ignore: IgnoredValue, device: str) -> TrainingSet:
@@ -76,16 +77,20 @@ def gather(examples: Sequence[Example], *, scribbles: bool, ignore: IgnoredValue
         ]
         for pixels in [everything, *shares]:
             n, altered = len(pixels.rows), pixels is not everything
-            in_targets = np.zeros((n, len(targets)), np.int8)
+            in_targets = np.full((n, len(targets)), -1, np.int8)
             for column, name in enumerate([] if altered else targets):
-                mask = _target_mask(name, backend, batch, frame.image)
-                in_targets[:, column] = -1 if mask is None else mask[pixels.rows, pixels.columns]
+                recipe = FindOptions(find=name).recipe()
+                if recipe and recipes.can_run(recipe, batch):
+                    in_targets[:, column] = _search(recipe, backend, batch, frame.image)[0][
+                        pixels.rows, pixels.columns
+                    ]
+            weights = pixels.weights * (pixels.classes != UNSCORED) / frame.labelled.weights.sum()
             yield PixelTable(
                 features=features_of(
                     backend, projection, batch, frame.image, pixels, random if altered else None
                 ),
                 labels=pixels.classes,
-                weights=pixels.weights * (pixels.classes != UNSCORED) / frame.labelled.weights.sum(),
+                weights=weights * (ALTERED_WEIGHT if altered else 1),
                 altered=np.full(n, altered),
                 frames=np.full(n, number),
                 examples=np.full(n, frame.example),
@@ -94,14 +99,21 @@ def gather(examples: Sequence[Example], *, scribbles: bool, ignore: IgnoredValue
                 in_targets=in_targets,
             )
 
+    in_strokes = scribbles and any(frame.in_patches for frame in frames)
     parts: list[PixelTable] = []
+    guesses = []
     for example, group in groupby(enumerate(frames), lambda pair: pair[1].example):
         batch = examples[example].batch()
         backend = chunking.pick_backend(device, [batch], "classifier")
         with backend.current():
-            parts += [table for number, frame in group for table in tables(number, frame, backend, batch)]
+            for number, frame in group:
+                parts += tables(number, frame, backend, batch)
+                if in_strokes and targets:
+                    guesses.append(_search(None, backend, batch, frame.image)[1])
     pixels = PixelTable(*map(np.concatenate, zip(*parts, strict=True)))
-    return TrainingSet(classes, kind, projection, class_means, targets, pixels)
+    return TrainingSet(
+        classes, kind, projection, class_means, targets, pixels, scribbles, in_strokes, guesses
+    )
 
 
 def _targets_to_try(class_means: np.ndarray, projection: Projection) -> list[str]:
@@ -118,13 +130,14 @@ def _targets_to_try(class_means: np.ndarray, projection: Projection) -> list[str
     )
 
 
-def _target_mask(name: str, backend: Backend, batch: Batch, image: int) -> np.ndarray | None:
-    """What `segment` finds in one image, on the host; None if the target does not suit it."""
-    options = FindOptions(find=name)
-    recipe = options.recipe()
-    if recipe is None or not recipes.can_run(recipe, batch):
-        return None
+def _search(
+    recipe: recipes.Recipe | None, backend: Backend, batch: Batch, image: int
+) -> tuple[np.ndarray, str]:
+    """The mask that `segment` gives for one image, on the host, and its target. With no recipe it guesses."""
     mask = backend.xp.empty((1, *batch.shape[-2:]), bool)
     method = search.mask_method(search.SearchRequest(recipe=recipe))
-    method.fill_masks(backend, batch, slice(image, image + 1), chunking.max_piece_size(batch), mask)
-    return backend.get(mask)[0]
+    assessment = method.fill_masks(
+        backend, batch, slice(image, image + 1), chunking.max_piece_size(batch), mask
+    )
+    assert assessment, "a search always assesses its masks"
+    return backend.get(mask)[0], str(assessment.found[0])
