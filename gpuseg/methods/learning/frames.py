@@ -70,7 +70,7 @@ def draw_frames(
 
 
 def _count_neighbours(mask: np.ndarray) -> int:
-    return np.count_nonzero(mask[1:] & mask[:-1]) + np.count_nonzero(mask[:, 1:] & mask[:, :-1])
+    return int(np.count_nonzero(mask[1:] & mask[:-1]) + np.count_nonzero(mask[:, 1:] & mask[:, :-1]))
 
 
 def _draw_frame(

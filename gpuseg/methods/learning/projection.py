@@ -23,7 +23,7 @@ BETWEEN_CLASSES = 10  # how much more the spread between classes counts than tha
 
 SAMPLE_SIZES = 2048, 1 << 17  # pixels for an image's statistics; the second is for a small roi
 MIN_VALID_SAMPLES = 128
-PERCENTILES = (0.01, 0.5, 0.97)  # the top one is lower, since glints and debris are often bright
+PERCENTILES = (0.01, 0.5, 0.94)  # the top one is lower, since glints and debris are often bright
 # An image's range counts as no less than about this share of the examples'. Otherwise the noise of a blank
 # image would be stretched until it looked like objects.
 MIN_RANGE = 0.3

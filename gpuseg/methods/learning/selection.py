@@ -15,12 +15,12 @@ from .training_set import PixelTable, TrainingSet
 CLASSIFIER = "classifier"
 MAX_FOLDS = 5  # with more examples than this, several are left out at a time
 BACKGROUND_OFFSETS = np.linspace(-2.5, 1.5, 17)  # what is tried as an addition to the logit of class 0
-# Leaving an example out is pessimistic, since the network then learns from fewer. Efron's .632 estimate (1983)
-# makes up for that with this share of the score on the training pixels. It shrinks with more than 3 examples.
+# Leaving an example out is pessimistic, since the network then learns from fewer. The .632 estimate
+# (Efron, 1983) makes up for that with this share of the score on the training pixels.
 TRAINING_SHARE = 0.368
 # Strokes do not show how well a classifier places edges, while the targets have been tried on many images.
-# So it must beat the best target by this share of the target's error, 1 - Dice, and a little more.
-STROKE_MARGIN, MIN_STROKE_MARGIN = 0.3, 0.02
+# So it must beat the best target by this share of the target's error, 1 - Dice, within these limits.
+STROKE_MARGIN, STROKE_MARGIN_LIMITS = 0.65, (0.02, 0.17)
 GUESS_BONUS = 0.02  # several targets may get every stroke right; then the one that `segment` guesses wins
 PRIOR_STEPS = 50
 # The weight decay, and the emphasis of the context features. The pixels of a stroke share their context, so
@@ -114,7 +114,9 @@ def select(data: TrainingSet, foreground: tuple[int, ...]) -> Selection:
     bonus = GUESS_BONUS / max(len(data.guesses), 1)
     choice = max(scores, key=lambda name: scores[name] + bonus * data.guesses.count(name), default=CLASSIFIER)
     if scores:
-        margin = STROKE_MARGIN * (1 - scores[choice]) + MIN_STROKE_MARGIN if data.in_strokes else 0
+        margin = (
+            np.clip(STROKE_MARGIN * (1 - scores[choice]), *STROKE_MARGIN_LIMITS) if data.in_strokes else 0
+        )
         choice = CLASSIFIER if own_score > scores[choice] + margin else choice
     even = ~trainer.labelled
     in_mask = np.isin(network.logits(data.pixels.features[even]).argmax(1), foreground)
@@ -150,6 +152,7 @@ def _best_classifier(
     scores = [judge.dice(each[unaltered]) for each in predictions]
     which = int(np.argmax(scores))
     network = trainer.train(parts[which])
+    # With more examples, leaving one out loses less.
     on_training = judge.dice(network.logits(features[unaltered]).argmax(1))
     return network, scores[which] + (on_training - scores[which]) * training_share * min(3 / len(numbers), 1)
 
