@@ -371,6 +371,15 @@ def test_retouched_masks_are_found_in_a_moved_folder_that_is_in_use(desk):
     np.testing.assert_array_equal(found[1].labels, np.array([0, 255, -1])[classes_of(2)])
 
 
+@pytest.mark.parametrize("place", ["out", "out/masks"])
+def test_masks_on_another_disk_are_not_all_taken_for_retouched(desk, place):
+    desk.segment()
+    shutil.move("out/masks", "elsewhere")
+    Path("out/masks").symlink_to(Path("elsewhere").absolute())
+    save("elsewhere/b.png", classes_of(1) > 0)
+    assert [example.name for example in examples(place)] == ["in/b.png"]
+
+
 def test_the_roi_of_a_run_keeps_its_black_outside_from_teaching(desk):
     save("roi.png", roi := np.indices(SHAPE)[0] < 40)
     desk.segment("--roi", "roi.png")

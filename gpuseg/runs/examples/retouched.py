@@ -23,12 +23,13 @@ FOLDERS = ("masks", "labels")
 
 
 class RunFolder(NamedTuple):
-    out: Path  # its real path
+    out: Path
     manifest: dict[str, Any]
     places: tuple[Path, ...]  # the folders to search: `masks/`, `labels/` or both, or one inside them
 
 
 class Retouched(NamedTuple):
+    out: Path
     folder: str  # one of `FOLDERS`
     found: Inputs
     entries: dict[str, Entry]  # by the key of a file; none for one that the user has added
@@ -39,13 +40,14 @@ def run_folder(path: str) -> RunFolder | None:
     """The run whose OUT is at `path`, or whose masks or labels are. None for any other place."""
     if not os.path.isdir(path):
         return None
-    real = Path(os.path.realpath(path))
-    for out in (real, *(each.parent for each in (real, *real.parents) if each.name in FOLDERS)):
-        if fault := manifest_error(out):
-            raise RunError(f"{out / MANIFEST} cannot be used ({fault}); {_advice(out)}")
-        if manifest := read_manifest(out):
-            places = [out / name for name in FOLDERS] if out == real else [real]
-            return RunFolder(out, manifest, tuple(filter(os.path.isdir, places)))
+    # A run's masks may be a link to another disk, and `path` may be a link to them.
+    for place in (Path(os.path.normpath(path)), Path(os.path.realpath(path))):
+        for out in (place, *(each.parent for each in (place, *place.parents) if each.name in FOLDERS)):
+            if fault := manifest_error(out):
+                raise RunError(f"{out / MANIFEST} cannot be used ({fault}); {_advice(out)}")
+            if manifest := read_manifest(out):
+                places = [out / name for name in FOLDERS] if out == place else [place]
+                return RunFolder(out, manifest, tuple(filter(os.path.isdir, places)))
     return None
 
 
@@ -53,6 +55,7 @@ def find_retouched(run: RunFolder) -> Retouched:
     # The files are listed before the journal is read, so that it knows all that a run under way has written.
     searches = {place.relative_to(run.out).parts[0]: _search(place) for place in run.places}
     present = {source.key: source for found in searches.values() if found for source in found.sources}
+    roots = {folder: os.path.join(os.path.realpath(run.out / folder), "") for folder in searches}
     receipts = defaultdict(set)
     for receipt in OverwriteGuard(run.out).receipts("outputs"):
         receipts[receipt.name].add(receipt.checksum)
@@ -61,7 +64,8 @@ def find_retouched(run: RunFolder) -> Retouched:
     for number, entry in enumerate(_entries(run.out)):
         is_complete = (is_complete or not number) and entry.status != "damaged"
         for name, size in entry.files.items():
-            if source := present.get(os.path.join(run.out, *name.split("/"))):
+            folder, *parts = name.split("/")
+            if folder in roots and (source := present.get(os.path.join(roots[folder], *parts))):
                 own = receipts.get(name, set()) | {entry.checksums.get(name, "")} - {""}
                 by_size = by_size or bool(size and not own)
                 if _is_edited(source, own, size):
@@ -72,10 +76,10 @@ def find_retouched(run: RunFolder) -> Retouched:
     def is_users(source: InputFile) -> bool:
         """A file that the journal does not list was saved under a new name, unless its entry is lost."""
         is_added = is_complete and source.key not in unedited and files.stem(source.key) != source.key
-        return source.key in entries or is_added
+        return source.key in entries or (is_added and source.key.startswith(tuple(roots.values())))
 
     retouched = {
-        folder: replace(found, sources=sources, root=os.path.join(run.out, folder, ""))
+        folder: replace(found, sources=sources, root=roots[folder])
         for folder, found in searches.items()
         if found and (sources := list(filter(is_users, found.sources)))
     }
@@ -88,7 +92,7 @@ def find_retouched(run: RunFolder) -> Retouched:
             f"masks and labels were retouched; give {run.out / 'masks'} or {run.out / 'labels'} to choose"
         )
     [(folder, found)] = retouched.items()
-    return Retouched(folder, found, entries, by_size)
+    return Retouched(run.out, folder, found, entries, by_size)
 
 
 def _advice(out: Path) -> str:

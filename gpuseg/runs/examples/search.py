@@ -127,7 +127,7 @@ def _pair_retouched(inputs: Inputs, retouched: Retouched, search: Search) -> Ite
         if retouched.folder == "masks":
             yield ExampleFile(image, LabelFile(file.path, "masks"))
         elif entry and "k" in entry.row:
-            mask = os.path.join(retouched.found.root, os.pardir, entry.row["mask"])
+            mask = str(retouched.out / entry.row["mask"])
             yield ExampleFile(image, LabelFile(file.path, "labels", entry.row["k"]), mask)
         else:
             yield ExampleFile(image, LabelFile(file.path))

@@ -10,7 +10,7 @@ import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 
 from ... import files
@@ -121,8 +121,9 @@ def _match(source_names: list[str], truth_names: list[str]) -> tuple[dict[int, i
     # paired with a file of the same name in another subfolder.
     shared = set(map(posixpath.dirname, source_names)) & set(map(posixpath.dirname, truth_names)) - {""}
     deepest = max((name.count("/") + 1 for name in (*source_names, *truth_names)), default=0)
-    keys: list[Callable[[str], Hashable]] = [files.stem, _normalised, _without_role_words]
-    keys += [partial(_tail, depth=depth) for depth in range(deepest, 0, -1)]
+    parts = cache(_without_role_words)  # It is slow, and each depth needs it again.
+    keys: list[Callable[[str], Hashable]] = [files.stem, _normalised, parts]
+    keys += [partial(lambda depth, name: parts(name)[-depth:], depth) for depth in range(deepest, 0, -1)]
     match: dict[int, int] = {}
     for key in keys:
         if len(match) in (len(source_names), len(candidates)):
