@@ -59,6 +59,7 @@ class FeatureMaps:
         statistics: np.ndarray,
     ) -> None:
         self.backend, self.n_planes = backend, projection.n_planes
+        statistics = projection.normalisation(statistics)
         xp, (n, height, width, stride) = backend.xp, pixels.shape
         self.cells = count_parts(height, CELL), count_parts(width, CELL)
         rows, pitch = (CELL * cells + 2 * MARGIN for cells in self.cells)

@@ -156,7 +156,7 @@ def fit_examples(
     chosen = selection.select(data, numbers)
     predictor: prediction.ByClassifier | prediction.ByTarget
     if chosen.choice == CLASSIFIER:
-        classifier = Classifier(data.projection, chosen.network, numbers)
+        classifier = Classifier(chosen.projection, chosen.network, numbers)
         predictor = prediction.ByClassifier(classifier, data.kind, chosen.usual_shares)
     else:
         label = chosen.target_label
@@ -199,6 +199,7 @@ class _StoredClassifier(msgspec.Struct):
     denominators: _Matrix
     usual_median: float
     usual_range: _Positive
+    per_image: bool
     first_layer: _Matrix
     second_layer: _Matrix
     usual_shares: tuple[_Share, _Share]
@@ -214,6 +215,7 @@ class _StoredClassifier(msgspec.Struct):
             denominators=_matrix("denominators", self.denominators, n_planes, self.channels + 1),
             usual_median=self.usual_median,
             usual_range=self.usual_range,
+            per_image=self.per_image,
         )
         network = Network(
             _matrix("first_layer", self.first_layer, HIDDEN, count_features(n_planes) + 1).astype(np.float32),

@@ -1,11 +1,12 @@
 """How a classifier turns channels into planes, and normalises each image's intensity. It is gpuseg's own.
 
 Plane 0 is an intensity, shifted by each image's median and divided by its range, so that exposure matters
-little. For RGB, the other two planes are chromaticities, which shading does not change. For other channels
+little, unless the examples show that absolute levels do better.
+For RGB, the other two planes are chromaticities, which shading does not change. For other channels
 the planes are the directions along which the examples' classes, and then their pixels, differ most.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
@@ -39,6 +40,7 @@ class Projection:
     denominators: np.ndarray
     usual_median: float  # of the examples' intensity
     usual_range: float
+    per_image: bool = True  # if not, every image is normalised by those two, and absolute levels count
 
     @property
     def n_planes(self) -> int:
@@ -85,10 +87,7 @@ class Projection:
             return self
         mixing = np.zeros((self.channels + 1, channels + 1))
         mixing[:-1, :-1], mixing[-1, -1] = (1 if channels == 1 else LUMINANCE), 1
-        numerators, denominators = self.numerators @ mixing, self.denominators @ mixing
-        return Projection(
-            self.black, self.span, numerators, denominators, self.usual_median, self.usual_range
-        )
+        return replace(self, numerators=self.numerators @ mixing, denominators=self.denominators @ mixing)
 
     def statistics(self, backend: Backend, batch: Batch, images: slice) -> np.ndarray:
         """The (n, 2) median and range of each image's intensity, from a sample, on the host."""
@@ -120,6 +119,14 @@ class Projection:
         statistics[:, MEDIAN] = median
         statistics[:, RANGE] = np.hypot(high - low, MIN_RANGE * self.usual_range)
         return statistics, counts
+
+    def normalisation(self, statistics: np.ndarray) -> np.ndarray:
+        """The (n, 2) median and range by which images with these `statistics` are normalised."""
+        if self.per_image:
+            return statistics
+        usual = np.empty_like(statistics)
+        usual[:, MEDIAN], usual[:, RANGE] = self.usual_median, self.usual_range
+        return usual
 
     def numerators_for(self, statistics: np.ndarray) -> np.ndarray:
         """(n, planes, channels + 1), with each image's normalisation in plane 0."""

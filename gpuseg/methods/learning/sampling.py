@@ -81,7 +81,10 @@ def features_of(
     pixels: Pixels,
     random: np.random.RandomState | None = None,
 ) -> np.ndarray:
-    """The (pixels, features) of one image of a batch. With `random`, they are of an altered copy."""
+    """(2, pixels, features) of one image of a batch: with its own normalisation, and with the examples' usual.
+
+    With `random`, they are of an altered copy.
+    """
     projection, one = projection.for_channels(batch.channels), slice(image, image + 1)
     statistics = projection.statistics(backend, batch, one)
     parts, order = [], []
@@ -99,10 +102,11 @@ def features_of(
             statistics = own.statistics(backend, as_batch(picture, -1, None), slice(0, 1))
             statistics[:, RANGE] *= np.exp(random.normal(0, RANGE_CHANGE))
             values = backend.put(altered[None])
-        maps = FeatureMaps(backend, own, values, valid, statistics)
-        parts.append(maps.at(pixels.rows[inside] - rows.start, pixels.columns[inside] - columns.start))
+        places = pixels.rows[inside] - rows.start, pixels.columns[inside] - columns.start
+        both = own, replace(own, per_image=False)
+        parts.append([FeatureMaps(backend, each, values, valid, statistics).at(*places) for each in both])
         order.append(np.flatnonzero(inside))
-    return np.concatenate(parts)[np.concatenate(order).argsort()]
+    return np.concatenate(parts, 1)[:, np.concatenate(order).argsort()]
 
 
 def _windows(height: int, width: int) -> Iterator[tuple[slice, slice]]:

@@ -1,5 +1,6 @@
 """Train classifiers, and choose between them and the built-in targets by cross-validation."""
 
+from dataclasses import replace
 from itertools import product
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ from ...backends import threads
 from .examples import UNSCORED
 from .features import emphasis
 from .network import Network, softmax, train
+from .projection import Projection
 from .scoring import Scorer
 from .training_set import PixelTable, TrainingSet
 
@@ -22,6 +24,8 @@ TRAINING_SHARE = 0.368
 # So it must beat the best target by this share of the target's error, 1 - Dice, within these limits.
 STROKE_MARGIN, STROKE_MARGIN_LIMITS = 0.65, (0.02, 0.17)
 GUESS_BONUS = 0.02  # several targets may get every stroke right; then the one that `segment` guesses wins
+TIE = 0.005  # scores that differ by less are as good as each other
+NEARLY_PERFECT = 0.95
 PRIOR_STEPS = 50
 # The weight decay, and the emphasis of the context features. The pixels of a stroke share their context, so
 # a network could tell a few strokes apart by it and learn nothing else.
@@ -32,6 +36,7 @@ class Selection(NamedTuple):
     choice: str  # `CLASSIFIER`, or the name of a target
     scores: dict[str, float]  # the mean Dice to expect of each
     network: Network
+    projection: Projection
     usual_shares: tuple[
         float, float
     ]  # the least and the most of an example that the network puts in the mask
@@ -47,6 +52,7 @@ class _Trainer:
         self.weight_decay, of_context = REGULARISATION["scribbles" if scribbles else "truth"]
         self.emphasis = emphasis(data.projection.n_planes, of_context)
         self.labelled = self.pixels.labels != UNSCORED
+        self.unaltered = self.labelled & ~self.pixels.altered
         self.weights = self._weights_of_scribbles() if scribbles else self.pixels.weights
         # A scribbled frame seldom has every class, so scribbles are scored all together.
         self.groups = np.zeros_like(self.pixels.frames) if scribbles else self.pixels.frames
@@ -57,9 +63,9 @@ class _Trainer:
             self.pixels.labels[part], self.weights[part], self.groups[part], self.n_classes, self.scored
         )
 
-    def train(self, part: np.ndarray) -> Network:
+    def train(self, features: np.ndarray, part: np.ndarray) -> Network:
         """With the offset of the background's logit that gives the best Dice on that part."""
-        features, scorer = self.pixels.features[part], self.scorer(part)
+        features, scorer = features[part], self.scorer(part)
         network = train(
             features,
             self.pixels.labels[part],
@@ -101,60 +107,88 @@ class _Trainer:
 
 def select(data: TrainingSet, foreground: tuple[int, ...]) -> Selection:
     trainer = _Trainer(data, foreground)
-    unaltered = trainer.labelled & ~data.pixels.altered
-    judge = trainer.scorer(unaltered)
-    network, own_score = _best_classifier(trainer, unaltered, judge, 0 if data.in_strokes else TRAINING_SHARE)
+    judge = trainer.scorer(trainer.unaltered)
+    network, per_image, own_score = _best_classifier(trainer, judge, 0 if data.in_strokes else TRAINING_SHARE)
     # Scribbles may well number the object first, so a target is tried as either class.
     by_label = {
         name: [judge.dice(np.where(mask, label, 1 - label)) for label in (0, 1)]
-        for name, mask in zip(data.targets, data.pixels.in_targets[unaltered].T, strict=True)
+        for name, mask in zip(data.targets, data.pixels.in_targets[trainer.unaltered].T, strict=True)
         if mask.min() >= 0
     }
     scores = {name: max(each) for name, each in by_label.items()}
     bonus = GUESS_BONUS / max(len(data.guesses), 1)
     choice = max(scores, key=lambda name: scores[name] + bonus * data.guesses.count(name), default=CLASSIFIER)
-    if scores:
-        margin = (
-            np.clip(STROKE_MARGIN * (1 - scores[choice]), *STROKE_MARGIN_LIMITS) if data.in_strokes else 0
-        )
-        choice = CLASSIFIER if own_score > scores[choice] + margin else choice
-    even = ~trainer.labelled
-    in_mask = np.isin(network.logits(data.pixels.features[even]).argmax(1), foreground)
+    if scores and own_score > scores[choice] + _margin(choice, scores[choice], own_score, data.in_strokes):
+        choice = CLASSIFIER
+    even, features = ~trainer.labelled, data.pixels.features if per_image else data.pixels.absolute_features
+    in_mask = np.isin(network.logits(features[even]).argmax(1), foreground)
     shares = np.bincount(data.pixels.frames[even], in_mask) / np.bincount(data.pixels.frames[even])
     return Selection(
         choice=choice,
         scores=scores | {CLASSIFIER: own_score},
         network=network,
+        projection=replace(data.projection, per_image=per_image),
         usual_shares=(float(shares.min()), float(shares.max())),
         target_label=int(np.argmax(by_label[choice])) if choice in by_label else 1,
     )
 
 
-def _best_classifier(
-    trainer: _Trainer, unaltered: np.ndarray, judge: Scorer, training_share: float
-) -> tuple[Network, float]:
-    """A network, and the Dice to expect of it.
+def _margin(target: str, target_score: float, own_score: float, in_strokes: bool) -> float:
+    """By how much the classifier must beat the best target."""
+    # These two decide in each image which side is the object. Examples on which they were right by luck
+    # would hide that, so a classifier that is as good is safer.
+    if target in ("subject", "particles") and own_score > NEARLY_PERFECT:
+        return -TIE
+    return float(np.clip(STROKE_MARGIN * (1 - target_score), *STROKE_MARGIN_LIMITS)) if in_strokes else 0
 
-    It is trained with the altered copies or without, whichever does better on examples that were left out.
-    The copies harm where the classes differ only by a small step in level or colour.
-    """
-    features, folds = trainer.pixels.features, _folds(trainer.pixels)
-    parts, numbers = [trainer.labelled, unaltered], np.unique(folds[trainer.labelled])
-    predictions = np.zeros((len(parts), len(folds)), np.int64)
 
-    def validate(task: tuple[int, int]) -> None:
-        which, fold = task
-        left_out = unaltered & (folds == fold)
-        network = trainer.train(parts[which] & (folds != fold))
-        predictions[which, left_out] = network.logits(features[left_out]).argmax(1)
+class _Candidate(NamedTuple):
+    """A way to train."""
 
-    threads.for_each(validate, list(product(range(len(parts)), numbers)))
-    scores = [judge.dice(each[unaltered]) for each in predictions]
-    which = int(np.argmax(scores))
-    network = trainer.train(parts[which])
+    per_image: bool  # whether each image is normalised by its own median and range
+    with_copies: bool  # whether it also learns from the altered copies
+
+
+# This one copes with another exposure, but not with an image that is mostly of another class than usual.
+RELATIVE = _Candidate(per_image=True, with_copies=True)
+# This one copes with any cover, and with some change of exposure if the classes lie far apart.
+ABSOLUTE = _Candidate(per_image=False, with_copies=True)
+# Only this one can tell classes by a small step in level or colour.
+EXACT = _Candidate(per_image=False, with_copies=False)
+
+
+def _best_classifier(trainer: _Trainer, judge: Scorer, training_share: float) -> tuple[Network, bool, float]:
+    """A network, whether it normalises each image, and the Dice to expect of it."""
+    folds = _folds(trainer.pixels)
+    numbers = np.unique(folds[trainer.labelled])
+    predictions = {each: np.zeros(len(folds), np.int64) for each in (RELATIVE, ABSOLUTE, EXACT)}
+
+    def pixels_of(candidate: _Candidate) -> tuple[np.ndarray, np.ndarray]:
+        features = trainer.pixels.features if candidate.per_image else trainer.pixels.absolute_features
+        return features, trainer.labelled if candidate.with_copies else trainer.unaltered
+
+    def validate(task: tuple[_Candidate, int]) -> None:
+        candidate, fold = task
+        features, part = pixels_of(candidate)
+        network, left_out = (
+            trainer.train(features, part & (folds != fold)),
+            trainer.unaltered & (folds == fold),
+        )
+        predictions[candidate][left_out] = network.logits(features[left_out]).argmax(1)
+
+    threads.for_each(validate, list(product(predictions, numbers)))
+    scores = {candidate: judge.dice(each[trainer.unaltered]) for candidate, each in predictions.items()}
+    # A few examples understate how much exposure varies, so absolute levels need strong evidence.
+    best = ABSOLUTE if scores[ABSOLUTE] > max(NEARLY_PERFECT, scores[RELATIVE] - TIE) else RELATIVE
+    for other in (ABSOLUTE, EXACT):
+        if 1 - scores[other] < (1 - scores[best]) / 2 - TIE:
+            best = other
+    features, part = pixels_of(best)
+    network = trainer.train(features, part)
+    on_training = judge.dice(network.logits(features[trainer.unaltered]).argmax(1))
     # With more examples, leaving one out loses less.
-    on_training = judge.dice(network.logits(features[unaltered]).argmax(1))
-    return network, scores[which] + (on_training - scores[which]) * training_share * min(3 / len(numbers), 1)
+    share = training_share * min(3 / len(numbers), 1)
+    return network, best.per_image, (1 - share) * scores[best] + share * on_training
 
 
 def _folds(pixels: PixelTable) -> np.ndarray:

@@ -32,6 +32,7 @@ class PixelTable(NamedTuple):
     """Each column has a row for each sampled pixel."""
 
     features: np.ndarray
+    absolute_features: np.ndarray  # without the normalisation of each image
     labels: np.ndarray  # the class; `UNSCORED` for the even sample of a frame
     weights: np.ndarray  # they add up to 1 over a frame's labelled pixels
     altered: np.ndarray  # whether the pixel is from an altered copy
@@ -85,10 +86,12 @@ def gather(examples: Sequence[Example], *, scribbles: bool, ignore: IgnoredValue
                         pixels.rows, pixels.columns
                     ]
             weights = pixels.weights * (pixels.classes != UNSCORED) / frame.labelled.weights.sum()
+            features, absolute_features = features_of(
+                backend, projection, batch, frame.image, pixels, random if altered else None
+            )
             yield PixelTable(
-                features=features_of(
-                    backend, projection, batch, frame.image, pixels, random if altered else None
-                ),
+                features=features,
+                absolute_features=absolute_features,
                 labels=pixels.classes,
                 weights=weights * (ALTERED_WEIGHT if altered else 1),
                 altered=np.full(n, altered),
