@@ -15,6 +15,8 @@ from ..core.result import Segmentation
 FORMAT = "gpuseg-model"
 # A file has the lowest version that can hold its model, so that older releases read all that they can use.
 CLUSTERS_VERSION, LEARNED_VERSION = 1, 2
+EXAMPLES = "examples"  # the method of a learned model, and what its classifier reports as `found`
+CLASSIFIER = "classifier"  # the choice of a learned model that uses no built-in target
 
 
 class Model(ABC):

@@ -135,7 +135,7 @@ def test_it_tells_classes_by_absolute_level_alone():
         return painted(labels, seed=seed, k=2), labels
 
     model = fit([flat(seed) for seed in range(12)])
-    assert np.mean([accuracy(model, *flat(seed)) for seed in range(12, 32)]) > 0.8
+    assert np.mean([accuracy(model, *flat(seed)) for seed in range(12, 32)]) > 0.97
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ from ...core.result import Segmentation
 
 MAX_CLASSES = 16
 UNSCORED = -1  # the class of a pixel that teaches nothing
+_MAX_CLASS_NUMBER = 64  # larger label values are taken for grey levels
 _MID_GREYS = {127.0, 128.0}  # trimaps use these for pixels that are not scored
 
 IgnoredValue = float | Literal["auto"] | None
@@ -76,7 +77,7 @@ class Classes:
             and not any({1, 255} <= each for each in found)
         ):
             return cls({0: 0, 1: 1, 255: 1}, (0, 255))._checked(values)  # masks, perhaps saved in two ways
-        if 255 in values and 0 < max(values - {255}, default=0) < MAX_CLASSES:
+        if 255 in values and 0 < max(values - {255}, default=0) < _MAX_CLASS_NUMBER:
             values.remove(255)  # beside class numbers, it marks what is not scored
         return cls._numbered(values, first=0)
 

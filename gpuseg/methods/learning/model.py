@@ -11,7 +11,7 @@ from ...core.options import Setting
 from ...core.result import Segmentation
 from ...kernels.learning.network import HIDDEN
 from ..image_kind import ImageKind, PixelType
-from ..model import FORMAT, LEARNED_VERSION, Model
+from ..model import CLASSIFIER, EXAMPLES, FORMAT, LEARNED_VERSION, Model
 from ..targets.options import FindOptions
 from . import prediction, selection, training_set
 from .classifier import Classifier
@@ -19,7 +19,6 @@ from .examples import MAX_CLASSES, Classes, Example, IgnoredValue
 from .features import count_features
 from .network import Network
 from .projection import MAX_PLANES, Projection
-from .selection import CLASSIFIER
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +43,7 @@ class LearnedModel(Model):
     class_means: np.ndarray  # (classes, channels)
     predictor: prediction.ByClassifier | prediction.ByTarget
 
-    method = prediction.METHOD
+    method = EXAMPLES
 
     @property
     def expected_dice(self) -> float:

@@ -19,12 +19,12 @@ from ...kernels.learning.network import VALID
 from ..image_kind import ImageKind
 from ..mask_solution import MaskSolution
 from ..masking import MaskMethod
+from ..model import EXAMPLES
 from ..targets import search
 from ..targets.options import FindOptions
 from . import doubt
 from .classifier import Classifier, Outputs, TiledImages
 
-METHOD = "examples"  # the method of a learned model, and what its classifier reports as `found`
 CPU_CHUNK_PIXELS = 1 << 19  # small images share the cost of the launches
 
 
@@ -69,11 +69,11 @@ class ByClassifier:
                     pass
             return known[0]
 
-        return BandedSolution(batch, METHOD, make_bands=bands, assess=assess, k=2, n_iter=0, converged=True)
+        return BandedSolution(batch, EXAMPLES, make_bands=bands, assess=assess, k=2, n_iter=0, converged=True)
 
     def _assessment(self, tiled: TiledImages, counts: Any) -> Assessment:
         return Assessment(
-            found=np.full(len(counts), METHOD),
+            found=np.full(len(counts), EXAMPLES),
             doubt=doubt.of_classifier(counts, tiled.statistics, tiled.projection, self.usual_shares),
             rival=np.full(len(counts), ""),
             scene_pixels=counts[:, VALID],
@@ -147,7 +147,7 @@ class ClassSolution(MaskSolution):
     def __init__(
         self, batch: Batch, predictor: ByClassifier | ByTarget, centres: np.ndarray, expected_dice: float
     ) -> None:
-        super().__init__(batch, METHOD, n_iter=0, assesses=True)
+        super().__init__(batch, EXAMPLES, n_iter=0, assesses=True)
         self.predictor, self.expected_dice, self.max_clusters = predictor, expected_dice, len(centres)
         if centres.shape[1] != batch.channels:  # grey stands in for RGB, or RGB for grey
             centres = centres.mean(1, keepdims=True).repeat(batch.channels, 1)
@@ -196,7 +196,7 @@ def predict(
         solution.k, solution.max_clusters = len(centres), len(centres)
         if assess := solution.assess:
             solution.assess = lambda: doubt.bounded(assess(), expected_dice)
-        solution.method = METHOD
+        solution.method = EXAMPLES
         return solution
 
     def solve(batches: list[Batch]) -> list[Segmentation]:

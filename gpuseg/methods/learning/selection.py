@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...backends import threads
+from ..model import CLASSIFIER
 from .examples import UNSCORED
 from .features import emphasis
 from .network import Network, softmax, train
@@ -14,7 +15,6 @@ from .projection import Projection
 from .scoring import Scorer
 from .training_set import PixelTable, TrainingSet
 
-CLASSIFIER = "classifier"
 MAX_FOLDS = 5  # with more examples than this, several are left out at a time
 BACKGROUND_OFFSETS = np.linspace(-2.5, 1.5, 17)  # what is tried as an addition to the logit of class 0
 # Leaving an example out is pessimistic, since the network then learns from fewer. The .632 estimate
@@ -25,6 +25,7 @@ TRAINING_SHARE = 0.368
 STROKE_MARGIN, STROKE_MARGIN_LIMITS = 0.65, (0.02, 0.17)
 GUESS_BONUS = 0.02  # several targets may get every stroke right; then the one that `segment` guesses wins
 TIE = 0.005  # scores that differ by less are as good as each other
+TIED_ERRORS = 0.06  # as are errors that differ by this share; then the classifier has the user's own outlines
 NEARLY_PERFECT = 0.95
 PRIOR_STEPS = 50
 # The weight decay, and the emphasis of the context features. The pixels of a stroke share their context, so
@@ -139,7 +140,9 @@ def _margin(target: str, target_score: float, own_score: float, in_strokes: bool
     # would hide that, so a classifier that is as good is safer.
     if target in ("subject", "particles") and own_score > NEARLY_PERFECT:
         return -TIE
-    return float(np.clip(STROKE_MARGIN * (1 - target_score), *STROKE_MARGIN_LIMITS)) if in_strokes else 0
+    if in_strokes:
+        return float(np.clip(STROKE_MARGIN * (1 - target_score), *STROKE_MARGIN_LIMITS))
+    return -TIED_ERRORS * (1 - target_score)
 
 
 class _Candidate(NamedTuple):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self, cast
 from ...core.options import Options, Setting
 from ...core.result import Segmentation
 from ...methods.clustering.options import ClusteringOptions
-from ...methods.model import Model
+from ...methods.model import CLASSIFIER, EXAMPLES, Model
 from ...methods.registry import FIND, apply, options_class
 from ...picture import Picture
 from ..outputs.journal import Row
@@ -21,7 +21,6 @@ if TYPE_CHECKING:  # a run imports only the method that it uses
     from ...methods.learning.model import LearnedModel
     from ...methods.targets.options import FindOptions
 
-EXAMPLES = "examples"  # the method of a learned model
 _CLEAN_UP = ("fill_holes", "min_size", "keep_largest")  # fields, which are also keywords of `gpuseg.clean`
 # The fields that `run.json` holds only when they are in use. Each of them needs the whole image.
 _STEPS = ("enhance", "smooth", *_CLEAN_UP, "roi")
@@ -88,7 +87,7 @@ class SegmentPipeline(Pipeline[Segmentation]):
     @property
     def workload(self) -> str:
         model = self.learned_model
-        return "classifier" if model and model.choice == "classifier" else "grey"
+        return "classifier" if model and model.choice == CLASSIFIER else "grey"
 
     @property
     def find(self) -> str | None:
