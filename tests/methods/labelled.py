@@ -53,6 +53,7 @@ def random_model(channels=1, dtype="u1"):
     values, random = fitted_model(channels, dtype).to_dict(), np.random.default_rng(0)
     for name in "first_layer", "second_layer":
         values["classifier"][name] = random.normal(0, 0.4, np.shape(values["classifier"][name])).tolist()
+    values["classifier"]["per_image"] = True
     return Model.from_dict(values)
 
 

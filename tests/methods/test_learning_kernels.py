@@ -15,7 +15,8 @@ from .labelled import assert_same_classes, axis_of, fit, on_host, patches, rando
 
 def statistics_of(image, channels, roi):
     projection = random_model(channels).predictor.classifier.projection
-    return projection.statistics(backend_named("cpu"), as_batch(image, axis_of(channels), roi), slice(0, 1))
+    batch = as_batch(image, axis_of(channels), roi)
+    return projection.normalisation(projection.statistics(backend_named("cpu"), batch, slice(0, 1)))
 
 
 def reference_features(image, channels, roi):

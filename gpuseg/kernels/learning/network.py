@@ -25,7 +25,7 @@ from ..language import (
 )
 from .features import LOCAL_SCRATCH, N_INTENSITY_FEATURES, fill_local_features
 from .planes import N_PLANES
-from .pyramid import CELL, STRIP, bracket
+from .pyramid import CELL, STRIP, blend_rows, bracket
 
 WITH_LOGITS: Any = Constant()  # bool: the classes' logits are written too
 
@@ -40,21 +40,20 @@ ERROR_SCALE = 256
 
 
 def enlarge_context(
-    context: Array, y: Number, start: Number, cells: Array, hidden: Array, lane: Number
+    context: Array, y: Number, start: Number, count: Number, cells: Array, hidden: Array, lane: Number
 ) -> None:
     """Set `hidden[h * STRIP + s]` to `pyramid.interpolate(context[h], y, start + s, CELL)`, by SIMD."""
     top, bottom, down = bracket(y, CELL, index(context.shape[1]))
-    last = index(context.shape[2]) - 1
-    for slot in range(lane, STRIP_CELLS, LANES):
-        x = unsigned(min(max(start // CELL - 1 + slot, 0), last))
-        for h in range(HIDDEN):
-            upper, lower = context[h][unsigned(top)][x], context[h][unsigned(bottom)][x]
-            cells[h * STRIP_CELLS + slot] = upper + down * (lower - upper)
-    barrier()
-    # Lanes beyond the cells of one unit take further units.
+    first, n_cells = start // CELL, (count + CELL - 1) // CELL
+    # A team has more lanes than a strip has cells, so groups of lanes take the hidden units in turn.
+    group, first_cell = lane // (STRIP // CELL), lane % (STRIP // CELL)
     groups = max(LANES // (STRIP // CELL), 1)
-    for h in range(lane // (STRIP // CELL), HIDDEN, groups):
-        for cell in range(lane % (STRIP // CELL), STRIP // CELL, LANES):
+    for h in range(group, HIDDEN, groups):
+        upper, lower = context[h, top], context[h, bottom]
+        blend_rows(upper, lower, down, first, n_cells, cells, h * STRIP_CELLS, first_cell)
+    barrier()
+    for h in range(group, HIDDEN, groups):
+        for cell in range(first_cell, n_cells, LANES):
             source, target = h * STRIP_CELLS + cell, h * STRIP + CELL * cell
             middle = cells[source + 1]
             to_left, to_right = cells[source] - middle, cells[source + 2] - middle
@@ -104,7 +103,7 @@ def classify(
     n_valid, n_foreground, errors = i32(0), i32(0), i32(0)
     for start in range(0, width, STRIP):
         count = min(STRIP, width - start)
-        enlarge_context(context[p], y, left + start, cells, hidden, lane)
+        enlarge_context(context[p], y, left + start, count, cells, hidden, lane)
         fill_local_features(
             planes[p], smoothed[p], statistics[p], offsets, y, left + start, count, features, lane
         )

@@ -38,6 +38,29 @@ def interpolate(coarse: Array, y: Number, x: Number, factor: Number) -> Number:
     return a + across * (b - a)
 
 
+def blend_rows(
+    upper: Array,
+    lower: Array,
+    down: Number,
+    first: Number,
+    count: Number,
+    out: Array,
+    slot: Number,
+    lane: Number,
+) -> None:
+    """Interpolate `count` values from `first` between two rows, and one more on either side, into `out`.
+
+    They start at `slot`. The outer two are apart, since testing for the border would keep a loop from SIMD.
+    """
+    for s in range(lane, count, LANES):
+        x = unsigned(first + s)
+        out[slot + 1 + s] = upper[x] + down * (lower[x] - upper[x])
+    if lane == 0:
+        left, right = max(first - 1, 0), min(first + count, index(upper.shape[0]) - 1)
+        out[slot] = upper[left] + down * (lower[left] - upper[left])
+        out[slot + count + 1] = upper[right] + down * (lower[right] - upper[right])
+
+
 def second_order(
     above: Array, middle: Array, below: Array, left: Number, x: Number, right: Number
 ) -> tuple[Number, Number, Number]:
@@ -87,7 +110,7 @@ def add_level(
     is linear, so this equals weighting the enlarged features of all levels, at a fraction of the cost.
     """
     p, y, lane = locate(task)
-    features = scratch(f32, FEATURE_SCRATCH)
+    features, blended, enlarged = scratch(f32, FEATURE_SCRATCH), scratch(f32, STRIP), scratch(f32, STRIP)
     height, width = index(level.shape[2]), index(level.shape[3])
     first = level[p, 0]
     above, middle, below = first[max(y - 1, 0)], first[y], first[min(y + 1, height - 1)]
@@ -110,15 +133,17 @@ def add_level(
             )
         for output in range(index(sums.shape[1])):
             out, own = sums[p, output, y], weights[output]
+            if has_coarser:
+                upper, lower = coarser[p, output, top], coarser[p, output, bottom]
+                blend_rows(upper, lower, down, start // 2, (count + 1) // 2, blended, index(0), lane)
+                barrier()
+                for s in range(lane, (count + 1) // 2, LANES):
+                    centre = blended[s + 1]
+                    enlarged[2 * s] = centre + f32(0.25) * (blended[s] - centre)
+                    enlarged[2 * s + 1] = centre + f32(0.25) * (blended[s + 2] - centre)
+                barrier()
             for s in range(lane, count, LANES):
-                total = f32(0)
+                total = enlarged[s] if has_coarser else f32(0)
                 for feature in range(LEVEL_PLANES + N_SECOND_ORDER):
                     total += own[feature] * features[feature * STRIP + s]
                 out[unsigned(start + s)] = total
-            if has_coarser:
-                upper, lower = coarser[p, output, top], coarser[p, output, bottom]
-                for s in range(lane, count, LANES):
-                    left, right, across = bracket(start + s, 2, index(coarser.shape[3]))
-                    a = upper[unsigned(left)] + down * (lower[unsigned(left)] - upper[unsigned(left)])
-                    b = upper[unsigned(right)] + down * (lower[unsigned(right)] - upper[unsigned(right)])
-                    out[unsigned(start + s)] += a + across * (b - a)

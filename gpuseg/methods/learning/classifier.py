@@ -14,14 +14,14 @@ import numpy as np
 from ...backends.base import Backend
 from ...core import chunking
 from ...core.batch import Batch
-from ...kernels.language import Array
+from ...kernels.language import Array, count_parts
 from ...kernels.learning import network
 from ...kernels.learning.features import count_local_features
 from .features import COARSEST, HALO, FeatureMaps
 from .network import Network
 from .projection import Projection
 
-TILE = 2048  # pixels along a side, without the halo
+TILE = 2560  # the most pixels along a side, without the halo
 MAX_BAND_PIXELS = (
     1 << 25
 )  # a wide image that is read on demand gets lower tiles, to keep its bands this small
@@ -62,10 +62,14 @@ class TiledImages:
         self.statistics = self.projection.statistics(backend, batch, images)
         height, width = batch.shape[-2:]
         side = max(min(TILE, math.isqrt(limit) - 2 * HALO) // COARSEST, 1) * COARSEST
-        whole = batch.size <= min(limit, (TILE + 2 * HALO) ** 2)
-        self.tile_height, self.tile_width = (height, width) if whole else (side, side)
+        whole = batch.size <= min(limit, (TILE + HALO) ** 2)
+        self.tile_height, self.tile_width = (
+            (height, width) if whole else (_even_step(height, side), _even_step(width, side))
+        )
         if batch.on_demand and not whole:
-            self.tile_height = min(side, max(MAX_BAND_PIXELS // width // COARSEST * COARSEST, HALO))
+            self.tile_height = min(
+                self.tile_height, max(MAX_BAND_PIXELS // width // COARSEST * COARSEST, HALO)
+            )
 
     def bands(self) -> Iterator[slice]:
         return _cut(self.batch.shape[-2], self.tile_height)
@@ -130,6 +134,11 @@ class TiledImages:
                 shares *= valid[:, None, corner[0] : corner[0] + height, corner[1] : corner[1] + width]
             chunking.store(backend, wanted, shares)
         return backend.get(counts).sum(1, dtype=np.int64)
+
+
+def _even_step(length: int, most: int) -> int:
+    """The side of tiles that are as equal as they can be, and start at multiples of `COARSEST`."""
+    return count_parts(length, count_parts(length, most) * COARSEST) * COARSEST
 
 
 def _cut(length: int, step: int) -> Iterator[slice]:

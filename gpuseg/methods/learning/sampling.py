@@ -81,7 +81,7 @@ def features_of(
     pixels: Pixels,
     random: np.random.RandomState | None = None,
 ) -> np.ndarray:
-    """(2, pixels, features) of one image of a batch: with its own normalisation, and with the examples' usual.
+    """(2, pixels, features) of one image of a batch: with its own normalisation, and with the usual one.
 
     With `random`, they are of an altered copy.
     """

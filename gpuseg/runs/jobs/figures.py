@@ -18,7 +18,7 @@ def to_host(value: Any) -> Any:
     """Copy a GPU array to the host. A result's other values are returned as they are."""
     if value is None or isinstance(value, _HOST_TYPES):
         return value
-    return backend_of(value).get(value)[()]
+    return backend_of(value).get(value)[()] if hasattr(value, "ndim") else np.array(value)[()]
 
 
 class Figures(NamedTuple):
