@@ -38,9 +38,7 @@ class Selection(NamedTuple):
     scores: dict[str, float]  # the mean Dice to expect of each
     network: Network
     projection: Projection
-    usual_shares: tuple[
-        float, float
-    ]  # the least and the most of an example that the network puts in the mask
+    usual_shares: tuple[float, float]  # the least and the most of an example that is in the network's mask
     target_label: int  # the class that the chosen target's mask stands for
 
 
