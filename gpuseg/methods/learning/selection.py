@@ -23,10 +23,13 @@ TRAINING_SHARE = 0.368
 # Strokes do not show how well a classifier places edges, while the targets have been tried on many images.
 # So it must beat the best target by this share of the target's error, 1 - Dice, within these limits.
 STROKE_MARGIN, STROKE_MARGIN_LIMITS = 0.65, (0.02, 0.17)
-GUESS_BONUS = 0.02  # several targets may get every stroke right; then the one that `segment` guesses wins
+GUESS_BONUS = (
+    0.02  # a few examples cannot part targets that are this close, so that of `segment`'s guess wins
+)
 TIE = 0.005  # scores that differ by less are as good as each other
 TIED_ERRORS = 0.06  # as are errors that differ by this share; then the classifier has the user's own outlines
 NEARLY_PERFECT = 0.95
+SAME_EXPOSURE = 1.6  # examples whose contrasts differ by less than this factor
 PRIOR_STEPS = 50
 # The weight decay, and the emphasis of the context features. The pixels of a stroke share their context, so
 # a network could tell a few strokes apart by it and learn nothing else.
@@ -107,7 +110,7 @@ class _Trainer:
 def select(data: TrainingSet, foreground: tuple[int, ...]) -> Selection:
     trainer = _Trainer(data, foreground)
     judge = trainer.scorer(trainer.unaltered)
-    network, per_image, own_score = _best_classifier(trainer, judge, 0 if data.in_strokes else TRAINING_SHARE)
+    network, per_image, own_score = _best_classifier(data, trainer, judge)
     # Scribbles may well number the object first, so a target is tried as either class.
     by_label = {
         name: [judge.dice(np.where(mask, label, 1 - label)) for label in (0, 1)]
@@ -158,7 +161,7 @@ ABSOLUTE = _Candidate(per_image=False, with_copies=True)
 EXACT = _Candidate(per_image=False, with_copies=False)
 
 
-def _best_classifier(trainer: _Trainer, judge: Scorer, training_share: float) -> tuple[Network, bool, float]:
+def _best_classifier(data: TrainingSet, trainer: _Trainer, judge: Scorer) -> tuple[Network, bool, float]:
     """A network, whether it normalises each image, and the Dice to expect of it."""
     folds = _folds(trainer.pixels)
     numbers = np.unique(folds[trainer.labelled])
@@ -180,7 +183,8 @@ def _best_classifier(trainer: _Trainer, judge: Scorer, training_share: float) ->
     threads.for_each(validate, list(product(predictions, numbers)))
     scores = {candidate: judge.dice(each[trainer.unaltered]) for candidate, each in predictions.items()}
     # A few examples understate how much exposure varies, so absolute levels need strong evidence.
-    best = ABSOLUTE if scores[ABSOLUTE] > max(NEARLY_PERFECT, scores[RELATIVE] - TIE) else RELATIVE
+    as_good = scores[ABSOLUTE] > max(NEARLY_PERFECT, scores[RELATIVE] - TIE)
+    best = ABSOLUTE if as_good and data.contrast_ratio < SAME_EXPOSURE else RELATIVE
     for other in (ABSOLUTE, EXACT):
         if 1 - scores[other] < (1 - scores[best]) / 2 - TIE:
             best = other
@@ -188,7 +192,7 @@ def _best_classifier(trainer: _Trainer, judge: Scorer, training_share: float) ->
     network = trainer.train(features, part)
     on_training = judge.dice(network.logits(features[trainer.unaltered]).argmax(1))
     # With more examples, leaving one out loses less.
-    share = training_share * min(3 / len(numbers), 1)
+    share = 0 if data.in_strokes else TRAINING_SHARE * min(3 / len(numbers), 1)
     return network, best.per_image, (1 - share) * scores[best] + share * on_training
 
 

@@ -54,7 +54,8 @@ class TrainingSet:
     pixels: PixelTable
     scribbled: bool  # the labels are scribbles, so a class may be drawn far more than it occurs
     in_strokes: bool  # and they are strokes, which keep away from the hard places along the edges
-    guesses: list[str]  # for strokes, the target that `segment` guesses in each frame
+    guesses: list[str]  # with two classes, the target that `segment` guesses in each frame
+    contrast_ratio: float  # the highest range of values among the frames, over the lowest
 
 
 def gather(examples: Sequence[Example], *, scribbles: bool, ignore: IgnoredValue, device: str) -> TrainingSet:
@@ -111,11 +112,21 @@ def gather(examples: Sequence[Example], *, scribbles: bool, ignore: IgnoredValue
         with backend.current():
             for number, frame in group:
                 parts += tables(number, frame, backend, batch)
-                if in_strokes and targets:
+                if targets:
                     guesses.append(_search(None, backend, batch, frame.image)[1])
     pixels = PixelTable(*map(np.concatenate, zip(*parts, strict=True)))
+    ranges = [np.ptp(np.quantile(frame.even_values, (0.01, 0.99))) for frame in frames]
     return TrainingSet(
-        classes, kind, projection, class_means, targets, pixels, scribbles, in_strokes, guesses
+        classes=classes,
+        kind=kind,
+        projection=projection,
+        class_means=class_means,
+        targets=targets,
+        pixels=pixels,
+        scribbled=scribbles,
+        in_strokes=in_strokes,
+        guesses=guesses,
+        contrast_ratio=max(ranges) / min(ranges) if min(ranges) else np.inf,
     )
 
 
