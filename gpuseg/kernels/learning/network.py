@@ -23,7 +23,7 @@ from ..language import (
     u8,
     unsigned,
 )
-from .features import LOCAL_SCRATCH, N_INTENSITY_FEATURES, fill_local_features
+from .features import GRADIENT, LOCAL_SCRATCH, N_INTENSITY_FEATURES, RAW, fill_local_features
 from .planes import N_PLANES
 from .pyramid import CELL, STRIP, blend_rows, bracket
 
@@ -33,9 +33,11 @@ HIDDEN = 16
 HIDDEN_SCRATCH = HIDDEN * STRIP
 STRIP_CELLS = STRIP // CELL + 2  # with one more on either side
 CELL_SCRATCH = HIDDEN * STRIP_CELLS
-# The columns of `counts`: the valid pixels, those in the mask, and the number that are expected to have the
-# wrong class, in units of 1 / ERROR_SCALE. Integers add up alike on every device.
-VALID, FOREGROUND, ERRORS = 0, 1, 2
+# The columns of `counts`: the valid pixels; those in the mask; those in it that are unlike the examples'
+# masks; and the number that are expected to have the wrong class, in units of 1 / ERROR_SCALE. They are
+# integers, which add up alike on every device.
+VALID, FOREGROUND, UNFAMILIAR, ERRORS = 0, 1, 2, 3
+N_COUNTS = 4
 ERROR_SCALE = 256
 
 
@@ -82,6 +84,9 @@ def classify(
     first_layer: Array,
     second_layer: Array,
     foreground_bits: int,
+    lowest_familiar: float,
+    highest_familiar: float,
+    flat_is_familiar: bool,
     top: int,
     left: int,
     labels: Array,
@@ -93,14 +98,15 @@ def classify(
 
     `first_layer` is (HIDDEN, local features + 1) and `second_layer` is (classes - 1, HIDDEN + 1), each with
     its bias last. The logit of class 0 is 0. Bit c of `foreground_bits` says whether class c is in the mask.
-    `left` is a multiple of CELL. `logits` is (n, classes, rows, columns), and `counts` is (n, rows, 3).
+    `left` is a multiple of CELL. `logits` is (n, classes, rows, columns); `counts` is (n, rows, N_COUNTS).
+    The `familiar` arguments are the intensities of the examples' masks, and whether those had flat areas.
     """
     p, row, lane = locate(task)
     features, hidden = scratch(f32, LOCAL_SCRATCH), scratch(f32, HIDDEN_SCRATCH)
     cells = scratch(f32, CELL_SCRATCH)
     highest, runner_up, winner = scratch(f32, STRIP), scratch(f32, STRIP), scratch(i32, STRIP)
     y, width = top + row, index(labels.shape[2])
-    n_valid, n_foreground, errors = i32(0), i32(0), i32(0)
+    n_valid, n_foreground, n_unfamiliar, errors = i32(0), i32(0), i32(0), i32(0)
     for start in range(0, width, STRIP):
         count = min(STRIP, width - start)
         enlarge_context(context[p], y, left + start, count, cells, hidden, lane)
@@ -138,7 +144,12 @@ def classify(
             error = i32(error_probability(highest[s] - runner_up[s]) * f32(ERROR_SCALE) + f32(0.5))
             n_valid, n_foreground = i32(n_valid + counted), i32(n_foreground + inside)
             errors = i32(errors + error * counted)
+            raw, flat = features[RAW * STRIP + s], features[GRADIENT * STRIP + s] == f32(0)
+            unfamiliar = (raw < lowest_familiar) | (raw > highest_familiar) | (flat > flat_is_familiar)
+            n_unfamiliar = i32(n_unfamiliar + (inside & i32(unfamiliar)))
     all_valid, all_foreground, all_errors = team_sum(n_valid), team_sum(n_foreground), team_sum(errors)
+    all_unfamiliar = team_sum(n_unfamiliar)
     if lane == 0:
         out = counts[p, row]
+        out[UNFAMILIAR] = i32(all_unfamiliar)
         out[VALID], out[FOREGROUND], out[ERRORS] = i32(all_valid), i32(all_foreground), i32(all_errors)

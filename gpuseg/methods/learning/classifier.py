@@ -17,6 +17,7 @@ from ...core.batch import Batch
 from ...kernels.language import Array, count_parts
 from ...kernels.learning import network
 from ...kernels.learning.features import count_local_features
+from .doubt import UsualMasks
 from .features import COARSEST, HALO, FeatureMaps
 from .network import Network
 from .projection import Projection
@@ -43,6 +44,7 @@ class Classifier:
     projection: Projection
     network: Network
     foreground: tuple[int, ...]  # the classes of the mask
+    usual: UsualMasks
 
     def cost(self, batch: Batch) -> int:
         """The working memory in bytes a pixel: the input, the planes, the context sums and the outputs."""
@@ -75,7 +77,7 @@ class TiledImages:
         return _cut(self.batch.shape[-2], self.tile_height)
 
     def classify(self, rows: slice, outputs: Outputs) -> np.ndarray:
-        """Write one of `bands`. Returns its (n, 3) sums of the `counts` of `kernels.learning.network`."""
+        """Write one of `bands`. Returns each image's sums of the `counts` of `kernels.learning.network`."""
         backend, (height, width) = self.backend, self.batch.shape[-2:]
         outer_rows = _with_halo(rows, height)
         source, images, source_rows = self.batch, self.images, outer_rows
@@ -83,7 +85,7 @@ class TiledImages:
             pixels, *masks = (each[outer_rows, :] for each in (source.pixels, *source.masks))
             source = replace(source, pixels=pixels, masks=tuple(masks), shape=pixels.shape[:2])
             source_rows = slice(None)
-        counts = np.zeros((images.stop - images.start, 3), np.int64)
+        counts = np.zeros((images.stop - images.start, network.N_COUNTS), np.int64)
         for columns in _cut(width, self.tile_width):
             outer_columns = _with_halo(columns, width)
             piece = source.load(backend, images, source_rows, outer_columns)
@@ -102,8 +104,8 @@ class TiledImages:
         """`corner` is where the tile starts within its halo."""
         backend, layers, (n, height, width) = self.backend, self.classifier.network, outputs.labels.shape
         xp, n_local = backend.xp, count_local_features(maps.n_planes)
-        counts = xp.empty((n, height, 3), np.int32)
-        wanted = outputs.memberships
+        counts = xp.empty((n, height, network.N_COUNTS), np.int32)
+        wanted, usual = outputs.memberships, self.classifier.usual
         logits = counts if wanted is None else xp.zeros(wanted.shape, np.float32)
         with (
             chunking.output_buffer(backend, outputs.labels) as labels,
@@ -117,6 +119,9 @@ class TiledImages:
                 first_layer=backend.put(np.delete(layers.first_layer, slice(n_local, -1), axis=1)),
                 second_layer=backend.put(layers.second_layer),
                 foreground_bits=sum(1 << number for number in self.classifier.foreground),
+                lowest_familiar=np.float32(usual.intensities[0]),
+                highest_familiar=np.float32(usual.intensities[1]),
+                flat_is_familiar=usual.has_flat_areas,
                 top=corner[0],
                 left=corner[1],
                 labels=labels,

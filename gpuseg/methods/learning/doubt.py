@@ -1,41 +1,85 @@
 """How likely a learned model's mask is to be wrong, from 0 to 1. The symptoms are gpuseg's own.
 
 A classifier is often sure of itself on an image unlike its examples, so its memberships alone would not do.
-The weights are those of a logistic regression, rounded. The baseline leans towards doubt, since a wrong mask
+Most weights are those of a logistic regression, rounded. The baseline leans towards doubt, since a wrong mask
 that passes costs more than a right one that is looked at.
 """
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ...core.solution import Assessment
-from ...kernels.learning.features import MEDIAN
-from ...kernels.learning.network import ERROR_SCALE, ERRORS, FOREGROUND, VALID
+from ...kernels.learning.features import GRADIENT, MEDIAN, RAW
+from ...kernels.learning.network import ERROR_SCALE, ERRORS, FOREGROUND, UNFAMILIAR, VALID
+from .examples import UNSCORED
+from .network import Network
 from .projection import Projection
 
+if TYPE_CHECKING:
+    from .training_set import PixelTable
+
 BASELINE = -0.2
-WEIGHTS = {"uncertainty": 1.0, "share": 3.0, "median": 2.0}
+WEIGHTS = {
+    "uncertainty": 1.0,
+    "share": 3.0,
+    "median": 2.0,
+    "unfamiliar": 5.0,
+}  # the last is set to suffice by itself
+INTENSITY_MARGIN = 0.3  # of the range of the examples' foreground, on either side
+
+
+@dataclass(frozen=True)
+class UsualMasks:
+    """What the masks of the examples were like."""
+
+    shares: tuple[float, float]  # the least and the most that one covered of its image
+    intensities: tuple[float, float]  # the limits of the normalised intensity within them
+    has_flat_areas: bool  # whether they held areas of exactly one value, as a frame or a banner is
+
+    @classmethod
+    def of(
+        cls, pixels: "PixelTable", features: np.ndarray, network: Network, foreground: tuple[int, ...]
+    ) -> "UsualMasks":
+        even = pixels.labels == UNSCORED
+        in_mask = np.isin(network.logits(features[even]).argmax(1), foreground)
+        shares = np.bincount(pixels.frames[even], in_mask) / np.bincount(pixels.frames[even])
+        spread = 1.5 if len(shares) == 1 else 1  # one example shows nothing of how the cover varies
+        objects = np.r_[
+            features[even][in_mask], features[np.isin(pixels.labels, foreground) & ~pixels.altered]
+        ]
+        low, high = np.quantile(objects[:, RAW], (0.002, 0.998)).tolist()
+        margin = INTENSITY_MARGIN * max(high - low, 0.5)
+        return cls(
+            shares=(float(shares.min() / spread), float(min(shares.max() * spread, 1))),
+            intensities=(low - margin, high + margin),
+            has_flat_areas=bool((objects[:, GRADIENT] == 0).mean() > 0.01),
+        )
 
 
 def symptoms(
-    counts: np.ndarray, statistics: np.ndarray, projection: Projection, usual_shares: tuple[float, float]
+    counts: np.ndarray, statistics: np.ndarray, projection: Projection, usual: UsualMasks
 ) -> dict[str, np.ndarray]:
     """From each image's `counts` of `kernels.learning.network`, and its `Projection.statistics`."""
     valid = counts[:, VALID].clip(1)
     share, errors = counts[:, FOREGROUND] / valid, counts[:, ERRORS] / ERROR_SCALE / valid
-    floor = 0.05 * usual_shares[1] + 1e-4  # so that an empty mask has a logarithm
+    floor = 0.05 * usual.shares[1] + 1e-4  # so that an empty mask has a logarithm
     return {
         # The pixels that the memberships expect to be wrong, beside the size of the mask.
         "uncertainty": np.log(errors / (share + floor) + 0.01),
         # How far the mask's size, and the image's brightness, lie from those of the examples.
-        "share": abs(np.log((share + floor) / (share.clip(*usual_shares) + floor))),
+        "share": abs(np.log((share + floor) / (share.clip(*usual.shares) + floor))),
         "median": np.log1p(abs(statistics[:, MEDIAN] - projection.usual_median) / projection.usual_range),
+        # From 0 to 1: much of the mask is unlike anything in the examples' masks, as a banner would be.
+        "unfamiliar": np.interp(counts[:, UNFAMILIAR] / valid / (share + floor), (0.08, 0.25), (0, 1)),
     }
 
 
 def of_classifier(
-    counts: np.ndarray, statistics: np.ndarray, projection: Projection, usual_shares: tuple[float, float]
+    counts: np.ndarray, statistics: np.ndarray, projection: Projection, usual: UsualMasks
 ) -> np.ndarray:
-    found = symptoms(counts, statistics, projection, usual_shares)
+    found = symptoms(counts, statistics, projection, usual)
     return 1 / (1 + np.exp(-BASELINE - sum(WEIGHTS[name] * found[name] for name in WEIGHTS)))
 
 

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import msgspec
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from ...core.options import Setting
 from ...core.result import Segmentation
@@ -15,6 +16,7 @@ from ..model import CLASSIFIER, EXAMPLES, FORMAT, LEARNED_VERSION, Model
 from ..targets.options import FindOptions
 from . import prediction, selection, training_set
 from .classifier import Classifier
+from .doubt import UsualMasks
 from .examples import MAX_CLASSES, Classes, Example, IgnoredValue
 from .features import count_features
 from .network import Network
@@ -107,7 +109,9 @@ class LearnedModel(Model):
         classifier = self.predictor.classifier
         parts = asdict(classifier.projection) | asdict(classifier.network)
         stored = {name: np.asarray(value).tolist() for name, value in parts.items()}
-        stored |= self.predictor.kind._asdict() | {"usual_shares": list(self.predictor.usual_shares)}
+        stored |= self.predictor.kind._asdict() | {
+            "usual_masks": msgspec.json.decode(msgspec.json.encode(classifier.usual))
+        }
         return values | {"classifier": stored}
 
     @classmethod
@@ -150,13 +154,15 @@ def fit_examples(
     device: str = "auto",
 ) -> LearnedModel:
     """Each example is taken from the sequence twice, so that may read them as they are asked for."""
-    data = training_set.gather(examples, scribbles=scribbles, ignore=ignore, device=device)
-    numbers = data.classes.foreground(foreground)
-    chosen = selection.select(data, numbers)
+    # The matrices are small and the folds run on threads of their own, so BLAS's threads would only contend.
+    with threadpool_limits(1, "blas"):
+        data = training_set.gather(examples, scribbles=scribbles, ignore=ignore, device=device)
+        numbers = data.classes.foreground(foreground)
+        chosen = selection.select(data, numbers)
     predictor: prediction.ByClassifier | prediction.ByTarget
     if chosen.choice == CLASSIFIER:
-        classifier = Classifier(chosen.projection, chosen.network, numbers)
-        predictor = prediction.ByClassifier(classifier, data.kind, chosen.usual_shares)
+        classifier = Classifier(chosen.projection, chosen.network, numbers, chosen.usual)
+        predictor = prediction.ByClassifier(classifier, data.kind)
     else:
         label = chosen.target_label
         predictor = prediction.ByTarget(FindOptions(find=chosen.choice), label, label in numbers)
@@ -201,12 +207,15 @@ class _StoredClassifier(msgspec.Struct):
     per_image: bool
     first_layer: _Matrix
     second_layer: _Matrix
-    usual_shares: tuple[_Share, _Share]
+    usual_masks: UsualMasks
 
     def predictor(self, k: int, foreground: tuple[int, ...]) -> prediction.ByClassifier:
         """The kernels trust these shapes, so each is checked."""
         n_planes = min(self.channels, MAX_PLANES)
         _matrix("its numbers", [[self.black, self.span, self.usual_median, self.usual_range]], 1, 4)
+        usual = self.usual_masks
+        if not (0 <= usual.shares[0] <= usual.shares[1] <= 1 and np.isfinite(usual.intensities).all()):
+            raise ValueError(f"usual_masks must hold shares from 0 to 1 and finite intensities, got {usual}")
         projection = Projection(
             black=self.black,
             span=self.span,
@@ -221,7 +230,7 @@ class _StoredClassifier(msgspec.Struct):
             _matrix("second_layer", self.second_layer, k - 1, HIDDEN + 1).astype(np.float32),
         )
         kind = ImageKind(self.pixel_type, self.channels, self.peak)
-        return prediction.ByClassifier(Classifier(projection, network, foreground), kind, self.usual_shares)
+        return prediction.ByClassifier(Classifier(projection, network, foreground, usual), kind)
 
 
 class _StoredModel(msgspec.Struct):

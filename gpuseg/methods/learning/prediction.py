@@ -32,7 +32,6 @@ CPU_CHUNK_PIXELS = 1 << 19  # small images share the cost of the launches
 class ByClassifier:
     classifier: Classifier
     kind: ImageKind
-    usual_shares: tuple[float, float]  # the least and the most of an example that was in its mask
 
     def check(self, batch: Batch) -> None:
         if not self.kind.suits_classifier(ImageKind.of(batch)):
@@ -74,7 +73,7 @@ class ByClassifier:
     def _assessment(self, tiled: TiledImages, counts: Any) -> Assessment:
         return Assessment(
             found=np.full(len(counts), EXAMPLES),
-            doubt=doubt.of_classifier(counts, tiled.statistics, tiled.projection, self.usual_shares),
+            doubt=doubt.of_classifier(counts, tiled.statistics, tiled.projection, self.classifier.usual),
             rival=np.full(len(counts), ""),
             scene_pixels=counts[:, VALID],
         )

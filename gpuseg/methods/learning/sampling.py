@@ -27,6 +27,7 @@ EDGE_REACH = 2  # pixels this near to another class are sampled more densely, si
 GAMMA, GAIN, CHANNEL_GAIN, SATURATION = 0.35, 0.25, 0.06, 0.25
 
 RANGE_CHANGE = 0.35  # of the range by which an image is normalised, which debris or a glint can change
+NOISY_SHARE, MAX_NOISE = 0.2, 0.1  # so many copies get noise, of up to this share of the usual range
 
 
 class Pixels(NamedTuple):
@@ -131,4 +132,11 @@ def _altered(pixels: np.ndarray, projection: Projection, random: np.random.Rando
     if channels == 3:
         saturation = factor(SATURATION)[0]
         mixing = mixing @ (saturation * np.eye(3, dtype=np.float32) + (1 - saturation) / 3)
-    return (values.reshape(-1, channels) @ mixing).reshape(values.shape)
+    values = (values.reshape(-1, channels) @ mixing).reshape(values.shape)
+    if random.random_sample() < NOISY_SHARE:
+        # The noise repeats, with a period that fits no row, since drawing it anew for each pixel is slow.
+        noise = random.normal(0, random.uniform(0, MAX_NOISE) * projection.usual_range, 65521).astype(
+            np.float32
+        )
+        values += np.resize(noise, values.shape)
+    return values

@@ -8,6 +8,7 @@ import numpy as np
 
 from ...backends import threads
 from ..model import CLASSIFIER
+from .doubt import UsualMasks
 from .examples import UNSCORED
 from .features import emphasis
 from .network import Network, softmax, train
@@ -20,15 +21,16 @@ BACKGROUND_OFFSETS = np.linspace(-2.5, 1.5, 17)  # what is tried as an addition 
 # Leaving an example out is pessimistic, since the network then learns from fewer. The .632 estimate
 # (Efron, 1983) makes up for that with this share of the score on the training pixels.
 TRAINING_SHARE = 0.368
-# Strokes do not show how well a classifier places edges, while the targets have been tried on many images.
-# So it must beat the best target by this share of the target's error, 1 - Dice, within these limits.
-STROKE_MARGIN, STROKE_MARGIN_LIMITS = 0.65, (0.02, 0.17)
+# Strokes do not show how well a classifier places edges. So if a target is also what `segment` guesses, the
+# classifier must beat it by this much; by the second for thin structures, which are nearly all edge.
+STROKE_MARGIN, THIN_STROKE_MARGIN = 0.02, 0.12
+MAX_OBJECT_COVER = 0.35  # a scribbled class that covers less may be the object, whichever number it has
 GUESS_BONUS = (
     0.02  # a few examples cannot part targets that are this close, so that of `segment`'s guess wins
 )
 TIE = 0.005  # scores that differ by less are as good as each other
 TIED_ERRORS = 0.06  # as are errors that differ by this share; then the classifier has the user's own outlines
-NEARLY_PERFECT = 0.95
+NEARLY_PERFECT = 0.93
 SAME_EXPOSURE = 1.6  # examples whose contrasts differ by less than this factor
 PRIOR_STEPS = 50
 # The weight decay, and the emphasis of the context features. The pixels of a stroke share their context, so
@@ -41,7 +43,7 @@ class Selection(NamedTuple):
     scores: dict[str, float]  # the mean Dice to expect of each
     network: Network
     projection: Projection
-    usual_shares: tuple[float, float]  # the least and the most of an example that is in the network's mask
+    usual: UsualMasks
     target_label: int  # the class that the chosen target's mask stands for
 
 
@@ -52,6 +54,7 @@ class _Trainer:
         scribbles = data.scribbled
         self.pixels, self.n_classes = data.pixels, len(data.classes.values)
         self.weight_decay, of_context = REGULARISATION["scribbles" if scribbles else "truth"]
+        self.weight_decay *= (2 / self.n_classes) ** 2  # classes that lie closer need larger weights
         self.emphasis = emphasis(data.projection.n_planes, of_context)
         self.labelled = self.pixels.labels != UNSCORED
         self.unaltered = self.labelled & ~self.pixels.altered
@@ -59,6 +62,13 @@ class _Trainer:
         # A scribbled frame seldom has every class, so scribbles are scored all together.
         self.groups = np.zeros_like(self.pixels.frames) if scribbles else self.pixels.frames
         self.scored = foreground if self.n_classes == 2 else tuple(range(self.n_classes))
+        # The classes that a target's mask may stand for. Were that the background, a blank image would come
+        # out all object. But scribbles may well number the object first.
+        cover = (
+            np.bincount(self.pixels.labels[self.labelled], self.weights[self.labelled]) / self.weights.sum()
+        )
+        small = np.flatnonzero(cover < MAX_OBJECT_COVER).tolist() if scribbles else []
+        self.object_labels = list(dict.fromkeys([*foreground, *small]))
 
     def scorer(self, part: np.ndarray) -> Scorer:
         return Scorer(
@@ -111,39 +121,32 @@ def select(data: TrainingSet, foreground: tuple[int, ...]) -> Selection:
     trainer = _Trainer(data, foreground)
     judge = trainer.scorer(trainer.unaltered)
     network, per_image, own_score = _best_classifier(data, trainer, judge)
-    # Scribbles may well number the object first, so a target is tried as either class.
     by_label = {
-        name: [judge.dice(np.where(mask, label, 1 - label)) for label in (0, 1)]
+        name: {label: judge.dice(np.where(mask, label, 1 - label)) for label in trainer.object_labels}
         for name, mask in zip(data.targets, data.pixels.in_targets[trainer.unaltered].T, strict=True)
         if mask.min() >= 0
     }
-    scores = {name: max(each) for name, each in by_label.items()}
+    scores = {name: max(each.values()) for name, each in by_label.items()}
     bonus = GUESS_BONUS / max(len(data.guesses), 1)
     choice = max(scores, key=lambda name: scores[name] + bonus * data.guesses.count(name), default=CLASSIFIER)
-    if scores and own_score > scores[choice] + _margin(choice, scores[choice], own_score, data.in_strokes):
+    if scores and own_score > scores[choice] + _margin(data, choice, scores[choice]):
         choice = CLASSIFIER
-    even, features = ~trainer.labelled, data.pixels.features if per_image else data.pixels.absolute_features
-    in_mask = np.isin(network.logits(features[even]).argmax(1), foreground)
-    shares = np.bincount(data.pixels.frames[even], in_mask) / np.bincount(data.pixels.frames[even])
+    features = data.pixels.features if per_image else data.pixels.absolute_features
     return Selection(
         choice=choice,
         scores=scores | {CLASSIFIER: own_score},
         network=network,
         projection=replace(data.projection, per_image=per_image),
-        usual_shares=(float(shares.min()), float(shares.max())),
-        target_label=int(np.argmax(by_label[choice])) if choice in by_label else 1,
+        usual=UsualMasks.of(data.pixels, features, network, foreground),
+        target_label=max(by_label[choice], key=by_label[choice].__getitem__) if choice in by_label else 1,
     )
 
 
-def _margin(target: str, target_score: float, own_score: float, in_strokes: bool) -> float:
-    """By how much the classifier must beat the best target."""
-    # These two decide in each image which side is the object. Examples on which they were right by luck
-    # would hide that, so a classifier that is as good is safer.
-    if target in ("subject", "particles") and own_score > NEARLY_PERFECT:
-        return -TIE
-    if in_strokes:
-        return float(np.clip(STROKE_MARGIN * (1 - target_score), *STROKE_MARGIN_LIMITS))
-    return -TIED_ERRORS * (1 - target_score)
+def _margin(data: TrainingSet, target: str, target_score: float) -> float:
+    """By how much the classifier must beat the best target. If negative, the classifier wins a tie."""
+    if data.in_strokes and 2 * data.guesses.count(target) >= len(data.guesses):
+        return THIN_STROKE_MARGIN if target in ("lines", "ink") else STROKE_MARGIN
+    return -max(TIED_ERRORS * (1 - target_score), TIE / 2)
 
 
 class _Candidate(NamedTuple):
@@ -183,8 +186,9 @@ def _best_classifier(data: TrainingSet, trainer: _Trainer, judge: Scorer) -> tup
     threads.for_each(validate, list(product(predictions, numbers)))
     scores = {candidate: judge.dice(each[trainer.unaltered]) for candidate, each in predictions.items()}
     # A few examples understate how much exposure varies, so absolute levels need strong evidence.
-    as_good = scores[ABSOLUTE] > max(NEARLY_PERFECT, scores[RELATIVE] - TIE)
-    best = ABSOLUTE if as_good and data.contrast_ratio < SAME_EXPOSURE else RELATIVE
+    best = EXACT if scores[EXACT] > scores[ABSOLUTE] + TIE / 2 else ABSOLUTE
+    if data.contrast_ratio > SAME_EXPOSURE or scores[best] < max(NEARLY_PERFECT, scores[RELATIVE] - TIE):
+        best = RELATIVE
     for other in (ABSOLUTE, EXACT):
         if 1 - scores[other] < (1 - scores[best]) / 2 - TIE:
             best = other

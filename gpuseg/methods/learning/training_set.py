@@ -55,7 +55,9 @@ class TrainingSet:
     scribbled: bool  # the labels are scribbles, so a class may be drawn far more than it occurs
     in_strokes: bool  # and they are strokes, which keep away from the hard places along the edges
     guesses: list[str]  # with two classes, the target that `segment` guesses in each frame
-    contrast_ratio: float  # the highest range of values among the frames, over the lowest
+    contrast_ratio: (
+        float  # the frames' highest range of values over their lowest; infinite for a single frame
+    )
 
 
 def gather(examples: Sequence[Example], *, scribbles: bool, ignore: IgnoredValue, device: str) -> TrainingSet:
@@ -126,7 +128,7 @@ def gather(examples: Sequence[Example], *, scribbles: bool, ignore: IgnoredValue
         scribbled=scribbles,
         in_strokes=in_strokes,
         guesses=guesses,
-        contrast_ratio=max(ranges) / min(ranges) if min(ranges) else np.inf,
+        contrast_ratio=max(ranges) / min(ranges) if len(ranges) > 1 and min(ranges) else np.inf,
     )
 
 
