@@ -1,5 +1,6 @@
 """Models that are fitted to labelled examples.
 
-`examples` checks the labels. `selection` then trains a `classifier` on pixels from `sampling`, scores it
-against the built-in targets, and returns the best as a `model.LearnedModel`.
+Fitting: `examples` and `frames` check the labels and draw pixels, and `training_set` adds their `features`.
+`cross_validation` trains a `network` on those, `selection` scores it against the built-in targets, and the
+best becomes a `model.LearnedModel`. Applying: `prediction` runs the `classifier` and estimates its `doubt`.
 """
