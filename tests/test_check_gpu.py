@@ -39,8 +39,8 @@ def test_without_a_gpu_the_script_says_why_and_writes_nothing(tmp_path):
     assert not any(tmp_path.iterdir())
 
 
-def test_the_stages_and_the_rows_need_only_numpy_and_numba():
-    absent = "scipy skimage PIL imagecodecs tifffile typer rich cv2 sklearn threadpoolctl filelock jinja2"
+def test_the_stages_and_the_rows_need_no_readers_peers_or_command():
+    absent = "scipy skimage PIL imagecodecs tifffile typer rich cv2 sklearn msgspec filelock jinja2"
     code = f"""import sys; sys.modules.update(dict.fromkeys({absent.split()}))
 import bench.check.__main__, bench.gpu, gpuseg
 bench.gpu.gpu_rows.rows(bench.gpu.Bench("", []))

@@ -12,9 +12,10 @@ from .network import Network
 from .projection import Projection
 from .training_set import TrainingSet
 
-# Strokes do not show how well a classifier places edges. So if a target is also what `segment` guesses, the
-# classifier must beat it by this much; by the second for thin structures, which are nearly all edge.
-STROKE_MARGIN, THIN_STROKE_MARGIN = 0.02, 0.12
+# Strokes do not show how well a classifier places edges, nor does one image show how it copes with others. So
+# if a target is also what `segment` guesses, the classifier must beat it by this much.
+WEAK_EVIDENCE_MARGIN = 0.02
+THIN_STROKE_MARGIN = 0.12  # for strokes on thin structures, which are nearly all edge
 # A few examples cannot rank targets whose scores are this close, so the one that `segment` guesses wins.
 GUESS_BONUS = 0.02
 # Errors that differ by this share are a tie. The classifier wins it, as it follows the user's outlines.
@@ -57,6 +58,9 @@ def select(data: TrainingSet, foreground: tuple[int, ...]) -> Selection:
 
 def _margin(data: TrainingSet, target: str, target_score: float) -> float:
     """By how much the classifier must beat the best target. If negative, the classifier wins a tie."""
-    if data.in_strokes and 2 * data.guesses.count(target) >= len(data.guesses):
-        return THIN_STROKE_MARGIN if target in ("lines", "ink") else STROKE_MARGIN
+    if 2 * data.guesses.count(target) >= len(data.guesses):
+        if data.in_strokes and target in ("lines", "ink"):
+            return THIN_STROKE_MARGIN
+        if data.in_strokes or len(data.guesses) == 1:
+            return WEAK_EVIDENCE_MARGIN
     return -max(TIED_ERRORS * (1 - target_score), TIE / 2)
