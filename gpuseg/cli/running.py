@@ -133,7 +133,7 @@ def _summary_lines(summary: RunSummary, job: Job) -> list[str]:
             f"Doubt:   {summary.doubtful:,} of {sum(summary.found.values()):,} masks doubtful{advice}"
         )
         if summary.doubtful:
-            lines.append(f"Teach:   retouch a few of them, then run {next_step(job)}")
+            lines.append(f"Teach:   retouch a few of them, then run {next_step(job, str(job.out))}")
     lines += [
         f"Device:  {summary.device} ({summary.device_reason})",
         f"Masks:   {job.out / 'masks'}",

@@ -348,7 +348,7 @@ def test_the_loop_of_run_retouch_fit_and_run_again(desk, monkeypatch):
     assert dice(files.read("out2/masks/d.png").pixels > 0, classes_of(3) > 0) > 0.95
     assert tifffile.imread("out2/memberships/d.tif").shape == (2, *SHAPE)
     report = Path("out2/report.html").read_text()
-    assert "Doubtful masks" in report and "--truth out2" in report and "expected Dice" in report
+    assert "Doubtful masks" in report and "--truth THIS_FOLDER" in report and "expected Dice" in report
     assert "class_means" not in report and "--find" not in report
     assert desk.segment(*args, out="out2", method=None)["already_done"] == 4
     assert "--model differs" in desk.refusal(*args, "--foreground", "0", out="out2", method=None)

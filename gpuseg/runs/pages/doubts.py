@@ -58,12 +58,12 @@ class DoubtCard(NamedTuple):
     other_thumbnail: str
 
 
-def next_step(job: Job) -> str:
-    """The command that learns from the masks that the user retouches."""
+def next_step(job: Job, out: str) -> str:
+    """The command that learns from the masks that the user retouches in the folder `out`."""
     model = job.pipeline.learned_model if isinstance(job.pipeline, SegmentPipeline) else None
     # A fit starts from nothing, so it needs the earlier examples too. Scribbles do not mix with masks.
     earlier = "--truth EARLIER_TRUTH " if model and not model.from_scribbles else ""
-    return f"gpuseg fit INPUT... -o model.json {earlier}--truth {shlex.quote(str(job.out))}"
+    return f"gpuseg fit INPUT... -o model.json {earlier}--truth {shlex.quote(out)}"
 
 
 def card(entry: Entry) -> DoubtCard:

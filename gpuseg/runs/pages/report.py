@@ -81,7 +81,7 @@ def write_report(
         entries=(entry for entry in journal if entry.status == "ok"),
         run=manifest,
         model=model,
-        next_step=doubts.next_step(job),
+        next_step=doubts.next_step(job, "THIS_FOLDER"),  # the page stays true if the folder is moved
         ok=len(keys),
         failed=failed,
         failures=failures,
