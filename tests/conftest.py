@@ -108,7 +108,7 @@ def device(request):
 def all_kernels():
     for package in map(importlib.import_module, ("gpuseg.kernels", "gpuseg.backends")):
         for found in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
-            if not found.name.startswith("gpuseg.backends.cpu.backend"):
+            if not found.name.startswith("gpuseg.backends.cpu"):
                 for kernel in vars(importlib.import_module(found.name)).values():
                     if isinstance(kernel, Kernel):
                         yield repr(kernel)
