@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..backends import threads
+from ..core.label_values import IgnoredValue
 from ..metrics import Overlap
 from .errors import RunError, as_run_error, cause_of, writing_to
 from .inputs.pairing import Pair, discover_masks, pair_up
-from .inputs.truth import IgnoredValue, MaskReader, read_binary_mask
+from .inputs.truth import MaskReader, read_binary_mask
 from .outputs.journal import Row
 from .outputs.ownership import set_aside
 from .outputs.tables import safe_for_spreadsheet, write_csv

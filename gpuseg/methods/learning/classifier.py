@@ -17,15 +17,16 @@ from ...core.batch import Batch
 from ...kernels.language import Array, count_parts
 from ...kernels.learning import network
 from ...kernels.learning.features import count_local_features
+from ...kernels.learning.planes import MARGIN
+from ...kernels.learning.pyramid import CELL
 from .doubt import UsualMasks
 from .features import COARSEST, HALO, FeatureMaps
 from .network import Network
 from .projection import Projection
 
 TILE = 2560  # the most pixels along a side, without the halo
-MAX_BAND_PIXELS = (
-    1 << 25
-)  # a wide image that is read on demand gets lower tiles, to keep its bands this small
+# A wide image that is read on demand gets lower tiles, so that a band has at most so many pixels.
+MAX_BAND_PIXELS = 1 << 25
 
 
 class Outputs(NamedTuple):
@@ -48,7 +49,8 @@ class Classifier:
 
     def cost(self, batch: Batch) -> int:
         """The working memory in bytes a pixel: the input, the planes, the context sums and the outputs."""
-        padded = (batch.shape[-2] + 28) * (batch.shape[-1] + 28) / batch.size
+        padding = 2 * MARGIN + CELL  # the planes have a margin, and are rounded up to whole cells
+        padded = (batch.shape[-2] + padding) * (batch.shape[-1] + padding) / batch.size
         stored = batch.working_dtype.itemsize * (batch.channels + batch.alpha)
         return stored + 10 + math.ceil(4.5 * (self.projection.n_planes + 2) * padded)
 

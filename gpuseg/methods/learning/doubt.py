@@ -21,12 +21,8 @@ if TYPE_CHECKING:
     from .training_set import PixelTable
 
 BASELINE = -0.2
-WEIGHTS = {
-    "uncertainty": 1.0,
-    "share": 3.0,
-    "median": 2.0,
-    "unfamiliar": 5.0,
-}  # the last is set to suffice by itself
+# The weight of "unfamiliar" was not fitted: it is set so that this symptom alone makes a mask doubtful.
+WEIGHTS = {"uncertainty": 1.0, "share": 3.0, "median": 2.0, "unfamiliar": 5.0}
 INTENSITY_MARGIN = 0.3  # of the range of the examples' foreground, on either side
 
 

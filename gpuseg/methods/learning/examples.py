@@ -2,21 +2,18 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
 from ...backends import backend_named, backend_of
 from ...core.batch import Batch
 from ...core.inputs import as_array, as_batch
+from ...core.label_values import CLASS_NUMBER_LIMIT, MID_GREYS, IgnoredValue
 from ...core.result import Segmentation
 
 MAX_CLASSES = 16
 UNSCORED = -1  # the class of a pixel that teaches nothing
-_MAX_CLASS_NUMBER = 64  # larger label values are taken for grey levels
-_MID_GREYS = {127.0, 128.0}  # trimaps use these for pixels that are not scored
-
-IgnoredValue = float | Literal["auto"] | None
 
 
 @dataclass(frozen=True)
@@ -73,11 +70,11 @@ class Classes:
             return cls._numbered(values - {ignore}, first=0)
         if (
             255 in values
-            and values <= {0, 1, 255} | _MID_GREYS
+            and values <= {0, 1, 255} | MID_GREYS
             and not any({1, 255} <= each for each in found)
         ):
             return cls({0: 0, 1: 1, 255: 1}, (0, 255))._checked(values)  # masks, perhaps saved in two ways
-        if 255 in values and 0 < max(values - {255}, default=0) < _MAX_CLASS_NUMBER:
+        if 255 in values and 0 < max(values - {255}, default=0) < CLASS_NUMBER_LIMIT:
             values.remove(255)  # beside class numbers, it marks what is not scored
         return cls._numbered(values, first=0)
 
@@ -123,9 +120,3 @@ class Classes:
             present = ", ".join(f"{value:g}" for value in self.values)
             raise ValueError(f"foreground must be some of the classes {present}, and not all; got {chosen!r}")
         return tuple(sorted(number for number in numbers if number is not None))
-
-
-def distinct_values(values: np.ndarray, given: np.ndarray) -> set[float]:
-    flat = values[given]
-    # Labels come in long runs, so keeping one value from each leaves little to sort.
-    return set(np.unique(np.append(flat[1:][flat[1:] != flat[:-1]], flat[:1])).astype(float).tolist())

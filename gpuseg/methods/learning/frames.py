@@ -10,8 +10,9 @@ import numpy as np
 
 from ...backends import backend_named
 from ...core.batch import Batch
+from ...core.label_values import IgnoredValue, distinct_values
 from ..image_kind import ImageKind
-from .examples import MAX_CLASSES, UNSCORED, Classes, Example, IgnoredValue, distinct_values
+from .examples import MAX_CLASSES, UNSCORED, Classes, Example
 from .projection import even_sample
 from .sampling import Pixels, draw_pixels
 
@@ -51,7 +52,7 @@ def draw_frames(
             given &= values != 0
         images = np.flatnonzero(given.any((1, 2))).tolist()
         for image in images:
-            found.append(sorted(distinct_values(values[image], given[image])))
+            found.append(sorted(distinct_values(values[image][given[image]])))
             if len(found[-1]) > MAX_CLASSES + 1:  # one more may mark pixels that are not scored
                 raise ValueError(Classes.too_many(len(found[-1]), example.name))
             # Which class a value stands for is known only after the last example. Its rank does until then.

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from ...core.label_values import IgnoredValue
 from ...core.options import Setting
 from ...core.result import Segmentation
 from ..model import CLASSIFIER, EXAMPLES, FORMAT, LEARNED_VERSION, Model
 from ..targets.options import FindOptions
 from . import prediction, selection, training_set
 from .classifier import Classifier
-from .examples import Example, IgnoredValue
+from .examples import Example
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,8 +14,9 @@ import numpy as np
 from ...backends.base import Backend
 from ...core.batch import Batch
 from ...kernels.learning.features import MEDIAN, RANGE
+from ...kernels.learning.pyramid import MAX_LEVEL_PLANES
 
-MAX_PLANES = 8
+MAX_PLANES = MAX_LEVEL_PLANES - 1  # the kernels have room for these and one spare plane
 LUMINANCE = (0.25, 0.6, 0.15)
 CHROMATICITIES = ((1, -1, 0), (0.5, 0.5, -1))  # red against green, and yellow against blue
 DARK = 0.15  # of white; it is added to R + G + B, so that the noise of dark pixels does not become colour

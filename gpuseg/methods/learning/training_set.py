@@ -13,11 +13,12 @@ import numpy as np
 from ...backends.base import Backend
 from ...core import chunking
 from ...core.batch import Batch
+from ...core.label_values import IgnoredValue
 from ..image_kind import ImageKind
 from ..targets import recipes, search
 from ..targets.guess import GUESSES
 from ..targets.options import FindOptions
-from .examples import UNSCORED, Classes, Example, IgnoredValue
+from .examples import UNSCORED, Classes, Example
 from .frames import Frame, draw_frames
 from .projection import Projection
 from .sampling import Pixels, features_of

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from ... import files
+from ...core.label_values import IgnoredValue
 from ...files.pixels import upright
-from ...methods.learning.examples import Example, IgnoredValue
+from ...methods.learning.examples import Example
 from ...methods.learning.model import LearnedModel, fit_examples, parse_classes
 from ...picture import Picture
 from ..errors import cause_of

@@ -10,14 +10,14 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from ...methods.learning.examples import MAX_CLASSES, UNSCORED, Classes, IgnoredValue
+from ...core.label_values import CLASS_NUMBER_LIMIT, MID_GREYS, IgnoredValue
+from ...methods.learning.examples import MAX_CLASSES, UNSCORED, Classes
 from .drawing import BLACK_ON_TRANSPARENCY, MAX_VALUES, WHITE, Drawing, count_values
 
 OBJECT = 255  # the class of the object, where the files have no one value for it
 _WHITES = {1, *range(250, 256), 65535}  # what masks use for their object
-_MID_GREYS = {127, 128}
 _MID_GREY_COLOURS = {0x7F7F7F, 0x808080}
-_MAX_CLASS_NUMBER = 63  # beside values up to this, 255 marks what is not scored
+_MAX_CLASS_NUMBER = CLASS_NUMBER_LIMIT - 1
 _MIN_INSTANCES = 5  # fewer regions with a value each may well be classes
 
 Reading = Literal["values", "colours", "indices"]  # the arrays of a `Drawing`
@@ -233,6 +233,6 @@ def _guess_ignored(found: list[set[float]]) -> set[float | None]:
     if 255 not in values or not rest:
         return set()
     # Files of 0 and 1 beside files of 0 and 255 are masks.
-    if rest - _MID_GREYS <= _WHITES and not any({1, 255} <= each for each in found):
-        return {*(rest & _MID_GREYS)}
+    if rest - MID_GREYS <= _WHITES and not any({1, 255} <= each for each in found):
+        return {*(rest & MID_GREYS)}
     return {255} if max(rest) <= _MAX_CLASS_NUMBER else set()

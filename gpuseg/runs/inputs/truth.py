@@ -10,20 +10,16 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ... import files
+from ...core.label_values import CLASS_NUMBER_LIMIT, MID_GREYS, IgnoredValue, distinct_values
 from ..errors import RunError, cause_of
 from .discover import InputFile
 
-_MID_GREYS = {127, 128}  # Trimaps use these for pixels that are not scored.
-_MAX_CLASSES = 64  # Values below this are taken for class numbers.
 _MAX_FILES_SAMPLED = 32  # So many files of a set are read to learn its convention.
-
-# The value of the pixels that are not scored: a number, None for no such value, or "auto" to guess it.
-IgnoredValue = float | Literal["auto"] | None
 
 
 class BinaryMask(NamedTuple):
@@ -73,9 +69,9 @@ class MaskReader:
                 )
             background = min(levels)
             notes.append("there was no 0, so the lower of two values was background")
-        elif levels & _MID_GREYS and len(levels) <= _MAX_CLASSES:
+        elif levels & MID_GREYS and len(levels) <= CLASS_NUMBER_LIMIT:
             notes.append(
-                f"the value {max(levels & _MID_GREYS):g} counted as object; --ignore leaves a value out"
+                f"the value {max(levels & MID_GREYS):g} counted as object; --ignore leaves a value out"
             )
         elif len(levels) > 2:
             notes.append("there were several labels, and all but 0 counted as object; --object picks one")
@@ -85,9 +81,9 @@ class MaskReader:
     def _guess_ignored_value(self, levels: set[float]) -> float | None:
         """The value for "not scored": mid-grey between black and white, or 255 beside class numbers."""
         rest = levels - {0, 255}
-        if len(rest) == 1 and rest <= _MID_GREYS and (255 in levels or self._any_file_has_white):
+        if len(rest) == 1 and rest <= MID_GREYS and (255 in levels or self._any_file_has_white):
             return min(rest)
-        return 255 if 255 in levels and rest and min(rest) > 0 and max(rest) < _MAX_CLASSES else None
+        return 255 if 255 in levels and rest and min(rest) > 0 and max(rest) < CLASS_NUMBER_LIMIT else None
 
     @cached_property
     def _any_file_has_white(self) -> bool:
@@ -105,8 +101,8 @@ class MaskReader:
         appended to `notes`.
         """
         values = files.read_indices(path, max_pixels=self.max_pixels)
-        levels = _distinct_values(values)
-        if values.ndim == 2 and 255 in levels and levels <= {0, 255} | _MID_GREYS:
+        levels = distinct_values(values)
+        if values.ndim == 2 and 255 in levels and levels <= {0, 255} | MID_GREYS:
             return values, levels
         displayed = files.read(path, max_pixels=self.max_pixels)
         coloured = None
@@ -119,7 +115,7 @@ class MaskReader:
             brightness = displayed.pixels if displayed.channel_axis is None else displayed.pixels.max(-1)
             values = _labels_from_palette(values, brightness, displayed.channel_axis is None, notes)
 
-        levels = _distinct_values(values)
+        levels = distinct_values(values)
         top = max(levels, default=0)
         if values.dtype.kind == "f" and min(levels, default=0) >= 0 and top <= 1 and levels - {0, 1}:
             values = np.rint(np.nan_to_num(values) * 255).astype(np.uint8)
@@ -137,7 +133,7 @@ class MaskReader:
             and (coloured != coloured.reshape(-1, coloured.shape[-1])[0]).any()
         ):
             raise ValueError("it has several colours and no black, so its object is unclear")
-        return values, _distinct_values(values)
+        return values, distinct_values(values)
 
 
 def is_lossy(path: str) -> bool:
@@ -148,14 +144,6 @@ def is_lossy(path: str) -> bool:
         return file.read(2) == b"\xff\xd8"
 
 
-def _distinct_values(values: np.ndarray) -> set[float]:
-    """The distinct values, without NaN."""
-    flat = values.ravel()
-    # A mask consists of long runs, so keeping one value from each leaves little to sort.
-    changes = flat[1:][flat[1:] != flat[:-1]]
-    return {float(level) for level in np.unique(np.append(changes, flat[0])) if level == level}
-
-
 def _labels_from_palette(
     indices: np.ndarray, brightness: np.ndarray, is_grey: bool, notes: list[str]
 ) -> np.ndarray:
@@ -164,7 +152,7 @@ def _labels_from_palette(
     The indices are usually the labels. But an image optimiser may have given a plain mask a palette in
     arbitrary order, and then the brightness is what counts.
     """
-    labels, shade_values = _distinct_values(indices), _distinct_values(brightness)
+    labels, shade_values = distinct_values(indices), distinct_values(brightness)
     if len(shade_values) < len(labels):
         return indices
     if (
