@@ -5,6 +5,7 @@ Decoded samples always have the four axes (N, H, W, C): frames, rows, columns an
 
 import io
 import math
+from typing import Any
 
 import numpy as np
 
@@ -34,7 +35,7 @@ def to_picture(
     valid: np.ndarray | None = None,
     orientation: int = 1,
     peak: float | None = None,
-    pixel_size: tuple[float, float] | None = None,
+    **metadata: Any,
 ) -> Picture:
     """Make a picture from `samples`, (N, H, W, C), and the mask of `valid` pixels, (N, H, W).
 
@@ -60,7 +61,16 @@ def to_picture(
     channel_axis = -1 if samples.shape[-1] > 1 else None
     pixels = _as_picture_array(upright(samples, orientation))
     orientation = applied_orientation(orientation)
-    return Picture(pixels, channel_axis, valid, peak, pixel_size, saved_as_rgb, solid, orientation)
+    return Picture(
+        pixels,
+        channel_axis,
+        valid,
+        peak,
+        saved_as_rgb=saved_as_rgb,
+        solid=solid,
+        orientation=orientation,
+        **metadata,
+    )
 
 
 def one_frame(image: np.ndarray) -> np.ndarray:
