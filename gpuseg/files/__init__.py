@@ -9,7 +9,7 @@ from .errors import NotAnImage, ReadError, TooLarge
 from .names import SUFFIXES, is_candidate, is_system_file, is_temporary, stem
 from .open_file import MAX_PIXELS
 from .reading import read, read_indices
-from .writing import atomic, encode_jpeg, remove, write_labels, write_mask, write_picture
+from .writing import atomic, encode_jpeg, remove, write_labels, write_mask, write_objects, write_picture
 from .zarr_folders import size_of
 
 __all__ = [
@@ -34,5 +34,6 @@ __all__ = [
     "stem",
     "write_labels",
     "write_mask",
+    "write_objects",
     "write_picture",
 ]

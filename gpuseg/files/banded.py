@@ -11,6 +11,7 @@ import imagecodecs
 import numpy as np
 
 from ..backends import threads
+from ..picture import Picture
 from .writing import atomic, label_tags
 
 TILE = 512  # The side of a tile in pixels.
@@ -47,7 +48,7 @@ class BandWriter:
 
 @contextmanager
 def write_bands(
-    path: str | os.PathLike[str], shape: tuple[int, ...], k: int | None = None
+    path: str | os.PathLike[str], shape: tuple[int, ...], k: int | None = None, like: Picture | None = None
 ) -> Iterator[BandWriter]:
     """Yield a writer whose `write` takes the next rows of a mask of `shape`, or with `k`, of labels 0 to k-1.
 

@@ -5,6 +5,8 @@ Decoded samples always have the four axes (N, H, W, C): frames, rows, columns an
 
 import io
 import math
+from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -35,13 +37,16 @@ def to_picture(
     valid: np.ndarray | None = None,
     orientation: int = 1,
     peak: float | None = None,
+    pixel_size: tuple[float, float] | None = None,
+    channel_names: Sequence[str | None] | None = None,
     **metadata: Any,
 ) -> Picture:
     """Make a picture from `samples`, (N, H, W, C), and the mask of `valid` pixels, (N, H, W).
 
     `alpha` says that the last channel is opacity. A format that has already split it off passes `opacity`,
-    (N, H, W), instead. `rgb` says that three channels are red, green and blue, so that they can be reduced to
-    one if they are equal. The other arguments are the fields of `Picture`.
+    (N, H, W), instead. `rgb` says that the first three channels are red, green and blue. If there are no
+    others, they can be reduced to one if they are equal. The other arguments are the fields of `Picture`, but
+    `pixel_size` is that of the stored pixels, and `channel_names` may have gaps and duplicates.
     """
     solid = None
     if alpha:
@@ -51,6 +56,7 @@ def to_picture(
         valid = opaque if valid is None else valid & opaque
         if not opaque.all():
             solid = _as_picture_array(upright(opacity[..., None] > opacity.max() / 2, orientation))
+    names = name_channels(samples.shape[-1], channel_names, rgb)
     if saved_as_rgb := rgb and samples.shape[-1] == 3 and _is_grey(samples):
         samples = samples[..., :1]
     if valid is not None:
@@ -61,16 +67,42 @@ def to_picture(
     channel_axis = -1 if samples.shape[-1] > 1 else None
     pixels = _as_picture_array(upright(samples, orientation))
     orientation = applied_orientation(orientation)
+    if pixel_size and orientation in ORIENTATIONS and ORIENTATIONS[orientation][0]:
+        pixel_size = pixel_size[::-1]
     return Picture(
         pixels,
         channel_axis,
         valid,
         peak,
+        pixel_size,
         saved_as_rgb=saved_as_rgb,
         solid=solid,
         orientation=orientation,
+        channel_names=names,
         **metadata,
     )
+
+
+def name_channels(
+    count: int, given: Sequence[str | None] | None = None, rgb: bool = False
+) -> tuple[str, ...] | None:
+    """`Picture.channel_names` for `count` channels, of which a file names those in `given`.
+
+    A channel without a name is called by its colour if it is one of the first three of an `rgb` picture, and
+    otherwise by its number. A name that several channels share, in any case, is followed by their numbers.
+    """
+    if rgb and count == 3:
+        return None
+    names = [" ".join(str(name or "").split()) for name in given or ()]
+    if len(names) != count:  # These cannot be matched to the channels.
+        names = [""] * count
+    if count == 1 and not names[0]:
+        return None
+    colours = ("red", "green", "blue") if rgb and count > 3 else ()
+    names = [name or (colours[i] if i < len(colours) else str(i + 1)) for i, name in enumerate(names)]
+    while len(uses := Counter(map(str.casefold, names))) < count:
+        names = [f"{name}_{i}" if uses[name.casefold()] > 1 else name for i, name in enumerate(names, 1)]
+    return tuple(names)
 
 
 def one_frame(image: np.ndarray) -> np.ndarray:

@@ -17,6 +17,7 @@ from typing import Any
 import imagecodecs
 import numpy as np
 
+from ..picture import Picture
 from .names import TEMPORARY_SUFFIX, is_temporary
 from .zarr_folders import is_zarr
 
@@ -48,8 +49,11 @@ def atomic(path: str | os.PathLike[str]) -> Iterator[Path]:
         yield Path(temporary)
 
 
-def write_mask(path: str | os.PathLike[str], mask: np.ndarray) -> None:
-    """Write (H, W) as an 8-bit PNG of 0 and 255, or (N, H, W) as a TIFF of such pages."""
+def write_mask(path: str | os.PathLike[str], mask: np.ndarray, like: Picture | None = None) -> None:
+    """Write (H, W) as an 8-bit PNG of 0 and 255, or (N, H, W) as a TIFF of such pages.
+
+    `like` is the picture that the mask belongs to. A TIFF keeps its axes, scale and place.
+    """
     white = np.multiply(np.asarray(mask, bool), 255, dtype=np.uint8)
     if white.ndim == 2:
         # A mask consists of long runs, so unfiltered run-length coding is the fastest and is also compact.
@@ -58,7 +62,9 @@ def write_mask(path: str | os.PathLike[str], mask: np.ndarray) -> None:
         _write_tiff(path, white, photometric="minisblack")
 
 
-def write_labels(path: str | os.PathLike[str], labels: np.ndarray, k: int) -> None:
+def write_labels(
+    path: str | os.PathLike[str], labels: np.ndarray, k: int, like: Picture | None = None
+) -> None:
     """Write labels 0 to k-1 as an indexed PNG, or TIFF for a stack, whose palette runs from black to white.
 
     No palette has more than 256 entries, so more labels are written as 16-bit grey.
@@ -85,6 +91,21 @@ def write_labels(path: str | os.PathLike[str], labels: np.ndarray, k: int) -> No
     putchunk(indexed, b"PLTE", grey_ramp(k)[:k].repeat(3).tobytes())
     indexed.write(grey[33:])
     _write_bytes(path, indexed.getvalue())
+
+
+def write_objects(path: str | os.PathLike[str], labels: np.ndarray, like: Picture | None = None) -> None:
+    """Write the numbers of objects, with 0 for the background, as a 16-bit grey PNG or as a TIFF.
+
+    The suffix names the format. Only a TIFF holds a stack, or numbers above 65,535, which take 32 bits.
+    """
+    largest = int(labels.max(initial=0))
+    numbers = labels.astype(np.uint16 if largest < 1 << 16 else np.uint32, copy=False)
+    if _suffix(path) != ".png":
+        _write_tiff(path, numbers, photometric="minisblack")
+    elif numbers.ndim == 2 and numbers.dtype == np.uint16:
+        _write_bytes(path, _encode_png(numbers))
+    else:
+        raise ValueError(f"a PNG cannot hold {largest:,} objects in shape {labels.shape}: use '.tif'")
 
 
 def label_tags(k: int) -> dict[str, Any]:
@@ -116,7 +137,7 @@ def write_picture(path: str | os.PathLike[str], pixels: np.ndarray, channel_axis
     PNG takes 8 or 16 bits of (H, W) or (H, W, 1 to 4), and JPEG 8 bits of grey or RGB. TIFF takes any type,
     any number of frames, and any number of channels along `channel_axis`.
     """
-    suffix = os.path.splitext(os.fspath(path).removesuffix(TEMPORARY_SUFFIX))[1].lower()
+    suffix = _suffix(path)
     if pixels.dtype == bool:
         pixels = pixels * np.uint8(255)
     if channel_axis is not None:
@@ -142,6 +163,10 @@ def write_picture(path: str | os.PathLike[str], pixels: np.ndarray, channel_axis
 def encode_jpeg(rgb: np.ndarray) -> bytes:
     """The JPEG file of 8-bit (H, W, 3) or (H, W)."""
     return bytes(imagecodecs.jpeg8_encode(np.ascontiguousarray(rgb), _JPEG_QUALITY))
+
+
+def _suffix(path: str | os.PathLike[str]) -> str:
+    return os.path.splitext(os.fspath(path).removesuffix(TEMPORARY_SUFFIX))[1].lower()
 
 
 def _encode_png(pixels: np.ndarray, row_filter: int | None = None) -> Any:

@@ -45,7 +45,7 @@ def segment_in_bands(
         outputs = {}
         for folder, path in paths.items():
             n_labels = pipeline.max_clusters if folder == LabelWriter.folder else None
-            outputs[folder] = stack.enter_context(write_bands(path, picture.shape, n_labels))
+            outputs[folder] = stack.enter_context(write_bands(path, picture.shape, n_labels, like=picture))
 
         def write(labels: np.ndarray | None, mask: np.ndarray) -> None:
             nonlocal n_foreground

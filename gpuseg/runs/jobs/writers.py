@@ -63,7 +63,7 @@ class MaskWriter(ImageWriter[Any]):
     folder, column = "masks", "mask"
 
     def write(self, path: str, processed: Processed[Any]) -> None:
-        files.write_mask(path, processed.mask)
+        files.write_mask(path, processed.mask, like=processed.picture)
 
 
 class LabelWriter(ImageWriter[Segmentation]):
@@ -71,7 +71,9 @@ class LabelWriter(ImageWriter[Segmentation]):
 
     def write(self, path: str, processed: Processed[Segmentation]) -> None:
         result = processed.result
-        files.write_labels(path, to_host(result.labels), int(np.max(to_host(result.k))))
+        files.write_labels(
+            path, to_host(result.labels), int(np.max(to_host(result.k))), like=processed.picture
+        )
 
 
 class OverlayWriter(ImageWriter[Segmentation]):
