@@ -12,8 +12,13 @@ if TYPE_CHECKING:
     from ..methods.model import Model
 
 
-def parse_options(method: str | None, values: dict[str, Any], *, saves_memberships: bool = False) -> Options:
-    """`values` are by keyword, and None stands for an option that was not given."""
+def parse_options(
+    method: str | None, values: dict[str, Any], *, saves_memberships: bool = False, volume: bool = False
+) -> Options:
+    """`values` are by keyword, and None stands for an option that was not given.
+
+    `volume` goes with every method, and becomes an option of those that can fit a volume as a whole.
+    """
     given = {name: value for name, value in values.items() if value is not None}
     if method and (what := [name for name in ("find", "expect") if name in given]):
         raise RunError(
@@ -24,6 +29,8 @@ def parse_options(method: str | None, values: dict[str, Any], *, saves_membershi
         if name not in options_type.names():
             accepting = [other for other in METHOD_NAMES if name in options_class(other).names()]
             raise _needs_other_method(_flag(name), options_type.name, accepting)
+    if volume and "volume" in options_type.names():
+        given["volume"] = True
     if "k" in options_type.names() and isinstance(given.get("init"), list):
         given.setdefault("k", len(given["init"]))
     # The library cannot tell a given colour space from its default, which grey images ignore.

@@ -106,7 +106,7 @@ def segment(
         int | None, option("Method", "Against noise, fcm uses neighbours within R pixels.", metavar="R")
     ] = None,
     volume: Annotated[
-        bool, option("Method", "One fit for a whole stack, not one for each plane.", "--volume")
+        bool, option("Method", "A stack, or a folder of slices, is one 3-D image.", "--volume")
     ] = False,
     roi: Roi = None,
     enhance: Annotated[bool, option("Before the method", "Stretch the contrast.", "--enhance")] = False,
@@ -169,13 +169,14 @@ def segment(
         "resize": parse_size("--resize", resize),
         "independent": independent or None,
         "spatial": spatial,
-        "volume": volume or None,
         "find": find,
         "expect": expect,
     }
     segmenter: Options | Model
     if model is None:
-        segmenter = parse_options(method and str(method), values, saves_memberships="memberships" in extras)
+        segmenter = parse_options(
+            method and str(method), values, saves_memberships="memberships" in extras, volume=volume
+        )
     else:
         values |= {"method": method, "enhance": enhance or None, "smooth": smooth}
         segmenter = load_model(model, values, saves_memberships="memberships" in extras)
@@ -197,6 +198,7 @@ def segment(
     pipeline = SegmentPipeline(
         segmenter=segmenter,
         expect_is_settled=expect is not None,
+        volume=volume,
         enhance=enhance,
         smooth=smooth,
         fill_holes=fill_holes,

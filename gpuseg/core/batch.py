@@ -46,6 +46,7 @@ class Batch:
     peak : the value of full brightness, if the file stated it.
     list_indices, list_length : if the user passed a list, where these images stood in it, and its length.
     depth : for volumes, how many planes are stacked along H; otherwise 0.
+    stated_depth : how many planes of a stack make one volume, if its file says; otherwise 0.
     model_black_and_span : stands in for `value_range.black_and_span`, so that a model sees all images alike.
     model_range : a model's lowest and highest centre, which the encoding of colours must be able to hold.
     solid : `Picture.solid`, arranged like a validity mask.
@@ -62,6 +63,7 @@ class Batch:
     list_indices: tuple[int, ...] = ()
     list_length: int = 0
     depth: int = 0
+    stated_depth: int = 0
     model_black_and_span: tuple[float, float] | None = None
     model_range: tuple[float, float] | None = None
     solid: Any = None

@@ -68,7 +68,9 @@ def as_batch(images: Any, channel_axis: Any, roi: Any, *, alpha: bool = True, vo
     """One array or `Picture`. With `alpha`, the last of an array's four channels is opacity."""
     masks: list[Any] = []
     peak, pixels, solid = None, None, None
+    stated_depth = 0
     if isinstance(images, Picture):
+        stated_depth = images.volumes_shape[1] if images.depth and images.is_stack else 0
         if images.valid is not None:
             in_memory = hasattr(images.valid, "__dlpack__")
             masks.append(_input_array(images.valid, "valid") if in_memory else OnDemandArray(images.valid))
@@ -99,7 +101,15 @@ def as_batch(images: Any, channel_axis: Any, roi: Any, *, alpha: bool = True, vo
         masks.append(_as_roi(roi, shape))
     alpha = alpha and pixels.shape[-1] == 4
     return Batch(
-        pixels, tuple(masks), shape, pixels.dtype, pixels.shape[-1] - alpha, alpha, peak, solid=solid
+        pixels,
+        tuple(masks),
+        shape,
+        pixels.dtype,
+        pixels.shape[-1] - alpha,
+        alpha,
+        peak,
+        stated_depth=stated_depth,
+        solid=solid,
     )
 
 

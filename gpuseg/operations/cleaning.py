@@ -76,20 +76,22 @@ def clean(
     fill_holes = validation.boolean("fill_holes", fill_holes)
     keep_largest = validation.boolean("keep_largest", keep_largest)
     min_size = 0 if min_size is None else validation.integer("min_size", min_size, 0)
-    spatial_axes = 3 if validation.boolean("volume", volume) else 2
+    volume = validation.boolean("volume", volume)
     items = masks if is_list(masks) else [masks]
     arrays = [as_mask(item) for item in items]
     valid_masks = [_valid_mask(item) if fill_holes else None for item in items]
+    extents = [_extent(item, mask, volume) for item, mask in zip(items, arrays, strict=True)]
     results: list[Any] = [None] * len(items)
     groups = defaultdict(list)
     for i, mask in enumerate(arrays):
         can_stack = mask.size <= _MAX_STACKED_PIXELS and valid_masks[i] is None
-        groups[(mask.shape, backend_of(mask)) if can_stack else i].append(i)
+        groups[(mask.shape, extents[i], backend_of(mask)) if can_stack else i].append(i)
 
     def clean_group(group: list[int]) -> None:
         first, valid = arrays[group[0]], valid_masks[group[0]]
         backend = backend_of(first)
-        shape = (len(group) * math.prod(first.shape[:-spatial_axes]), *first.shape[-spatial_axes:])
+        extent = extents[group[0]]
+        shape = (len(group) * first.size // max(math.prod(extent), 1), *extent)
         with backend.current():
             stack = first if len(group) == 1 else backend.xp.stack([arrays[i] for i in group])
             cleaned = clean_masks(
@@ -146,6 +148,14 @@ def as_mask(item: Any) -> Array:
         return mask
     with backend_of(mask).current():
         return (mask != 0) & (mask == mask) if mask.dtype.kind == "f" else mask != 0  # NaN is background
+
+
+def _extent(item: Any, mask: Array, volume: bool) -> tuple[int, ...]:
+    """The ([Z,] H, W) within which an object lies. It never extends through the time points of a file."""
+    if not volume or mask.ndim == 2:
+        return mask.shape[-2:]
+    depth = batch_of(item).stated_depth if isinstance(item, Segmentation) else 0
+    return mask.shape[-2:] if depth == 1 else (depth or mask.shape[-3], *mask.shape[-2:])
 
 
 def _valid_mask(item: Any) -> Array | None:

@@ -121,13 +121,11 @@ def test_fit_and_model_take_a_roi(desk):
     ("method", "words", "names"),
     [
         ("kmeans", "--spatial 1", "--spatial fcm"),
-        ("adaptive", "--volume", "--volume adaptive"),
         ("fcm", "--volume --spatial 1", "--volume --spatial"),
         ("kmeans", "-k auto --init 1,2", "-k --init"),
         ("kmeans", "--init optimal --color-space ab", "--init --color-space"),
         ("kmeans", "-k many", "-k many"),
         ("kmeans", "--roi nowhere", "--roi nowhere"),
-        (None, "--model m.json --volume", "--model --volume"),
     ],
 )
 def test_refusals_come_before_any_work(desk, method, words, names):

@@ -36,6 +36,8 @@ class SegmentPipeline(Pipeline[Segmentation]):
         makes another run, and no worker needs the file.
     expect_is_settled : under `--find auto`, whether `segmenter.expect` is final even if it is None. If it is
         not, the run settles it from a sample of its inputs.
+    volume : the slices of a folder are one input, and objects extend through each volume of a stack. A
+        method that can fit a volume as a whole has this among its options too.
     """
 
     command = "segment"
@@ -43,6 +45,7 @@ class SegmentPipeline(Pipeline[Segmentation]):
 
     segmenter: Options | Model
     expect_is_settled: bool = False
+    volume: bool = False
     enhance: bool = False
     smooth: float | None = None
     fill_holes: bool = False
@@ -57,7 +60,7 @@ class SegmentPipeline(Pipeline[Segmentation]):
             settings = {"k": self.segmenter.k, "model": self.segmenter.to_dict()}
         if self.expect_is_settled:
             settings["expect"] = self.expect
-        settings |= self._in_use(_STEPS) | {"save": list(self.save)}
+        settings |= self._in_use(("volume", *_STEPS)) | {"save": list(self.save)}
         return settings if self.decoder == "cpu" else settings | {"decoder": self.decoder}
 
     @classmethod
@@ -68,7 +71,7 @@ class SegmentPipeline(Pipeline[Segmentation]):
             segmenter=Model.from_dict(model) if model else options_class(method).from_json(settings),
             expect_is_settled="expect" in settings,
             save=tuple(settings.get("save", ())),
-            **{name: settings[name] for name in (*_STEPS, "decoder") if name in settings},
+            **{name: settings[name] for name in (*_STEPS, "volume", "decoder") if name in settings},
         )
 
     @property
@@ -157,7 +160,7 @@ class SegmentPipeline(Pipeline[Segmentation]):
         if steps := self._in_use(_CLEAN_UP):
             from ...operations.cleaning import clean
 
-            results = clean(results, **steps, volume=self.volume_options is not None)
+            results = clean(results, **steps, volume=self.volume)
         return results
 
     def row(self, processed: Processed[Segmentation]) -> Row:
