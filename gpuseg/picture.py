@@ -1,10 +1,19 @@
 """`Picture`: an image's pixels, together with what its file says about them."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
+
+from .channels import RGB, ChannelChoice, Chosen, choose_channel, choose_index
+
+_BLOCK_PIXELS = (
+    1 << 16
+)  # An index is computed for so many at a time, since they fit in the processor's cache.
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +37,7 @@ class Picture:
     plane_spacing : the distance between the planes of a volume in millimetres, if the file says.
     geo_tags : the GeoTIFF tags that place a map on the earth, each as (code, type, count, value).
     nifti_header : the header of a NIfTI file, which places its voxels in space.
+    chosen : the channels that it was made from, if it comes from `channel` or `normalized_difference`.
 
     For an image that does not fit in memory, `pixels` and `valid` may be any (H, W[, C]) objects that have
     `shape` and `dtype` and return an array for a slice of rows, such as Zarr arrays. A method's result then
@@ -47,6 +57,7 @@ class Picture:
     plane_spacing: float | None = None
     geo_tags: tuple[tuple[Any, ...], ...] | None = None
     nifti_header: bytes | None = None
+    chosen: Chosen | None = None
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -65,5 +76,143 @@ class Picture:
         depth = self.depth if self.depth and not count % self.depth else count
         return count // max(depth, 1), depth, height, width
 
+    @property
+    def names(self) -> tuple[str, ...]:
+        """What `channel` calls each channel: `channel_names`, or else red, green and blue, or numbers."""
+        count = 1 if self.channel_axis is None else self.pixels.shape[-1]
+        if self.channel_names and len(self.channel_names) == count:
+            return tuple(self.channel_names)
+        return RGB if count == 3 or self.saved_as_rgb else tuple(str(i + 1) for i in range(count))
+
+    @property
+    def has_named_channels(self) -> bool:
+        """Whether it has several channels that are not known to be the colours of one picture."""
+        return bool(self.channel_names) and self.channel_axis is not None and self.pixels.shape[-1] > 1
+
+    def channel(self, name_or_number: str | int) -> "Picture":
+        """One channel, as a grey picture with the same scale. One that is read on demand stays so.
+
+        It takes a number from 1, or a name in any case. A word or the start of a name is enough, if only one
+        channel has it. "all" gives every channel equal standing, and "red,green,blue" takes those as colour.
+
+        Examples
+        --------
+        >>> cells = Picture(np.array([[[7, 1], [9, 2]]]), -1, channel_names=("DAPI 405", "GFP"))
+        >>> cells.channel("dapi").pixels.tolist(), cells.channel(2).pixels.tolist()
+        ([[7, 9]], [[1, 2]])
+        """
+        return self.taking(choose_channel(name_or_number, self.names))
+
+    def normalized_difference(self, a: str | int, b: str | int) -> "Picture":
+        """(A - B) / (A + B) of two channels, in float32. NDVI is that of "nir" and "red".
+
+        It is NaN, and so invalid, where A + B is 0. A picture that is read on demand stays so.
+
+        Examples
+        --------
+        >>> field = Picture(np.array([[[10, 30], [0, 0]]], np.uint8), -1, channel_names=("Red", "NIR"))
+        >>> field.normalized_difference("nir", "red").pixels.tolist()
+        [[0.5, nan]]
+        """
+        return self.taking(choose_index((a, b), self.names))
+
+    def choosing(self, choice: ChannelChoice) -> "Picture":
+        """With the channels that a command asks for, unless it asks for none or they are chosen already."""
+        return self.taking(choice.among(self.names)) if choice and not self.chosen else self
+
+    def taking(self, chosen: Chosen) -> "Picture":
+        """The picture that these of its channels make."""
+        if chosen.use == "all":  # Grey and RGB have no other way to use all that they have.
+            return replace(self, chosen=chosen) if self.has_named_channels else self
+        if chosen.use == "colour":
+            if self.channel_axis is None:
+                return self
+            in_order = chosen.positions == (0, 1, 2) and self.pixels.shape[-1] == 3
+            pixels = self.pixels if in_order else self._converted(partial(_take, chosen.positions), (3,))
+            return replace(self, pixels=pixels, channel_names=None, chosen=chosen)
+        grey = partial(replace, self, channel_axis=None, saved_as_rgb=False, channel_names=(str(chosen),))
+        if chosen.use == "one":
+            if self.channel_axis is None:
+                return grey(chosen=self.chosen or chosen)
+            return grey(pixels=self._converted(partial(_take, chosen.positions), ()), chosen=chosen)
+        if self.channel_axis is None:
+            raise ValueError("an index needs channels that differ, and this image is grey")
+        pixels = self._converted(partial(_normalized_difference, *chosen.positions), (), np.float32)
+        valid = self.valid
+        if isinstance(pixels, np.ndarray) and isinstance(valid, np.ndarray | None):
+            if valid is not None:
+                np.copyto(pixels, np.nan, where=np.logical_not(valid))
+            valid = None if (finite := np.isfinite(pixels)).all() else finite
+        return grey(pixels=pixels, valid=valid, peak=None, chosen=chosen)
+
+    def _converted(self, convert: Callable[[Any], Any], channels: tuple[int, ...], dtype: Any = None) -> Any:
+        """`convert(pixels)`, whose shape ends in `channels`. If they are read on demand, so is the result."""
+        if not hasattr(self.pixels, "__dlpack__"):
+            shape, dtype = (*self.shape, *channels), np.dtype(dtype or self.pixels.dtype)
+            return ConvertedArray(self.pixels, convert, shape, dtype)
+        with _on_device_of(self.pixels):
+            return convert(self.pixels)
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.array(self.pixels, dtype=dtype, copy=copy)
+
+
+@dataclass(frozen=True)
+class ConvertedArray:
+    """Some channels, or an index, of pixels that are read on demand. A slice is converted when it is read."""
+
+    source: Any
+    convert: Callable[[np.ndarray], np.ndarray]
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
+    def __getitem__(self, part: slice) -> np.ndarray:
+        return self.convert(np.asarray(self.source[part]))
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.asarray(self[:], dtype)
+
+
+def _on_device_of(pixels: Any) -> AbstractContextManager[Any]:
+    if isinstance(pixels, np.ndarray):
+        return nullcontext()
+    from .backends import backend_of  # reading a file does not need the devices
+
+    return backend_of(pixels).current()
+
+
+def _take(positions: tuple[int, ...], pixels: Any) -> Any:
+    """A contiguous copy of these channels, since a method may pass over them many times."""
+    if len(positions) == 1:
+        return pixels[..., positions[0]].copy()
+    taken = pixels[..., : len(positions)].copy()
+    for i, position in enumerate(positions):
+        if i != position:
+            taken[..., i] = pixels[..., position]
+    return taken
+
+
+def _normalized_difference(first: int, second: int, pixels: Any) -> Any:
+    # Float32 holds the sum of two 16-bit values exactly.
+    real = np.result_type(pixels.dtype, np.float32)
+
+    def ratio(block: Any) -> Any:
+        a, b = block[..., first].astype(real), block[..., second].astype(real)
+        total = a + b
+        a -= b
+        total[total == 0] = np.nan
+        a /= total
+        return a
+
+    if not isinstance(pixels, np.ndarray):
+        return ratio(pixels).astype(np.float32, copy=False)
+    out, rows = np.empty(pixels.shape[:-1], np.float32), max(1, _BLOCK_PIXELS // max(1, pixels.shape[-2]))
+    with np.errstate(all="ignore"):  # What is not finite is invalid.
+        for plane in np.ndindex(out.shape[:-2]):
+            for top in range(0, out.shape[-2], rows):
+                out[plane][top : top + rows] = ratio(pixels[plane][top : top + rows])
+    return out

@@ -17,7 +17,8 @@ runs
 methods metrics
 operations
 core files
-backends picture
+picture
+backends channels
 kernels
 """
 HEIGHTS = {name: height for height, line in enumerate(LAYERS.split("\n")[::-1]) for name in line.split()}

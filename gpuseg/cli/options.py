@@ -7,7 +7,8 @@ from typing import Annotated, Any
 
 import typer
 
-from ..runs.errors import RunError
+from ..channels import ChannelChoice
+from ..runs.errors import RunError, as_run_error
 
 # A URL. Its scheme has two letters or more, since one is a Windows drive, and may be a chain: `zip::s3://`.
 _URL = re.compile(r"[A-Za-z][\w+.:-]+://")
@@ -47,6 +48,19 @@ Out = Annotated[Path, path_option("Output", "The folder to fill.", "-o", "--out"
 Overwrite = Annotated[bool, option("Output", "Replace the run that OUT holds.", "--overwrite")]
 AsJson = Annotated[bool, option("Output", "Print the result as JSON.", "--json")]
 Quiet = Annotated[bool, option("Output", "No progress bar and no summary.", "-q", "--quiet")]
+
+Channel = Annotated[
+    str | None,
+    option("Channels", "Use one channel, by its name or its number from 1; or all.", metavar="NAME|N"),
+]
+Index = Annotated[
+    str | None,
+    option("Channels", "Use (A - B) / (A + B) of two channels. NDVI is nir,red.", metavar="A,B"),
+]
+At = Annotated[
+    float | None,
+    option("Method", "A fixed threshold, in the file's units; the mask is what lies above.", metavar="VALUE"),
+]
 
 K = Annotated[
     str | None, option("Method", "Clusters of kmeans or fcm, or auto. Default: 2.", "-k", "--k", metavar="N")
@@ -97,6 +111,13 @@ Cluster = Annotated[
 MaxPixels = Annotated[
     int | None, option("Machine", "Change the limit on the pixels of one file.", metavar="N", min=1)
 ]
+
+
+def parse_channels(channel: str | None, index: str | None) -> ChannelChoice:
+    if channel is not None and index is not None:
+        raise RunError("--channel does not go with --index, which names its own two channels")
+    with as_run_error(ValueError, about="--channel" if index is None else "--index"):
+        return ChannelChoice.of(channel, index)
 
 
 def parse_k(text: str | None) -> int | str | None:

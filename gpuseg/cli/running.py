@@ -4,10 +4,12 @@ import json
 import sys
 from contextlib import ExitStack
 from dataclasses import asdict
+from itertools import islice
 from typing import Any
 
 import typer
 
+from ..core.options import Options
 from ..runs.choices import NOTHING
 from ..runs.errors import Stopped
 from ..runs.inputs.discover import passed_over_notes
@@ -19,6 +21,8 @@ from ..runs.outputs.ownership import set_aside_note
 from ..runs.pages.doubts import next_step
 from ..runs.progress import ProgressListener, RunSummary
 from . import terminal
+
+_MAX_CHANNELS_NAMED = 5
 
 
 class ProgressBar(ProgressListener):
@@ -105,6 +109,17 @@ def _find_of(job: Job) -> str | None:
     return job.pipeline.find if isinstance(job.pipeline, SegmentPipeline) else None
 
 
+def _channel_lines(summary: RunSummary, job: Job) -> list[str]:
+    if not (summary.channels and isinstance(pipeline := job.pipeline, SegmentPipeline)):
+        return []
+    counts = "; ".join(
+        f"{name} in {n:,}" for name, n in islice(summary.channels.items(), _MAX_CHANNELS_NAMED)
+    )
+    counts += "; ..." * (len(summary.channels) > _MAX_CHANNELS_NAMED)
+    is_default = not pipeline.channels and isinstance(pipeline.segmenter, Options)
+    return [f"Channel: {counts}" + " (the default; --channel NAME changes it)" * is_default]
+
+
 def _expectation_lines(summary: RunSummary) -> list[str]:
     if summary.expect_reason is None:
         return []
@@ -125,7 +140,7 @@ def _summary_lines(summary: RunSummary, job: Job) -> list[str]:
     if summary.segmented:
         counts += f" ({summary.segmented / summary.seconds:,.1f} images/s)"
     lines = [counts, f"Find:    {find}" if (find := _find_of(job)) else f"Method:  {job.pipeline.method}"]
-    lines += _expectation_lines(summary)
+    lines += _channel_lines(summary, job) + _expectation_lines(summary)
     if summary.found:
         lines.append("Found:   " + ", ".join(f"{name} {n:,}" for name, n in summary.found.items()))
         advice = "; the report opens with the worst" if summary.doubtful else ""

@@ -7,15 +7,18 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from ..methods.registry import FIND, METHOD_NAMES
 from ..runs.choices import DECODERS, EXTRAS
-from ..runs.errors import as_run_error
+from ..runs.errors import RunError, as_run_error
 from . import terminal
 from .method_options import load_model, parse_options
 from .options import (
     AsJson,
+    At,
+    Channel,
     Cluster,
     ColorSpace,
     Device,
     Foreground,
+    Index,
     Init,
     Inputs,
     K,
@@ -28,6 +31,7 @@ from .options import (
     Roi,
     Tol,
     option,
+    parse_channels,
     parse_init,
     parse_k,
     parse_size,
@@ -43,6 +47,10 @@ EXAMPLES = """Examples:
 gpuseg segment photos -o out
 
 gpuseg segment field -o out --find vegetation
+
+gpuseg segment plates -o out --channel DAPI
+
+gpuseg segment mosaic.tif -o out --index nir,red --at 0.3
 
 gpuseg segment scans -o out --method threshold --foreground dark
 
@@ -90,6 +98,8 @@ def segment(
             metavar="WHAT",
         ),
     ] = None,
+    channel: Channel = None,
+    index: Index = None,
     method: Annotated[
         MethodName | None,
         option("Method", f"In place of --find, one of {', '.join(METHOD_NAMES)}.", metavar="NAME"),
@@ -98,6 +108,7 @@ def segment(
         Path | None,
         path_option("Method", "Apply this model from `gpuseg fit` to every image.", metavar="FILE"),
     ] = None,
+    at: At = None,
     k: K = None,
     m: M = None,
     foreground: Foreground = None,
@@ -157,6 +168,7 @@ def segment(
     extras = sorted({str(name) for name in save or ()} | ({"regions"} if regions else set()))
     # The options of all the methods, by keyword. None stands for one that was not given.
     values: dict[str, Any] = {
+        "at": at,
         "k": parse_k(k),
         "m": m,
         "foreground": foreground,
@@ -172,6 +184,11 @@ def segment(
         "find": find,
         "expect": expect,
     }
+    channels = parse_channels(channel, index)
+    if at is not None and enhance:
+        raise RunError("--at does not go with --enhance, which changes the units of the pixels")
+    if index is not None and expect is not None:
+        raise RunError("--expect does not go with --index, whose high values are the foreground")
     segmenter: Options | Model
     if model is None:
         segmenter = parse_options(
@@ -198,6 +215,7 @@ def segment(
     pipeline = SegmentPipeline(
         segmenter=segmenter,
         expect_is_settled=expect is not None,
+        channels=channels,
         volume=volume,
         enhance=enhance,
         smooth=smooth,
@@ -208,8 +226,12 @@ def segment(
         save=tuple(extras),
         decoder=str(decoder or "cpu"),
     )
+    if index is not None and enhance and pipeline.find in ("auto", "vegetation"):
+        raise RunError(
+            "--index with --enhance needs a --method, since a stretched index has no usual threshold"
+        )
     job = Job(out=out, pipeline=pipeline, max_pixels=max_pixels or MAX_PIXELS)
-    if pipeline.method == FIND and find is None and expect is None:  # the command names no method or target
+    if pipeline.method == FIND and find is None and expect is None and not channels:  # as in release 0.1.0
         job = with_earlier_default(job, overwrite)
         if job.pipeline is not pipeline and not quiet:
             terminal.say(f"{out} was begun with --method adaptive, and keeps to it; --overwrite starts anew")

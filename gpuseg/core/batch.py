@@ -14,6 +14,7 @@ import numpy as np
 
 from ..backends import backend_of
 from ..backends.base import Backend
+from ..channels import Chosen
 from ..kernels.language import Array
 from .booleans import normalised
 from .caching import cached_property
@@ -51,6 +52,7 @@ class Batch:
     model_range : a model's lowest and highest centre, which the encoding of colours must be able to hold.
     solid : `Picture.solid`, arranged like a validity mask.
     check_finite : whether `load` marks NaN and infinite pixels invalid. If not, its caller must.
+    named_channels, chosen : `Picture.has_named_channels` and `Picture.chosen`.
     """
 
     pixels: Any
@@ -68,6 +70,18 @@ class Batch:
     model_range: tuple[float, float] | None = None
     solid: Any = None
     check_finite: bool = True
+    named_channels: bool = False
+    chosen: Chosen | None = None
+
+    @property
+    def is_rgb(self) -> bool:
+        """Whether the channels are red, green and blue. No others have a hue, a luminance or Lab values."""
+        return self.channels == 3 and not self.named_channels
+
+    @property
+    def is_index(self) -> bool:
+        """Whether the pixels are a normalised difference of two channels."""
+        return self.chosen is not None and self.chosen.use == "index" and self.working_dtype == np.float32
 
     @property
     def leading_shape(self) -> tuple[int, ...]:

@@ -67,7 +67,7 @@ def as_rgb(batch: Batch, stretch: bool) -> np.ndarray:
         valid = None if piece.valid is None else piece.valid.reshape(batch.shape[-2:])
         if batch.dtype.kind == "b":
             pixels = pixels * np.uint8(255)
-        elif not stretch and batch.channels == 3 and batch.dtype != np.uint8:
+        elif not stretch and batch.is_rgb and batch.dtype != np.uint8:
             (black,), (span,) = black_and_span(cpu, batch, pieces)
             pixels = display.to_bytes(pixels, black, black + span)
         result[i] = display.to_rgb(pixels, -1, valid)

@@ -68,8 +68,9 @@ def as_batch(images: Any, channel_axis: Any, roi: Any, *, alpha: bool = True, vo
     """One array or `Picture`. With `alpha`, the last of an array's four channels is opacity."""
     masks: list[Any] = []
     peak, pixels, solid = None, None, None
-    stated_depth = 0
+    stated_depth, named_channels, chosen = 0, False, None
     if isinstance(images, Picture):
+        named_channels, chosen = images.has_named_channels, images.chosen
         stated_depth = images.volumes_shape[1] if images.depth and images.is_stack else 0
         if images.valid is not None:
             in_memory = hasattr(images.valid, "__dlpack__")
@@ -110,6 +111,8 @@ def as_batch(images: Any, channel_axis: Any, roi: Any, *, alpha: bool = True, vo
         peak,
         stated_depth=stated_depth,
         solid=solid,
+        named_channels=named_channels,
+        chosen=chosen,
     )
 
 
@@ -148,6 +151,7 @@ def for_batches(
     *,
     alpha: bool = True,
     volume: bool = False,
+    choose_channels: Callable[[Any], Any] = lambda image: image,
 ) -> R | list[R]:
     """Apply `method`, which gives a result for each batch, to one array or to a list of them.
 
@@ -155,7 +159,7 @@ def for_batches(
     """
 
     def batch_of(images: Any, roi: Any) -> Batch:
-        batch = as_batch(images, channel_axis, roi, alpha=alpha, volume=volume)
+        batch = as_batch(choose_channels(images), channel_axis, roi, alpha=alpha, volume=volume)
         return batch.as_volumes() if volume else batch
 
     if not is_list(images):
@@ -192,7 +196,7 @@ def for_batches(
 
 def _grouping_key(one: Batch) -> Hashable:
     """All that single images must have in common to share a batch."""
-    layout = one.pixels.shape, one.dtype, one.alpha, one.peak, one.depth
+    layout = one.pixels.shape, one.dtype, one.alpha, one.peak, one.depth, one.named_channels, one.chosen
     return *layout, one.input_backend, one.solid is None, *map(type, one.masks)
 
 

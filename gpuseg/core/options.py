@@ -16,6 +16,7 @@ class Options:
     """A method's keywords, checked on construction. Each field is a keyword of the method's function."""
 
     name: ClassVar[str]  # of the method, as in `--method` and `run.json`
+    takes_any_channels: ClassVar[bool] = True  # if not, it is made for grey and colour alone
 
     @classmethod
     def names(cls) -> list[str]:
@@ -49,6 +50,12 @@ class Options:
     def needs_whole_image(self) -> "Setting | None":
         """The option, if any, that rules out working through an image a band of rows at a time."""
         return None
+
+    def choose_channels(self, image: Any) -> Any:
+        """An array or a picture as the method sees it: with its default channels, if none were chosen."""
+        from .channel_choice import with_default_channels
+
+        return with_default_channels(image, takes_any_channels=self.takes_any_channels)
 
     def require_whole_image(self, batch: "Batch") -> None:
         """Refuse a batch that is read on demand, if an option needs the whole image."""

@@ -116,6 +116,11 @@ class Segmentation:
         # A mask whose holes were filled may cover a scale bar, which `valid_pixels` leaves out.
         return np.minimum(np.count_nonzero(masks, -1) / np.maximum(self.valid_pixels, 1), 1)
 
+    @property
+    def channel(self) -> str:
+        """Which of a picture's channels were segmented, such as "DAPI" or "all"; empty for grey or RGB."""
+        return str(self._solution.batch.chosen or "")
+
     def bands(self) -> Iterator[Band]:
         """Yield the first row, the labels and the mask of one band after another, on the host.
 
@@ -134,7 +139,7 @@ class Segmentation:
 
     def quantized(self) -> NDArray[Any]:
         """The images, in their own type, with each pixel replaced by its centre. Channels come last."""
-        in_lab = self._solution.color_space in ("lab", "ab") and self._batch.channels == 3
+        in_lab = self._solution.color_space in ("lab", "ab") and self._batch.is_rgb
         return derived.quantized(self._batch, self.labels, self._full_centres, in_lab)
 
     def overlay(self) -> NDArray[np.uint8]:

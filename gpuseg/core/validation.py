@@ -37,8 +37,10 @@ def pair(name: str, value: Any) -> Pair | None:
 def number(name: str, value: Any, least: float, *, inclusive: bool = True) -> float:
     real = isinstance(value, Real) and not isinstance(value, bool)
     if not (real and math.isfinite(value) and (value >= least if inclusive else value > least)):
-        limit = f"of at least {least}" if inclusive else f"greater than {least}"
-        raise _error(value, f"{name} must be a finite number {limit}, got {value!r}")
+        limit = (
+            "" if least == -math.inf else f" of at least {least}" if inclusive else f" greater than {least}"
+        )
+        raise _error(value, f"{name} must be a finite number{limit}, got {value!r}")
     return float(value)
 
 

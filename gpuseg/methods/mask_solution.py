@@ -117,8 +117,8 @@ def _measure_clusters(batch: Batch, masks: Array) -> _MaskClusters:
             foreground = backend.put(masks[chunk, piece.offset : piece.offset + piece.size])
             background = ~foreground if piece.valid is None else piece.valid & ~foreground
             for cluster, mask in enumerate((background, foreground)):
-                sums[chunk, cluster] += _sum_inside(backend, piece, mask, batch.channels)
-        if batch.channels == 3:
+                sums[chunk, cluster] += sum_inside(backend, piece, mask, batch.channels)
+        if batch.is_rgb:
             black[chunk], span[chunk] = black_and_span(backend, batch, pieces)
 
     bytes_per_pixel = batch.dtype.itemsize * batch.channels + 3
@@ -127,15 +127,15 @@ def _measure_clusters(batch: Batch, masks: Array) -> _MaskClusters:
     has_pixels = counts > 0
     means = np.nan_to_num(channel_sums / np.maximum(counts, 1))
     means = np.where(has_pixels, means, means[:, ::-1])
-    if batch.channels == 3:
+    if batch.is_rgb:
         means = to_lab((means - black[:, None, None]) / span[:, None, None])
-    lightness = means[..., 0] if batch.channels == 3 else means.sum(-1)
+    lightness = means[..., 0] if batch.is_rgb else means.sum(-1)
     dark_foreground = lightness[:, 1] < lightness[:, 0]
     centres = np.where(dark_foreground[:, None, None], means[:, ::-1], means)
     return _MaskClusters(centres, has_pixels.sum((1, 2)), dark_foreground)
 
 
-def _sum_inside(backend: Backend, piece: Piece, mask: Array, channels: int) -> np.ndarray:
+def sum_inside(backend: Backend, piece: Piece, mask: Array, channels: int) -> np.ndarray:
     """(n, channels + 1) on the host: the sums and the number of a piece's pixels inside an (n, size) mask."""
     n = len(mask)
     part_sums = backend.xp.empty((n, count_parts(piece.size), channels + 1))

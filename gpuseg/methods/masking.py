@@ -30,6 +30,8 @@ class MaskMethod:
     min_cpu_chunk: int = 0  # as in `chunking.BatchJob`
     # For an image that is read on demand; it is needed unless the options refuse those.
     solve_in_bands: Callable[[Batch, Backend], BandedSolution] | None = None
+    # If the method has a way of its own for a normalised difference. The last argument is the `device`.
+    solve_index: Callable[[Batch, Backend, str], Solution] | None = None
 
 
 def find_masks(
@@ -45,6 +47,9 @@ def find_masks(
         jobs = []
         for batch in batches:
             options.require_whole_image(batch)
+            if batch.is_index and batch.count and method.solve_index:
+                solutions.append(method.solve_index(batch, backend, device))
+                continue
             if batch.on_demand and method.solve_in_bands:
                 solutions.append(solve_with_fallback(partial(method.solve_in_bands, batch), backend, device))
                 solutions[-1].method = options.name
@@ -57,4 +62,4 @@ def find_masks(
         chunking.run(backend, jobs, device)
         return [Segmentation(solution) for solution in solutions]
 
-    return for_batches(images, channel_axis, roi, solve)
+    return for_batches(images, channel_axis, roi, solve, choose_channels=options.choose_channels)

@@ -41,6 +41,8 @@ def default_method(given: Collection[str]) -> str:
     """The method of a call that names none, from the names of the options that it gives."""
     if "find" in given or "expect" in given or not given:
         return FIND
+    if "at" in given:
+        return "threshold"
     if "k" in given:
         return "kmeans"
     return "adaptive" if set(given) & set(options_class("adaptive").names()) else FIND

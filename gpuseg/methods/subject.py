@@ -3,7 +3,8 @@
 The search runs on a *working image*, a small square copy of the image that is divided into square tiles.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,7 @@ WORKING_BYTES = 56  # of memory, for each pixel of the working image
 @dataclass(frozen=True, kw_only=True)
 class SubjectOptions(Options):
     name = "subject"
+    takes_any_channels = False
 
     @property
     def needs_whole_image(self) -> Setting:
@@ -102,6 +104,9 @@ def fill_masks_from_pieces(
 
     `all_valid` says that no piece has an invalid pixel, which saves the pass that finds the bounding boxes.
     """
+    if batch.named_channels:  # The kernels would take them for colours, so they get their mean.
+        pieces = pieces.map(partial(_mean_of_channels, backend, batch))
+        batch = replace(batch, channels=1, named_channels=False)
     xp, n, n_tiles = backend.xp, pieces.n, _count_tiles(batch)
     side, real = n_tiles * superpixels.TILE_SIDE, floats.float_type_for(batch.working_dtype)
     boxes = backend.put(_bounding_boxes(backend, batch, pieces, all_valid))
@@ -237,11 +242,17 @@ def _bounding_boxes(backend: Backend, batch: Batch, pieces: Pieces, all_valid: b
     return np.hstack([start, stop - start])
 
 
+def _mean_of_channels(backend: Backend, batch: Batch, piece: Piece) -> Piece:
+    from .clustering.grey import to_grey
+
+    return piece._replace(pixels=to_grey(backend, batch, piece).pixels[..., None])
+
+
 def _level_scales(backend: Backend, batch: Batch, pieces: Pieces) -> np.ndarray:
     """(n, 2): the origin and zoom that turn floats and wide integers into levels; else zeros."""
     if batch.small_integers:
         return np.zeros((pieces.n, 2))
-    if batch.channels == 3:
+    if batch.is_rgb:
         black, span = black_and_span(backend, batch, pieces)
     else:
         black, white = ranges(backend, batch, pieces)[1]

@@ -39,7 +39,7 @@ def settle_expectation(
 ) -> tuple[Job, str | None, str | None]:
     """The job with `--expect` settled, the expected target and the reason. Other jobs have neither."""
     pipeline = job.pipeline
-    if not isinstance(pipeline, SegmentPipeline) or pipeline.find != "auto":
+    if not isinstance(pipeline, SegmentPipeline) or pipeline.find != "auto" or pipeline.channels.index:
         return job, None, None
     if pipeline.expect_is_settled or pipeline.expect:
         return job, pipeline.expect, GIVEN

@@ -148,6 +148,7 @@ def _fill_folder(
         write_tables(journal, job)
         tally = write_report(journal, job, manifest, inputs.sources)
         summary.found, summary.doubtful = dict(tally.found.most_common()), tally.doubtful
+        summary.channels = dict(tally.channels.most_common())
         write_manifest(job.out, manifest | {"finished": True})
         summary.replaced, summary.set_aside = guard.finish()
     except Stopped:

@@ -23,9 +23,10 @@ class RunSummary:
     seconds: float = 0
     expect: str | None = None  # under --find auto, the target that is taken unless an image shows another
     expect_reason: str | None = None
-    # The next two count all the masks in the folder, as its report does, and not only the new ones.
+    # The next three count all the masks in the folder, as its report does, and not only the new ones.
     found: dict[str, int] = field(default_factory=dict)  # by target
     doubtful: int = 0
+    channels: dict[str, int] = field(default_factory=dict)  # by the column `channel`, where it is not empty
     first_failures: list[dict[str, str]] = field(default_factory=list)
 
 

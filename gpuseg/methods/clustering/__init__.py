@@ -12,6 +12,7 @@ from .options import ClusteringOptions, FcmOptions, KMeansOptions, ThresholdOpti
 def threshold(
     images: Any,
     *,
+    at: float | None = None,
     init: Any = None,
     max_iter: int | None = None,
     tol: float | None = None,
@@ -21,7 +22,7 @@ def threshold(
     channel_axis: int | str | None = "auto",
     device: str = "auto",
 ) -> Segmentation | list[Segmentation]:
-    """Split each image at its iterative threshold.
+    """Split each image at its iterative threshold, or at a fixed one.
 
     From T = the image's mean, repeat T = (mean of pixels > T + mean of pixels <= T) / 2 until T no
     longer changes (Ridler and Calvard, 1978). Colour is thresholded on luminance.
@@ -30,6 +31,9 @@ def threshold(
     ----------
     images : array (..., H, W[, C]), `Picture`, or list of them
         Bool, integer or float; NumPy, or on a GPU. Every image gets its own fit.
+    at : number, optional
+        A fixed T, in the images' units. Nothing is fitted: a "bright" mask is `image > at`, and a "dark"
+        one is `image <= at`.
     init : number, array (...) or "optimal", optional
         The first T. "optimal" gives the split with the least error, which is Otsu's.
     max_iter, tol : optional
@@ -57,7 +61,9 @@ def threshold(
     >>> float(result.threshold), result.mask.tolist()
     (106.0, [[False, False], [True, True]])
     """
-    options = ThresholdOptions(init=init, max_iter=max_iter, tol=tol, foreground=foreground, volume=volume)
+    options = ThresholdOptions(
+        at=at, init=init, max_iter=max_iter, tol=tol, foreground=foreground, volume=volume
+    )
     return cluster_images(images, options, roi=roi, channel_axis=channel_axis, device=device)
 
 

@@ -452,7 +452,7 @@ class ColourFit:
         centres, clusters = np.rint(centres), np.arange(self.options.max_clusters)
         if encoding.lab:
             lightness = centres[..., 0]
-        elif encoding.channels == 3:
+        elif encoding.is_rgb:
             lightness = (centres * [RED_WEIGHT, 1 - RED_WEIGHT - BLUE_WEIGHT, BLUE_WEIGHT]).sum(-1)
         else:
             lightness = centres.sum(-1)

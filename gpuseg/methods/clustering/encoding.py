@@ -36,8 +36,8 @@ class Encoding:
     def __init__(
         self, backend: Backend, batch: Batch, color_space: str, pieces: Pieces, wide: bool = False
     ) -> None:
-        self.backend, self.channels = backend, batch.channels
-        self.lab = batch.channels == 3 and color_space in ("lab", "ab")
+        self.backend, self.channels, self.is_rgb = backend, batch.channels, batch.is_rgb
+        self.lab = batch.is_rgb and color_space in ("lab", "ab")
         self.packed = batch.channels == 3 and batch.dtype == np.uint8 and not wide
         self.format = FeatureFormat(self.packed, self.channels, int(self.lab and color_space == "ab"))
         self._fills = np.full((2, pieces.n), np.nan)  # each image's low and high fill value, if it has them

@@ -32,8 +32,8 @@ def is_grey(batch: Batch, options: ClusteringOptions) -> bool:
 
 def check_options_suit(batch: Batch, options: ClusteringOptions) -> None:
     """Refuse options that cannot apply to these images."""
-    if options.color_space == "ab" and batch.channels not in (1, 3):
-        raise ValueError(f"color_space='ab' needs 3 channels, got {batch.channels}")
+    if options.color_space == "ab" and batch.channels > 1 and not batch.is_rgb:
+        raise ValueError(f"color_space='ab' needs 3 channels that are RGB, got {batch.channels} others")
     if options.optimal and not is_grey(batch, options):
         raise ValueError(
             f"init='optimal' needs grey images or color_space='gray', got {batch.channels} channels"
@@ -54,6 +54,12 @@ def cluster_images(
     """Fit and label each image. A model passes a `make_job` whose jobs take its centres and fit nothing."""
 
     def solve(batches: list[Batch]) -> list[Segmentation]:
+        if (at := options.fixed_threshold) is not None:
+            from .fixed import split_at
+
+            backend, dark = chunking.pick_backend(device, batches, "grey"), options.foreground == "dark"
+            split = partial(split_at, at=at, backend=backend, device=device, method=options.name, dark=dark)
+            return [Segmentation(split(batch)) for batch in batches]
         jobs = [(make_job or ClusteringJob)(batch, options) for batch in batches]
         backend = chunking.pick_backend(
             device, batches, "grey" if all(job.grey for job in jobs) else "colour"
@@ -70,7 +76,15 @@ def cluster_images(
         ]
 
     has_alpha = options.color_space != "raw"
-    return for_batches(images, channel_axis, roi, solve, alpha=has_alpha, volume=options.volume)
+    return for_batches(
+        images,
+        channel_axis,
+        roi,
+        solve,
+        alpha=has_alpha,
+        volume=options.volume,
+        choose_channels=options.choose_channels,
+    )
 
 
 class ClusteringJob:

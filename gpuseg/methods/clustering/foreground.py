@@ -27,7 +27,7 @@ SAME_HUE_COSINE = np.cos(np.radians(30))
 
 def check_colour(batch: Batch, foreground: str | Colour) -> None:
     """Refuse a foreground colour that has a hue, unless the images are RGB."""
-    if not isinstance(foreground, str) and batch.channels != 3 and len(set(foreground)) > 1:
+    if not isinstance(foreground, str) and not batch.is_rgb and len(set(foreground)) > 1:
         raise ValueError(
             f"foreground must be 'bright', 'dark', 'center', 'auto' or a grey for images that are not RGB, "
             f"got the colour '#{bytes(foreground).hex()}' and {batch.channels} channel(s)"
@@ -106,11 +106,11 @@ def _lab_colours(fit: GreyFit | ColourFit, batch: Batch, images: slice) -> np.nd
     if isinstance(fit, ColourFit) and fit.encoding.lab:
         return fit.colours
     centres = fit.backend.get(fit.centres)
-    if isinstance(fit, ColourFit) and batch.channels == 3:
+    if isinstance(fit, ColourFit) and batch.is_rgb:
         rgb = centres
     else:
         rgb = centres.reshape(*centres.shape[:2], -1).mean(-1, keepdims=True).repeat(3, -1)
-        if batch.channels == 3:  # the fit was to luminance, so the hues have to come from the pixels
+        if batch.is_rgb:  # the fit was to luminance, so the hues have to come from the pixels
             piece, labels, _ = _probe(fit, batch, images)
             pixels, k = fit.backend.get(piece.pixels), fit.options.max_clusters
             counts = _count_labels(labels, k)[..., None]

@@ -49,7 +49,7 @@ def to_grey(backend: Backend, batch: Batch, piece: Piece) -> Piece:
     if pixel_stride == 1:
         return piece._replace(pixels=pixels.reshape(n, size))
     dtype = pixels.dtype if batch.small_integers or pixels.dtype.kind == "f" else np.dtype(np.float64)
-    if batch.channels == 3:
+    if batch.is_rgb:
         grey = xp.empty((n, size), dtype)
         backend.launch(
             colour_spaces.rgb_to_luminance,

@@ -1,16 +1,17 @@
 """The clusters of a whole data set, with which a label means the same in every image."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Any, TypedDict
 
 import numpy as np
 
+from ...channels import Chosen
 from ...core import validation
 from ...core.batch import Batch
 from ...core.result import Segmentation
 from ...picture import Picture
 from ..image_kind import ImageKind, PixelType
-from ..model import CLUSTERS_VERSION, FORMAT, Model
+from ..model import CLUSTERS_VERSION, FORMAT, Model, parse_channels, stored_channels
 from .fitting import ClusteringJob, cluster_images
 from .options import ClusteringOptions, options_of
 
@@ -55,6 +56,9 @@ class ClusterModel(Model):
     black, white : for the conversion to Lab: the pixel value of black, and how far above it white is.
     n_iter, converged : of the fit.
     n_images : how many images it was fitted to.
+    chosen : the channels of a picture that it was fitted to, if those were not plain grey or RGB.
+    ignores_names : whether it is from release 0.1.0, which took any three channels for RGB. Its file then
+        has no `chosen`.
     """
 
     method: str
@@ -70,6 +74,17 @@ class ClusterModel(Model):
     n_iter: int
     converged: bool
     n_images: int
+    chosen: Chosen | None = None
+    ignores_names: bool = False
+
+    @property
+    def n_channels(self) -> int:
+        return self.channels
+
+    def _choose_like_arrays(self, picture: Picture) -> Picture:
+        if self.ignores_names and picture.has_named_channels and picture.pixels.shape[-1] == self.channels:
+            return replace(picture.channel("all"), channel_names=None)
+        return super()._choose_like_arrays(picture)
 
     @property
     def k(self) -> int:
@@ -118,11 +133,12 @@ class ClusterModel(Model):
         return ClusteringJob(batch, options, self.clusters)
 
     def to_dict(self) -> dict[str, Any]:
-        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        values = {name: getattr(self, name) for name in _StoredFields.__annotations__}
         return (
             {"format": FORMAT, "format_version": CLUSTERS_VERSION}
             | values
             | {"clusters": self.clusters.tolist()}
+            | ({} if self.ignores_names else stored_channels(self.chosen))
         )
 
     @classmethod
@@ -130,14 +146,16 @@ class ClusterModel(Model):
         """From the content of a file, which is checked."""
         import msgspec
 
-        if missing := [field.name for field in fields(cls) if field.name not in values]:
+        if missing := [name for name in _StoredFields.__annotations__ if name not in values]:
             raise ValueError(f"it lacks {', '.join(missing)}")
         try:
             msgspec.convert(values, _StoredFields)
         except msgspec.ValidationError as error:
             raise ValueError(error) from None
         clusters = validation.finite_array("clusters", values["clusters"], "finite numbers")
-        model = replace(cls(*(values[field.name] for field in fields(cls))), clusters=clusters)
+        stored: dict[str, Any] = {name: values[name] for name in _StoredFields.__annotations__}
+        stored["clusters"] = clusters
+        model = cls(**stored, chosen=parse_channels(values), ignores_names="chosen" not in values)
         validation.number("white", model.white, 0, inclusive=False)
         validation.finite_array("black", model.black, "a finite number")
         grey = validation.integer("channels", model.channels, 1) == 1 or model.color_space == "gray"

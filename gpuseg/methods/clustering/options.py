@@ -1,6 +1,8 @@
 """The options of `threshold`, `kmeans` and `fcm`. Those functions say what each one means."""
 
+import math
 from dataclasses import dataclass, field
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -45,6 +47,11 @@ class ClusteringOptions(Options):
     @property
     def fuzziness(self) -> float | None:
         """The exponent m of fuzzy c-means; None for hard clusters."""
+        return None
+
+    @property
+    def fixed_threshold(self) -> float | None:
+        """If there is one, nothing is fitted."""
         return None
 
     @property
@@ -105,6 +112,26 @@ class ClusteringOptions(Options):
 @dataclass(frozen=True, kw_only=True)
 class ThresholdOptions(ClusteringOptions):
     name = "threshold"
+
+    at: float | None = field(default=None, metadata=OMIT_DEFAULT)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.at is None:
+            return
+        at = validation.number("at", self.at, -math.inf)
+        # A 64-bit whole number may have more digits than a float.
+        self._store("at", int(self.at) if isinstance(self.at, Integral) and at != int(self.at) else at)
+        for name in ("init", "max_iter", "tol"):
+            if getattr(self, name) is not None:
+                raise Conflict(Setting("at"), Setting(name), "a fixed threshold is not fitted")
+        if self.foreground not in ("bright", "dark"):
+            reason = "the foreground of a fixed threshold is bright or dark"
+            raise Conflict(Setting("at"), Setting("foreground", self.foreground), reason)
+
+    @property
+    def fixed_threshold(self) -> float | None:
+        return self.at
 
     def _checked_init(self) -> np.ndarray:
         """Two centres at the threshold split the pixels there."""

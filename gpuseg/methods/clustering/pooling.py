@@ -12,12 +12,15 @@ import numpy as np
 
 from ...backends import backend_named
 from ...backends.base import Backend
+from ...channels import ChannelChoice, Chosen
 from ...core import chunking
 from ...core.batch import Batch
+from ...core.channel_choice import with_choice
 from ...core.inputs import as_batch, is_list
 from ...core.value_range import black_and_span
 from ...picture import Picture
 from ..image_kind import ImageKind
+from ..model import check_same_channels
 from . import tables
 from .fitting import ClusteringJob, check_options_suit, is_grey
 from .grey import GreyFit, fit_table
@@ -38,11 +41,15 @@ class DatasetSummary:
         merged reads fewer pixels, and the result is the same.
     """
 
-    def __init__(self, options: ClusteringOptions) -> None:
+    def __init__(self, options: ClusteringOptions, channels: ChannelChoice | None = None) -> None:
+        if options.fixed_threshold is not None:
+            raise ValueError("a fixed threshold leaves nothing to fit")
         if cause := options.needs_whole_image:
             raise ValueError(f"{cause.as_keyword()} does not go with a model, which labels each pixel alone")
         self.options, self.n_images = options, 0
         self.cutoff = 1.0
+        self._channels = channels or ChannelChoice()
+        self._chosen: Chosen | None = None
         self._kind: ImageKind | None = None
         self._first_name = ""  # of the image that set the kind, for error messages
         self._channels_known = False  # whether there has been an image other than grey that was saved as RGB
@@ -58,19 +65,25 @@ class DatasetSummary:
         name: str = "",
     ) -> None:
         """Add an array or a `Picture`. `name` is for error messages."""
+        images = self.options.choose_channels(with_choice(images, self._channels))
         grey_or_rgb = isinstance(images, Picture) and images.saved_as_rgb
         for each in [images, as_stored(images)] if grey_or_rgb else [images]:
             batch = as_batch(each, channel_axis, roi, alpha=self.options.color_space != "raw")
             if each is images:
                 self._check_and_note_kind(
-                    ImageKind.of(batch), name or f"image {self.n_images}", not grey_or_rgb
+                    ImageKind.of(batch), batch.chosen, name or f"image {self.n_images}", not grey_or_rgb
                 )
             if not self._channels_known or (self._kind and self._kind.channels == batch.channels):
                 self._summarise(batch, device)
         self.n_images += batch.count
 
-    def _check_and_note_kind(self, kind: ImageKind, name: str, fixes_channels: bool) -> None:
+    def _check_and_note_kind(
+        self, kind: ImageKind, chosen: Chosen | None, name: str, fixes_channels: bool
+    ) -> None:
         """Refuse an image that does not suit the others. `fixes_channels` is false for grey saved as RGB."""
+        if self._kind is None:
+            self._chosen = chosen
+        check_same_channels(self._chosen, self._first_name, chosen, name)
         known = self._kind or kind
         channels_may_differ = not (fixes_channels and self._channels_known) and {
             known.channels,
@@ -108,7 +121,7 @@ class DatasetSummary:
     def merge(self, other: "DatasetSummary") -> None:
         """Add all that `other` holds. They then share memory, so do not use `other` again."""
         if other._kind:
-            self._check_and_note_kind(other._kind, other._first_name, other._channels_known)
+            self._check_and_note_kind(other._kind, other._chosen, other._first_name, other._channels_known)
         for channels, part in other._summaries.items():
             self._merge_part(channels, part)
         self.n_images += other.n_images
@@ -126,7 +139,8 @@ class DatasetSummary:
             pixels = summary.pixels()
         if not len(pixels):
             raise ValueError("images must hold at least one valid pixel, got none")
-        batch = as_batch(Picture(pixels[None], -1, peak=kind.peak), -1, None)
+        names = self._chosen.names if self._chosen and self._chosen.use == "all" else None
+        batch = as_batch(Picture(pixels[None], -1, peak=kind.peak, channel_names=names), -1, None)
         if isinstance(summary, LevelCounts):
             check_options_suit(batch, options)
             table = tables.from_levels(cpu, levels, counts)
@@ -153,6 +167,7 @@ class DatasetSummary:
             n_iter=int(n_iter[0]),
             converged=bool(converged[0]),
             n_images=self.n_images,
+            chosen=self._chosen,
         )
 
 

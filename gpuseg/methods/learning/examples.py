@@ -8,6 +8,7 @@ import numpy as np
 
 from ...backends import backend_named, backend_of
 from ...core.batch import Batch
+from ...core.channel_choice import with_default_channels
 from ...core.inputs import as_array, as_batch
 from ...core.label_values import CLASS_NUMBER_LIMIT, MID_GREYS, IgnoredValue
 from ...core.result import Segmentation
@@ -27,7 +28,9 @@ class Example:
     roi: Any = None
 
     def batch(self) -> Batch:
-        return as_batch(self.image, self.channel_axis, self.roi)
+        return as_batch(
+            with_default_channels(self.image, takes_any_channels=True), self.channel_axis, self.roi
+        )
 
     def label_values(self, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
         """The (images, H, W) labels on the host, and whether each is given and lies on a valid pixel."""

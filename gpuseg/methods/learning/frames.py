@@ -9,9 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ...backends import backend_named
+from ...channels import Chosen
 from ...core.batch import Batch
 from ...core.label_values import IgnoredValue, distinct_values
 from ..image_kind import ImageKind
+from ..model import check_same_channels
 from .examples import MAX_CLASSES, UNSCORED, Classes, Example
 from .projection import even_sample
 from .sampling import Pixels, draw_pixels
@@ -34,18 +36,19 @@ class Frame(NamedTuple):
 
 def draw_frames(
     examples: Sequence[Example], scribbles: bool, ignore: IgnoredValue, random: np.random.RandomState
-) -> tuple[list[Frame], Classes, ImageKind]:
+) -> tuple[list[Frame], Classes, ImageKind, Chosen | None]:
     """Also returns the classes that the examples' labels stand for, and what their images have in common."""
-    frames, found, kind, first_name = [], [], None, ""
+    frames, found, kind, chosen, first_name = [], [], None, None, ""
     for number, example in enumerate(examples):
         batch = example.batch()
         own = ImageKind.of(batch)
         if kind is None:
-            kind, first_name = own, example.name
+            kind, chosen, first_name = own, batch.chosen, example.name
         elif not kind.suits_classifier(own):
             raise ValueError(
                 f"one model needs one kind of image: {first_name} is {kind}, but {example.name} is {own}"
             )
+        check_same_channels(chosen, first_name, batch.chosen, example.name)
         kind = kind._replace(channels=max(kind.channels, own.channels), peak=kind.peak or own.peak)
         values, given = example.label_values(batch)
         if scribbles:
@@ -67,7 +70,7 @@ def draw_frames(
         raise ValueError("there must be at least one example, got none")
     classes = (Classes.of_scribbles if scribbles else Classes.of_truth)([*map(set, found)], ignore)
     frames = [_with_classes(*pair, classes, kind.channels) for pair in zip(frames, found, strict=True)]
-    return [frame for frame in frames if len(frame.labelled_values)], classes, kind
+    return [frame for frame in frames if len(frame.labelled_values)], classes, kind, chosen
 
 
 def _count_neighbours(mask: np.ndarray) -> int:

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from ...channels import Chosen
 from ...core.label_values import IgnoredValue
 from ...core.options import Setting
 from ...core.result import Segmentation
-from ..model import CLASSIFIER, EXAMPLES, FORMAT, LEARNED_VERSION, Model
+from ..model import CLASSIFIER, EXAMPLES, FORMAT, LEARNED_VERSION, Model, parse_channels, stored_channels
 from ..targets.options import FindOptions
 from . import prediction, selection, training_set
 from .classifier import Classifier
@@ -38,8 +39,13 @@ class LearnedModel(Model):
     n_images: int
     class_means: np.ndarray  # (classes, channels)
     predictor: prediction.ByClassifier | prediction.ByTarget
+    chosen: Chosen | None = None
 
     method = EXAMPLES
+
+    @property
+    def n_channels(self) -> int:
+        return int(self.class_means.shape[1])
 
     @property
     def expected_dice(self) -> float:
@@ -97,7 +103,7 @@ class LearnedModel(Model):
             "from_scribbles": self.from_scribbles,
             "n_images": self.n_images,
             "class_means": self.class_means.tolist(),
-        }
+        } | (stored_channels(self.chosen) if self.chosen else {})
         if isinstance(self.predictor, prediction.ByTarget):
             return values | {"target_label": self.predictor.label}
         classifier = self.predictor.classifier
@@ -112,7 +118,7 @@ class LearnedModel(Model):
         """From the content of a file, which is checked."""
         from .storage import model_fields  # fitting and applying need no msgspec
 
-        return cls(**model_fields(values))
+        return cls(**model_fields(values), chosen=parse_channels(values))
 
 
 def fit_examples(
@@ -146,6 +152,7 @@ def fit_examples(
         n_images=int(data.pixels.frames.max()) + 1,
         class_means=data.class_means,
         predictor=predictor,
+        chosen=data.chosen,
     )
 
 

@@ -51,8 +51,15 @@ class Projection:
     def channels(self) -> int:
         return self.numerators.shape[1] - 1
 
+    @property
+    def is_rgb(self) -> bool:
+        """Only chromaticities are divided by a sum of channels."""
+        return self.channels == 3 and bool(self.denominators[:, :-1].any())
+
     @classmethod
-    def fit(cls, images: list[np.ndarray], labelled: list[np.ndarray], classes: np.ndarray) -> "Projection":
+    def fit(
+        cls, images: list[np.ndarray], labelled: list[np.ndarray], classes: np.ndarray, is_rgb: bool
+    ) -> "Projection":
         """From the (pixels, channels) values of an even sample of each image, and of its labelled pixels."""
         low, high = np.quantile(np.concatenate([*images, *labelled]), (0.001, 0.999))
         # Some cameras add an offset that dwarfs the signal.
@@ -64,7 +71,7 @@ class Projection:
         )
         denominators = np.zeros((min(channels, MAX_PLANES), channels + 1))
         denominators[:, -1] = 1
-        if channels == 3:
+        if is_rgb:
             numerators = np.c_[[_intensity_weights(contrasts, classes), *CHROMATICITIES], np.zeros(3)]
             denominators[1:] = 1, 1, 1, DARK
         else:

@@ -129,7 +129,7 @@ def _altered(pixels: np.ndarray, projection: Projection, random: np.random.Rando
         values = ((pixels - projection.black) / projection.span).astype(np.float32)
         values = np.nan_to_num(values).clip(0, 1e4) ** factor(GAMMA)[0]
     mixing = np.diag(factor(GAIN) * factor(CHANNEL_GAIN, channels))
-    if channels == 3:
+    if projection.is_rgb:
         saturation = factor(SATURATION)[0]
         mixing = mixing @ (saturation * np.eye(3, dtype=np.float32) + (1 - saturation) / 3)
     values = (values.reshape(-1, channels) @ mixing).reshape(values.shape)

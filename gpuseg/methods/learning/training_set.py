@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...backends.base import Backend
+from ...channels import Chosen
 from ...core import chunking
 from ...core.batch import Batch
 from ...core.label_values import IgnoredValue
@@ -49,6 +50,7 @@ class PixelTable(NamedTuple):
 class TrainingSet:
     classes: Classes
     kind: ImageKind
+    chosen: Chosen | None
     projection: Projection
     class_means: np.ndarray  # (classes, channels), in the input's units
     targets: list[str]
@@ -63,10 +65,11 @@ class TrainingSet:
 
 def gather(examples: Sequence[Example], *, scribbles: bool, ignore: IgnoredValue, device: str) -> TrainingSet:
     random = np.random.RandomState(0)
-    frames, classes, kind = draw_frames(examples, scribbles, ignore, random)
+    frames, classes, kind, chosen = draw_frames(examples, scribbles, ignore, random)
     values = [frame.labelled_values for frame in frames]
     labels = np.concatenate([frame.labelled.classes for frame in frames])
-    projection = Projection.fit([frame.even_values for frame in frames], values, labels)
+    is_rgb = kind.channels == 3 and not (chosen and chosen.use == "all")
+    projection = Projection.fit([frame.even_values for frame in frames], values, labels, is_rgb)
     weights = np.concatenate([frame.labelled.weights / frame.labelled.weights.sum() for frame in frames])
     members = (labels == np.arange(len(classes.values))[:, None]) * weights
     class_means = members @ np.concatenate(values) / members.sum(1, keepdims=True).clip(1e-300)
@@ -122,6 +125,7 @@ def gather(examples: Sequence[Example], *, scribbles: bool, ignore: IgnoredValue
     return TrainingSet(
         classes=classes,
         kind=kind,
+        chosen=chosen,
         projection=projection,
         class_means=class_means,
         targets=targets,
@@ -137,7 +141,7 @@ def _targets_to_try(class_means: np.ndarray, projection: Projection) -> list[str
     """With two classes: every target that has a name, and for RGB the colour of each class."""
     if len(class_means) > 2:
         return []
-    if projection.channels != 3:
+    if not projection.is_rgb:
         return list(GUESSES)
     colours = ((class_means - projection.black) / projection.span).clip(0, 1)
     return list(

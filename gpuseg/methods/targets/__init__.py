@@ -22,14 +22,19 @@ the work on all its pixels is done by `kernels.targets`. The method as a whole i
 8. Doubt. Estimate how likely the mask is to be wrong (`doubt`). If the background estimate has failed, and
    the recipe has a fallback, repeat from stage 3 with that.
 
-Two kinds of image get their masks in another way: a subject from `methods.subject`, and ink on a transparent
-background from `transparent_ink`.
+Three kinds of image get their masks in another way: a subject from `methods.subject`, ink on a transparent
+background from `transparent_ink`, and a normalised difference such as NDVI from `index`.
 """
 
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
+from ...backends.base import Backend
+from ...core.batch import Batch
 from ...core.result import Segmentation
 from ...core.signatures import one_result_per_input
+from ...core.solution import Solution
 from ..masking import find_masks
 from . import search
 from .options import FindOptions
@@ -75,4 +80,12 @@ def segment(
     """
     options = FindOptions(find=find, expect=expect)
     method = search.mask_method(search.SearchRequest(recipe=options.recipe(), expected=expect))
+    if find in ("auto", "vegetation") and expect in (None, "vegetation"):
+        method = replace(method, solve_index=partial(_solve_index, find == "vegetation"))
     return find_masks(images, options, method, roi=roi, channel_axis=channel_axis, device=device)
+
+
+def _solve_index(is_vegetation: bool, batch: Batch, backend: Backend, device: str) -> Solution:
+    from .index import find_high_values  # only an index waits for this import
+
+    return find_high_values(batch, backend, device, is_vegetation=is_vegetation)

@@ -74,7 +74,7 @@ def measure_colours(structure: Structure) -> ColourCues:
     """`structure` is that of the images' brightness."""
     sample = structure.pyramid.scene.sample
     n, side = sample.n, sample.side
-    if sample.channels != 3:
+    if not sample.is_rgb:
         return ColourCues(*np.zeros((len(ColourCues._fields), n)))
     step = 2 if side > 32 else 1  # A quarter of a large sample's points are enough.
     valid = sample.valid.reshape(n, side, side)[..., ::step, ::step]

@@ -69,8 +69,8 @@ def read_pixels(batch: Batch, images: slice, rows: np.ndarray, columns: np.ndarr
     return values.reshape(n, batch.channels, *rows.shape)
 
 
-def brightness_weights(channels: int) -> np.ndarray:
-    return LUMINANCE if channels == 3 else np.full(channels, 1 / channels)
+def brightness_weights(channels: int, is_rgb: bool) -> np.ndarray:
+    return LUMINANCE if is_rgb else np.full(channels, 1 / channels)
 
 
 def mix_channels(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -82,11 +82,11 @@ def mix_channels(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return total
 
 
-def brightness_of(values: np.ndarray) -> np.ndarray:
+def brightness_of(values: np.ndarray, is_rgb: bool) -> np.ndarray:
     """The (n, ...) luminance of (n, channels, ...) RGB values, or the mean of any other channels."""
     if values.shape[1] == 1:
         return values[:, 0]
-    return mix_channels(values, brightness_weights(values.shape[1])[None])
+    return mix_channels(values, brightness_weights(values.shape[1], is_rgb)[None])
 
 
 class LatticeSample:
@@ -103,21 +103,22 @@ class LatticeSample:
 
     def __init__(self, batch: Batch, raw: np.ndarray) -> None:
         self.n, self.channels, self.side = raw.shape[:3]
+        self.is_rgb = batch.is_rgb
         raw = raw.reshape(self.n, self.channels, -1)
         self.valid = ~np.isnan(raw[:, 0])
-        origin, span = _colour_range(batch, raw, self.valid) if self.channels == 3 else _grey_range(raw)
+        origin, span = _colour_range(batch, raw, self.valid) if self.is_rgb else _grey_range(raw)
         self.origin, self.scale = origin.astype(raw.dtype), 255 / span
         with np.errstate(over="ignore"):
             values = (raw - self.origin[:, None, None]) * self.scale.astype(raw.dtype)[:, None, None]
         self.values = values.clip(-1e6, 1e6).astype(np.float32, copy=False)
         self.rounding_step = np.full(self.n, 0.25) if batch.dtype.kind == "f" else self.scale
         lowest = -np.inf if batch.dtype.itemsize == 1 else -255 * PEDESTAL_RANGES
-        self.black = np.zeros(self.n) if self.channels == 3 else (-self.origin * self.scale).clip(lowest, 0)
+        self.black = np.zeros(self.n) if self.is_rgb else (-self.origin * self.scale).clip(lowest, 0)
 
     @cached_property
     def brightness(self) -> np.ndarray:
         """(n, side^2)."""
-        return brightness_of(self.values)
+        return brightness_of(self.values, self.is_rgb)
 
     @cached_property
     def median_brightness(self) -> np.ndarray:
@@ -143,7 +144,7 @@ def _colour_range(batch: Batch, raw: np.ndarray, valid: np.ndarray) -> tuple[np.
 
 def _grey_range(raw: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The origin and span of other samples. The span makes the scale a power of two, which adds no error."""
-    ordered = SortedRows(brightness_of(raw))
+    ordered = SortedRows(brightness_of(raw, is_rgb=False))
     low, high, lowest, highest = (ordered.quantile(q).astype(np.float64) for q in (0.002, 0.998, 0, 1))
     span_if_flat = np.where(highest > lowest, highest - lowest, np.where(low, abs(low), 1))
     span = np.where(high > low, high - low, span_if_flat)

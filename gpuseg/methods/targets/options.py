@@ -11,6 +11,7 @@ from .guess import GUESSES
 @dataclass(frozen=True, kw_only=True)
 class FindOptions(Options):
     name = "find"
+    takes_any_channels = False
 
     find: str = "auto"
     expect: str | None = field(default=None, metadata=OMIT_DEFAULT)

@@ -44,12 +44,12 @@ class Projection(NamedTuple):
 
 
 def brightness(sample: LatticeSample) -> Projection:
-    return Projection.broadcast(sample, brightness_weights(sample.channels))
+    return Projection.broadcast(sample, brightness_weights(sample.channels, sample.is_rgb))
 
 
 def brightness_less_tint(sample: LatticeSample) -> Projection:
     """Brightness, less any tint that the paper lacks, so that orange ink is as dark as blue."""
-    if sample.channels != 3:
+    if not sample.is_rgb:
         return brightness(sample)
     channels = SortedRows(sample.values[..., ::5].reshape(3 * sample.n, -1))
     paper = channels.quantile(0.6).reshape(-1, 3).clip(16)
@@ -64,8 +64,8 @@ def greenness(sample: LatticeSample) -> Projection:
 
 def nuclear_stain(sample: LatticeSample) -> Projection:
     """Haematoxylin, or else darkness if that shows little of the nuclei, as when they are stained brown."""
-    dark = Projection.broadcast(sample, -brightness_weights(sample.channels))
-    if sample.channels != 3:
+    dark = Projection.broadcast(sample, -brightness_weights(sample.channels, sample.is_rgb))
+    if not sample.is_rgb:
         return dark
     blue = Projection.broadcast(sample, HAEMATOXYLIN)
     shows_nuclei = class_separation(blue.apply(sample)).gap > 0.3 * class_separation(dark.apply(sample)).gap
@@ -99,7 +99,7 @@ def principal_tint(sample: LatticeSample) -> Projection:
     A pixel's *tint* is its colour minus the image's mean colour at the pixel's own luminance. So a pixel of
     the mean colour has no tint, however much light falls on it.
     """
-    if sample.channels != 3:
+    if not sample.is_rgb:
         return brightness(sample)
     valid, values = sample.valid[:, ::3], sample.values[..., ::3]
     mean_colour = weighted_mean(values, valid[:, None]) + 1
@@ -118,7 +118,7 @@ def principal_tint(sample: LatticeSample) -> Projection:
 def best_separated(sample: LatticeSample) -> Projection:
     """`range_weighted`, unless `principal_tint` separates two classes more clearly."""
     bright = range_weighted(sample)
-    if sample.channels != 3:
+    if not sample.is_rgb:
         return bright
     tinted = principal_tint(sample)
     by_tint, by_brightness = class_separation(tinted.apply(sample)), class_separation(bright.apply(sample))

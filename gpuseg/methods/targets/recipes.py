@@ -202,7 +202,7 @@ NAMED["red"] = for_colour("red", (255, 0, 0))
 
 def can_run(recipe: Recipe, batch: Batch) -> bool:
     """Whether a recipe can run on a batch: a colour needs RGB, and a subject needs the whole image."""
-    return not batch.on_demand if recipe is SUBJECT else batch.channels == 3 or not recipe.needs_colour
+    return not batch.on_demand if recipe is SUBJECT else batch.is_rgb or not recipe.needs_colour
 
 
 Members: TypeAlias = slice | np.ndarray  # indexes the images of a chunk that share a recipe

@@ -51,17 +51,17 @@ class Scene:
 
         raw = self._read_lattice(images, self._whole_box)
         self.initially_valid = ~np.isnan(raw[:, 0])
-        grids = brightness_of(raw)
+        grids = brightness_of(raw, batch.is_rgb)
         ordered = SortedRows(grids)
         ranges = ordered.quantile(0.99).astype(np.float64) - ordered.quantile(0.01)
         if min(batch.shape[-2:]) >= max(self.side, MIN_SIDE):
             for i in np.flatnonzero(_may_have_surround(grids, ranges)).tolist():
                 raw[i] = self._exclude_surround(i, raw[i : i + 1], ranges[i])
         if self._spans is not None:
-            ordered = SortedRows(grids := brightness_of(raw))
+            ordered = SortedRows(grids := brightness_of(raw, batch.is_rgb))
         for i in np.flatnonzero(_may_have_no_data(ordered)).tolist():
             self._exclude_no_data(i, raw[i])
-            grids[i] = brightness_of(raw[i : i + 1])[0]
+            grids[i] = brightness_of(raw[i : i + 1], batch.is_rgb)[0]
         self.overlay_points = overlays.candidate_points(grids)
         for i, hits in scale_bars.possible_hits(grids, self.overlay_points):
             self._exclude_scale_bar(i, raw[i], grids[i], hits)
@@ -77,20 +77,24 @@ class Scene:
     def _in_batch(self, i: int) -> slice:
         return slice(self.images.start + i, self.images.start + i + 1)
 
+    def _brightness_of_one(self, pixels: np.ndarray) -> np.ndarray:
+        """The float64 brightness of one image's (1, channels, ...) pixels."""
+        return brightness_of(pixels, self.batch.is_rgb)[0].astype(np.float64)
+
     def _read_brightness(self, i: int, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        return _brightness_of_one(lattice.read_pixels(self.batch, self._in_batch(i), rows, columns))
+        return self._brightness_of_one(lattice.read_pixels(self.batch, self._in_batch(i), rows, columns))
 
     def _exclude_surround(self, i: int, whole_raw: np.ndarray, value_range: float) -> np.ndarray:
         """Set the box and the spans of image i, and return its (channels, side, side) pixels within them."""
         image, read = self._in_batch(i), partial(self._read_brightness, i)
-        box, raw, grid = self._whole_box, whole_raw, _brightness_of_one(whole_raw)
+        box, raw, grid = self._whole_box, whole_raw, self._brightness_of_one(whole_raw)
         rounding_step = float(self.batch.dtype.kind != "f")
         for _ in range(MAX_NESTED_STRIPS):
             inner, noiseless = surround.box_within_strips(read, box, grid, value_range, rounding_step)
             if inner == box:
                 break
             inner_raw = self._read_lattice(image, inner)
-            inner_grid = _brightness_of_one(inner_raw)
+            inner_grid = self._brightness_of_one(inner_raw)
             if surround.is_flat(inner_grid) or not (noiseless or surround.has_scattered_objects(inner_grid)):
                 break  # What looked like strips is the background of one object.
             box, raw, grid = inner, inner_raw, inner_grid
@@ -127,7 +131,7 @@ class Scene:
         It is the lowest or the highest value, and is repeated. Either it lies 100 times the others' range
         away from them, or it is the lowest, lies more than that range away, and surrounds a scene.
         """
-        grid = _brightness_of_one(raw[None])
+        grid = self._brightness_of_one(raw[None])
         for q in (0, 1):
             value = valid_quantile(grid, q)
             equal, rest = grid == value, np.where(grid == value, np.nan, grid)
@@ -183,11 +187,6 @@ class Scene:
         if piece.valid is not None:
             valid &= piece.valid
         return piece._replace(valid=valid)
-
-
-def _brightness_of_one(pixels: np.ndarray) -> np.ndarray:
-    """The float64 brightness of one image's (1, channels, ...) pixels."""
-    return brightness_of(pixels)[0].astype(np.float64)
 
 
 def _may_have_surround(grids: np.ndarray, ranges: np.ndarray) -> np.ndarray:

@@ -54,7 +54,7 @@ def segment_in_bands(
                 output.write(labels if folder == LabelWriter.folder and labels is not None else mask)
             n_foreground += int(np.count_nonzero(mask))
 
-        for part in files.parts(picture):
+        for part in map(pipeline.as_segmented, files.parts(picture)):
             [result] = segment([part], device)
             n_planes = math.prod(part.shape[:-2])
             has_middle = n_planes_done <= middle < n_planes_done + n_planes
@@ -81,6 +81,7 @@ def segment_in_bands(
             n_planes_done += n_planes
 
     row = share_columns(n_foreground, n_valid) | Figures.concatenate(figures_of_parts).to_row()
+    row["channel"] = result.channel
     if volume_model:  # applying a model takes no iterations, so the row tells how its fit ended
         row |= {"n_iter": volume_model.n_iter, "converged": volume_model.converged}
     return row, middle_thumbnail
@@ -88,11 +89,11 @@ def segment_in_bands(
 
 def _fit_volume(picture: Picture, pipeline: SegmentPipeline, device: str) -> "ClusterModel | None":
     """With `--volume` a stack is read twice: once here to fit a model, and once more to apply it."""
-    if not (picture.is_stack and (options := pipeline.volume_options)):
+    if not (picture.is_stack and (options := pipeline.volume_options) and options.fixed_threshold is None):
         return None
     from ...methods.clustering.pooling import DatasetSummary
 
     summary = DatasetSummary(options)
     for part in files.parts(picture):
-        summary.add(part, device=device)
+        summary.add(pipeline.as_segmented(part), device=device)
     return summary.fit()

@@ -76,7 +76,8 @@ class Figures(NamedTuple):
         if np.ndim(k):
             complete = k == k.max()  # a blank plane has fewer clusters, and says nothing about the others
             centers = None if centers is None else centers[complete].mean(axis=0)
-            threshold = None if threshold is None else threshold[complete].mean()
+            if threshold is not None:  # the mean of equal thresholds could differ from them in its last digit
+                threshold = threshold[complete].mean() if np.ptp(threshold) else threshold[0]
             k, n_iter, converged = k.max(), n_iter.max(), np.asarray(converged.all())
         return {
             "threshold": None if threshold is None else float(threshold),

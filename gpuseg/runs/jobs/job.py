@@ -180,7 +180,7 @@ class Job:
         outcome = Outcome("ok", row=self.pipeline.row(processed))
         if task.wants_thumbnail:
             processed.picture = replace(picture, pixels=to_host(picture.pixels))
-            outcome.thumbnail = thumbnail(processed.picture, processed.mask)
+            outcome.thumbnail = thumbnail(self.pipeline.as_segmented(processed.picture), processed.mask)
         for table in self.table_writers:
             outcome.tables[table.file_name] = table.rows(processed)
         for writer in reversed(self.image_writers):  # the mask comes last, so the others exist if it does

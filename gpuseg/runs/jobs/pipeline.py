@@ -19,6 +19,7 @@ class Pipeline(ABC, Generic[Result]):
 
     command: ClassVar[str]
     columns: ClassVar[tuple[str, ...]]  # those of results.csv that follow `foreground_share`
+    text_columns: ClassVar[tuple[str, ...]] = ()  # those that come last, and hold text from the inputs
     template: ClassVar[str] = "report.jinja"
 
     roi: str | None = None  # the absolute path of a mask, or of a folder of masks
@@ -46,6 +47,10 @@ class Pipeline(ABC, Generic[Result]):
     @abstractmethod
     def writers(self) -> list[ImageWriter[Result] | TableWriter[Result]]:
         """The first writes the masks."""
+
+    def as_segmented(self, picture: Picture) -> Picture:
+        """The picture with only the channels that `run` looks at."""
+        return picture
 
     @abstractmethod
     def run(self, pictures: list[Picture], device: str) -> Sequence[Result]:

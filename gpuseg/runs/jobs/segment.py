@@ -1,9 +1,10 @@
 """The pipeline of `gpuseg segment`: filters, then a method or a model, then the clean-up of the mask."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Self, cast
 
+from ...channels import ChannelChoice
 from ...core.options import Options, Setting
 from ...core.result import Segmentation
 from ...methods.clustering.options import ClusteringOptions
@@ -14,7 +15,15 @@ from ..outputs.journal import Row
 from .figures import Figures
 from .pipeline import Pipeline
 from .shares import share_columns_of
-from .writers import EXTRA_WRITERS, ImageWriter, LabelWriter, MaskWriter, Processed, TableWriter
+from .writers import (
+    EXTRA_WRITERS,
+    ImageWriter,
+    LabelWriter,
+    MaskWriter,
+    Processed,
+    QuantizedIndexWriter,
+    TableWriter,
+)
 
 if TYPE_CHECKING:  # a run imports only the method that it uses
     from ...methods.adaptive.options import AdaptiveOptions
@@ -36,15 +45,18 @@ class SegmentPipeline(Pipeline[Segmentation]):
         makes another run, and no worker needs the file.
     expect_is_settled : under `--find auto`, whether `segmenter.expect` is final even if it is None. If it is
         not, the run settles it from a sample of its inputs.
+    channels : `--channel` or `--index`.
     volume : the slices of a folder are one input, and objects extend through each volume of a stack. A
         method that can fit a volume as a whole has this among its options too.
     """
 
     command = "segment"
     columns = ("threshold", "k", "centers", "n_iter", "converged", "found", "doubt")
+    text_columns = ("channel",)
 
     segmenter: Options | Model
     expect_is_settled: bool = False
+    channels: ChannelChoice = field(default_factory=ChannelChoice)
     volume: bool = False
     enhance: bool = False
     smooth: float | None = None
@@ -60,6 +72,7 @@ class SegmentPipeline(Pipeline[Segmentation]):
             settings = {"k": self.segmenter.k, "model": self.segmenter.to_dict()}
         if self.expect_is_settled:
             settings["expect"] = self.expect
+        settings |= self.channels.to_json()
         settings |= self._in_use(("volume", *_STEPS)) | {"save": list(self.save)}
         return settings if self.decoder == "cpu" else settings | {"decoder": self.decoder}
 
@@ -70,6 +83,7 @@ class SegmentPipeline(Pipeline[Segmentation]):
         return cls(
             segmenter=Model.from_dict(model) if model else options_class(method).from_json(settings),
             expect_is_settled="expect" in settings,
+            channels=ChannelChoice.of(settings.get("channel"), settings.get("index")),
             save=tuple(settings.get("save", ())),
             **{name: settings[name] for name in (*_STEPS, "volume", "decoder") if name in settings},
         )
@@ -141,9 +155,16 @@ class SegmentPipeline(Pipeline[Segmentation]):
 
     def writers(self) -> list[ImageWriter[Segmentation] | TableWriter[Segmentation]]:
         labels = [LabelWriter()] if self.max_clusters > 2 else []
-        return [MaskWriter(), *labels, *(EXTRA_WRITERS[name] for name in self.save)]
+        chosen = None if isinstance(self.segmenter, Options) else self.segmenter.chosen
+        is_index = self.channels.index or (chosen and chosen.use == "index")
+        extras = EXTRA_WRITERS | ({"quantized": QuantizedIndexWriter()} if is_index else {})
+        return [MaskWriter(), *labels, *(extras[name] for name in self.save)]
+
+    def as_segmented(self, picture: Picture) -> Picture:
+        return cast(Picture, self.segmenter.choose_channels(picture.choosing(self.channels)))
 
     def run(self, pictures: list[Picture], device: str) -> Sequence[Segmentation]:
+        pictures = [*map(self.as_segmented, pictures)]
         # Each step is imported only if it is used, which shortens the start of a run.
         if self.enhance:
             from ...operations.filtering import enhance
@@ -167,8 +188,13 @@ class SegmentPipeline(Pipeline[Segmentation]):
         figures = Figures.of(processed.result)
         if processed.inherited:  # the assessment is of the new mask, which is not used
             figures = figures.without_assessment()
-        shares = share_columns_of(processed.picture, processed.mask, figures.total_scene_pixels)
-        return shares | figures.to_row()
+        n_valid, channel = figures.total_scene_pixels, processed.result.channel
+        if (
+            n_valid is None and channel
+        ):  # an index has invalid pixels of its own, and a channel may have fewer
+            n_valid = int(processed.result.valid_pixels.sum())
+        shares = share_columns_of(processed.picture, processed.mask, n_valid)
+        return shares | figures.to_row() | {"channel": channel}
 
     def _in_use(self, names: Sequence[str]) -> dict[str, Any]:
         return {name: value for name in names if (value := getattr(self, name))}

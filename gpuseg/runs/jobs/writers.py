@@ -103,6 +103,13 @@ class QuantizedWriter(ImageWriter[Segmentation]):
         files.write_picture(path, pixels, channel_axis=-1 if pixels.ndim > processed.mask.ndim else None)
 
 
+class QuantizedIndexWriter(QuantizedWriter):
+    """An index is float, whatever the type of its picture."""
+
+    def suffix(self, picture: Picture) -> str:
+        return ".tif"
+
+
 class MembershipWriter(ImageWriter[Segmentation]):
     folder = "memberships"
 

@@ -28,9 +28,14 @@ def write_tables(journal: Journal, job: Job) -> None:
     rows = (
         {"input": path_cell(e.path), "status": e.status, "error": text_cell(e.error), **e.row}
         | {"foreground_share": known_share(e)}
+        | {name: text_cell(e.row.get(name, "")) for name in job.pipeline.text_columns}
         for e in listed(journal)
     )
-    write_csv(job.out / RESULTS, (*_COLUMNS, *job.pipeline.columns, *_LAST_COLUMNS), rows)
+    write_csv(
+        job.out / RESULTS,
+        (*_COLUMNS, *job.pipeline.columns, *_LAST_COLUMNS, *job.pipeline.text_columns),
+        rows,
+    )
     for name, columns in job.tables.items():
         with _replacing(job.out / name) as stream:
             writer = csv.writer(stream)

@@ -25,15 +25,18 @@ DOUBTFUL = 0.5
 
 
 class DoubtTally:
-    """Counts the targets found and the doubtful masks, and keeps the keys of the most doubtful."""
+    """Counts the targets, the channels and the doubtful masks, and keeps the keys of the most doubtful."""
 
     def __init__(self) -> None:
         self.found: Counter[str] = Counter()
+        self.channels: Counter[str] = Counter()
         self.doubtful = 0
         # A min-heap of (doubt, -position, key), so that the earlier of two equally doubtful masks stays.
         self._worst: list[tuple[float, int, str]] = []
 
     def add(self, entry: Entry) -> None:
+        if channel := entry.row.get("channel"):
+            self.channels[channel] += 1
         if found := entry.row.get("found"):
             self.found[found] += 1
             if (doubt := entry.row["doubt"]) >= DOUBTFUL:
@@ -89,6 +92,7 @@ def draw_other(entry: Entry, job: Job, roi: Roi | None) -> None:
         picture = read_one_plane(entry.key, roi, job.max_pixels, plane)
         if picture.shape != (entry.row["height"], entry.row["width"]):
             return
+        picture = job.pipeline.as_segmented(picture)
         if not other:
             guess = _find("auto", picture, job)
             other = guess.rival if guess.found == found else guess.found

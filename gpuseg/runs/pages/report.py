@@ -134,7 +134,7 @@ def _add_thumbnails(entries: list[Entry], job: Job) -> None:
             picture = files.read(entry.key, max_pixels=job.max_pixels)
             mask = files.read(job.out / entry.row["mask"], max_pixels=job.max_pixels).pixels
             if mask.shape == picture.shape:
-                entry.thumbnail = thumbnail(picture, mask.astype(bool))
+                entry.thumbnail = thumbnail(job.pipeline.as_segmented(picture), mask.astype(bool))
 
     _for_each(entries, draw)
 
