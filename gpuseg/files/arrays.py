@@ -136,6 +136,14 @@ class RawArray:
             part[...] = np.ndarray(part.shape, self.dtype, buffer, 0, strides)
 
 
+def read_bytes(path: str, start: int, count: int) -> np.ndarray:
+    """`count` bytes of a file from `start`, as uint8."""
+    out = np.empty(count, np.uint8)
+    with open(path, "rb", buffering=0) as file:
+        _read_into(file, start, out)
+    return out
+
+
 def _read_into(file: io.FileIO, start: int, out: np.ndarray) -> None:
     file.seek(start)
     rest = out.reshape(-1).view(np.uint8).data

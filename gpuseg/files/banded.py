@@ -5,6 +5,7 @@ import os
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import IO, Any
 
 import imagecodecs
@@ -12,6 +13,8 @@ import numpy as np
 
 from ..backends import threads
 from ..picture import Picture
+from .names import is_nifti
+from .nifti_writing import open_nifti
 from .writing import atomic, label_tags
 
 TILE = 512  # The side of a tile in pixels.
@@ -55,13 +58,21 @@ def write_bands(
     A path that ends in ".zarr" gives a Zarr array of one plane. Any other gives a TIFF with a page for each
     plane. The file appears only when all its rows have been written.
     """
-    open_sink = _open_zarr if os.fspath(path).endswith(".zarr") else _open_tiff
+    open_sink: Any = _open_zarr if os.fspath(path).endswith(".zarr") else _open_tiff
+    if nifti := is_nifti(path):
+        open_sink = partial(_open_nifti, like=like)
     with atomic(path) as temporary, open_sink(os.fspath(temporary), shape, k) as sink:
-        rows = BandWriter(sink, shape, k is None)
+        rows = BandWriter(sink, shape, k is None and not nifti)
         yield rows
         if rows.missing:
             total = math.prod(shape[:-1])
             raise ValueError(f"shape {shape} takes {total} rows, got {total - rows.missing}")
+
+
+@contextmanager
+def _open_nifti(path: str, shape: tuple[int, ...], k: int | None, like: Picture | None) -> Iterator[Sink]:
+    with open_nifti(path, shape, 1 if k is None else k - 1, like) as write:
+        yield lambda top, rows: write(rows)
 
 
 @contextmanager

@@ -6,10 +6,11 @@ that an operating system or a tool leaves behind, such as `Thumbs.db`.
 
 import os
 
-from .formats import FORMATS, SNIFF_BYTES, UNSUPPORTED_SUFFIXES, identify
+from .formats import FORMATS, NIFTI, SNIFF_BYTES, UNSUPPORTED_SUFFIXES, identify
 
 # Those that gpuseg reads. A Zarr array is a folder, so it has no signature and is not among `FORMATS`.
 SUFFIXES = (*(suffix for each in FORMATS for suffix in each.suffixes.split()), ".zarr")
+GZIPPED_NIFTI = ".nii.gz"
 TEMPORARY_SUFFIX = ".gpuseg-tmp"
 
 # An image that gpuseg cannot read is an input all the same, so that it fails with a reason and is not missed.
@@ -25,7 +26,7 @@ _OTHER_FILE_KINDS = {
         "vector": ".ai .dxf .emf .eps .ps .svg .svgz .wmf",
         "archive": ".7z .bz2 .gz .npz .rar .tar .tgz .xz .zip .zst",
         "HDF5 or netCDF": ".h5 .hdf .hdf5 .nc",
-        SIDECAR: ".aae .aux .j2w .jgw .ovr .pgw .prj .rrd .tfw .thm .wld .xmp",
+        SIDECAR: ".aae .aux .j2w .jgw .lifext .ovr .pgw .prj .rrd .tfw .thm .wld .xmp",
     }.items()
     for suffix in suffixes.split()
 }
@@ -93,7 +94,21 @@ def kind_passed_over(path: str) -> str | None:
     return _OTHER_FILE_KINDS.get(os.path.splitext(name)[1], "other")
 
 
+def is_nifti(path: str | os.PathLike[str]) -> bool:
+    """Whether a name is that of a NIfTI file."""
+    return os.fspath(path).lower().endswith(tuple(NIFTI.suffixes.split()))
+
+
+def split_suffix(name: str) -> tuple[str, str]:
+    """Like `os.path.splitext`, but ".nii.gz" is one suffix."""
+    root, suffix = os.path.splitext(name)
+    if name[-len(GZIPPED_NIFTI) :].lower() == GZIPPED_NIFTI:
+        root, inner = os.path.splitext(root)
+        return root, inner + suffix
+    return root, suffix
+
+
 def stem(name: str) -> str:
     """`name` without an extension of `SUFFIXES`. Other dots stay: DICOM files are often named 1.2.3.4.5."""
-    root, suffix = os.path.splitext(name)
+    root, suffix = split_suffix(name)
     return root if suffix.lower() in SUFFIXES else name

@@ -12,12 +12,12 @@ import numpy as np
 from ..picture import Picture
 from . import sidecars
 from .errors import ReadError, as_read_error
-from .formats import CAMERA_RAW, FORMATS, SNIFF_BYTES, UNSUPPORTED_SUFFIXES, identify
+from .formats import CAMERA_RAW, FORMATS, ND2, SNIFF_BYTES, UNSUPPORTED_SUFFIXES, identify
 from .open_file import MAX_PIXELS, Lazy, OpenFile
 from .zarr_folders import is_zarr
 
 # These libraries log warnings about harmless oddities. Without a handler, Python prints those to stderr.
-for _library in ("imagecodecs", "tifffile"):
+for _library in ("imagecodecs", "liffile", "tifffile"):
     logging.getLogger(_library).addHandler(logging.NullHandler())
 
 
@@ -29,13 +29,13 @@ def read(path: str | os.PathLike[str], *, max_pixels: int = MAX_PIXELS, lazy: La
 
     Parameters
     ----------
-    path : a PNG, JPEG, TIFF, DICOM, Netpbm, BMP, GIF, WebP, JPEG 2000, JPEG XL, AVIF, HEIC, Photoshop,
-        TGA, PCX, QOI, Sun raster or .npy file, or a Zarr folder.
+    path : a PNG, JPEG, TIFF, DICOM, NIfTI, CZI, ND2, LIF, Netpbm, BMP, GIF, WebP, JPEG 2000, JPEG XL, AVIF,
+        HEIC, Photoshop, TGA, PCX, QOI, Sun raster or .npy file, or a Zarr folder.
     max_pixels : a file whose header declares more pixels, over all its frames, is refused before decoding.
-    lazy : True leaves a TIFF, .npy or Zarr picture in its file to be read on demand, and "auto" does so if it
-        is large. Methods then read it a band of rows at a time, and their result has `bands()`. Use
-        `files.parts` to split a stack for them. `max_pixels` then limits one row of tiles, and the file may
-        have 10**12 pixels; but a `max_pixels` below the default still limits the whole file.
+    lazy : True leaves a TIFF, .npy, Zarr, NIfTI, CZI, ND2 or LIF picture in its file to be read on demand,
+        and "auto" does so if it is large. Methods then read it a band of rows at a time, and their result has
+        `bands()`. Use `files.parts` to split a stack for them. `max_pixels` then limits one row of tiles, and
+        the file may have 10**12 pixels; but a `max_pixels` below the default still limits the whole file.
 
     Raises
     ------
@@ -88,6 +88,9 @@ def _read(path: str | os.PathLike[str], max_pixels: int, indices: bool, lazy: La
                 raise ReadError(f"{unsupported} files are not read: export it as TIFF or PNG")
         if kind is None:
             raise ReadError(_describe_unknown(source.head[:SNIFF_BYTES]))
+        # An early ND2 file starts as JPEG 2000 does, and would pass for its first frame.
+        if kind.module == "jpeg2000" and os.fsdecode(path).lower().endswith(ND2.suffixes):
+            kind = ND2
         reader = _read_function(kind.module)
         with as_read_error(kind.name):
             return reader(source)

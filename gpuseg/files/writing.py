@@ -18,7 +18,8 @@ import imagecodecs
 import numpy as np
 
 from ..picture import Picture
-from .names import TEMPORARY_SUFFIX, is_temporary
+from .names import TEMPORARY_SUFFIX, is_nifti, is_temporary
+from .nifti_writing import open_nifti
 from .zarr_folders import is_zarr
 
 _JPEG_QUALITY = 90
@@ -52,8 +53,11 @@ def atomic(path: str | os.PathLike[str]) -> Iterator[Path]:
 def write_mask(path: str | os.PathLike[str], mask: np.ndarray, like: Picture | None = None) -> None:
     """Write (H, W) as an 8-bit PNG of 0 and 255, or (N, H, W) as a TIFF of such pages.
 
-    `like` is the picture that the mask belongs to. A TIFF keeps its axes, scale and place.
+    `like` is the picture that the mask belongs to. A TIFF keeps its axes, scale and place. A name ending in
+    ".nii" or ".nii.gz" gives 0 and 1 on the grid of `like`, which must have been read from NIfTI.
     """
+    if is_nifti(path):
+        return _write_nifti(path, np.asarray(mask, bool), 1, like)
     white = np.multiply(np.asarray(mask, bool), 255, dtype=np.uint8)
     if white.ndim == 2:
         # A mask consists of long runs, so unfiltered run-length coding is the fastest and is also compact.
@@ -69,6 +73,8 @@ def write_labels(
 
     No palette has more than 256 entries, so more labels are written as 16-bit grey.
     """
+    if is_nifti(path):
+        return _write_nifti(path, labels, k - 1, like)
     if k > 256:
         wide = labels.astype(np.uint16, copy=False)
         return (
@@ -99,6 +105,8 @@ def write_objects(path: str | os.PathLike[str], labels: np.ndarray, like: Pictur
     The suffix names the format. Only a TIFF holds a stack, or numbers above 65,535, which take 32 bits.
     """
     largest = int(labels.max(initial=0))
+    if is_nifti(path):
+        return _write_nifti(path, labels, largest, like)
     numbers = labels.astype(np.uint16 if largest < 1 << 16 else np.uint32, copy=False)
     if _suffix(path) != ".png":
         _write_tiff(path, numbers, photometric="minisblack")
@@ -186,6 +194,16 @@ def _write_tiff(path: str | os.PathLike[str], array: np.ndarray, page_axes: int 
             file.write(
                 page, compression="zlib", compressionargs={"level": 1}, metadata=None, maxworkers=1, **tags
             )
+
+
+def _write_nifti(
+    path: str | os.PathLike[str], values: np.ndarray, largest: int, like: Picture | None
+) -> None:
+    with (
+        _replacing(os.fspath(path)) as temporary,
+        open_nifti(temporary, values.shape, largest, like) as write,
+    ):
+        write(values)
 
 
 def _write_bytes(path: str | os.PathLike[str], data: bytes) -> None:

@@ -58,9 +58,7 @@ def test_photoshop(path, rgb, grey):
         read(path)
 
 
-@pytest.mark.parametrize(
-    ("name", "cause"), [("a.CR3", "camera raw"), ("a.nii.gz", "NIfTI"), ("a.exr", "EXR")]
-)
+@pytest.mark.parametrize(("name", "cause"), [("a.CR3", "camera raw"), ("a.nrrd", "NRRD"), ("a.exr", "EXR")])
 def test_an_unsupported_format_is_found_and_named(tmp_path, name, cause):
     (tmp_path / name).write_bytes(b"its own header")
     assert is_candidate(tmp_path / name)

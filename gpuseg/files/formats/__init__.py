@@ -8,6 +8,8 @@ imported on first use.
 import re
 from typing import NamedTuple
 
+from .. import gzip_stream
+
 
 class Format(NamedTuple):
     name: str
@@ -17,8 +19,12 @@ class Format(NamedTuple):
     distinctive: bool = True  # False if other kinds of file often match the signature too
 
 
-# So many bytes from the start of a file are enough to identify its format.
-SNIFF_BYTES = 256
+# So many bytes from the start of a file are enough to identify its format, even if it is gzipped.
+SNIFF_BYTES = 1024
+
+# The signatures are the size of the header, in either byte order, and the mark of a single file.
+NIFTI = Format("NIfTI", "nifti", ".nii .nii.gz", rb"(\x5c\x01\0\0|\0\0\x01\x5c).{340}n\+1\0|.{4}n\+2\0")
+ND2 = Format("ND2", "nd2", ".nd2", rb"\xda\xce\xbe\x0a")
 
 # The first match wins. DICOM comes first because its 128-byte preamble may hold anything, even a TIFF header.
 FORMATS = (
@@ -28,6 +34,11 @@ FORMATS = (
     Format("TIFF", "tiff", ".tif .tiff .btf .tf8 .lsm .stk", rb"II[*+]\0|MM\0[*+]"),
     Format("Netpbm", "netpbm", ".pgm .ppm .pbm .pnm .pam .pfm", rb"P[1-6fF]\s+(#|\d+\s+[\d#])|P7\s+[#WHDMT]"),
     Format("NumPy", "npy", ".npy", rb"\x93NUMPY"),
+    NIFTI,
+    Format("CZI", "czi", ".czi", rb"ZISRAWFILE"),
+    ND2,
+    # A .lifext holds the previews of a LIF. It starts alike, but with <LMSDataContainerEnhancedHeader.
+    Format("LIF", "lif", ".lif", rb"\x70\0\0\0.{4}\x2a.{4}<\0(?!.{32}E\0n\0h\0)"),
     Format("BMP", "bmp", ".bmp", rb"BM.{12}[\x0c\x28\x34\x38\x40\x6c\x7c]\0\0\0"),
     Format("GIF", "pillow", ".gif", rb"GIF8[79]a"),
     Format("WebP", "pillow", ".webp", rb"RIFF.{4}WEBP"),
@@ -61,11 +72,10 @@ UNSUPPORTED_SUFFIXES = {
         "DirectDraw": ".dds",
         "SGI": ".sgi",
         "FITS": ".fits .fts",
-        "NIfTI": ".nii .nii.gz",
         "NRRD": ".nrrd",
         "MetaImage": ".mha .mhd",
         "MRC": ".mrc",
-        "proprietary microscope": ".czi .dm3 .dm4 .ims .lif .mrxs .nd2 .oib .oir .zvi",
+        "proprietary microscope": ".dm3 .dm4 .ims .mrxs .oib .oir .zvi",
     }.items()
     for suffix in suffixes.split()
 }
@@ -75,6 +85,10 @@ _SIGNATURES = [(re.compile(each.signature, re.DOTALL).match, each) for each in F
 
 def identify(head: bytes) -> Format | None:
     """The format of a file that starts with `head`."""
+    if head.startswith(gzip_stream.SIGNATURE):
+        inner = gzip_stream.inflate_start(head, SNIFF_BYTES)
+        if re.match(NIFTI.signature, inner, re.DOTALL):  # No other format is read through gzip.
+            return NIFTI
     for matches, each in _SIGNATURES:
         if matches(head):
             return each

@@ -17,6 +17,7 @@ from ...picture import Picture
 from ..errors import NotAnImage, ReadError, truncated, unsupported
 from ..open_file import OpenFile
 from ..pixels import to_picture
+from ..rescaling import rescale
 
 # The highest compression that is believed. Only a blank picture comes close.
 _PIXELS_PER_BYTE = 1 << 16
@@ -142,14 +143,7 @@ def _apply_modality_lut(
         np.array([float(each.get(name) or default) for each in holders]).reshape(-1, 1, 1, 1)
         for name, default in (("RescaleSlope", 1), ("RescaleIntercept", 0))
     )
-    if (slope == 1).all() and not intercept.any():
-        return stored, limits
-    limits = (limits * slope + intercept).ravel()
-    dtype: type = np.float32 if stored.itemsize < 4 else np.float64
-    if stored.dtype.kind != "f" and not (slope % 1).any() and not (intercept % 1).any():
-        # Whole numbers stay integers, because the methods are faster on a histogram of integers.
-        dtype = next((t for t in (np.int16, np.int32) if np.abs(limits).max() <= np.iinfo(t).max), np.float64)
-    return stored.astype(dtype) * slope.astype(dtype) + intercept.astype(dtype), limits.astype(dtype)
+    return rescale(stored, limits, slope, intercept)
 
 
 def _holder_of(data: pydicom.Dataset, name: str, frame: int) -> Any:

@@ -13,6 +13,7 @@ from typing import Any
 from ... import files
 from ...backends import DeviceError, backend_of
 from ...core.result import Segmentation, with_mask
+from ...files.names import GZIPPED_NIFTI, is_nifti
 from ...picture import Picture
 from ..errors import Stopped
 from ..executors.protocol import raise_if_cancelled
@@ -31,6 +32,8 @@ from .writers import ImageWriter, Processed, TableWriter
 
 # A write that fails like this is the fault of one file's name. Any other failure would hit every file.
 _BAD_NAME = {errno.ENAMETOOLONG, errno.EINVAL, errno.EILSEQ, errno.EISDIR, errno.ENOTDIR, errno.EEXIST}
+# These outputs hold a number for each voxel. The others are pictures to look at, and stay PNG or TIFF.
+_NIFTI_FOLDERS = ("masks", "labels", "objects", "breast", "pectoral")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,7 +74,13 @@ class Job:
     def targets(self, base: str, path: str = "") -> list[str]:
         """Every path, relative to `out`, that the input at `path` may be written to under the name `base`."""
         suffixes = (".png", ".tif", ".zarr") if _is_zarr(path) else (".png", ".tif")
-        return [f"{folder}/{base}{suffix}" for folder in self.folders for suffix in suffixes]
+        names = [f"{folder}/{base}{suffix}" for folder in self.folders for suffix in suffixes]
+        return [*names, *self._nifti_names(base, path).values()]
+
+    def _nifti_names(self, base: str, path: str) -> dict[str, str]:
+        """The outputs of the input at `path` that are NIfTI if it is, by folder."""
+        folders = self.folders if is_nifti(path) else ()
+        return {folder: f"{folder}/{base}{GZIPPED_NIFTI}" for folder in folders if folder in _NIFTI_FOLDERS}
 
     def inherits(self, row: Row) -> bool:
         """Whether this row's mask is from an earlier release, and this job would make a different one."""
@@ -172,6 +181,8 @@ class Job:
             names = {folder: f"{folder}/{task.base}{suffix}" for folder in self.folders}
         else:
             names = {w.folder: f"{w.folder}/{task.base}{w.suffix(picture)}" for w in self.image_writers}
+        if picture.nifti_header:
+            names |= self._nifti_names(task.base, task.path)
         # A kept file has another suffix if it was written in bands and this picture is not, or the reverse.
         return names | {name.partition("/")[0]: name for name in task.kept}
 

@@ -76,14 +76,14 @@ class BreastWriter(ImageWriter[Mammogram]):
     folder = "breast"
 
     def write(self, path: str, processed: Processed[Mammogram]) -> None:
-        files.write_mask(path, processed.result.breast)
+        files.write_mask(path, processed.result.breast, like=processed.picture)
 
 
 class PectoralWriter(ImageWriter[Mammogram]):
     folder = "pectoral"
 
     def write(self, path: str, processed: Processed[Mammogram]) -> None:
-        files.write_mask(path, processed.result.pectoral)
+        files.write_mask(path, processed.result.pectoral, like=processed.picture)
 
 
 class MarkedFilmWriter(ImageWriter[Mammogram]):

@@ -20,6 +20,7 @@ from typing import NamedTuple
 
 from ... import files
 from ...files import writing
+from ...files.names import split_suffix
 from . import checksums
 from .layout import SET_ASIDE, STATE
 
@@ -44,7 +45,8 @@ def set_aside(folder: Path, name: str) -> Path:
     """Move `folder/name` to `folder/set-aside/name`, numbered if that is taken, and return its new path."""
     first = folder / SET_ASIDE / name
     first.parent.mkdir(parents=True, exist_ok=True)
-    paths = (first if n == 1 else first.with_stem(f"{first.stem}~{n}") for n in count(1))
+    stem, suffix = split_suffix(first.name)
+    paths = (first if n == 1 else first.with_name(f"{stem}~{n}{suffix}") for n in count(1))
     path = next(path for path in paths if not os.path.lexists(path))
     shutil.move(folder / name, path)
     return path

@@ -7,6 +7,7 @@ import os
 
 from msgspec.structs import replace
 
+from ...files.names import split_suffix
 from .journal import Entry, Journal
 from .naming import fold
 from .ownership import OverwriteGuard
@@ -14,7 +15,7 @@ from .ownership import OverwriteGuard
 
 def with_base(name: str, base: str) -> str:
     """An output's name with another base: `masks/a.png` with the base `b` is `masks/b.png`."""
-    return f"{name.partition('/')[0]}/{base}.{name.rpartition('.')[2]}"
+    return f"{name.partition('/')[0]}/{base}{split_suffix(name)[1]}"
 
 
 def rename_all(bases: dict[str, str], journal: Journal, guard: OverwriteGuard) -> None:
