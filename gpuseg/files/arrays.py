@@ -1,8 +1,9 @@
 """Read windows from arrays with named axes, as TIFF, .npy and Zarr files hold them.
 
 `axes` is a string with a letter for each axis, as in tifffile: Y for rows, X for columns, C for channels and
-S for the samples of an RGB(A) pixel. Any other letter, such as Z, T or Q (unknown), counts frames. A window
-is a range of frames, rows and columns, with all channels.
+S for the samples of an RGB(A) pixel. Any other letter, such as Z, T or Q (unknown), counts frames. Frames are
+ordered with Z fastest and T next, whatever the file's order. A window is a range of frames, rows and columns,
+with all channels.
 """
 
 import io
@@ -27,8 +28,20 @@ _MAX_GAP_BYTES = 1 << 14
 
 def to_nhwc(array: np.ndarray, axes: str) -> np.ndarray:
     """Reshape to (N, H, W, C). The C and S axes are merged into channels, and all others into frames."""
-    order = sorted(range(len(axes)), key=lambda i: "YXCS".find(axes[i]))
-    return array.transpose(order).reshape(nhwc_shape(array.shape, axes))
+    return array.transpose(_order(axes)).reshape(nhwc_shape(array.shape, axes))
+
+
+def _order(axes: str) -> list[int]:
+    """The indices of the axes, from the slowest to the fastest in (N, H, W, C)."""
+    return sorted(range(len(axes)), key=lambda i: "TZYXCS".find(axes[i]))
+
+
+def depth_of(shape: Sequence[int], axes: str) -> int | None:
+    """`Picture.depth`: the length of Z, or 1 if the frames are all something else, such as times."""
+    frame_axes = {axis: n for n, axis in zip(shape, axes, strict=True) if axis not in "YXCS" and n > 1}
+    if "Z" in frame_axes:
+        return frame_axes["Z"]
+    return 1 if frame_axes and frame_axes.keys().isdisjoint("QI") else None
 
 
 def nhwc_shape(shape: Sequence[int], axes: str) -> tuple[int, int, int, int]:
@@ -58,7 +71,7 @@ def guess_axes(shape: Sequence[int], dtype: np.dtype[Any], what: str) -> str:
 def read_window(array: Any, axes: str, frames: slice, rows: slice, columns: slice) -> np.ndarray:
     """Read a window as (N, H, W, C) from any array that can be indexed with a slice for each axis."""
     where = [{"Y": rows, "X": columns}.get(a, slice(0, n)) for n, a in zip(array.shape, axes, strict=True)]
-    frame_axes = [i for i, axis in enumerate(axes) if axis not in "YXCS" and array.shape[i] > 1]
+    frame_axes = [i for i in _order(axes) if axes[i] not in "YXCS" and array.shape[i] > 1]
     pieces, first = [], frames.start
     # Frames that are consecutive along the last frame axis are read with one slice.
     while first < frames.stop:
@@ -74,22 +87,25 @@ def read_window(array: Any, axes: str, frames: slice, rows: slice, columns: slic
 
 
 def open_on_demand(
-    source: OpenFile, name: str, array: Any, axes: str, chunk: tuple[int, int, int]
+    source: OpenFile, name: str, array: Any, axes: str, chunk: tuple[int, int, int], **metadata: Any
 ) -> Picture:
-    """A picture that reads `array` on demand. `name` and `chunk` are as in `demand.StoredImage`."""
+    """A picture that reads `array` on demand.
+
+    `name` and `chunk` are as in `demand.StoredImage`, and `metadata` as for `to_picture`.
+    """
     shape = nhwc_shape(array.shape, axes)
 
     def read(*where: slice) -> Picture:
-        return array_to_picture(read_window(array, axes, *where), axes)
+        return array_to_picture(read_window(array, axes, *where), axes, **metadata)
 
     return demand.open_picture(
         source, demand.StoredImage(name, shape, chunk, read, "S" in axes and shape[3] == 4)
     )
 
 
-def array_to_picture(samples: np.ndarray, axes: str) -> Picture:
+def array_to_picture(samples: np.ndarray, axes: str, **metadata: Any) -> Picture:
     """Make a picture from (N, H, W, C). Only an S axis can be RGB or hold alpha; C is kept whole."""
-    return to_picture(samples, alpha="S" in axes and samples.shape[3] == 4, rgb="S" in axes)
+    return to_picture(samples, alpha="S" in axes and samples.shape[3] == 4, rgb="S" in axes, **metadata)
 
 
 @dataclass(frozen=True)

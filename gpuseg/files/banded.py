@@ -1,11 +1,10 @@
-"""Write a mask or labels that do not fit in memory, a band of rows at a time, as tiled TIFF or Zarr."""
+"""Write a mask or labels that do not fit in memory, a band of rows at a time, as TIFF or Zarr."""
 
 import math
 import os
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
 from typing import IO, Any
 
 import imagecodecs
@@ -13,11 +12,14 @@ import numpy as np
 
 from ..backends import threads
 from ..picture import Picture
+from .demand import LARGE_PLANE
 from .names import is_nifti
 from .nifti_writing import open_nifti
+from .tiff_tags import tags_of_pages
 from .writing import atomic, label_tags
 
 TILE = 512  # The side of a tile in pixels.
+_STRIP_ROWS = 64  # This divides `TILE`.
 
 # Writes one row of tiles. It takes the index of the top row within its plane, and the uint8 (rows, W) values.
 Sink = Callable[[int, np.ndarray], None]
@@ -56,12 +58,13 @@ def write_bands(
     """Yield a writer whose `write` takes the next rows of a mask of `shape`, or with `k`, of labels 0 to k-1.
 
     A path that ends in ".zarr" gives a Zarr array of one plane. Any other gives a TIFF with a page for each
-    plane. The file appears only when all its rows have been written.
+    plane, which keeps the axes, scale and place of `like`. The file appears only when all its rows have
+    been written.
     """
-    open_sink: Any = _open_zarr if os.fspath(path).endswith(".zarr") else _open_tiff
+    open_sink = _open_zarr if os.fspath(path).endswith(".zarr") else _open_tiff
     if nifti := is_nifti(path):
-        open_sink = partial(_open_nifti, like=like)
-    with atomic(path) as temporary, open_sink(os.fspath(temporary), shape, k) as sink:
+        open_sink = _open_nifti
+    with atomic(path) as temporary, open_sink(os.fspath(temporary), shape, k, like) as sink:
         rows = BandWriter(sink, shape, k is None and not nifti)
         yield rows
         if rows.missing:
@@ -76,7 +79,7 @@ def _open_nifti(path: str, shape: tuple[int, ...], k: int | None, like: Picture 
 
 
 @contextmanager
-def _open_zarr(path: str, shape: tuple[int, ...], k: int | None) -> Iterator[Sink]:
+def _open_zarr(path: str, shape: tuple[int, ...], k: int | None, like: Picture | None) -> Iterator[Sink]:
     import zarr
 
     # Empty chunks are written too. Otherwise the folder of an empty mask would be so small that `read` would
@@ -87,19 +90,24 @@ def _open_zarr(path: str, shape: tuple[int, ...], k: int | None) -> Iterator[Sin
 
 
 @contextmanager
-def _open_tiff(path: str, shape: tuple[int, ...], k: int | None) -> Iterator[Sink]:
+def _open_tiff(path: str, shape: tuple[int, ...], k: int | None, like: Picture | None) -> Iterator[Sink]:
     import tifffile
 
     tags: Any = {"photometric": "minisblack"} if k is None else label_tags(k)
+    tags |= {"shape": shape[-2:], "dtype": "uint8", "compression": "zlib", "metadata": None}
+    pages = tags_of_pages(like, math.prod(shape[:-2]))
+    # ImageJ itself cannot open tiles, so a stack that is meant for it has strips, unless its planes are huge.
+    in_strips = len(shape) > 2 and "description" in pages[0] and math.prod(shape[-2:]) <= LARGE_PLANE
     # TIFF requires the sides of a tile to be multiples of 16.
     tile = tuple(min(TILE, n + -n % 16) for n in shape[-2:])
+    tags |= {"rowsperstrip": _STRIP_ROWS} if in_strips else {"tile": tile}
     sizes: list[int] = []
+    tags_of_page = iter(pages)
 
     def sink(top: int, rows: np.ndarray) -> None:
-        sizes.extend(map(spool.write, _deflate_tiles(rows, tile)))
+        sizes.extend(map(spool.write, _deflate_strips(rows) if in_strips else _deflate_tiles(rows, tile)))
         if top + len(rows) == shape[-2]:
-            options: Any = {"shape": shape[-2:], "dtype": "uint8", "tile": tile, "compression": "zlib"}
-            file.write(_read_back(spool, sizes), metadata=None, **options, **tags)
+            file.write(_read_back(spool, sizes), **tags, **next(tags_of_page))
             spool.seek(0)
             sizes.clear()
 
@@ -123,6 +131,17 @@ def _deflate_tiles(rows: np.ndarray, tile: tuple[int, ...]) -> list[Any]:
 
     threads.for_each(deflate, range(len(tiles)))
     return tiles
+
+
+def _deflate_strips(rows: np.ndarray) -> list[Any]:
+    """Compress one band as strips, on several threads."""
+    strips: list[Any] = np.split(rows, range(_STRIP_ROWS, len(rows), _STRIP_ROWS))
+
+    def deflate(i: int) -> None:
+        strips[i] = imagecodecs.deflate_encode(strips[i], 1)
+
+    threads.for_each(deflate, range(len(strips)))
+    return strips
 
 
 def _read_back(spool: IO[bytes], sizes: list[int]) -> Iterator[bytes]:

@@ -50,3 +50,8 @@ def to_millimetres(length: Any, unit: str | None) -> float | None:
         return None
     # Rounding makes 0.65 um exactly 0.00065 mm.
     return float(f"{millimetres:.15g}") if 0 < millimetres < math.inf else None
+
+
+def pixel_size_of(height: float | None, width: float | None) -> tuple[float, float] | None:
+    """`Picture.pixel_size`, which needs both sides."""
+    return (height, width) if height and width else None

@@ -20,6 +20,7 @@ import numpy as np
 from ..picture import Picture
 from .names import TEMPORARY_SUFFIX, is_nifti, is_temporary
 from .nifti_writing import open_nifti
+from .tiff_tags import tags_of_pages
 from .zarr_folders import is_zarr
 
 _JPEG_QUALITY = 90
@@ -63,7 +64,7 @@ def write_mask(path: str | os.PathLike[str], mask: np.ndarray, like: Picture | N
         # A mask consists of long runs, so unfiltered run-length coding is the fastest and is also compact.
         _write_bytes(path, _encode_png(white, imagecodecs.PNG.FILTER.NONE))
     else:
-        _write_tiff(path, white, photometric="minisblack")
+        _write_tiff(path, white, like=like, photometric="minisblack")
 
 
 def write_labels(
@@ -71,7 +72,8 @@ def write_labels(
 ) -> None:
     """Write labels 0 to k-1 as an indexed PNG, or TIFF for a stack, whose palette runs from black to white.
 
-    No palette has more than 256 entries, so more labels are written as 16-bit grey.
+    No palette has more than 256 entries, so more labels are written as 16-bit grey. `like` is as for
+    `write_mask`.
     """
     if is_nifti(path):
         return _write_nifti(path, labels, k - 1, like)
@@ -80,11 +82,11 @@ def write_labels(
         return (
             _write_bytes(path, _encode_png(wide))
             if wide.ndim == 2
-            else _write_tiff(path, wide, photometric=1)
+            else _write_tiff(path, wide, like=like, photometric=1)
         )
     labels = np.ascontiguousarray(labels, np.uint8)
     if labels.ndim > 2:
-        return _write_tiff(path, labels, **label_tags(k))
+        return _write_tiff(path, labels, like=like, **label_tags(k))
     from PIL.PngImagePlugin import putchunk
 
     # An indexed PNG differs from a grey one only in its colour type and its palette, so a grey one is encoded
@@ -103,13 +105,14 @@ def write_objects(path: str | os.PathLike[str], labels: np.ndarray, like: Pictur
     """Write the numbers of objects, with 0 for the background, as a 16-bit grey PNG or as a TIFF.
 
     The suffix names the format. Only a TIFF holds a stack, or numbers above 65,535, which take 32 bits.
+    `like` is as for `write_mask`.
     """
     largest = int(labels.max(initial=0))
     if is_nifti(path):
         return _write_nifti(path, labels, largest, like)
     numbers = labels.astype(np.uint16 if largest < 1 << 16 else np.uint32, copy=False)
     if _suffix(path) != ".png":
-        _write_tiff(path, numbers, photometric="minisblack")
+        _write_tiff(path, numbers, like=like, photometric="minisblack")
     elif numbers.ndim == 2 and numbers.dtype == np.uint16:
         _write_bytes(path, _encode_png(numbers))
     else:
@@ -182,7 +185,13 @@ def _encode_png(pixels: np.ndarray, row_filter: int | None = None) -> Any:
     return imagecodecs.png_encode(np.ascontiguousarray(pixels), 1, strategy=zlib.Z_RLE, filter=row_filter)
 
 
-def _write_tiff(path: str | os.PathLike[str], array: np.ndarray, page_axes: int = 2, **tags: Any) -> None:
+def _write_tiff(
+    path: str | os.PathLike[str],
+    array: np.ndarray,
+    page_axes: int = 2,
+    like: Picture | None = None,
+    **tags: Any,
+) -> None:
     import tifffile
 
     with (
@@ -190,10 +199,10 @@ def _write_tiff(path: str | os.PathLike[str], array: np.ndarray, page_axes: int 
         tifffile.TiffWriter(temporary, bigtiff=array.nbytes > 2**31) as file,
     ):
         # Pages are written one by one, so that tifffile does not guess what the axes mean.
-        for page in array.reshape(-1, *array.shape[-page_axes:]):
-            file.write(
-                page, compression="zlib", compressionargs={"level": 1}, metadata=None, maxworkers=1, **tags
-            )
+        tags |= {"compression": "zlib", "compressionargs": {"level": 1}, "metadata": None, "maxworkers": 1}
+        pages = array.reshape(-1, *array.shape[-page_axes:])
+        for page, page_tags in zip(pages, tags_of_pages(like, len(pages)), strict=True):
+            file.write(page, **tags, **page_tags)
 
 
 def _write_nifti(

@@ -132,7 +132,8 @@ def test_named_axes(path, flavour, axes):
     sizes = {"T": 2, "Z": 3, "C": 4, "Y": 9, "X": 7}
     array = np.random.default_rng(0).integers(0, 3, [sizes[axis] for axis in axes], dtype=np.uint8)
     tifffile.imwrite(path, array, photometric="minisblack", metadata={"axes": axes}, **{flavour: True})
-    expected = np.moveaxis(array, axes.index("C"), -1) if "C" in axes else array[..., None]
+    expected = array.transpose([axes.index(axis) for axis in "TZYXC" if axis in axes])
+    expected = expected if "C" in axes else expected[..., None]
     picture = read(path)
     assert_array_equal(picture.pixels, expected.reshape(-1, 9, 7, expected.shape[-1]).squeeze())
     assert picture.valid is None and picture.channel_axis == (-1 if "C" in axes else None)

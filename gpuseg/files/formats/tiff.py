@@ -1,8 +1,8 @@
 """Read TIFF with tifffile: choose the pages that make the picture, and decode them.
 
 In tifffile's terms, a series is a group of pages that metadata (OME, ImageJ, ...) arranges as one array with
-named axes, and a keyframe is the page whose tags stand for a whole series. `tiff_samples` interprets the
-decoded values, and `tiff_windows` reads a TIFF on demand.
+named axes, and a keyframe is the page whose tags stand for a whole series. `tiff_metadata` reads the names,
+scale and axes, `tiff_samples` interprets the decoded values, and `tiff_windows` reads a TIFF on demand.
 """
 
 import math
@@ -21,6 +21,7 @@ from ..errors import ReadError, truncated, unsupported
 from ..open_file import OpenFile
 from ..pixels import upright
 from . import tiff_windows
+from .tiff_metadata import Metadata, read_metadata
 from .tiff_samples import interpret
 from .tiff_strict import refusing_short_data
 
@@ -36,7 +37,7 @@ def read(source: OpenFile) -> Picture:
         if page.dtype is None:
             raise unsupported("TIFF", f"{page.bitspersample}-bit samples in format {int(page.sampleformat)}")
         if series := _series_with_named_axes(file):
-            return _read_series(source, series)
+            return _read_series(source, series, read_metadata(file, series[0].keyframe, series))
         pages = _full_size_pages(list(file.pages))
         page = pages[0]
         planes, depth, height, width, channels = page.shaped
@@ -52,11 +53,12 @@ def read(source: OpenFile) -> Picture:
         for each in pages:
             _check_data(source, each)
         mask = _find_mask_page(file, (len(pages) * depth, height, width))
+        metadata = read_metadata(file, page)
         if lazy:
-            return tiff_windows.of_pages(source, pages, mask)
+            return tiff_windows.of_pages(source, pages, metadata, mask)
         frames = [_decode_page(source, each) for each in pages]
         samples = frames[0] if len(frames) == 1 else np.concatenate(frames)
-        return interpret(source, page, samples, None if mask is None else _decode(mask)[None] != 0)
+        return interpret(source, page, metadata, samples, None if mask is None else _decode(mask)[None] != 0)
 
 
 def _needs_libtiff(page: Any) -> bool:
@@ -156,7 +158,7 @@ def _decode(page_or_series: Any, **options: bool) -> np.ndarray:
         return page_or_series.asarray(maxworkers=1, **options)
 
 
-def _read_series(source: OpenFile, series: list[Any]) -> Picture:
+def _read_series(source: OpenFile, series: list[Any], metadata: Metadata) -> Picture:
     keyframe = series[0].keyframe
     channels = math.prod(n for n, axis in zip(series[0].shape, series[0].axes, strict=True) if axis in "CS")
     frames = sum(each.size for each in series) // max(
@@ -166,7 +168,7 @@ def _read_series(source: OpenFile, series: list[Any]) -> Picture:
         source, frames, keyframe.imagelength, keyframe.imagewidth, channels
     ):
         _check_series(source, series)
-        if picture := tiff_windows.of_series(source, series):
+        if picture := tiff_windows.of_series(source, series, metadata):
             return picture
     source.check_size(
         keyframe.imagelength, keyframe.imagewidth, frames, channels, pixels_per_byte=demand.PIXELS_PER_BYTE
@@ -176,7 +178,7 @@ def _read_series(source: OpenFile, series: list[Any]) -> Picture:
         parts = [_decode_page(source, page.aspage()) for each in series for page in each]
     else:
         parts = [to_nhwc(_decode(each), each.axes) for each in series]
-    return interpret(source, keyframe, parts[0] if len(parts) == 1 else np.concatenate(parts))
+    return interpret(source, keyframe, metadata, parts[0] if len(parts) == 1 else np.concatenate(parts))
 
 
 def _check_series(source: OpenFile, series: list[Any]) -> None:

@@ -9,6 +9,7 @@ from ...picture import Picture
 from ..errors import ReadError
 from ..open_file import OpenFile
 from ..pixels import rgb_from_cmyk, to_picture
+from .tiff_metadata import Metadata
 
 # How many samples of a pixel make its colour. Any further ones are alpha or extra channels.
 _COLOUR_SAMPLES = {
@@ -24,8 +25,10 @@ _COLOUR_SAMPLES = {
 }
 
 
-def interpret(source: OpenFile, page: Any, samples: np.ndarray, valid: np.ndarray | None = None) -> Picture:
-    """Make a picture of `samples`, (N, H, W, C), by the tags of `page`."""
+def interpret(
+    source: OpenFile, page: Any, metadata: Metadata, samples: np.ndarray, valid: np.ndarray | None = None
+) -> Picture:
+    """Make a picture of `samples`, (N, H, W, C), by the tags of `page` and the file's `metadata`."""
     kind = page.photometric if "PhotometricInterpretation" in page.tags else PHOTOMETRIC.MINISBLACK
     if kind not in _COLOUR_SAMPLES or samples.dtype.kind not in "buif":
         raise ReadError(f"TIFFs of {samples.dtype} samples in {getattr(kind, 'name', kind)} are not read")
@@ -36,9 +39,13 @@ def interpret(source: OpenFile, page: Any, samples: np.ndarray, valid: np.ndarra
 
     if not source.indices and (present := _has_data(page, samples)) is not None:
         valid = present if valid is None else valid & present
-    alpha = None
-    if samples.shape[-1] == page.samplesperpixel > _COLOUR_SAMPLES[kind]:
-        samples, alpha = _split_alpha(page, samples, _COLOUR_SAMPLES[kind], max_value)
+    alpha, names = None, metadata.channel_names
+    is_one_page = samples.shape[-1] == page.samplesperpixel  # Otherwise each channel has its own page.
+    if is_one_page and (index := _alpha_index(page, _COLOUR_SAMPLES[kind], metadata)) is not None:
+        samples, alpha = _split_alpha(page, samples, index, max_value)
+        names = names and [name for i, name in enumerate(names) if i != index]
+    if metadata.photometric is not None:
+        kind = metadata.photometric
 
     if source.indices:
         pass
@@ -53,9 +60,19 @@ def interpret(source: OpenFile, page: Any, samples: np.ndarray, valid: np.ndarra
         samples = rgb_from_cmyk(max_value - samples, max_value)
     elif kind in (PHOTOMETRIC.CIELAB, PHOTOMETRIC.ICCLAB):
         samples = _rgb_from_lab(samples[..., :3], signed=kind == PHOTOMETRIC.CIELAB)
-    rgb = _COLOUR_SAMPLES[kind] > 1 or kind == PHOTOMETRIC.PALETTE
-    orientation = page.tags.valueof("Orientation", 1)
-    return to_picture(samples, opacity=alpha, rgb=rgb, valid=valid, orientation=orientation, peak=peak)
+    return to_picture(
+        samples,
+        opacity=alpha,
+        rgb=is_one_page and (_COLOUR_SAMPLES[kind] > 1 or kind == PHOTOMETRIC.PALETTE),
+        valid=valid,
+        orientation=page.tags.valueof("Orientation", 1),
+        peak=peak,
+        pixel_size=metadata.pixel_size,
+        channel_names=names,
+        plane_spacing=metadata.plane_spacing,
+        depth=metadata.depth,
+        geo_tags=metadata.geo_tags,
+    )
 
 
 def _has_data(page: Any, samples: np.ndarray) -> np.ndarray | None:
@@ -75,18 +92,21 @@ def _has_data(page: Any, samples: np.ndarray) -> np.ndarray | None:
     return ((samples != value) & ~np.isnan(samples)).any(axis=-1)
 
 
-def _split_alpha(
-    page: Any, samples: np.ndarray, colours: int, max_value: int
-) -> tuple[np.ndarray, np.ndarray | None]:
-    """The samples without alpha, and the alpha channel (N, H, W) or None."""
+def _alpha_index(page: Any, colours: int, metadata: Metadata) -> int | None:
+    """Which of a pixel's samples is alpha, if just one is. The first `colours` make its colour."""
     extras = page.extrasamples
-    if not extras and (colours, samples.shape[-1]) == (3, 4):
+    if not extras and (colours, page.samplesperpixel) == (3, 4):
         extras = (EXTRASAMPLE.UNASSALPHA,)  # Some writers omit the tag for RGBA.
-    marked = [colours + i for i, extra in enumerate(extras) if extra != EXTRASAMPLE.UNSPECIFIED]
-    if len(marked) != 1:
-        return samples, None
-    alpha, samples = samples[..., marked[0]], np.delete(samples, marked[0], axis=-1)
-    if EXTRASAMPLE.ASSOCALPHA in extras:  # The colours are premultiplied by alpha.
+    is_alpha = {colours + i: extra != EXTRASAMPLE.UNSPECIFIED for i, extra in enumerate(extras)}
+    is_alpha |= metadata.is_alpha or {}
+    marked = [i for i in range(colours, page.samplesperpixel) if is_alpha.get(i)]
+    return marked[0] if len(marked) == 1 else None
+
+
+def _split_alpha(page: Any, samples: np.ndarray, index: int, max_value: int) -> tuple[np.ndarray, np.ndarray]:
+    """The samples without alpha, and the alpha channel, (N, H, W), which is at `index`."""
+    alpha, samples = samples[..., index], np.delete(samples, index, axis=-1)
+    if EXTRASAMPLE.ASSOCALPHA in page.extrasamples:  # The colours are premultiplied by alpha.
         partly = (alpha > 0) & (alpha < max_value)
         straight = samples[partly] * (max_value / alpha[partly, None])
         samples[partly] = straight if samples.dtype.kind == "f" else np.minimum(straight.round(), max_value)

@@ -16,6 +16,7 @@ from ...picture import Picture
 from .. import demand
 from ..arrays import RawArray, nhwc_shape, read_window, to_nhwc
 from ..open_file import OpenFile
+from .tiff_metadata import Metadata
 from .tiff_samples import interpret
 from .tiff_strict import refusing_short_data
 
@@ -23,14 +24,16 @@ from .tiff_strict import refusing_short_data
 FrameReader = Callable[[slice, slice], np.ndarray]
 
 
-def of_pages(source: OpenFile, pages: list[Any], mask: Any) -> Picture:
+def of_pages(source: OpenFile, pages: list[Any], metadata: Metadata, mask: Any) -> Picture:
     """A picture with one plane for each page. `mask` is the page that marks the valid pixels, or None."""
     frames = [partial(_read_channels, source.path, [page]) for page in pages]
     planes, _, height, width, samples = pages[0].shaped
-    return _open_picture(source, pages[0], frames, (len(pages), height, width, planes * samples), mask)
+    return _open_picture(
+        source, pages[0], metadata, frames, (len(pages), height, width, planes * samples), mask
+    )
 
 
-def of_series(source: OpenFile, series: list[Any]) -> Picture | None:
+def of_series(source: OpenFile, series: list[Any], metadata: Metadata) -> Picture | None:
     """A picture of tifffile's series, or None if their axes do not divide into whole pages."""
     frames: list[FrameReader] = []
     keyframe = series[0].keyframe
@@ -53,12 +56,15 @@ def of_series(source: OpenFile, series: list[Any]) -> Picture | None:
         indices = np.arange(len(pages)).reshape(*each.shape[:page_axes], 1, 1)
         for channels in to_nhwc(indices, each.axes[:page_axes] + "YX")[:, 0, 0]:
             frames.append(partial(_read_channels, source.path, [pages[i] for i in channels]))
-    return _open_picture(source, keyframe, frames, (len(frames), plane[0], plane[1], plane[2]), None)
+    return _open_picture(
+        source, keyframe, metadata, frames, (len(frames), plane[0], plane[1], plane[2]), None
+    )
 
 
 def _open_picture(
     source: OpenFile,
     keyframe: Any,
+    metadata: Metadata,
     frames: Sequence[FrameReader],
     shape: tuple[int, int, int, int],
     mask: Any,
@@ -66,7 +72,8 @@ def _open_picture(
     def read(wanted_frames: slice, rows: slice, columns: slice) -> Picture:
         planes = [frame(rows, columns) for frame in frames[wanted_frames]]
         valid = None if mask is None else _read_page(source.path, mask, rows, columns)[..., 0] != 0
-        return interpret(source, keyframe, planes[0] if len(planes) == 1 else np.concatenate(planes), valid)
+        samples = planes[0] if len(planes) == 1 else np.concatenate(planes)
+        return interpret(source, keyframe, metadata, samples, valid)
 
     has_invalid = bool(mask is not None or keyframe.extrasamples or keyframe.samplesperpixel == 4)
     has_invalid |= "GDAL_NODATA" in keyframe.tags
