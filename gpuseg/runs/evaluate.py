@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from ..backends import threads
 from ..core.label_values import IgnoredValue
+from ..files.nifti_header import check_voxel_order, header_at
 from ..metrics import Overlap
 from .errors import RunError, as_run_error, cause_of, writing_to
 from .inputs.pairing import Pair, discover_masks, pair_up
@@ -50,6 +51,7 @@ def evaluate(
             read_binary_mask(mask_reader, pair.source, "mask"),
             read_binary_mask(reader, pair.truth, "truth"),
         )
+        check_voxel_order(header_at(pair.source.path), pair.truth.path, "truth")
         scores = score_mask(mask.inside, true)
         notes.extend([("truth", note) for note in true.notes])
         # The advice after the semicolon names options that apply only to the truth.

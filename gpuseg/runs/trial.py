@@ -11,6 +11,7 @@ from ..backends import DeviceError
 from ..core.inputs import as_batch
 from ..core.options import Setting
 from ..core.result import Segmentation
+from ..files.nifti_header import check_voxel_order
 from ..methods.registry import FIND, function_of
 from ..methods.targets import recipes
 from ..picture import Picture
@@ -107,6 +108,7 @@ class Trial:
             try:
                 true_mask = read_binary_mask(self.truth_reader, truth_file, "truth")
                 check_scorable(picture.shape, true_mask)
+                check_voxel_order(picture.nifti_header, truth_file.path, "truth")
                 truth, result.truth_notes = true_mask, list(true_mask.notes)
             except ValueError as error:
                 truth_error = cause_of(error)

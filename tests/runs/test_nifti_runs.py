@@ -66,6 +66,24 @@ def test_truth_and_roi_are_paired(desk):
     assert json.loads(result.stdout.splitlines()[-1])["dice"] == 1
 
 
+def test_a_mirrored_truth_or_roi_is_refused(desk):
+    mask = scan("in/a.nii.gz")
+    image = nibabel.Nifti1Image(mask.astype(np.uint8), AFFINE)
+    os.mkdir("truth")
+    nibabel.save(image.slicer[::-1], "truth/a.nii.gz")
+    cause = "orientations differ: PLS, but the {} "
+    desk.segment("--roi", "truth", out="inside", status=1)
+    assert desk.rows("inside")["in/a.nii.gz"]["error"].startswith(cause.format("roi"))
+    desk.segment()
+    result = CliRunner().invoke(app, ["evaluate", "out", "truth", "--json"])
+    assert json.loads(result.stdout)["rows"][0]["error"].startswith(cause.format("truth"))
+    result = CliRunner().invoke(app, ["fit", "in", "--truth", "truth", "-o", "model.json"])
+    assert cause.format("example") in str(result.exception)
+
+    nibabel.save(nibabel.Nifti1Image(image.dataobj, np.eye(4)), "truth/a.nii.gz")
+    assert json.loads(CliRunner().invoke(app, ["evaluate", "out", "truth", "--json"]).stdout)["dice"] == 1
+
+
 def test_reruns(desk):
     mask = scan("in/a.nii.gz")
     desk.segment()

@@ -81,7 +81,7 @@ def _scene(source: OpenFile, image: Element, blocks: dict[str, Any]) -> Scene:
     offsets, dtypes = [int(each.attrib["BytesInc"]) for each in channels], list(map(_sample_type, channels))
 
     block = blocks.get(image.findall("Memory")[0].get("MemoryBlockID", ""))
-    needed = sum((axis.size - 1) * axis.stride for axis in axes.values()) + offsets[-1] + dtypes[-1].itemsize
+    needed = sum((axis.size - 1) * axis.stride for axis in axes.values()) + max(offsets) + dtypes[-1].itemsize
     if block is None or block.size < needed or block.offset + block.size > source.size:
         raise truncated(f"the LIF file lacks pixels of {name}")
 

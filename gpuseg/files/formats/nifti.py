@@ -27,8 +27,7 @@ _RGB_VECTOR, _RGBA_VECTOR, _CIFTI = 2003, 2004, range(3000, 3100)  # These are i
 
 def read(source: OpenFile) -> Picture:
     packed = source.head.startswith(gzip_stream.SIGNATURE)
-    start = gzip_stream.inflate_start(source.head, nifti_header.NIFTI2_BYTES) if packed else source.head
-    header = nifti_header.parse(start)
+    header = nifti_header.parse(source.head)
     dtype, samples = _voxel_type(header)
     components, times, depth, height, width = nifti_header.sizes(header)
     frames, channels = times * depth, components * samples

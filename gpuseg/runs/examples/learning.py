@@ -9,6 +9,7 @@ import numpy as np
 
 from ... import files
 from ...core.label_values import IgnoredValue
+from ...files.nifti_header import check_voxel_order
 from ...files.pixels import upright
 from ...methods.learning.examples import Example
 from ...methods.learning.model import LearnedModel, fit_examples, parse_classes
@@ -75,6 +76,7 @@ class FileExamples(Sequence[Example]):
                 f"sizes differ: {file.image.path} is {size_text(picture.shape)}, "
                 f"but its example {file.labels.path} is {size_text(labels.shape)}"
             )
+        check_voxel_order(picture.nifti_header, file.labels.path, "example")
         return Example(picture, labels, file.image.path)
 
     def fit(self, foreground: float | Iterable[float] | str | None, device: str) -> LearnedModel:

@@ -6,6 +6,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from ...files.nifti_header import check_voxel_order
 from ...picture import Picture
 from ..errors import cause_of
 from .discover import Inputs, Roi, discover
@@ -52,6 +53,7 @@ def apply_roi(picture: Picture, roi: Roi | None, max_pixels: int) -> Picture:
     if inside.shape not in (picture.shape, picture.shape[-2:]):
         image_size, roi_size = size_text(picture.shape), size_text(inside.shape)
         raise ValueError(f"sizes differ: {image_size}, but the roi {roi.path} is {roi_size}")
+    check_voxel_order(picture.nifti_header, roi.path, "roi")
     inside = np.broadcast_to(inside, picture.shape)
     return replace(picture, valid=inside.copy() if picture.valid is None else inside & picture.valid)
 
