@@ -5,6 +5,9 @@ import re
 import unicodedata
 from typing import Any
 
+# `Picture.pixel_size` and `Picture.plane_spacing`.
+Scale = tuple[tuple[float, float] | None, float | None]
+
 _METRIC = {
     ("pm", "pico"): 1e-9,
     ("nm", "nano"): 1e-6,

@@ -116,6 +116,35 @@ def test_ome_positions_are_separate_volumes(path, depths, sizes, expected):
     assert (picture.depth, picture.pixel_size) == expected
 
 
+def one_of_an_ome_set(path, planes):
+    """A file with the `planes`, each as (t, z, c), of a set whose other planes are elsewhere."""
+    data = "".join(
+        f'<TiffData FirstT="{at[0]}" FirstZ="{at[1]}" FirstC="{at[2]}" PlaneCount="1" '
+        + (f'IFD="{planes.index(at)}"><UUID>urn:uuid:1' if at in planes else 'IFD="0"><UUID>urn:uuid:2')
+        + "</UUID></TiffData>"
+        for at in np.ndindex(2, 4, 3)
+    )
+    channels = "".join(f'<Channel Name="{name}"/>' for name in NAMES)
+    xml = (
+        '<OME xmlns="http://www.openmicroscopy.org/Schemas/OME/2016-06" UUID="urn:uuid:1"><Image><Pixels '
+        'DimensionOrder="XYZCT" SizeX="7" SizeY="9" SizeZ="4" SizeC="3" SizeT="2" PhysicalSizeZ="2">'
+        f"{channels}{data}</Pixels></Image></OME>"
+    )
+    pages = np.array([TZCYX[at] for at in planes])
+    tifffile.imwrite(path, pages, description=xml, metadata=None, photometric="minisblack")
+    return read(path)
+
+
+def test_one_file_of_an_ome_set_keeps_its_own_axes(path):
+    picture = one_of_an_ome_set(path, [(1, z, c) for z, c in np.ndindex(4, 3)])
+    assert (picture.channel_names, picture.depth, picture.plane_spacing) == (NAMES, 4, 0.002)
+    assert_array_equal(picture.pixels, PLANES[4:])
+    picture = one_of_an_ome_set(path, [(t, z, 1) for z, t in np.ndindex(4, 2)])
+    assert (picture.channel_names, picture.depth) == (("GFP",), 4)
+    assert_array_equal(picture.pixels, PLANES[..., 1])
+    assert one_of_an_ome_set(path, [(0, 0, 0), (0, 0, 1), (0, 1, 0)]).depth == 1
+
+
 def test_imagej_scale(path):
     picture = imagej(path, TZCYX, "TZCYX", (4, 2), unit=r"\u00B5m", yunit="nm", zunit="mm", spacing=-3)
     assert (picture.pixel_size, picture.plane_spacing, picture.depth) == ((5e-7, 0.00025), 3, 4)
@@ -154,6 +183,7 @@ CZI_INFO = "".join(f" Information|Image|Channel|Name #{i} = {name}\n" for i, nam
             {"Labels": [f"c:{c}/3 z:{z}/4 - a.czi #1" for z in "1234" for c in "321"], "Info": CZI_INFO},
             NAMES[::-1],
         ),
+        ({"Labels": [f"C{c}-cells.tif" for c in "123"]}, ("1", "2", "3")),
         ({"Info": CZI_INFO}, NAMES),
         ({"Info": json.dumps({"Summary": {"ChNames": NAMES}})}, NAMES),
         ({"Info": json.dumps({"ChNames": NAMES[:2]})}, ("1", "2", "3")),
@@ -199,13 +229,37 @@ def test_lsm(path):
     assert (picture.pixel_size, picture.plane_spacing) == ((0.0003, 0.0002), 0.001)
 
 
+def micromanager(path, position, size):
+    """One position of two, in the format of Micro-Manager's image stack files."""
+    summary = {"MicroManagerVersion": "2.0", "Prefix": "a", "Frames": 1, "Positions": 2, "Channels": 3}
+    head = json.dumps(summary | {"ChNames": NAMES, "Slices": 4, "z-step_um": -2}).encode()
+    text = json.dumps({"PixelSizeUm": size}).encode() + b"\0"
+    planes, index, body = TZCYX[position].repeat(10, -1).repeat(10, -2), [], b""
+    for z, c in np.ndindex(4, 3):
+        start = 40 + len(head) + len(body)
+        end = start + 162 + 6300 + len(text)
+        values = {254: 0, 256: 70, 257: 90, 258: 8, 259: 1, 262: 1, 273: start + 162, 274: 1, 277: 1}
+        values |= {278: 90, 279: 6300, 296: 3}
+        tags = [(code, 4, 1, value) for code, value in values.items()] + [
+            (51123, 2, len(text), end - len(text))
+        ]
+        body += struct.pack("<H", 13) + b"".join(struct.pack("<HHII", *tag) for tag in tags)
+        body += struct.pack("<I", 0 if (z, c) == (3, 2) else end) + planes[z, c].tobytes() + text
+        index += [c, z, 0, position, start]
+    offsets = (40 + len(head), 54773648, end, 0, 0, 0, 0, 2355492, len(head))
+    path.write_bytes(
+        struct.pack("<2sH9I", b"II", 42, *offsets) + head + body + struct.pack("<62I", 3453623, 12, *index)
+    )
+
+
 @pytest.mark.parametrize(("size", "expected"), [(0.65, (0.00065, 0.00065)), (0, None)])
-def test_micromanager(path, size, expected):
-    summary = {"ChNames": NAMES, "Slices": 4, "z-step_um": -2}
-    tag = (51123, "s", 0, json.dumps({"PixelSizeUm": size, "Summary": summary}))
-    tifffile.imwrite(path, TZCYX[0], imagej=True, metadata={"axes": "ZCYX", "unit": "um"}, extratags=[tag])
-    picture = read(path)
-    assert (picture.channel_names, picture.pixel_size, picture.plane_spacing) == (NAMES, expected, 0.002)
+def test_micromanager(tmp_path, size, expected):
+    for position in range(2):
+        micromanager(tmp_path / f"a_MMStack_Pos{position}.ome.tif", position, size)
+    picture = read(tmp_path / "a_MMStack_Pos1.ome.tif")
+    assert_array_equal(picture.pixels[:, ::10, ::10], PLANES[4:])
+    assert (picture.channel_names, picture.depth) == (NAMES, 4)
+    assert (picture.pixel_size, picture.plane_spacing) == (expected, 0.002)
 
 
 def geotiff(path, bands, crs="EPSG:32633", transform=(2, 0, 5e5, 0, -3, 6e6), options=None, **attributes):

@@ -6,7 +6,9 @@ scale and axes, `tiff_samples` interprets the decoded values, and `tiff_windows`
 """
 
 import math
+import os
 import struct
+from contextlib import suppress
 from typing import Any
 
 import imagecodecs
@@ -20,8 +22,8 @@ from ..arrays import to_nhwc
 from ..errors import ReadError, truncated, unsupported
 from ..open_file import OpenFile
 from ..pixels import upright
-from . import tiff_windows
-from .tiff_metadata import Metadata, read_metadata
+from . import tiff_ome, tiff_windows
+from .tiff_metadata import DAMAGE, Metadata, read_metadata
 from .tiff_samples import interpret
 from .tiff_strict import refusing_short_data
 
@@ -29,7 +31,7 @@ _JPEGS = (COMPRESSION.JPEG, COMPRESSION.OJPEG, COMPRESSION.ALT_JPEG, COMPRESSION
 
 
 def read(source: OpenFile) -> Picture:
-    with tifffile.TiffFile(source.stream(), _multifile=False) as file:
+    with _open(source) as file:
         _check_page_chain(file)
         page = file.pages.first
         if file.is_dng or (page.is_reduced and page.subifds) or source.head[8:10] == b"CR":
@@ -59,6 +61,19 @@ def read(source: OpenFile) -> Picture:
         frames = [_decode_page(source, each) for each in pages]
         samples = frames[0] if len(frames) == 1 else np.concatenate(frames)
         return interpret(source, page, metadata, samples, None if mask is None else _decode(mask)[None] != 0)
+
+
+def _open(source: OpenFile) -> Any:
+    """Open the TIFF so that, if it is one of a set of files, it shows only its own planes."""
+    # By the name of a Micro-Manager file, tifffile would look for the others.
+    stream = source.stream()
+    name = os.path.basename(os.fsdecode(getattr(stream, "name", ""))).replace("_MMStack", "")
+    file = tifffile.TiffFile(stream, name=name or None, _multifile=False)
+    if file.is_ome and not file.is_micromanager:
+        with suppress(*DAMAGE):
+            if xml := tiff_ome.own_part(file.pages.first.description, len(file.pages)):
+                return tifffile.TiffFile(source.stream(), omexml=xml, _multifile=False)
+    return file
 
 
 def _needs_libtiff(page: Any) -> bool:
@@ -105,7 +120,7 @@ def _series_with_named_axes(file: Any) -> list[Any]:
     if first.kind in ("generic", "uniform"):
         return []
     if first.kind == "ome" and any(part is None for each in series for part in each):
-        return []  # This is one file of a multi-file set, so just read its own pages.
+        return []  # Some planes are missing, so just read the pages that there are.
     if first.kind not in ("ome", "shaped"):
         return [first]  # In a slide scanner's file, the other series are labels and previews.
     kept = _full_size_pages([each.keyframe for each in series])

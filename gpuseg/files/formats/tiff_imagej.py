@@ -9,18 +9,17 @@ from typing import Any
 from tifffile import RESUNIT
 
 from ..tiff_tags import IMAGEJ_VERSION
-from ..units import pixel_size_of, to_millimetres
+from ..units import Scale, pixel_size_of, to_millimetres
 
 # Bio-Formats labels a plane with its position and the image's name: "c:2/3 z:1/40 - cells.czi #1".
 _POSITION = re.compile(r"(?:[czt]:\d+/\d+[;, ]*)+(?:- )?")
-# It also copies the microscope's own metadata into the Info property. These keys list the channels there.
+# Other commands label a plane with the file that it came from, which is not the name of a channel.
+_FILE_NAME = re.compile(r"\.(tiff?|png|jpe?g|czi|nd2|lif|lsm)\b", re.IGNORECASE)
+# Bio-Formats also copies the microscope's list of channels into the Info property, under these keys.
 _INFO_KEYS = ("Information|Image|Channel|Name", "ChannelName", "Name")
 
 
-def read(
-    file: Any, page: Any
-) -> tuple[Sequence[str | None], tuple[tuple[float, float] | None, float | None]]:
-    """The channels' names, and then the size of a pixel and the distance between planes in millimetres."""
+def read(file: Any, page: Any) -> tuple[Sequence[str | None], Scale]:
     metadata = file.imagej_metadata
     return _channel_names(metadata), (_pixel_size(metadata, page), _plane_spacing(metadata))
 
@@ -54,7 +53,7 @@ def _channel_names(metadata: dict[str, Any]) -> list[str | None]:
     for channel in range(min(count, len(labels))):
         # Each plane has a label, and channels change fastest. Only a label that they share is the channel's.
         texts = {_POSITION.sub("", label, count=1) for label in labels[channel::count]}
-        names.append(texts.pop() if len(texts) == 1 else None)
+        names.append(text if len(texts) == 1 and not _FILE_NAME.search(text := texts.pop()) else None)
     if any(map(_POSITION.match, labels[:count])) and len(set(names)) == 1:
         # The labels hold only the image's name. But they still tell which of the microscope's channels each
         # one was, after a user has split or rearranged them.

@@ -1,28 +1,26 @@
 """What a TIFF says about its channels, scale and axes, in the conventions of microscopes and of maps.
 
-`tiff_imagej` and `tiff_geo` read those of ImageJ and GDAL. The resolution tags alone are never a scale, since
-nearly every program fills them with a default.
+`tiff_ome`, `tiff_imagej` and `tiff_geo` read those of OME, ImageJ and GDAL. The resolution tags alone are
+never a scale, since nearly every program fills them with a default.
 """
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 from tifffile import PHOTOMETRIC, PLANARCONFIG
 
 from ..arrays import depth_of
-from ..units import pixel_size_of, to_millimetres
-from . import tiff_geo, tiff_imagej
+from ..units import Scale, pixel_size_of, to_millimetres
+from . import tiff_geo, tiff_imagej, tiff_ome
 
 # ImageJ and Bio-Formats turn these default resolutions, in dots per inch, into a size with a unit.
 _DEFAULT_DPI = (1, 72, 96)
 # What damaged metadata raises, whether it is XML, JSON or tags. The pixels can be read without it.
-_DAMAGE = (ArithmeticError, AttributeError, LookupError, SyntaxError, TypeError, ValueError)
+DAMAGE = (ArithmeticError, AttributeError, LookupError, SyntaxError, TypeError, ValueError)
 
 Names = Sequence[str | None] | None
-# The height and width of a pixel, and the distance between planes, in millimetres.
-Scale = tuple[tuple[float, float] | None, float | None]
 
 
 class Metadata(NamedTuple):
@@ -40,20 +38,23 @@ class Metadata(NamedTuple):
 def read_metadata(file: Any, page: Any, series: Sequence[Any] = ()) -> Metadata:
     """The metadata of the picture in `series`, or else in pages like `page`."""
     metadata = Metadata(depth=_depth(series))
+    if not series and file.is_ome and len(file.pages) > 1 and "DimensionOrder" in file.ome_metadata:
+        # The pages could not be matched to the axes, so they may be channels or times as well as a volume.
+        metadata = Metadata(depth=1)
     if series and _has_channels_as_samples(series[0]):
         no_alpha = dict.fromkeys(range(page.samplesperpixel), False)
         metadata = metadata._replace(photometric=PHOTOMETRIC.MINISBLACK, is_alpha=no_alpha)
     if read := _choose_reader(file.pages.first):
-        with suppress(*_DAMAGE):
+        with suppress(*DAMAGE):
             names, (size, spacing) = read(file, page)
             if size and any(math.isclose(25.4 / size[0], dpi, rel_tol=2e-4) for dpi in _DEFAULT_DPI):
                 size = spacing = None
             metadata = metadata._replace(channel_names=names, pixel_size=size, plane_spacing=spacing)
     if "GDAL_METADATA" in page.tags:
-        with suppress(*_DAMAGE):
+        with suppress(*DAMAGE):
             names, photometric, is_alpha = tiff_geo.read_bands(page)
             metadata = metadata._replace(channel_names=names, photometric=photometric, is_alpha=is_alpha)
-    with suppress(*_DAMAGE):
+    with suppress(*DAMAGE):
         if geo_tags := tiff_geo.read_tags(page):
             metadata = metadata._replace(geo_tags=geo_tags)
             metadata = metadata._replace(pixel_size=tiff_geo.ground_size(page) or metadata.pixel_size)
@@ -68,7 +69,7 @@ def _choose_reader(first: Any) -> Callable[[Any, Any], tuple[Names, Scale]] | No
     if first.is_lsm:
         return _read_lsm
     if first.is_ome:
-        return _read_ome
+        return tiff_ome.read
     return tiff_imagej.read if first.is_imagej else None
 
 
@@ -89,31 +90,6 @@ def _has_channels_as_samples(series: Any) -> bool:
     return (
         is_planar_rgb and series.kind in ("ome", "shaped") and "C" in series.axes and "S" not in series.axes
     )
-
-
-def _read_ome(file: Any, page: Any) -> tuple[Names, Scale]:
-    """A file may hold several images of the page's size. Only what they agree on holds for their stack."""
-    from xml.etree import ElementTree
-
-    images = [
-        pixels
-        for pixels in ElementTree.fromstring(file.ome_metadata).iterfind("{*}Image/{*}Pixels")
-        if (int(pixels.attrib["SizeY"]), int(pixels.attrib["SizeX"])) == (page.imagelength, page.imagewidth)
-    ]
-    names = _agreed(
-        tuple(each.get("Name", "").strip() or each.get("Fluor") for each in pixels.iterfind("{*}Channel"))
-        for pixels in images
-    )
-    z, y, x = (
-        _agreed(to_millimetres(pixels.get(key), pixels.get(f"{key}Unit", "um")) for pixels in images)
-        for key in ("PhysicalSizeZ", "PhysicalSizeY", "PhysicalSizeX")
-    )
-    return names, (pixel_size_of(y, x), z)
-
-
-def _agreed(values: Iterable[Any]) -> Any:
-    distinct = set(values)
-    return distinct.pop() if len(distinct) == 1 else None
 
 
 def _read_lsm(file: Any, page: Any) -> tuple[Names, Scale]:
