@@ -156,6 +156,7 @@ def _summary_lines(summary: RunSummary, job: Job) -> list[str]:
         f"Report:  {job.out / REPORT}",
     ]
     lines += [f"Note:    {note}" for note in passed_over_notes(summary.passed_over, summary.ignored)]
+    lines += [f"Note:    {note}" for note in summary.notes]
     if summary.renamed:
         lines.append(
             f"Note:    masks of other inputs were here first; longer names went to {summary.renamed:,}"

@@ -92,6 +92,8 @@ class Batch:
         """`shape`, with a volume's planes on an axis of their own again."""
         if not self.depth:
             return self.shape
+        if self.stated_depth:  # A picture has one axis for the planes of all its time points.
+            return self.count * self.depth, self.shape[-2] // self.depth, self.shape[-1]
         return (*self.leading_shape, self.depth, self.shape[-2] // self.depth, self.shape[-1])
 
     @property
@@ -144,13 +146,26 @@ class Batch:
         return replace(self, pixels=self.pixels[i], masks=masks, shape=self.shape[1:], solid=solid)
 
     def as_volumes(self) -> "Batch":
-        """Each (Z, H, W) stack as one tall image, so that a method fits it as a whole."""
+        """Each (Z, H, W) stack as one tall image, so that a method fits it as a whole.
+
+        Each time point of a picture's volume is a stack of its own. A series of flat images is one stack.
+        """
         if not self.leading_shape or not self.count:
             return self
-        shape = (*self.shape[:-3], self.shape[-3] * self.shape[-2], self.shape[-1])
+        *leading, depth, height, width = self.shape
+        if 1 < self.stated_depth < depth:
+            leading, depth = [depth // self.stated_depth], self.stated_depth
+        return self._reshaped((*leading, depth * height, width), depth)
+
+    def as_planes(self) -> "Batch":
+        """The reverse of `as_volumes`, for a single volume."""
+        return self._reshaped(self.user_shape, 0)
+
+    def _reshaped(self, shape: tuple[int, ...], depth: int) -> "Batch":
         with self.input_backend.current():
             pixels, masks = self.pixels.reshape(*shape, -1), tuple(mask.reshape(shape) for mask in self.masks)
-        return replace(self, pixels=pixels, masks=masks, shape=shape, depth=self.shape[-3])
+        solid = None if self.solid is None else self.solid.reshape(shape)
+        return replace(self, pixels=pixels, masks=masks, shape=shape, depth=depth, solid=solid)
 
     def _take(self, array: Any, images: slice, rows: Any, columns: Any) -> Array:
         """Part of `pixels` or of a mask, with one leading axis. A view where strides allow."""

@@ -71,7 +71,7 @@ def as_batch(images: Any, channel_axis: Any, roi: Any, *, alpha: bool = True, vo
     stated_depth, named_channels, chosen = 0, False, None
     if isinstance(images, Picture):
         named_channels, chosen = images.has_named_channels, images.chosen
-        stated_depth = images.volumes_shape[1] if images.depth and images.is_stack else 0
+        stated_depth = images.volumes_shape[1] if images.depth and len(images.shape) == 3 else 0
         if images.valid is not None:
             in_memory = hasattr(images.valid, "__dlpack__")
             masks.append(_input_array(images.valid, "valid") if in_memory else OnDemandArray(images.valid))
@@ -197,7 +197,7 @@ def for_batches(
 def _grouping_key(one: Batch) -> Hashable:
     """All that single images must have in common to share a batch."""
     layout = one.pixels.shape, one.dtype, one.alpha, one.peak, one.depth, one.named_channels, one.chosen
-    return *layout, one.input_backend, one.solid is None, *map(type, one.masks)
+    return *layout, one.stated_depth, one.input_backend, one.solid is None, *map(type, one.masks)
 
 
 def _joined(group: list[int], singles: dict[int, Batch], images: Any) -> Batch:

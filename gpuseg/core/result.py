@@ -36,19 +36,23 @@ class Segmentation:
     @property
     def shape(self) -> tuple[int, ...]:
         """(..., H, W)"""
-        return self._solution.batch.user_shape[len(self._index) :]
+        return (
+            self._batch.user_shape
+            if self._solution.batch.depth
+            else self._solution.batch.shape[len(self._index) :]
+        )
 
     @cached_property
     def mask(self) -> NDArray[np.bool_]:
         """(..., H, W): the foreground. With two clusters it may share its memory with `labels`."""
         self._require_in_memory("mask")
-        return self._part(self._solution.mask)
+        return self._pixel_part(self._solution.mask)
 
     @cached_property
     def labels(self) -> NDArray[np.uint8]:
         """(..., H, W): 0 to k - 1 from the darkest centre to the lightest; 0 at invalid pixels."""
         self._require_in_memory("labels")
-        return self._part(self._solution.labels)
+        return self._pixel_part(self._solution.labels)
 
     @cached_property
     def centers(self) -> NDArray[np.float64]:
@@ -163,8 +167,12 @@ class Segmentation:
 
     def __getitem__(self, i: int) -> "Segmentation":
         i = range(len(self))[operator.index(i)]
-        mask = self.mask[i] if "mask" in vars(self) else None  # it may have been replaced
-        return Segmentation(self._solution, (*self._index, i), mask)
+        one = Segmentation(self._solution, (*self._index, i))
+        if "mask" in vars(self):  # it may have been replaced
+            one.mask = (
+                self.mask.reshape(len(self), *one.shape) if self._solution.batch.depth else self.mask
+            )[i]
+        return one
 
     def __iter__(self) -> Iterator["Segmentation"]:
         return (self[i] for i in range(len(self)))
@@ -201,6 +209,13 @@ class Segmentation:
         if whole is None:
             return None
         return whole[self._index] if self._index else scalar(whole)
+
+    def _pixel_part(self, whole: Array) -> Any:
+        """`_part` of an array that has a value for each pixel, with the planes of volumes apart."""
+        batch = self._solution.batch
+        return (
+            self._part(whole.reshape(batch.shape)).reshape(self.shape) if batch.depth else self._part(whole)
+        )
 
     def _centres_in_use(self, whole: Array | None) -> Any:
         """With k="auto", the solution has room for more clusters than this view's images may use."""

@@ -52,13 +52,17 @@ def is_wanted(source: OpenFile, frames: int, height: int, width: int, channels: 
     return frames * height * width * ((channels + 3) // 4) > (LONG_STACK if frames > 1 else LARGE_PLANE)
 
 
+def pixel_limit(source: OpenFile) -> int:
+    """The most pixels that a picture which is read on demand may have."""
+    # `max_pixels` protects memory, so here it applies to one block and not to the whole file. But a user who
+    # has set it below the default wants larger files refused, and then it applies to the file too.
+    return source.max_pixels if source.max_pixels < MAX_PIXELS else max(source.max_pixels, MAX_ON_DEMAND)
+
+
 def open_picture(source: OpenFile, stored: StoredImage) -> Picture:
     """Check the image's size, and return a picture that decodes it on demand."""
     frames, height, width, channels = stored.shape
-    # `max_pixels` protects memory, so here it applies to one block and not to the whole file. But a user who
-    # has set it below the default wants larger files refused, and then it applies to the file too.
-    limit = source.max_pixels if source.max_pixels < MAX_PIXELS else max(source.max_pixels, MAX_ON_DEMAND)
-    source.check_size(height, width, frames, channels, limit=limit)
+    source.check_size(height, width, frames, channels, limit=pixel_limit(source))
     if (count := frames * height * width) > max(LARGE_PLANE, source.size * PIXELS_PER_BYTE):
         raise truncated(f"{source.size:,} bytes cannot hold the {count:,} pixels that it claims")
     reader = BlockReader(
@@ -218,22 +222,31 @@ def fits_by_planes(picture: Picture) -> bool:
     return not is_on_demand(picture) or (picture.is_stack and not pixels.reader.has_large_planes)
 
 
-def parts(picture: Picture) -> Iterator[Picture]:
-    """Split a picture into parts that the methods accept.
+def parts(picture: Picture, frames: range | None = None) -> Iterator[Picture]:
+    """Split a picture, or these `frames` of one that is read on demand, into parts that the methods accept.
 
     A stack that is read on demand gives short stacks in memory or, if its planes are large, single planes
-    that are read on demand. Any other picture is yielded as it is.
+    that are read on demand. A short stack is either whole volumes or a piece of one. Any other picture is
+    yielded as it is.
     """
     pixels: Any = picture.pixels
     valid: Any = picture.valid
     if not (is_on_demand(picture) and picture.is_stack):
         yield picture
-    elif pixels.reader.has_large_planes:
-        for i in range(pixels.reader.frames):
+        return
+    frames = range(pixels.reader.frames) if frames is None else frames
+    if pixels.reader.has_large_planes:
+        for i in frames:
             yield replace(picture, pixels=replace(pixels, frame=i), valid=valid and replace(valid, frame=i))
-    else:
-        for first in range(0, pixels.reader.frames, pixels.reader.planes_per_block):
-            yield planes(picture, slice(first, first + pixels.reader.planes_per_block))
+        return
+    depth, step, first = picture.volumes_shape[1], pixels.reader.planes_per_block, frames.start
+    while first < frames.stop:
+        if depth <= step and not first % depth:
+            last = first + step - step % depth
+        else:
+            last = min(first + step, first - first % depth + depth)
+        yield planes(picture, slice(first, min(last, frames.stop)))
+        first = last
 
 
 def planes(stack: Picture, frames: slice) -> Picture:
@@ -241,5 +254,7 @@ def planes(stack: Picture, frames: slice) -> Picture:
     valid: Any = stack.valid
     solid: Any = replace(valid, field="solid") if isinstance(valid, FileArray) else stack.solid
     pixels, valid, solid = (None if each is None else each[frames] for each in (stack.pixels, valid, solid))
-    solid = None if solid is None or solid.all() else solid
-    return replace(stack, pixels=cast(np.ndarray, pixels), valid=valid, solid=solid)
+    valid, solid = (None if each is None or each.all() else each for each in (valid, solid))
+    assert pixels is not None
+    depth = stack.depth and min(stack.depth, len(pixels))
+    return replace(stack, pixels=pixels, valid=valid, solid=solid, depth=depth)

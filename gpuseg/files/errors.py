@@ -24,6 +24,8 @@ class NotAnImage(ReadError):
 class TooLarge(ReadError):
     """A file whose header claims more than `max_pixels`."""
 
+    frames = 1  # the planes that it claims
+
 
 def truncated(detail: str) -> ReadError:
     """The error for a file that holds less data than its header promises."""

@@ -91,9 +91,11 @@ class OpenFile:
         count = height * width * frames * ((channels + 3) // 4)
         if count > (limit := limit or self.max_pixels):
             claim = " x ".join(map(str, [width, height, *(n for n in (frames, channels) if n > 1)]))
-            raise TooLarge(
+            error = TooLarge(
                 f"too large: {claim} is {count:,} pixels, over the limit of {limit:,};"
                 " raise it with --max-pixels (max_pixels= in Python)"
             )
+            error.frames = frames
+            raise error
         if pixels_per_byte and height * width > max(_SMALL_IMAGE_PIXELS, self.size * pixels_per_byte):
             raise truncated(f"{self.size:,} bytes cannot hold the {width} x {height} pixels that it claims")

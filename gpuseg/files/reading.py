@@ -3,9 +3,10 @@
 import logging
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache
 from importlib import import_module
+from typing import cast
 
 import numpy as np
 
@@ -21,7 +22,13 @@ for _library in ("imagecodecs", "liffile", "tifffile"):
     logging.getLogger(_library).addHandler(logging.NullHandler())
 
 
-def read(path: str | os.PathLike[str], *, max_pixels: int = MAX_PIXELS, lazy: Lazy = False) -> Picture:
+def read(
+    path: str | os.PathLike[str] | Iterable[str | os.PathLike[str]],
+    *,
+    max_pixels: int = MAX_PIXELS,
+    lazy: Lazy = False,
+    volume: bool = False,
+) -> Picture:
     """Read an image file as a viewer shows it: upright, and higher where it is brighter.
 
     The format is told from the content. Samples keep their depth; pages, frames, Z and T make a stack.
@@ -36,12 +43,21 @@ def read(path: str | os.PathLike[str], *, max_pixels: int = MAX_PIXELS, lazy: La
         and "auto" does so if it is large. Methods then read it a band of rows at a time, and their result has
         `bands()`. Use `files.parts` to split a stack for them. `max_pixels` then limits one row of tiles, and
         the file may have 10**12 pixels; but a `max_pixels` below the default still limits the whole file.
+    volume : `path` may be a folder of numbered slices or of a DICOM series, or a list of such files. They
+        are put in order and read as one stack, which `lazy` can leave in files of any format.
 
     Raises
     ------
     ReadError : (a ValueError) the file is empty, truncated, damaged, unsupported, too large or not an image.
     OSError : the system could not open or read it.
     """
+    if volume:
+        from .volumes import read_volume  # which reads each slice with this function
+
+        return read_volume(path, max_pixels, lazy)
+    if isinstance(path, list | tuple):
+        raise TypeError("path must be one file, got a list: add volume=True to read slices as one picture")
+    path = cast("str | os.PathLike[str]", path)
     picture = _read(path, max_pixels, indices=False, lazy=lazy)
     if mask := sidecars.mask_beside(path):
         return sidecars.apply_mask_file(

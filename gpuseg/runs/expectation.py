@@ -80,7 +80,9 @@ def _votes(pipeline: SegmentPipeline, sources: list[InputFile], max_pixels: int)
         if n_pixels_read >= MAX_SAMPLE_PIXELS:
             return
         try:
-            picture = read_one_plane(source.path, source.roi, min(MAX_FILE_PIXELS, max_pixels))
+            picture = read_one_plane(
+                source.path, source.roi, min(MAX_FILE_PIXELS, max_pixels), slices=source.slices
+            )
             n_pixels_read += picture.shape[0] * picture.shape[1]
             [result] = pipeline.run([picture], "cpu")  # the run's GPUs may be on other machines
         except Exception:  # the run itself will report it

@@ -37,6 +37,7 @@ from .pages.render import SAMPLE_SIZE
 from .pages.report import write_report
 from .progress import ProgressListener, RunSummary
 from .scheduler import Scheduler
+from .volumes import gather_volumes, keeps_slices_apart, notes_on_stacks
 
 _MAX_FAILURES_IN_SUMMARY = 5
 
@@ -57,6 +58,7 @@ def run(
     keep_outputs_from_inputs(inputs, job)
     if not inputs.sources:
         raise no_images(paths)
+    inputs, notes = gather_volumes(inputs, job, overwrite)
     try:
         executor, choice = make_executor(
             inputs.sources,
@@ -66,7 +68,7 @@ def run(
             workload=job.pipeline.workload,
             out=job.out,
         )
-        summary = RunSummary(choice.device, choice.reason, passed_over=inputs.passed_over)
+        summary = RunSummary(choice.device, choice.reason, passed_over=inputs.passed_over, notes=notes)
         with closing(executor), locked(job.out, overwrite=overwrite) as (journal, guard):
             listener = listener or ProgressListener()
             _fill_folder(job, inputs, journal, guard, summary, executor, listener, overwrite=overwrite)
@@ -114,6 +116,8 @@ def _fill_folder(
         tables=list(job.tables),
         finished=False,
     )
+    if keeps_slices_apart(job, overwrite):
+        manifest["slices_apart"] = True
     if summary.expect_reason:
         manifest["expect_reason"] = summary.expect_reason
     plan = prepare_folder(inputs, journal, guard, job, manifest, overwrite=overwrite)
@@ -146,6 +150,7 @@ def _fill_folder(
             remove_temporaries(job.out)
         upgrade_old_rows(journal, job, inputs.sources, listener.stop)
         write_tables(journal, job)
+        summary.notes += notes_on_stacks(job, journal)
         tally = write_report(journal, job, manifest, inputs.sources)
         summary.found, summary.doubtful = dict(tally.found.most_common()), tally.doubtful
         summary.channels = dict(tally.channels.most_common())

@@ -27,6 +27,7 @@ class RunSummary:
     found: dict[str, int] = field(default_factory=dict)  # by target
     doubtful: int = 0
     channels: dict[str, int] = field(default_factory=dict)  # by the column `channel`, where it is not empty
+    notes: list[str] = field(default_factory=list)  # on volumes that the run met, or did not find
     first_failures: list[dict[str, str]] = field(default_factory=list)
 
 

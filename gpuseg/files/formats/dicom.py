@@ -3,6 +3,7 @@
 Values are converted to the modality's units, such as Hounsfield units for CT.
 """
 
+from contextlib import suppress
 from typing import IO, Any
 
 import imagecodecs
@@ -14,6 +15,7 @@ from pydicom.filereader import data_element_generator
 from pydicom.pixels import apply_color_lut, apply_modality_lut, convert_color_space, get_decoder
 
 from ...picture import Picture
+from ..dicom_planes import Order, are_parallel, holder_of, numbers, order_of, places_of, plane_of
 from ..errors import NotAnImage, ReadError, truncated, unsupported
 from ..open_file import OpenFile
 from ..pixels import to_picture
@@ -28,29 +30,34 @@ def read(source: OpenFile) -> Picture:
     stream = source.stream()
     data = pydicom.dcmread(stream, force=True, stop_before_pixels=True)
     if "Rows" not in data:
-        raise _no_picture_error(data)
+        raise no_picture_error(data)
     frames = int(data.get("NumberOfFrames") or 1)
     shape = (frames, data.Rows, data.Columns, data.get("SamplesPerPixel") or 1)
     source.check_size(data.Rows, data.Columns, frames, shape[3], pixels_per_byte=_PIXELS_PER_BYTE)
     stored, colours = _decode(data, stream, shape)
-    pixel_size = _pixel_size(data)
+    scale: dict[str, Any] = {"pixel_size": _pixel_size(data)}
+    frame_numbers = list(range(frames))
+    if order := _frame_order(data, frames):
+        scale |= {"depth": order.depth, "plane_spacing": order.plane_spacing}
+        if order.indices != frame_numbers:
+            stored, frame_numbers = stored[order.indices], order.indices
     if source.indices:
         return to_picture(stored)
     if colours == "PALETTE COLOR":
         rgb = apply_color_lut(stored[..., 0], data)
-        return to_picture(rgb, alpha=rgb.shape[-1] == 4, pixel_size=pixel_size)
+        return to_picture(rgb, alpha=rgb.shape[-1] == 4, **scale)
     if colours in ("YBR_FULL", "YBR_FULL_422"):
         stored = convert_color_space(stored, "YBR_FULL", "RGB")
 
     low, high = _stored_range(data, stored)
-    values, limits = _apply_modality_lut(data, stored, np.array([low, high], stored.dtype))
+    values, limits = _apply_modality_lut(data, stored, np.array([low, high], stored.dtype), frame_numbers)
     if colours == "MONOCHROME1":  # The lowest value is displayed as white.
         values = limits.max() - values + limits.min()
     peak = high if stored.dtype.kind == "u" and limits.tolist() == [low, high] else None
-    return to_picture(values, valid=_not_padding(data, stored), peak=peak, pixel_size=pixel_size)
+    return to_picture(values, valid=_not_padding(data, stored), peak=peak, **scale)
 
 
-def _no_picture_error(data: pydicom.Dataset) -> ReadError:
+def no_picture_error(data: pydicom.Dataset) -> ReadError:
     """The error for a file without pixels: either a truncated image, or another kind of DICOM object."""
     kind = data.file_meta.get("MediaStorageSOPClassUID") or data.get("SOPClassUID")
     if not kind or not len(data) or "Image Storage" in kind.name:
@@ -75,7 +82,7 @@ def _decode(data: Any, stream: IO[bytes], shape: tuple[int, ...]) -> tuple[np.nd
     rest: Any = data.buffer if syntax.is_deflated else stream
     element = next(data_element_generator(rest, implicit, little), None)
     if element is None:
-        raise _no_picture_error(data)
+        raise no_picture_error(data)
     data[element.tag] = element
     colours = data.get("PhotometricInterpretation", "MONOCHROME2")
     if syntax in _JPEGS:
@@ -133,12 +140,12 @@ def _stored_range(data: pydicom.Dataset, stored: np.ndarray) -> tuple[float, flo
 
 
 def _apply_modality_lut(
-    data: pydicom.Dataset, stored: np.ndarray, limits: np.ndarray
+    data: pydicom.Dataset, stored: np.ndarray, limits: np.ndarray, frame_numbers: list[int]
 ) -> tuple[np.ndarray, np.ndarray]:
     """Convert to the modality's units both the stored values and the `limits` of their range."""
     if data.get("ModalityLUTSequence"):
         return apply_modality_lut(stored, data), apply_modality_lut(limits, data)
-    holders = [_holder_of(data, "PixelValueTransformationSequence", frame) for frame in range(len(stored))]
+    holders = [holder_of(data, "PixelValueTransformationSequence", frame) for frame in frame_numbers]
     slope, intercept = (
         np.array([float(each.get(name) or default) for each in holders]).reshape(-1, 1, 1, 1)
         for name, default in (("RescaleSlope", 1), ("RescaleIntercept", 0))
@@ -146,17 +153,29 @@ def _apply_modality_lut(
     return rescale(stored, limits, slope, intercept)
 
 
-def _holder_of(data: pydicom.Dataset, name: str, frame: int) -> Any:
-    """The data set that holds the attributes of the functional group `name`, for one frame.
-
-    Enhanced multi-frame files have such groups, for each frame or shared by all. Other files keep the
-    attributes at the top level.
-    """
-    for groups, index in ("PerFrameFunctionalGroupsSequence", frame), ("SharedFunctionalGroupsSequence", 0):
-        items = data.get(groups) or ()
-        if index < len(items) and items[index].get(name):
-            return items[index].get(name)[0]
-    return data
+def _frame_order(data: Any, frames: int) -> Order | None:
+    """The frames by time and depth, if the file says where they lie. Otherwise they stay as they are."""
+    if frames == 1:
+        return None
+    as_stored = list(range(frames))
+    if "PerFrameFunctionalGroupsSequence" in data:
+        planes = [plane_of(data, f"frame {i + 1}", i)._replace(number=i) for i in as_stored]
+        if all(plane.position and are_parallel(plane, planes[0]) for plane in planes):
+            with suppress(ReadError):
+                return order_of(planes)
+            # An uneven volume has no spacing. Frames that share places, as echoes do, are no volume.
+            places = np.round(places_of(planes) or (), 3)
+            is_volume = len(set(places)) == frames
+            return Order(places.argsort().tolist(), frames, None) if is_volume else Order(as_stored, 1, None)
+    if offsets := numbers(data, "GridFrameOffsetVector", frames):  # a dose grid
+        steps = np.abs(np.diff(offsets))
+        return Order(
+            as_stored, frames, float(steps[0]) if np.allclose(steps, steps[0]) and steps[0] else None
+        )
+    if any(name in data for name in ("FrameTime", "FrameTimeVector", "CineRate")):
+        return Order(as_stored, 1, None)
+    spacing = plane_of(data, "").stated_spacing
+    return Order(as_stored, frames, spacing) if spacing else None
 
 
 def _not_padding(data: pydicom.Dataset, stored: np.ndarray) -> np.ndarray | None:
@@ -172,7 +191,7 @@ def _not_padding(data: pydicom.Dataset, stored: np.ndarray) -> np.ndarray | None
 def _pixel_size(data: pydicom.Dataset) -> tuple[float, float] | None:
     """A pixel's height and width in millimetres, if the file gives them."""
     for holder, name in (
-        (_holder_of(data, "PixelMeasuresSequence", 0), "PixelSpacing"),
+        (holder_of(data, "PixelMeasuresSequence", 0), "PixelSpacing"),
         (data, "ImagerPixelSpacing"),
     ):
         try:

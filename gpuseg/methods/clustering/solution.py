@@ -68,4 +68,7 @@ class ClusterSolution(Solution):
                 result[images, :, band.pixels] = band.memberships
 
         chunking.run(input_backend, [chunking.BatchJob(batch, memberships.cost(batch, self.options), fill)])
+        if batch.depth and batch.stated_depth:  # The planes of all time points share an axis, as in the mask.
+            with input_backend.current():
+                return result.transpose(1, 0, 2).reshape(clusters, *batch.user_shape)
         return result.reshape(*batch.leading_shape, clusters, *batch.user_shape[len(batch.leading_shape) :])

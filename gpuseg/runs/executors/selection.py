@@ -36,7 +36,7 @@ def make_executor(
         return LocalExecutor(device_for_run(device, choice.device)), choice
     from .cluster import DaskExecutor, RunDescription
 
-    paths = [source.key for source in sources if not source.error][:1]
+    paths = [source.first_file for source in sources if not source.error][:1]
     paths += [str(out.absolute() / STATE)] if out else []
     pixels, workload = _estimate_work(sources, device, max_pixels, workload)
     executor = DaskExecutor(cluster, RunDescription(device, pixels, workload, tuple(paths)))
@@ -56,11 +56,12 @@ def _estimate_work(sources: list[InputFile], device: str, max_pixels: int, workl
         sample = sorted((s for s in evenly_spaced(sources, _SIZE_SAMPLE) if not s.error), key=file_size)
         for source in sample[len(sample) // 2 :][:_MAX_PROBES]:
             try:
-                picture = files.read(source.path, max_pixels=min(PIXELS_PER_WORKER, max_pixels))
+                picture = files.read(source.first_file, max_pixels=min(PIXELS_PER_WORKER, max_pixels))
             except Exception:  # the run itself will report it
                 continue
             channels = 1 if picture.channel_axis is None else picture.pixels.shape[-1]
-            pixels = int(pixels * picture.pixels.size / channels / file_size(source))
+            n_files = len(source.slices.paths) if source.slices else 1
+            pixels = int(pixels * n_files * picture.pixels.size / channels / file_size(source))
             workload = "colour" if workload == "grey" and channels > 1 else workload
             break
     with as_run_error(ValueError):

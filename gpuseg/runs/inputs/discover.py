@@ -14,9 +14,12 @@ from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import NamedTuple, TypeVar
 
+import xxhash
+
 from ... import files
 from ...files.names import is_sidecar, kind_passed_over
 from ...files.sidecars import MASK_SUFFIXES, mask_beside
+from ...files.slices import Slices
 from ...files.zarr_folders import ZARR_METADATA_FILES, is_zarr, stat_all_files
 from ..errors import RunError
 from ..outputs.layout import MANIFEST, output_folders
@@ -36,6 +39,7 @@ class Roi(NamedTuple):
     path: str
     stamp: bytes
     error: str
+    slices: Slices | None = None  # if it has a file for each plane; `path` is then the first
 
 
 @dataclass(slots=True)
@@ -52,6 +56,14 @@ class InputFile:
     roi: Roi | None = None
     # Whether its kept mask was made by an earlier release, so that a new fit would give a different one.
     inherited: bool = False
+    # The files of a volume under `--volume`. Its key is then no path: it is their folder, their label and a
+    # final separator.
+    slices: Slices | None = None
+
+    @property
+    def first_file(self) -> str:
+        """The absolute path of the input, or of its first slice."""
+        return self.slices.paths[0] if self.slices else self.key
 
     @property
     def facts(self) -> list[float]:
@@ -71,6 +83,7 @@ class Inputs:
     # The folder whose tree the outputs mirror, in the same form. It is empty for inputs on several drives.
     root: str
     passed_over: dict[str, int] = field(default_factory=dict)  # the skipped files, counted by kind
+    sole_volumes: frozenset[str] = frozenset()  # the keys of those that share their folder with no other
 
     def root_after(self, earlier: str | None) -> str:
         """The root to use when an earlier run into the same folder had the root `earlier`.
@@ -83,9 +96,16 @@ class Inputs:
         return earlier if self.root.startswith(earlier) else self.root
 
     def name(self, key: str) -> str:
-        """The path of an input relative to `root`, with forward slashes."""
-        name = key.removeprefix(self.root)
+        """The path of an input relative to `root`, with forward slashes. A sole volume has its folder's."""
+        name = key.removeprefix(self.root).removesuffix(os.sep)
+        if key in self.sole_volumes:
+            name = os.path.dirname(name) or os.path.basename(place_of(key)) or name
         return name.replace(":", "").replace(os.sep, "/").lstrip("/") if os.name == "nt" else name
+
+
+def place_of(key: str) -> str:
+    """The path of the input that has this key. Of a volume, that is the folder of its slices."""
+    return os.path.dirname(key[:-1]) if key.endswith(os.sep) else key
 
 
 def discover(paths: Sequence[str], also: tuple[str, ...] = ()) -> Inputs:
@@ -218,7 +238,15 @@ def stamp_of(path: str) -> bytes:
     return source_at(path).stamp
 
 
-def evenly_spaced(items: list[T], n: int) -> list[T]:
+def stamp_of_slices(slices: Slices) -> bytes:
+    """Their total size, their latest change, and as the third fact a digest of their names and stamps."""
+    stamps = [stamp_of(path) for path in slices.paths]
+    sizes, modified, _ = zip(*map(_STAMP.unpack_from, stamps), strict=True)
+    digest = xxhash.xxh3_64_intdigest(b"".join([*map(os.fsencode, slices.paths), *stamps]))
+    return _STAMP.pack(sum(sizes), max(modified), digest >> 11)  # A float holds 53 bits exactly.
+
+
+def evenly_spaced(items: Sequence[T], n: int) -> list[T]:
     """At most n of the items, evenly spaced."""
     n = min(n, len(items))
     return [items[i * len(items) // n] for i in range(n)]

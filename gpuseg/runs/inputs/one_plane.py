@@ -3,18 +3,26 @@
 from dataclasses import replace
 
 from ... import files
+from ...files.slices import Slices, read_file_or_slices
 from ...picture import Picture
 from .discover import Roi
 from .roi import apply_roi
 
 
-def read_one_plane(path: str, roi: Roi | None, max_pixels: int, plane: int | None = None) -> Picture:
+def read_one_plane(
+    path: str, roi: Roi | None, max_pixels: int, plane: int | None = None, slices: Slices | None = None
+) -> Picture:
     """The picture with its roi applied. Of a stack, only `plane` is returned, by default the middle one.
 
     Raises `files.TooLarge` if a plane is too large to hold in memory.
     """
+    if slices and not roi and not slices.error:  # The other planes' files are not even opened.
+        first = slices.channels * (len(slices.paths) // slices.channels // 2 if plane is None else plane)
+        slices = slices._replace(paths=slices.paths[first : first + slices.channels], depth=1)
     picture = apply_roi(
-        files.read(path, max_pixels=max_pixels, lazy=False if roi else "auto"), roi, max_pixels
+        read_file_or_slices(path, slices, max_pixels=max_pixels, lazy=False if roi else "auto"),
+        roi,
+        max_pixels,
     )
     if not files.fits_by_planes(picture):
         raise files.TooLarge("too large to hold in memory")

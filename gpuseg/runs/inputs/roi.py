@@ -61,4 +61,7 @@ def apply_roi(picture: Picture, roi: Roi | None, max_pixels: int) -> Picture:
 @lru_cache(1)
 def _read(roi: Roi, max_pixels: int) -> np.ndarray:
     """The roi as a bool array. It is cached because one file often serves all inputs."""
-    return MaskReader(max_pixels=max_pixels).read(roi.path).inside
+    reader = MaskReader(max_pixels=max_pixels)
+    if roi.slices:
+        return np.stack([reader.read(path).inside for path in roi.slices.paths[:: roi.slices.channels]])
+    return reader.read(roi.path).inside

@@ -6,24 +6,19 @@ in memory, and otherwise as single planes, each of which is segmented a *band* o
 
 import math
 from contextlib import ExitStack
-from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ... import files
 from ...files.banded import write_bands
 from ...picture import Picture
 from ..executors.protocol import raise_if_cancelled
 from ..outputs.journal import Row
 from ..pages.thumbnails import BandThumbnailer, thumbnail
 from .figures import Figures
+from .parts import segmented_parts
 from .segment import SegmentPipeline
 from .shares import count_valid_pixels, share_columns
 from .writers import LabelWriter
-
-if TYPE_CHECKING:
-    from ...methods.clustering.model import ClusterModel
 
 
 def segment_in_bands(
@@ -34,10 +29,6 @@ def segment_in_bands(
     The thumbnail, which shows the middle plane, is always made, since the report could not afford to read
     the picture again.
     """
-    if volume_model := _fit_volume(picture, pipeline, device):
-        segment = replace(pipeline, segmenter=volume_model).run
-    else:
-        segment = pipeline.run
     figures_of_parts: list[Figures] = []
     n_foreground = n_valid = n_planes_done = 0
     middle, middle_thumbnail = picture.shape[0] // 2 if picture.is_stack else 0, ""
@@ -54,8 +45,7 @@ def segment_in_bands(
                 output.write(labels if folder == LabelWriter.folder and labels is not None else mask)
             n_foreground += int(np.count_nonzero(mask))
 
-        for part in map(pipeline.as_segmented, files.parts(picture)):
-            [result] = segment([part], device)
+        for part, result, model in segmented_parts(picture, pipeline, device):
             n_planes = math.prod(part.shape[:-2])
             has_middle = n_planes_done <= middle < n_planes_done + n_planes
             # A learned model counts the valid pixels as it goes, so asking it now would cost a pass.
@@ -76,24 +66,16 @@ def segment_in_bands(
                         thumbnailer.add(top, mask)
                 if has_middle:
                     middle_thumbnail = thumbnailer.thumbnail()
-            figures_of_parts.append(Figures.of(result))
+            figures = Figures.of(result)
+            if model:  # Applying a model takes no iterations, so the row tells how its fit ended.
+                figures = figures._replace(
+                    n_iter=np.full_like(figures.n_iter, model.n_iter),
+                    converged=np.full_like(figures.converged, model.converged),
+                )
+            figures_of_parts.append(figures)
             n_valid += figures_of_parts[-1].total_scene_pixels or 0
             n_planes_done += n_planes
 
     row = share_columns(n_foreground, n_valid) | Figures.concatenate(figures_of_parts).to_row()
     row["channel"] = result.channel
-    if volume_model:  # applying a model takes no iterations, so the row tells how its fit ended
-        row |= {"n_iter": volume_model.n_iter, "converged": volume_model.converged}
     return row, middle_thumbnail
-
-
-def _fit_volume(picture: Picture, pipeline: SegmentPipeline, device: str) -> "ClusterModel | None":
-    """With `--volume` a stack is read twice: once here to fit a model, and once more to apply it."""
-    if not (picture.is_stack and (options := pipeline.volume_options) and options.fixed_threshold is None):
-        return None
-    from ...methods.clustering.pooling import DatasetSummary
-
-    summary = DatasetSummary(options)
-    for part in files.parts(picture):
-        summary.add(pipeline.as_segmented(part), device=device)
-    return summary.fit()

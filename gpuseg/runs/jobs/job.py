@@ -135,7 +135,7 @@ class Job:
 
     def _write_all_or_nothing(self, task: Task, picture: Picture, result: Any, device: str) -> Outcome:
         """`result` is None for a picture that is read on demand, which is segmented as it is written."""
-        checksum = checksums.of_input_as_read(task.path, task.roi, task.stamp)
+        checksum = checksums.of_input_as_read(task.path, task.roi, task.stamp, task.slices)
         guard = OverwriteGuard(self.out, checksum)
         with guard.guarding():
             try:
@@ -171,6 +171,8 @@ class Job:
         outcome.row.update(
             width=width, height=height, planes=math.prod(planes), exif_orientation=picture.orientation
         )
+        if planes:  # This is no column. It tells the run that the input has volumes.
+            outcome.row["depth"] = picture.volumes_shape[1]
         outcome.files = {names[folder]: files.size_of(path) for folder, path in paths.items()}
         return outcome
 

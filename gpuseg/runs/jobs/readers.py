@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Protocol
 from ... import files
 from ...backends import DeviceError, choose
 from ...files.open_file import Lazy
+from ...files.slices import Slices, read_file_or_slices
 from ...picture import Picture
 from ..errors import RunError, as_run_error, cause_of
 from ..inputs.roi import apply_roi
@@ -35,12 +36,16 @@ class InputReader(Protocol):
 
 
 def read_or_defer(
-    path: str | PathLike[str], pixel_limit: int | None, max_pixels: int, lazy: Lazy = False
+    path: str | PathLike[str],
+    pixel_limit: int | None,
+    max_pixels: int,
+    lazy: Lazy = False,
+    slices: Slices | None = None,
 ) -> Picture | Deferred:
     """`files.read`, but a file that exceeds the scheduler's limit, and not the user's, is deferred."""
     limit = min(pixel_limit or max_pixels, max_pixels)
     try:
-        return files.read(path, max_pixels=limit, lazy=lazy)
+        return read_file_or_slices(path, slices, max_pixels=limit, lazy=lazy)
     except (files.TooLarge, MemoryError):
         if limit < max_pixels:
             return DEFERRED
@@ -60,7 +65,9 @@ class CpuInputReader:
         """Pixels outside the task's roi are marked invalid."""
         cause = self.needs_whole_image
         try:
-            picture = read_or_defer(task.path, pixel_limit, self.max_pixels, False if cause else "auto")
+            picture = read_or_defer(
+                task.path, pixel_limit, self.max_pixels, False if cause else "auto", task.slices
+            )
             return picture if picture is DEFERRED else apply_roi(picture, task.roi, self.max_pixels)
         except files.NotAnImage:
             return Outcome("ignored")
@@ -103,12 +110,13 @@ class GpuInputReader:
         max_pixels = self.fallback.max_pixels
         decoded: set[Task] = set()
         limit = min(pixel_limit or max_pixels, max_pixels)
+        whole_files = [task for task in tasks if not task.slices]
         with _gpu_decoder(device) as decoder:
-            for pictures in decoder.read([task.path for task in tasks], limit):
+            for pictures in decoder.read([task.path for task in whole_files], limit):
                 batch: dict[Task, ReadResult] = {}
                 for i, picture in pictures.items():
                     with suppress(ValueError):  # the fallback meets the same fault, and reports it
-                        batch[tasks[i]] = apply_roi(picture, tasks[i].roi, max_pixels)
+                        batch[whole_files[i]] = apply_roi(picture, whole_files[i].roi, max_pixels)
                 decoded.update(batch)
                 yield batch
         yield from self.fallback.batches([task for task in tasks if task not in decoded], pixel_limit, device)

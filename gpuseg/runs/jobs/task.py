@@ -4,6 +4,7 @@ from collections.abc import Container
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from ...files.slices import Slices
 from ..errors import cause_of
 from ..inputs.discover import SIZE, InputFile, Roi
 from ..outputs.journal import Row
@@ -17,18 +18,23 @@ class Task(NamedTuple):
     roi: Roi | None = None
     inherited: bool = False  # whether the kept mask is from an earlier release, and a new one would differ
     stamp: bytes = b""  # the file's size and times when it was discovered
+    slices: Slices | None = None  # which are read in place of `path`
 
     @classmethod
     def of(cls, source: InputFile, *, absolute: bool, with_thumbnails: Container[str] = ()) -> "Task":
-        """`with_thumbnails` holds the keys of the inputs that the report shows."""
+        """`with_thumbnails` holds the keys of the inputs that the report shows.
+
+        A volume always gets a thumbnail, since the report could not afford to read its slices again.
+        """
         return cls(
             path=source.key if absolute else source.path,
             base=source.base,
-            wants_thumbnail=source.key in with_thumbnails,
+            wants_thumbnail=source.key in with_thumbnails or bool(source.slices),
             kept=tuple(source.kept or ()),
             roi=source.roi,
             inherited=source.inherited,
             stamp=source.stamp,
+            slices=source.slices,
         )
 
 

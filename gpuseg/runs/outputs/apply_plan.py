@@ -59,7 +59,8 @@ def files_in_the_way(plan: Plan, inputs: Inputs, journal: Journal, job: Job, *, 
     if foreign:
         identities = {_file_identity(job.out / name) for name in foreign if os.path.exists(job.out / name)}
         for source in inputs.sources:
-            if not source.error and _file_identity(source.path) in identities:
+            paths = source.slices.paths if source.slices else [source.path]
+            if not source.error and not identities.isdisjoint(map(_file_identity, paths)):
                 raise RunError(f"the input {source.path} would be overwritten; choose another output folder")
     return [name for name in foreign if name.endswith(".zarr") or not os.path.isdir(job.out / name)]
 

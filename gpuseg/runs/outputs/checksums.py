@@ -5,8 +5,10 @@ from functools import lru_cache
 
 import xxhash
 
+from ...backends import threads
 from ...files.sidecars import mask_beside
-from ..inputs.discover import Roi, stamp_of
+from ...files.slices import Slices
+from ..inputs.discover import Roi, stamp_of, stamp_of_slices
 
 # A block of this size stays in the processor's cache between reading and hashing.
 _BLOCK_BYTES = 1 << 18
@@ -38,25 +40,34 @@ def of_file(path: str | os.PathLike[str]) -> str:
     return digest.hexdigest()
 
 
-def of_input(path: str, roi: Roi | None) -> str:
+def of_input(path: str, roi: Roi | None, slices: Slices | None = None) -> str:
     """One checksum for all the files that an input's outputs depend on: itself, its `.msk` and its roi."""
+    if slices:
+        return _of_slices(slices) + (_of_roi(roi) if roi else "")
     sidecar = mask_beside(path)
     return of_file(path) + (of_file(sidecar) if sidecar else "") + (_of_roi(roi) if roi else "")
 
 
-def of_input_as_read(path: str, roi: Roi | None, stamp: bytes) -> str:
+def _of_slices(slices: Slices) -> str:
+    """It covers their contents, their order and their axes, but not their names."""
+    found: dict[str, str] = {}
+    threads.for_each(lambda path: found.update({path: of_input(path, None)}), slices.paths)
+    return of_bytes(repr((slices.depth, slices.channels, *map(found.get, slices.paths))).encode())
+
+
+def of_input_as_read(path: str, roi: Roi | None, stamp: bytes, slices: Slices | None = None) -> str:
     """The checksum of an input that has just been decoded. `stamp` is from the search for inputs.
 
     If the file has changed since that search, it is unknown which content was decoded.
     """
     try:
-        checksum = of_input(path, roi)
+        checksum = of_input(path, roi, slices)
     except OSError:
         return _UNKNOWN
-    return checksum if stamp.startswith(stamp_of(path)) else _UNKNOWN
+    return checksum if stamp.startswith(stamp_of_slices(slices) if slices else stamp_of(path)) else _UNKNOWN
 
 
 @lru_cache(1)
 def _of_roi(roi: Roi) -> str:
     """Cached, because one roi file often serves all inputs."""
-    return of_file(roi.path)
+    return _of_slices(roi.slices) if roi.slices else of_file(roi.path)

@@ -46,6 +46,7 @@ class Manifest(TypedDict, total=False):
     folders: list[_Name]
     tables: list[_Name]
     finished: bool
+    slices_apart: bool  # whether the slices of a folder stay separate inputs, in spite of `--volume`
 
 
 _REQUIRED_EXCEPT_IN_COMPARE = ("method", "input_root", "folders", "finished")

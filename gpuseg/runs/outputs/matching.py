@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ... import files
 from ...backends import threads
-from ..inputs.discover import SIZE, InputFile, Inputs
+from ..inputs.discover import SIZE, InputFile, Inputs, place_of
 from ..jobs.job import Job
 from . import checksums, format_1
 from .journal import Entry, Journal
@@ -42,7 +42,7 @@ class InputMatcher:
                 self.errors[source.key] = error
                 return
             try:
-                self.checksums[source.key] = checksums.of_input(source.path, source.roi)
+                self.checksums[source.key] = checksums.of_input(source.path, source.roi, source.slices)
             except OSError as cause:
                 self.errors[source.key] = f"cannot open {cause.filename or 'this file'}: {cause.strerror}"
 
@@ -70,7 +70,7 @@ class InputMatcher:
         # Each rule gives a name to entries and to sources, which must be equal for a match.
         name_rules: list[tuple[Callable[[UnmatchedEntry], str | None], Callable[[InputFile], str]]] = [
             (lambda e: e.base, lambda s: files.stem(self._inputs.name(s.key))),
-            (lambda e: os.path.basename(e.key), lambda s: os.path.basename(s.key)),
+            (lambda e: os.path.basename(place_of(e.key)), lambda s: os.path.basename(place_of(s.key))),
             (lambda e: "" if e.searched and e.checksum else None, lambda s: ""),
         ]
         found: dict[str, InputFile] = {}

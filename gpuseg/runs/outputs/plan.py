@@ -7,13 +7,15 @@ docs/command.md lists the cases under "Running again".
 
 import os
 import posixpath
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from ... import files
+from ...files.slices import read_file_or_slices
 from ..errors import cause_of
-from ..inputs.discover import InputFile, Inputs
+from ..inputs.discover import InputFile, Inputs, place_of
 from ..jobs.job import Job
 from .journal import Entry, Journal
 from .matching import InputMatcher, UnmatchedEntry
@@ -90,7 +92,7 @@ class _Planner:
                 self.restamped.append(UnmatchedEntry.of(entry, searched=True))
             elif entry.status == "gone" or entry.key.startswith(inputs.folders):
                 self.unmatched.append(UnmatchedEntry.of(entry, searched=True))
-            elif os.path.lexists(entry.key):
+            elif os.path.lexists(place_of(entry.key)):
                 self.reserved.add(fold(entry.base))
                 # `a.jpg` and `a.png` must keep their distinct bases even if this call names only one.
                 if entry.key.startswith(inputs.root):
@@ -133,7 +135,11 @@ class _Planner:
         existing = (name for name in entry.files if os.path.lexists(self.job.out / name))
         if not all(self.guard.is_own(name, entry.checksums.get(name, "")) for name in existing):
             try:
-                files.read(source.path, max_pixels=self.job.max_pixels, lazy="auto")
+                picture = read_file_or_slices(
+                    source.path, source.slices, max_pixels=self.job.max_pixels, lazy="auto"
+                )
+                if source.slices:  # Any of them may be the one that is half copied.
+                    deque(files.parts(picture), maxlen=0)
             except (OSError, files.ReadError, MemoryError) as error:
                 return cause_of(error)
         return ""
@@ -150,7 +156,7 @@ class _Planner:
             needed = {fold(source.base) for source in inputs.sources}
             gone = {key: self.journal[key].base for key in plan.gone}
             displaced = [key for key, base in gone.items() if fold(base) in needed]
-            names = [posixpath.join(posixpath.dirname(gone[key]), os.path.basename(key)) for key in displaced]
+            names = [posixpath.join(posixpath.dirname(gone[key]), Path(key).name) for key in displaced]
             taken = needed | self.reserved | set(map(fold, gone.values()))
             plan.bases |= zip(displaced, bases(names, taken), strict=True)
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from ...core.result import Segmentation
 from ...picture import Picture
-from ..inputs.discover import Roi
+from ..inputs.discover import InputFile
 from ..inputs.one_plane import read_one_plane
 from ..jobs.job import Job
 from ..jobs.segment import SegmentPipeline
@@ -80,7 +80,7 @@ def card(entry: Entry) -> DoubtCard:
     )
 
 
-def draw_other(entry: Entry, job: Job, roi: Roi | None) -> None:
+def draw_other(entry: Entry, job: Job, source: InputFile | None) -> None:
     """Segment the most doubtful plane for the next best target, and store the result in the entry's row.
 
     The row's "other" becomes that target, a thumbnail of its mask, and for a stack a thumbnail of the run's
@@ -89,7 +89,8 @@ def draw_other(entry: Entry, job: Job, roi: Roi | None) -> None:
     plane, found, other = entry.row["worst"]
     # The input may be too large, or may have been removed or changed. Its card then only names the option.
     with suppress(OSError, ValueError, MemoryError, IndexError):
-        picture = read_one_plane(entry.key, roi, job.max_pixels, plane)
+        roi, slices = (source.roi, source.slices) if source else (None, None)
+        picture = read_one_plane(entry.key, roi, job.max_pixels, plane, slices)
         if picture.shape != (entry.row["height"], entry.row["width"]):
             return
         picture = job.pipeline.as_segmented(picture)

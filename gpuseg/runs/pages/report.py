@@ -65,13 +65,13 @@ def write_report(
     without_thumbnail = [entry for entry in shown.values() if not entry.thumbnail]
     _add_thumbnails(without_thumbnail, job)
     doubted = [shown[key] for key in tally.worst]
-    rois = {source.key: source.roi for source in sources if source.key in shown}
+    named = {source.key: source for source in sources if source.key in shown}
     model = job.pipeline.learned_model if isinstance(job.pipeline, SegmentPipeline) else None
     with_rival = [] if model else doubted  # The examples have ruled the other targets out.
     # The roi of an input that this call does not name is unknown, so that input cannot be segmented again.
     _for_each(
-        [e for e in with_rival if "other" not in e.row and (e.key in rois or job.pipeline.roi is None)],
-        lambda entry: doubts.draw_other(entry, job, rois.get(entry.key)),
+        [e for e in with_rival if "other" not in e.row and (e.key in named or job.pipeline.roi is None)],
+        lambda entry: doubts.draw_other(entry, job, named.get(entry.key)),
     )
     journal.update(without_thumbnail + doubted)
 
