@@ -95,6 +95,9 @@ class ChannelChoice:
         return choose_index(self.index, names) if self.index else choose_channel(self.channel, names)
 
 
+AS_IN_FILE = ChannelChoice()  # Each method then takes its default.
+
+
 def choose_channel(key: Any, names: Sequence[str]) -> Chosen:
     word = key.casefold() if isinstance(key := _checked(key), str) else ""
     if word == ALL and ALL not in map(str.casefold, names):

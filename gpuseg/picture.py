@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -37,6 +36,8 @@ class Picture:
     plane_spacing : the distance between the planes of a volume in millimetres, if the file says.
     geo_tags : the GeoTIFF tags that place a map on the earth, each as (code, type, count, value).
     nifti_header : the header of a NIfTI file, which places its voxels in space.
+    no_data : the value that marks a missing sample, if the file says. `valid` is False only where every
+        channel has it, whereas one channel, or an index, is invalid wherever its own samples do.
     chosen : the channels that it was made from, if it comes from `channel` or `normalized_difference`.
 
     For an image that does not fit in memory, `pixels` and `valid` may be any (H, W[, C]) objects that have
@@ -57,6 +58,7 @@ class Picture:
     plane_spacing: float | None = None
     geo_tags: tuple[tuple[Any, ...], ...] | None = None
     nifti_header: bytes | None = None
+    no_data: float | None = None
     chosen: Chosen | None = None
 
     @property
@@ -131,27 +133,39 @@ class Picture:
             pixels = self.pixels if in_order else self._converted(partial(_take, chosen.positions), (3,))
             return replace(self, pixels=pixels, channel_names=None, chosen=chosen)
         grey = partial(replace, self, channel_axis=None, saved_as_rgb=False, channel_names=(str(chosen),))
-        if chosen.use == "one":
-            if self.channel_axis is None:
-                return grey(chosen=self.chosen or chosen)
-            return grey(pixels=self._converted(partial(_take, chosen.positions), ()), chosen=chosen)
         if self.channel_axis is None:
-            raise ValueError("an index needs channels that differ, and this image is grey")
-        pixels = self._converted(partial(_normalized_difference, *chosen.positions), (), np.float32)
-        valid = self.valid
-        if isinstance(pixels, np.ndarray) and isinstance(valid, np.ndarray | None):
-            if valid is not None:
-                np.copyto(pixels, np.nan, where=np.logical_not(valid))
+            if chosen.use == "index":
+                raise ValueError("an index needs channels that differ, and this image is grey")
+            return grey(chosen=self.chosen or chosen)
+        if chosen.use == "one":
+            pixels, valid = self._converted(partial(_take, chosen.positions)), self.valid
+            if self.no_data is not None:
+                valid = self._converted(partial(_has_data, chosen.positions, self.no_data), (), bool, valid)
+            return grey(pixels=pixels, valid=valid, chosen=chosen)
+        index = partial(_normalized_difference, chosen.positions, self.no_data)
+        pixels, valid = self._converted(index, (), np.float32, self.valid), self.valid
+        if isinstance(pixels, np.ndarray):
             valid = None if (finite := np.isfinite(pixels)).all() else finite
-        return grey(pixels=pixels, valid=valid, peak=None, chosen=chosen)
+        return grey(pixels=pixels, valid=valid, peak=None, no_data=None, chosen=chosen)
 
-    def _converted(self, convert: Callable[[Any], Any], channels: tuple[int, ...], dtype: Any = None) -> Any:
-        """`convert(pixels)`, whose shape ends in `channels`. If they are read on demand, so is the result."""
+    def _converted(
+        self,
+        convert: Callable[..., Any],
+        channels: tuple[int, ...] = (),
+        dtype: Any = None,
+        valid: Any = None,
+    ) -> Any:
+        """`convert(pixels[, valid])`, whose shape ends in `channels`. It is read on demand if they are."""
+        sources = (self.pixels,) if valid is None else (self.pixels, valid)
         if not hasattr(self.pixels, "__dlpack__"):
-            shape, dtype = (*self.shape, *channels), np.dtype(dtype or self.pixels.dtype)
-            return ConvertedArray(self.pixels, convert, shape, dtype)
-        with _on_device_of(self.pixels):
-            return convert(self.pixels)
+            return ConvertedArray(sources, convert, channels, np.dtype(dtype or self.pixels.dtype))
+        if isinstance(self.pixels, np.ndarray):
+            return convert(*sources)
+        from .backends import backend_of  # reading a file does not need the devices
+
+        backend = backend_of(self.pixels)
+        with backend.current():
+            return convert(self.pixels, *map(backend.put, sources[1:]))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.array(self.pixels, dtype=dtype, copy=copy)
@@ -161,28 +175,24 @@ class Picture:
 class ConvertedArray:
     """Some channels, or an index, of pixels that are read on demand. A slice is converted when it is read."""
 
-    source: Any
-    convert: Callable[[np.ndarray], np.ndarray]
-    shape: tuple[int, ...]
+    sources: tuple[Any, ...]  # the pixels, with all their channels, and perhaps their validity
+    convert: Callable[..., np.ndarray]
+    channels: tuple[int, ...]  # (C,), or () if there is no channel axis
     dtype: np.dtype[Any]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (*self.sources[0].shape[:-1], *self.channels)
 
     @property
     def nbytes(self) -> int:
         return math.prod(self.shape) * self.dtype.itemsize
 
     def __getitem__(self, part: slice) -> np.ndarray:
-        return self.convert(np.asarray(self.source[part]))
+        return self.convert(*(np.asarray(source[part]) for source in self.sources))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.asarray(self[:], dtype)
-
-
-def _on_device_of(pixels: Any) -> AbstractContextManager[Any]:
-    if isinstance(pixels, np.ndarray):
-        return nullcontext()
-    from .backends import backend_of  # reading a file does not need the devices
-
-    return backend_of(pixels).current()
 
 
 def _take(positions: tuple[int, ...], pixels: Any) -> Any:
@@ -196,23 +206,37 @@ def _take(positions: tuple[int, ...], pixels: Any) -> Any:
     return taken
 
 
-def _normalized_difference(first: int, second: int, pixels: Any) -> Any:
-    # Float32 holds the sum of two 16-bit values exactly.
-    real = np.result_type(pixels.dtype, np.float32)
+def _has_data(positions: tuple[int, ...], no_data: float | None, pixels: Any, valid: Any = None) -> Any:
+    """Where a pixel is valid, and none of these channels is no-data. None if nothing could say otherwise."""
+    present = None if valid is None else valid.astype(bool, copy=False)
+    for position in () if no_data is None else positions:
+        samples = pixels[..., position]
+        # The value is often the limit of float32, which writers round to too few digits for an exact match.
+        own = abs(samples) < 3.4e38 if no_data and abs(no_data) > 3.4e38 else samples != no_data
+        present = own if present is None else present & own
+    return present
 
-    def ratio(block: Any) -> Any:
-        a, b = block[..., first].astype(real), block[..., second].astype(real)
+
+def _normalized_difference(
+    positions: tuple[int, ...], no_data: float | None, pixels: Any, valid: Any = None
+) -> Any:
+    real = np.result_type(pixels.dtype, np.float32)  # Float32 holds the sum of two 16-bit values exactly.
+
+    def ratio(block: Any, valid: Any) -> Any:
+        a, b = (block[..., position].astype(real) for position in positions)
         total = a + b
         a -= b
-        total[total == 0] = np.nan
+        present = _has_data(positions, no_data, block, valid)
+        total[total == 0 if present is None else (total == 0) | ~present] = np.nan
         a /= total
         return a
 
     if not isinstance(pixels, np.ndarray):
-        return ratio(pixels).astype(np.float32, copy=False)
-    out, rows = np.empty(pixels.shape[:-1], np.float32), max(1, _BLOCK_PIXELS // max(1, pixels.shape[-2]))
+        return ratio(pixels, valid).astype(np.float32, copy=False)
+    out, step = np.empty(pixels.shape[:-1], np.float32), max(1, _BLOCK_PIXELS // max(1, pixels.shape[-2]))
     with np.errstate(all="ignore"):  # What is not finite is invalid.
         for plane in np.ndindex(out.shape[:-2]):
-            for top in range(0, out.shape[-2], rows):
-                out[plane][top : top + rows] = ratio(pixels[plane][top : top + rows])
+            for top in range(0, out.shape[-2], step):
+                rows = (*plane, slice(top, top + step))
+                out[rows] = ratio(pixels[rows], None if valid is None else valid[rows])
     return out

@@ -8,7 +8,21 @@ import typer
 from ..runs.errors import Stopped
 from . import terminal
 from .evaluate import Ignore, Object
-from .options import AsJson, Device, Inputs, MaxPixels, Out, Quiet, path_option, require_local
+from .method_options import parse_options
+from .options import (
+    AsJson,
+    At,
+    Channel,
+    Device,
+    Index,
+    Inputs,
+    MaxPixels,
+    Out,
+    Quiet,
+    parse_channels,
+    path_option,
+    require_local,
+)
 
 EXAMPLES = """Examples:
 
@@ -29,6 +43,9 @@ def compare(
     ] = None,
     ignore: Ignore = "auto",
     object_value: Object = None,
+    channel: Channel = None,
+    index: Index = None,
+    at: At = None,
     device: Device = "auto",
     as_json: AsJson = False,
     quiet: Quiet = False,
@@ -44,6 +61,7 @@ def compare(
     from ..runs.outputs.layout import REPORT, RESULTS
     from .running import ProgressBar
 
+    parse_options("threshold", {"at": at})  # this only checks the value
     try:
         result = compare(
             inputs,
@@ -51,6 +69,8 @@ def compare(
             truth,
             ignore=parse_ignore(ignore),
             object_value=object_value,
+            channels=parse_channels(channel, index),
+            at=at,
             device=device,
             max_pixels=max_pixels or MAX_PIXELS,
             listener=ProgressBar(quiet, "Comparing"),

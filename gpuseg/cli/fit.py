@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from ..channels import ChannelChoice
 from ..core.options import Setting
 from ..runs.errors import RunError, Stopped, as_run_error, writing_to
 from . import terminal
@@ -15,10 +16,12 @@ from .evaluate import Ignore, Object
 from .method_options import parse_options
 from .options import (
     AsJson,
+    Channel,
     Cluster,
     ColorSpace,
     Device,
     Foreground,
+    Index,
     Init,
     Inputs,
     K,
@@ -29,6 +32,7 @@ from .options import (
     Roi,
     Tol,
     option,
+    parse_channels,
     parse_init,
     parse_k,
     path_option,
@@ -77,6 +81,8 @@ def fit(
     ] = None,
     ignore: Ignore = "auto",
     object_value: Object = None,
+    channel: Channel = None,
+    index: Index = None,
     method: Annotated[
         str | None,
         option("Method", "Without examples: threshold, kmeans or fcm. Default: kmeans.", metavar="NAME"),
@@ -105,6 +111,7 @@ def fit(
     start, max_pixels = time.perf_counter(), max_pixels or files.MAX_PIXELS
     values = {"k": parse_k(k), "m": m, "color_space": color_space, "init": parse_init(init)}
     values |= {"max_iter": max_iter, "tol": tol}
+    channels = parse_channels(channel, index)
     if not (truth or scribbles):
         if ignore != "auto" or object_value is not None:
             raise RunError("--ignore and --object describe examples, and need --truth")
@@ -113,6 +120,7 @@ def fit(
             out,
             method or "kmeans",
             values | {"foreground": foreground},
+            channels=channels,
             roi=roi,
             device=device,
             cluster=cluster,
@@ -142,6 +150,7 @@ def fit(
             foreground=foreground,
             ignore=ignore,
             object_value=object_value,
+            channels=channels,
             roi=roi,
             device=device,
             max_pixels=max_pixels,
@@ -162,6 +171,7 @@ def _fit_clusters(
     method: str,
     values: dict[str, Any],
     *,
+    channels: ChannelChoice,
     roi: str | None,
     device: str,
     cluster: str | None,
@@ -186,7 +196,7 @@ def _fit_clusters(
     _check_replaceable(out)
     summary, failures, progress = RunSummary("", ""), [], ProgressBar(quiet, "Reading")
     try:
-        dataset = DatasetSummary(options)
+        dataset = DatasetSummary(options, channels)
         for path, cause in add_files(
             dataset,
             inputs,
@@ -213,6 +223,7 @@ def _fit_clusters(
     if as_json:
         fields = {"ok": summary.segmented, "failed": len(failures), "failures": failures, "seconds": seconds}
         fields |= {"method": method, "centers": model.centers.tolist(), "threshold": model.threshold}
+        fields["channel"] = str(model.chosen or "")
         print(
             json.dumps(
                 fields | {"device": summary.device, "model": str(out), "passed_over": summary.passed_over}
@@ -221,6 +232,8 @@ def _fit_clusters(
     elif not quiet:
         print(f"{summary.segmented:,} read, {len(failures):,} failed in {seconds:.1f} s")
         print(f"Method:  {method}\nCentres: {model.centers.round(4).tolist()}")
+        if model.chosen:
+            print(terminal.printable(f"Channel: {model.chosen}"))
         print(terminal.printable(f"Model:   {out}"))
         for note in passed_over_notes(summary.passed_over, summary.ignored):
             print(f"Note:    {note}")

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 from ..backends.selection import check_device
+from ..channels import ChannelChoice
 from ..methods.learning.model import LearnedModel
 from ..runs.examples.learning import FileExamples
 from ..runs.examples.search import find_examples
@@ -26,6 +27,7 @@ def learn(
     foreground: str | None,
     ignore: str,
     object_value: float | None,
+    channels: ChannelChoice,
     roi: str | None,
     device: str,
     max_pixels: int,
@@ -39,6 +41,7 @@ def learn(
         scribbles=option == "--scribbles",
         ignore=ignored,
         object_value=object_value,
+        channels=channels,
         max_pixels=max_pixels,
     )
     model = examples.fit(foreground, device)
@@ -64,6 +67,7 @@ def learn(
         "examples": [{"input": file.image.path, "labels": file.labels.path} for file in examples.files],
         "unmatched": search.unmatched,
         "method": model.method,
+        "channel": str(model.chosen or ""),
         "choice": model.choice,
         "expected_dice": model.expected_dice,
         "from_scribbles": model.from_scribbles,
@@ -87,6 +91,7 @@ def summary_lines(fields: dict[str, Any]) -> list[str]:
     where = "on the scribbled pixels only; whole masks will score less" * fields["from_scribbles"]
     return [
         f"Learned from {n:,} of {fields['inputs']:,} inputs in {fields['seconds']:.1f} s",
+        *([f"Channel: {fields['channel']}"] if fields["channel"] else []),
         f"Choice:  {fields['choice']}",
         f"Dice:    {fields['expected_dice']:.2f} to expect {where or 'on images like the examples'}",
         *([f"Next:    {runner_up}, with {fields['scores'][runner_up]:.2f}"] if runner_up else []),

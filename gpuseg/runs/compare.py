@@ -4,6 +4,7 @@ A *candidate* is a target, or a method with fixed options. `trial` measures the 
 """
 
 import os
+import shlex
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -14,6 +15,8 @@ import numpy as np
 
 from ..backends import DeviceError, notices
 from ..backends.selection import device_for_run, devices_used
+from ..channels import AS_IN_FILE, ChannelChoice
+from ..core.options import Setting
 from ..methods.registry import FIND, METHOD_NAMES, options_class
 from ..methods.targets.guess import GUESSES
 from .errors import RunError, as_run_error, writing_to
@@ -26,7 +29,7 @@ from .outputs.folder import locked, remove_temporaries
 from .outputs.journal import Row
 from .outputs.layout import MANIFEST, REPORT, RESULTS, new_manifest, read_manifest, write_manifest
 from .outputs.ownership import set_aside_note
-from .outputs.tables import safe_for_spreadsheet, write_csv
+from .outputs.tables import safe_for_spreadsheet, text_cell, write_csv
 from .pages.compare_page import ThumbnailRow, write_page
 from .pages.render import SAMPLE_SIZE
 from .progress import ProgressListener, RunSummary
@@ -42,16 +45,19 @@ COLUMNS = (
     *("input", "method", "status", "error", "truth", "foreground_share"),
     *AVERAGED,
     *SCORES,
-    *("found", "doubt", "valid_pixels"),
+    *("found", "doubt", "valid_pixels", "channel"),
 )
 
 
-def all_candidates() -> list[Candidate]:
+def all_candidates(at: float | None = None) -> list[Candidate]:
+    """With `at`, that fixed threshold is one more."""
     candidates = [Candidate(f"find {name}", FIND, {"find": name}) for name in ("auto", *GUESSES)]
     for name in METHOD_NAMES:
         accepted = options_class(name).names()
         keywords = {key: value for key, value in (("k", 2), ("foreground", "auto")) if key in accepted}
         candidates.append(Candidate(name, name, keywords))
+        if name == "threshold" and at is not None:
+            candidates.append(Candidate("threshold (fixed)", name, {"at": at}))
         if name == "kmeans":
             candidates.append(Candidate(f"kmeans k={PAPER_K}", name, {"k": PAPER_K}))
         if name == "adaptive":
@@ -64,6 +70,7 @@ class Comparison:
     device: str
     device_reason: str
     candidates: list[Candidate] = field(default_factory=all_candidates)
+    channels: ChannelChoice = AS_IN_FILE
     images: int = 0
     rows: list[Row] = field(default_factory=list)  # one for each image and candidate
     failures: list[dict[str, str]] = field(default_factory=list)
@@ -82,9 +89,24 @@ class Comparison:
             for name in AVERAGED:  # a perfect copy has an infinite PSNR, which would hide all the others
                 values = [row[name] for row in rows if np.isfinite(row[name])]
                 means[name] = float(np.mean(values)) if values else None
-            about = {"method": candidate.name, "options": candidate.flags, "images": len(rows)}
+            flags = " ".join([candidate.flags, *self._channel_flags])
+            about = {"method": candidate.name, "options": flags, "images": len(rows)}
             summaries.append(about | means | summarise(rows))
         return summaries
+
+    @property
+    def _channel_flags(self) -> list[str]:
+        """The option, if any, with which `gpuseg segment` takes the channels that were compared."""
+        if self.channels.index:
+            return [Setting("index", shlex.quote(",".join(map(str, self.channels.index)))).as_flag()]
+        used = (
+            {self.channels.channel}
+            if self.channels
+            else {row.get("channel") for row in self.rows if row["method"]}
+        )
+        return [
+            Setting("channel", shlex.quote(str(name))).as_flag() for name in used if name and len(used) == 1
+        ]
 
 
 def compare(
@@ -94,6 +116,8 @@ def compare(
     *,
     ignore: Any,
     object_value: float | None,
+    channels: ChannelChoice = AS_IN_FILE,
+    at: float | None = None,
     device: str,
     max_pixels: int,
     listener: ProgressListener | None = None,
@@ -110,16 +134,18 @@ def compare(
     _refuse_others_files(out)
     with as_run_error(DeviceError), writing_to(out):
         choice = choose_device(inputs.sources, device, max_pixels)
-        result = Comparison(*choice)
+        result = Comparison(*choice, all_candidates(at), channels)
         with locked(out, overwrite=True) as (_, guard), notices.recording() as recorded:
             _refuse_others_files(out)  # again, now that no other run can start
             on_page = {each.key: inputs.name(each.key) for each in evenly_spaced(inputs.sources, SAMPLE_SIZE)}
-            trial = Trial(result.candidates, truth_reader, max_pixels, on_page)
+            trial = Trial(result.candidates, truth_reader, max_pixels, on_page, channels)
             device = device_for_run(device, choice.device)
             thumbnails = _run_trials(trial, pairs, device, result, listener or ProgressListener())
             if not result.images:
                 raise no_images(paths)
             result.notes += inversion_hint(result.rows) + passed_over_notes(inputs.passed_over)
+            if not channels and (used := {row.get("channel") or "" for row in result.rows} - {""}):
+                result.notes.append(f"channels taken by default: {'; '.join(sorted(used))}")
             if n_unpaired:
                 result.notes.append(f"truth files that go with no input: {n_unpaired:,}")
             result.device, result.device_reason = devices_used(choice, recorded)
@@ -162,12 +188,14 @@ def _run_trials(
 
 def _write_outputs(out: Path, result: Comparison, thumbnails: list[ThumbnailRow]) -> None:
     settings = {candidate.name: candidate.keywords for candidate in result.candidates}
+    settings |= result.channels.to_json()
     manifest = new_manifest(
         "compare", settings=settings, device=result.device, device_reason=result.device_reason
     )
     remove_temporaries(out, everywhere=False)
     write_manifest(out, manifest)  # first, since it shows that the other two files are this command's
-    write_csv(out / RESULTS, COLUMNS, (safe_for_spreadsheet(row, "input", "truth") for row in result.rows))
+    rows = (row | {"channel": text_cell(row.get("channel", ""))} for row in result.rows)
+    write_csv(out / RESULTS, COLUMNS, (safe_for_spreadsheet(row, "input", "truth") for row in rows))
     write_page(out / REPORT, result, thumbnails, manifest)
 
 

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, islice
 from numbers import Real
@@ -14,6 +14,8 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, overload
 from .. import files
 from ..backends import DeviceError, notices
 from ..backends.selection import devices_used
+from ..channels import ChannelChoice
+from ..core.channel_choice import with_choice
 from ..methods.clustering.options import options_of
 from ..methods.clustering.pooling import DatasetSummary, fit_arrays
 from ..methods.model import Model
@@ -51,6 +53,8 @@ def fit(  # type: ignore[misc]
     scribbles: Any = None,
     foreground: Any = None,
     ignore: float | Literal["auto"] | None = "auto",
+    channel: str | int | None = None,
+    index: str | Sequence[str | int] | None = None,
     roi: Any = None,
     channel_axis: int | str | None = "auto",
     device: str = "auto",
@@ -76,7 +80,8 @@ def fit(  # type: ignore[misc]
     ignore : the value in the examples that is not scored; None for no such value. "auto" takes 128 between 0
         and 255, and 255 beside class numbers.
     method : without examples, "threshold", "kmeans" (the default) or "fcm".
-    k, m, options : that function's own keywords, except `spatial`.
+    k, m, options : that function's own keywords, except `spatial` and `at`.
+    channel, index : for files and pictures, as in `stream`. The model takes the same from those it is given.
     roi : as in `kmeans`. For files with examples, the path of a mask or of a folder of masks.
     channel_axis : for arrays only.
     max_pixels : for files only, as in `read`.
@@ -88,6 +93,7 @@ def fit(  # type: ignore[misc]
         examples label only one class or differ in size from their images.
     """
     inputs, are_paths = _detect_paths(inputs)
+    channels = ChannelChoice.of(channel, index)
     given: dict[str, Any] = {
         name: value for name, value in {"method": method, "k": k, "m": m}.items() if value is not None
     }
@@ -102,7 +108,9 @@ def fit(  # type: ignore[misc]
         if are_paths:
             if channel_axis != "auto":
                 raise ValueError("channel_axis needs arrays, got paths")
-            return _learn_from_files(inputs, labels, keyword, roi, foreground, ignore, device, max_pixels)
+            return _learn_from_files(
+                inputs, labels, keyword, channels, roi, foreground, ignore, device, max_pixels
+            )
         if isinstance(labels, str | os.PathLike):
             raise ValueError(
                 f"{keyword} is a path, so the inputs must be paths too; or open it with gpuseg.read"
@@ -111,13 +119,14 @@ def fit(  # type: ignore[misc]
         from .examples.arrays import array_examples
 
         examples = array_examples(inputs, labels, keyword, roi, channel_axis)
+        examples = [replace(each, image=with_choice(each.image, channels)) for each in examples]
         return fit_examples(
             examples, scribbles=scribbles is not None, ignore=ignore, foreground=foreground, device=device
         )
     if ignore != "auto":
         raise ValueError("ignore needs truth or scribbles")
     options |= {} if foreground is None else {"foreground": foreground}
-    dataset = DatasetSummary(options_of(**{"method": "kmeans"} | given, **options))
+    dataset = DatasetSummary(options_of(**{"method": "kmeans"} | given, **options), channels)
     if not are_paths:
         if cluster is not None:
             raise ValueError("cluster needs files or folders, got arrays")
@@ -137,6 +146,7 @@ def _learn_from_files(
     inputs: Iterable[Any],
     labels: Any,
     keyword: str,
+    channels: ChannelChoice,
     roi: Any,
     foreground: Any,
     ignore: Any,
@@ -157,7 +167,9 @@ def _learn_from_files(
         )
     except RunError as error:
         raise ValueError(str(error)) from None
-    examples = FileExamples(search, scribbles=keyword == "scribbles", ignore=ignore, max_pixels=max_pixels)
+    examples = FileExamples(
+        search, scribbles=keyword == "scribbles", ignore=ignore, channels=channels, max_pixels=max_pixels
+    )
     for warning in search.warnings:
         logging.getLogger("gpuseg").warning(warning)
     return examples.fit(foreground, device)

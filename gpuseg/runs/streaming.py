@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 from .. import files
+from ..channels import ChannelChoice
 from ..core import validation
 from ..core.result import Segmentation
 from ..methods.model import Model
@@ -37,6 +38,8 @@ def stream(
     paths: FilePath | Iterable[FilePath],
     method: str | Model | None = None,
     *,
+    channel: str | int | None = None,
+    index: str | Sequence[str | int] | None = None,
     max_pixels: int = files.MAX_PIXELS,
     device: str = "auto",
     **options: Any,
@@ -49,12 +52,13 @@ def stream(
     ----------
     paths : a file or a folder, or any iterable of them, even an endless one. Folders are searched.
     method : "adaptive", "threshold", "kmeans", "fcm", "subject", or a `Model`. With none, `segment` finds
-        what `find` names, or guesses for each image on its own. `k` alone picks "kmeans", and the keywords
-        of `adaptive_kmeans` alone pick "adaptive".
+        what `find` names, or guesses for each image on its own. `k` alone picks "kmeans", `at` picks
+        "threshold", and the keywords of `adaptive_kmeans` alone pick "adaptive".
+    channel, index : what `Picture.channel` takes, or the two channels of `Picture.normalized_difference`.
     max_pixels : as in `read`.
     device, options : the method's keywords, or those of `segment`.
     """
-    segment = _bind_method(method, options)
+    segment = partial(_with_channels, ChannelChoice.of(channel, index), _bind_method(method, options))
     segment([], device=device)  # a wrong call is refused now, and not once for each file
     if not max_pixels >= 1:
         raise ValueError(f"max_pixels must be at least 1, got {max_pixels}")
@@ -66,6 +70,12 @@ def stream(
     )
     one_path = isinstance(paths, str | bytes | os.PathLike)
     return _results(scheduler, _expand_folders([paths] if one_path else paths))  # type: ignore[arg-type, list-item]
+
+
+def _with_channels(
+    channels: ChannelChoice, segment: _Segment, pictures: list[Picture], *, device: str
+) -> list[Segmentation]:
+    return segment([picture.choosing(channels) for picture in pictures], device=device)
 
 
 def _bind_method(method: Any, keywords: dict[str, Any]) -> _Segment:

@@ -8,6 +8,8 @@ import numpy as np
 
 from .. import files, metrics
 from ..backends import DeviceError
+from ..channels import AS_IN_FILE, ChannelChoice
+from ..core.channel_choice import with_default_channels
 from ..core.inputs import as_batch
 from ..core.options import Setting
 from ..core.result import Segmentation
@@ -85,6 +87,7 @@ class Trial:
     truth_reader: MaskReader
     max_pixels: int
     names_on_page: dict[str, str]  # of the inputs that get thumbnails, by their keys
+    channels: ChannelChoice = AS_IN_FILE
     # By candidate and kind of image.
     _best_seconds_per_pixel: dict[tuple[object, ...], float] = field(default_factory=dict, init=False)
 
@@ -96,7 +99,9 @@ class Trial:
         try:
             if source.error:
                 raise ValueError(source.error)
-            picture = files.read(source.path, max_pixels=self.max_pixels)
+            picture = files.read(source.path, max_pixels=self.max_pixels).choosing(self.channels)
+            # Every candidate gets the same channels, or their errors and scores could not be compared.
+            picture = with_default_channels(picture, takes_any_channels=False)
         except files.NotAnImage:
             return None
         except Exception as error:
@@ -121,6 +126,7 @@ class Trial:
                 "input": source.path,
                 "method": candidate.name,
                 "truth": truth_file.path if truth_file else "",
+                "channel": str(picture.chosen or ""),
             }
             try:
                 row |= status | self._measure(candidate, picture, truth, result.thumbnails, device)

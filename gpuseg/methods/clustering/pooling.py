@@ -12,7 +12,7 @@ import numpy as np
 
 from ...backends import backend_named
 from ...backends.base import Backend
-from ...channels import ChannelChoice, Chosen
+from ...channels import AS_IN_FILE, ChannelChoice, Chosen
 from ...core import chunking
 from ...core.batch import Batch
 from ...core.channel_choice import with_choice
@@ -41,14 +41,14 @@ class DatasetSummary:
         merged reads fewer pixels, and the result is the same.
     """
 
-    def __init__(self, options: ClusteringOptions, channels: ChannelChoice | None = None) -> None:
+    def __init__(self, options: ClusteringOptions, channels: ChannelChoice = AS_IN_FILE) -> None:
         if options.fixed_threshold is not None:
             raise ValueError("a fixed threshold leaves nothing to fit")
         if cause := options.needs_whole_image:
             raise ValueError(f"{cause.as_keyword()} does not go with a model, which labels each pixel alone")
         self.options, self.n_images = options, 0
         self.cutoff = 1.0
-        self._channels = channels or ChannelChoice()
+        self._channels = channels
         self._chosen: Chosen | None = None
         self._kind: ImageKind | None = None
         self._first_name = ""  # of the image that set the kind, for error messages

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ... import files
+from ...channels import AS_IN_FILE, ChannelChoice
 from ...core.label_values import IgnoredValue
 from ...files.nifti_header import check_voxel_order
 from ...files.pixels import upright
@@ -35,9 +36,11 @@ class FileExamples(Sequence[Example]):
         scribbles: bool,
         ignore: IgnoredValue,
         object_value: float | None = None,
+        channels: ChannelChoice = AS_IN_FILE,
         max_pixels: int,
     ) -> None:
         self.search, self.scribbles, self._max_pixels = search, scribbles, max_pixels
+        self._channels = channels
         surveys, notes = [], []
         for file in search.examples:
             drawing = self._drawing(file)
@@ -69,7 +72,7 @@ class FileExamples(Sequence[Example]):
             if file.image.error:
                 raise ValueError(file.image.error)
             picture = files.read(file.image.path, max_pixels=self._max_pixels)
-            picture = apply_roi(picture, file.image.roi, self._max_pixels)
+            picture = apply_roi(picture, file.image.roi, self._max_pixels).choosing(self._channels)
         labels = self._turned_like(picture, self.legend.labels(self._drawing(file)), file)
         if labels.shape != picture.shape:
             raise ValueError(

@@ -1,10 +1,10 @@
 """The pipeline of `gpuseg segment`: filters, then a method or a model, then the clean-up of the mask."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self, cast
 
-from ...channels import ChannelChoice
+from ...channels import AS_IN_FILE, ChannelChoice
 from ...core.options import Options, Setting
 from ...core.result import Segmentation
 from ...methods.clustering.options import ClusteringOptions
@@ -56,7 +56,7 @@ class SegmentPipeline(Pipeline[Segmentation]):
 
     segmenter: Options | Model
     expect_is_settled: bool = False
-    channels: ChannelChoice = field(default_factory=ChannelChoice)
+    channels: ChannelChoice = AS_IN_FILE
     volume: bool = False
     enhance: bool = False
     smooth: float | None = None
