@@ -1,9 +1,10 @@
 """`Picture`: an image's pixels, together with what its file says about them."""
 
 import math
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -188,6 +189,11 @@ class ConvertedArray:
     def nbytes(self) -> int:
         return math.prod(self.shape) * self.dtype.itemsize
 
+    @property
+    def reader(self) -> Any:
+        """That of the file behind it; None if its pixels are some other kind of array."""
+        return getattr(self.sources[0], "reader", None)
+
     def __getitem__(self, part: slice) -> np.ndarray:
         return self.convert(*(np.asarray(source[part]) for source in self.sources))
 
@@ -206,15 +212,19 @@ def _take(positions: tuple[int, ...], pixels: Any) -> Any:
     return taken
 
 
+def are_data(samples: Any, no_data: float) -> Any:
+    """Which samples differ from a file's value for missing ones."""
+    # The value is often the limit of float32, which writers round to too few digits for an exact match.
+    if samples.dtype.kind == "f" and abs(no_data) > 3.4e38:
+        return abs(samples) < 3.4e38
+    return samples != no_data
+
+
 def _has_data(positions: tuple[int, ...], no_data: float | None, pixels: Any, valid: Any = None) -> Any:
     """Where a pixel is valid, and none of these channels is no-data. None if nothing could say otherwise."""
-    present = None if valid is None else valid.astype(bool, copy=False)
-    for position in () if no_data is None else positions:
-        samples = pixels[..., position]
-        # The value is often the limit of float32, which writers round to too few digits for an exact match.
-        own = abs(samples) < 3.4e38 if no_data and abs(no_data) > 3.4e38 else samples != no_data
-        present = own if present is None else present & own
-    return present
+    checks = [] if no_data is None else [are_data(pixels[..., position], no_data) for position in positions]
+    checks += [] if valid is None else [valid.astype(bool, copy=False)]
+    return reduce(operator.and_, checks) if checks else None
 
 
 def _normalized_difference(

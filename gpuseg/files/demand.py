@@ -208,7 +208,7 @@ class FileArray:
 
 
 def is_on_demand(picture: Picture) -> bool:
-    return isinstance(picture.pixels, FileArray)
+    return isinstance(getattr(picture.pixels, "reader", None), BlockReader)
 
 
 def stored_image(picture: Picture) -> StoredImage:

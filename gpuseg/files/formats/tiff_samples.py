@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from tifffile import EXTRASAMPLE, PHOTOMETRIC
 
-from ...picture import Picture
+from ...picture import Picture, are_data
 from ..errors import ReadError
 from ..open_file import OpenFile
 from ..pixels import rgb_from_cmyk, to_picture
@@ -37,7 +37,8 @@ def interpret(
     max_value = 2**bits - 1 if unsigned else 1
     peak = max_value if unsigned and bits < 8 * samples.itemsize else None
 
-    if not source.indices and (present := _has_data(page, samples)) is not None:
+    if (no_data := None if source.indices else _no_data(page)) is not None:
+        present = _has_data(samples, no_data)
         valid = present if valid is None else valid & present
     alpha, names = None, metadata.channel_names
     is_one_page = samples.shape[-1] == page.samplesperpixel  # Otherwise each channel has its own page.
@@ -67,6 +68,8 @@ def interpret(
         valid=valid,
         orientation=page.tags.valueof("Orientation", 1),
         peak=peak,
+        # The other kinds have been converted, so their samples are no longer those of the file.
+        no_data=no_data if kind in (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB) else None,
         pixel_size=metadata.pixel_size,
         channel_names=names,
         plane_spacing=metadata.plane_spacing,
@@ -75,21 +78,19 @@ def interpret(
     )
 
 
-def _has_data(page: Any, samples: np.ndarray) -> np.ndarray | None:
-    """False, (N, H, W), where every channel holds GDAL's no-data value; None if there is no such value.
+def _no_data(page: Any) -> float | None:
+    """GDAL's value for missing samples."""
+    text = page.tags.valueof("GDAL_NODATA")
+    return float(text.replace(",", ".")) if text else None
+
+
+def _has_data(samples: np.ndarray, no_data: float) -> np.ndarray:
+    """False, (N, H, W), where every channel is missing.
 
     One channel is not enough, since it may hold the value by chance: pure red has two zeros.
     """
-    text = page.tags.valueof("GDAL_NODATA")
-    if not text:
-        return None
-    value = float(text.replace(",", "."))
-    if samples.dtype.kind != "f":
-        return (samples != value).any(axis=-1)
-    # The value is often the limit of float32, which writers round to too few digits for an exact match.
-    if abs(value) > 3.4e38:
-        return (np.abs(samples) < 3.4e38).any(axis=-1)
-    return ((samples != value) & ~np.isnan(samples)).any(axis=-1)
+    present = are_data(samples, no_data)
+    return (present & ~np.isnan(samples) if samples.dtype.kind == "f" else present).any(axis=-1)
 
 
 def _alpha_index(page: Any, colours: int, metadata: Metadata) -> int | None:
