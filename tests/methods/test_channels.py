@@ -140,7 +140,7 @@ def test_a_target_is_sought_in_the_nuclear_stain_or_in_the_colour_bands_or_else_
             method(replace(cells, channel_names=("GFP", "RFP", "actin")))
 
 
-@pytest.mark.parametrize("method", ["threshold", "kmeans", "fcm", "adaptive_kmeans", "segment", "subject"])
+@pytest.mark.parametrize("method", ["threshold", "kmeans", "fcm", "adaptive_kmeans", "segment"])
 def test_channels_that_are_not_rgb_have_equal_standing(method):
     cells, _ = stained_cells()
     turned = replace(cells, pixels=cells.pixels[..., [2, 0, 1]], channel_names=("actin", "DAPI", "GFP"))
@@ -149,6 +149,16 @@ def test_channels_that_are_not_rgb_have_equal_standing(method):
     assert first.mask.any()
     assert np.mean(first.mask != second.mask) < 1e-3
     assert first.centers.max() > 255  # in the file's units, and not in Lab
+
+
+@pytest.mark.parametrize("channel", range(3))
+def test_a_subject_may_lie_in_any_of_all_the_channels(channel):
+    disc = np.hypot(*(np.indices((96, 96)) - 48)) < 25
+    pixels = np.full((96, 96, 3), 20, np.uint8)
+    pixels[disc, channel] = 230
+    result = gpuseg.subject(Picture(pixels, -1, channel_names=STAINS).channel("all"))
+    np.testing.assert_array_equal(result.mask, gpuseg.subject(pixels.mean(-1).astype(np.uint8)).mask)
+    assert np.mean(result.mask != disc) < 0.01
 
 
 def test_a_list_keeps_rgb_apart_from_other_channels():
