@@ -144,7 +144,7 @@ class Model(ABC):
         if not isinstance(values, dict) or values.get("format") != FORMAT:
             raise ValueError("it is not a gpuseg model")
         version = values.get("format_version")
-        if version == CHANNELS_VERSION:
+        if version == CHANNELS_VERSION and values.get("chosen"):
             version = LEARNED_VERSION if values.get("method") == EXAMPLES else CLUSTERS_VERSION
         if version == CLUSTERS_VERSION:
             from .clustering.model import ClusterModel
@@ -155,7 +155,8 @@ class Model(ABC):
 
             return LearnedModel.parse(values)
         raise ValueError(
-            f"format_version must be from 1 to {CHANNELS_VERSION}, got {version!r}: upgrade gpuseg"
+            f"format_version must be {CLUSTERS_VERSION} or {LEARNED_VERSION}, or {CHANNELS_VERSION} with "
+            f"chosen channels, got {version!r}: upgrade gpuseg"
         )
 
     def save(self, path: str | PathLike[str]) -> None:

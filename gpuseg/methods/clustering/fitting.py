@@ -33,7 +33,7 @@ def is_grey(batch: Batch, options: ClusteringOptions) -> bool:
 def check_options_suit(batch: Batch, options: ClusteringOptions) -> None:
     """Refuse options that cannot apply to these images."""
     if options.color_space == "ab" and batch.channels > 1 and not batch.is_rgb:
-        raise ValueError(f"color_space='ab' needs 3 channels that are RGB, got {batch.channels} others")
+        raise ValueError(f"color_space='ab' needs 3 channels, got {batch.channels} that are not RGB")
     if options.optimal and not is_grey(batch, options):
         raise ValueError(
             f"init='optimal' needs grey images or color_space='gray', got {batch.channels} channels"
