@@ -17,7 +17,7 @@ from ...kernels.language import Array
 from ..mask_solution import sum_inside
 from .grey import to_grey
 
-# A number for all the images of a batch, or (n,) float32 for images of that type.
+# A number for all the images of a batch, or (n,) on the host for the images of an index.
 Thresholds = float | np.ndarray
 
 
@@ -124,7 +124,7 @@ def _is_above(backend: Backend, batch: Batch, piece: Piece, at: Thresholds) -> A
     """(n, size): the valid pixels whose grey level is above the threshold."""
     grey = to_grey(backend, batch, piece).pixels
     if isinstance(at, np.ndarray):
-        above = grey > backend.put(at[:, None])
+        above = grey > backend.put(at[:, None].astype(grey.dtype))
     elif grey.dtype.kind != "f" and at < np.iinfo(grey.dtype).min:
         above = backend.xp.ones(grey.shape, bool)
     else:

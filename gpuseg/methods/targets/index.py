@@ -44,4 +44,4 @@ def find_high_values(batch: Batch, backend: Backend, device: str, *, is_vegetati
         rival=np.full(n, "" if is_vegetation else "particles"),
         scene_pixels=derived.valid_pixels(batch).reshape(n),
     )
-    return split_at(batch, at.astype(np.float32), backend, device, method="find", assessment=assessment)
+    return split_at(batch, at, backend, device, method="find", assessment=assessment)
