@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from ..picture import Picture
+from ..picture import ConvertedArray, Picture
 from .errors import ReadError, TooLarge, as_read_error, truncated
 from .open_file import MAX_PIXELS, OpenFile
 from .pixels import ORIENTATIONS
@@ -237,7 +237,7 @@ def parts(picture: Picture, frames: range | None = None) -> Iterator[Picture]:
     frames = range(pixels.reader.frames) if frames is None else frames
     if pixels.reader.has_large_planes:
         for i in frames:
-            yield replace(picture, pixels=replace(pixels, frame=i), valid=valid and replace(valid, frame=i))
+            yield replace(picture, pixels=_plane_of(pixels, i), valid=valid and _plane_of(valid, i))
         return
     depth, step, first = picture.volumes_shape[1], pixels.reader.planes_per_block, frames.start
     while first < frames.stop:
@@ -247,6 +247,13 @@ def parts(picture: Picture, frames: range | None = None) -> Iterator[Picture]:
             last = min(first + step, first - first % depth + depth)
         yield planes(picture, slice(first, min(last, frames.stop)))
         first = last
+
+
+def _plane_of(stack: Any, frame: int) -> Any:
+    """One plane of a stack's array, which is still read on demand."""
+    if isinstance(stack, ConvertedArray):
+        return replace(stack, sources=tuple(_plane_of(source, frame) for source in stack.sources))
+    return replace(stack, frame=frame)
 
 
 def planes(stack: Picture, frames: slice) -> Picture:

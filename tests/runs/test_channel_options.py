@@ -14,6 +14,7 @@ from typer.testing import CliRunner
 import gpuseg
 from gpuseg.cli import app
 from gpuseg.files import demand
+from gpuseg.runs.jobs.segment import SegmentPipeline
 
 NDVI = "(NIR-Red)/(NIR+Red)"
 
@@ -145,6 +146,20 @@ def test_a_model_is_applied_to_the_index_that_it_was_fitted_to(desk):
         np.testing.assert_array_equal(only_result(desk)[1], plants)
     desk.segment("--model", "m.json", "--overwrite", "--index", "nir,green", method=None, status=1)
     assert f"fitted to the channel {NDVI}" in desk.rows()["in/a.tif"]["error"]
+
+
+def test_outputs_that_are_added_to_an_old_folder_show_its_masks(desk, monkeypatch):
+    write_cells()
+    with monkeypatch.context() as old:  # Release 0.1.0 took the channels for RGB, and had no such column.
+        row = SegmentPipeline.row
+        old.setattr(gpuseg.Picture, "has_named_channels", False)
+        old.setattr(SegmentPipeline, "row", lambda *a: {k: v for k, v in row(*a).items() if k != "channel"})
+        desk.segment("--at", "900")
+    mask = only_result(desk)[1]
+    assert (gpuseg.threshold(gpuseg.read("in/a.ome.tif"), at=900).mask != mask).any()
+    desk.segment("--at", "900", "--save", "cutouts")
+    np.testing.assert_array_equal(only_result(desk)[1], mask)
+    np.testing.assert_array_equal(gpuseg.read(next(Path("out/cutouts").iterdir())).valid, mask)
 
 
 def test_stream_takes_the_same_options(desk):

@@ -56,6 +56,7 @@ class InputFile:
     roi: Roi | None = None
     # Whether its kept mask was made by an earlier release, so that a new fit would give a different one.
     inherited: bool = False
+    predates_channels: bool = False
     # The files of a volume under `--volume`. Its key is then no path: it is their folder, their label and a
     # final separator.
     slices: Slices | None = None

@@ -86,6 +86,10 @@ class Job:
         """Whether this row's mask is from an earlier release, and this job would make a different one."""
         return isinstance(self.pipeline, SegmentPipeline) and self.pipeline.is_from_older_method(row)
 
+    def predates_channels(self, row: Row) -> bool:
+        """Whether this row is from a release that did not choose among a file's channels."""
+        return isinstance(self.pipeline, SegmentPipeline) and bool(row) and "channel" not in row
+
     def process(
         self, tasks: Sequence[Task], pixel_limit: int | None, device: str
     ) -> list[Outcome | Deferred]:
@@ -119,8 +123,8 @@ class Job:
     def _run_pipeline(self, device: str, batch: list[tuple[Task, Picture]]) -> list[Any]:
         results = self.pipeline.run([picture for _, picture in batch], device)
         return [
-            self._with_kept_mask(task, result) if task.inherited else result
-            for (task, _), result in zip(batch, results, strict=True)
+            self._with_kept_mask(task, result) if task.inherits_mask(picture) else result
+            for (task, picture), result in zip(batch, results, strict=True)
         ]
 
     def _with_kept_mask(self, task: Task, result: Segmentation) -> Segmentation:
@@ -189,7 +193,7 @@ class Job:
         return names | {name.partition("/")[0]: name for name in task.kept}
 
     def _write_from_memory(self, task: Task, picture: Picture, result: Any, paths: dict[str, str]) -> Outcome:
-        processed = Processed(picture, result, to_host(result.mask), task.inherited)
+        processed = Processed(picture, result, to_host(result.mask), task.inherits_mask(picture))
         outcome = Outcome("ok", row=self.pipeline.row(processed))
         if task.wants_thumbnail:
             processed.picture = replace(picture, pixels=to_host(picture.pixels))

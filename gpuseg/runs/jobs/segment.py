@@ -194,7 +194,7 @@ class SegmentPipeline(Pipeline[Segmentation]):
         ):  # an index has invalid pixels of its own, and a channel may have fewer
             n_valid = int(processed.result.valid_pixels.sum())
         shares = share_columns_of(processed.picture, processed.mask, n_valid)
-        return shares | figures.to_row() | {"channel": channel}
+        return shares | figures.to_row() | ({} if processed.inherited else {"channel": channel})
 
     def _in_use(self, names: Sequence[str]) -> dict[str, Any]:
         return {name: value for name in names if (value := getattr(self, name))}

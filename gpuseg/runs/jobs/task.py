@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from ...files.slices import Slices
+from ...picture import Picture
 from ..errors import cause_of
 from ..inputs.discover import SIZE, InputFile, Roi
 from ..outputs.journal import Row
@@ -19,6 +20,11 @@ class Task(NamedTuple):
     inherited: bool = False  # whether the kept mask is from an earlier release, and a new one would differ
     stamp: bytes = b""  # the file's size and times when it was discovered
     slices: Slices | None = None  # which are read in place of `path`
+    predates_channels: bool = False  # whether the kept mask is from a release that took any channels for RGB
+
+    def inherits_mask(self, picture: Picture) -> bool:
+        """Whether added outputs must show the kept mask, since this picture would now get another."""
+        return self.inherited or (self.predates_channels and picture.has_named_channels)
 
     @classmethod
     def of(cls, source: InputFile, *, absolute: bool, with_thumbnails: Container[str] = ()) -> "Task":
@@ -35,6 +41,7 @@ class Task(NamedTuple):
             inherited=source.inherited,
             stamp=source.stamp,
             slices=source.slices,
+            predates_channels=source.predates_channels,
         )
 
 

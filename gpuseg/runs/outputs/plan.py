@@ -193,6 +193,7 @@ class _Planner:
                 # The outputs that exist are kept, since the user may have retouched them.
                 source.kept = {with_base(name, source.base): size for name, size in intact.items()}
                 source.inherited, plan.partial[entry.key] = inherited, source
+                source.predates_channels = "masks" in folders_present and job.predates_channels(entry.row)
             else:
                 plan.stale.append(entry.key)
                 plan.bases.pop(entry.key, None)
