@@ -17,6 +17,7 @@ from .operations.cleaning import clean as clean
 from .operations.filtering import enhance as enhance
 from .operations.filtering import smooth as smooth
 from .operations.regions import regions as regions
+from .operations.splitting import split as split
 from .picture import Picture as Picture
 from .runs.fit import fit as fit
 from .runs.streaming import stream as stream

@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from films import CLUSTER, MASS, as_bytes, film
+from methods.test_split import balls
 from PIL import Image
 from runs.test_gpu_decoder import codec  # noqa: F401
 
@@ -39,6 +40,7 @@ ON_CPU = {
         r"(?s)`fit`.* ms .*`predict`.* \| [\d.,]+x.*--model.*px/s",
     ),
     "mammogram": (["data"], r"(?s)\| pectoral \| 0\.9.*\| 1 masses on 1 films.*MB of arrays"),
+    "objects": (["--data", "counted", *TINY], r"(?s)\| nuclei \| 1 \| 1\.000.*OpenCV.* \| [\d.,]+x.*balls"),
     "overheads": (["help|of `threshold`|16 x 16| over ", *TINY], r"`subject`.*x the memory"),
     "quality": (["data", "--paper"], r"\| carrots \| vegetation \| 3 \|"),
     "season": (["data"], r"\| carrots \| .* \| all \| 15 \|"),
@@ -65,6 +67,9 @@ def save(path, pixels):
 def data(tmp_path, monkeypatch):
     """A working directory with a labelled set of fields, one labelled mammogram, and an array."""
     monkeypatch.chdir(tmp_path)
+    nuclei = balls((64, 96), (20, 20, 10), (20, 37, 10), (45, 70, 10)).astype(np.uint8)
+    save("counted/nuclei/images/a.png", as_bytes(nuclei > 0))
+    save("counted/nuclei/instances/a.png", nuclei)
     for i, image in enumerate(scenes.field(96)[:3]):
         save(f"data/carrots/images/{i}.png", image)
         save(f"data/carrots/masks/{i}.png", as_bytes(image[..., 1] > image[..., 0]))

@@ -14,6 +14,7 @@ from ..runs.choices import NOTHING
 from ..runs.errors import Stopped
 from ..runs.inputs.discover import passed_over_notes
 from ..runs.jobs.job import Job
+from ..runs.jobs.scale import Z_UNKNOWN
 from ..runs.jobs.segment import SegmentPipeline
 from ..runs.loop import run
 from ..runs.outputs.layout import REPORT, RESULTS
@@ -22,7 +23,7 @@ from ..runs.pages.doubts import next_step
 from ..runs.progress import ProgressListener, RunSummary
 from . import terminal
 
-_MAX_CHANNELS_NAMED = 5
+_MAX_VALUES_NAMED = 5
 
 
 class ProgressBar(ProgressListener):
@@ -112,12 +113,25 @@ def _find_of(job: Job) -> str | None:
 def _channel_lines(summary: RunSummary, job: Job) -> list[str]:
     if not (summary.channels and isinstance(pipeline := job.pipeline, SegmentPipeline)):
         return []
-    counts = "; ".join(
-        f"{name} in {n:,}" for name, n in islice(summary.channels.items(), _MAX_CHANNELS_NAMED)
-    )
-    counts += "; ..." * (len(summary.channels) > _MAX_CHANNELS_NAMED)
     is_default = not pipeline.channels and isinstance(pipeline.segmenter, Options)
-    return [f"Channel: {counts}" + " (the default; --channel NAME changes it)" * is_default]
+    return [
+        f"Channel: {_counts(summary.channels)}" + " (the default; --channel NAME changes it)" * is_default
+    ]
+
+
+def _object_lines(summary: RunSummary, job: Job) -> list[str]:
+    lines = [] if summary.objects is None else [f"Objects: {summary.objects:,}, in {job.out / 'regions.csv'}"]
+    if summary.scales and (lines or any(summary.scales)):
+        advice = " (--pixel-size gives it)" * any(scale in ("", Z_UNKNOWN) for scale in summary.scales)
+        lines.append(
+            f"Scale:   {_counts({scale or 'none': n for scale, n in summary.scales.items()})}{advice}"
+        )
+    return lines
+
+
+def _counts(by_value: dict[str, int]) -> str:
+    named = [f"{value} in {n:,}" for value, n in islice(by_value.items(), _MAX_VALUES_NAMED)]
+    return "; ".join(named + ["..."] * (len(by_value) > _MAX_VALUES_NAMED))
 
 
 def _expectation_lines(summary: RunSummary) -> list[str]:
@@ -149,6 +163,7 @@ def _summary_lines(summary: RunSummary, job: Job) -> list[str]:
         )
         if summary.doubtful:
             lines.append(f"Teach:   retouch a few of them, then run {next_step(job, str(job.out))}")
+    lines += _object_lines(summary, job)
     lines += [
         f"Device:  {summary.device} ({summary.device_reason})",
         f"Masks:   {job.out / 'masks'}",

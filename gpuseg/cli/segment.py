@@ -37,6 +37,7 @@ from .options import (
     parse_size,
     path_option,
 )
+from .pixel_size import lacks_unit, parse_pixel_size
 
 if TYPE_CHECKING:
     from ..core.options import Options
@@ -48,7 +49,7 @@ gpuseg segment photos -o out
 
 gpuseg segment field -o out --find vegetation
 
-gpuseg segment plates -o out --channel DAPI
+gpuseg segment plates -o out --channel DAPI --split
 
 gpuseg segment mosaic.tif -o out --index nir,red --at 0.3
 
@@ -76,7 +77,6 @@ def segment(
         list[Extra] | None,
         option("Output", f"Also write these: {', '.join(EXTRAS)}. Repeat for several.", metavar="KIND"),
     ] = None,
-    regions: Annotated[bool, option("Output", "Measure every object, in regions.csv.", "--regions")] = False,
     overwrite: Overwrite = False,
     as_json: AsJson = False,
     quiet: Quiet = False,
@@ -133,6 +133,22 @@ def segment(
     keep_largest: Annotated[
         bool, option("After the method", "Then keep only the largest object.", "--keep-largest")
     ] = False,
+    regions: Annotated[bool, option("Objects", "Measure every object, in regions.csv.", "--regions")] = False,
+    split: Annotated[
+        bool,
+        option("Objects", "Separate touching objects, number them in objects/, and measure them.", "--split"),
+    ] = False,
+    drop_border: Annotated[
+        bool, option("Objects", "Do not count or list objects that touch the image's edge.", "--drop-border")
+    ] = False,
+    pixel_size: Annotated[
+        str | None,
+        option(
+            "Objects",
+            "Such as 0.65um, or 2,0.65,0.65um for Z,Y,X. A bare number is mm. Default: from the file.",
+            metavar="SIZE",
+        ),
+    ] = None,
     tile: Annotated[
         str | None,
         option(
@@ -165,7 +181,10 @@ def segment(
 
     Exit status: 0 all done, 1 some inputs failed and the rest are done, 2 a wrong call.
     """
-    extras = sorted({str(name) for name in save or ()} | ({"regions"} if regions else set()))
+    kinds = {str(name) for name in save or ()} | ({"objects"} if split else set())
+    extras = sorted(kinds | ({"regions"} if regions or "objects" in kinds else set()))
+    if drop_border and "regions" not in extras:
+        raise RunError("--drop-border needs --split or --regions, since it leaves the mask as it is")
     # The options of all the methods, by keyword. None stands for one that was not given.
     values: dict[str, Any] = {
         "at": at,
@@ -222,6 +241,8 @@ def segment(
         fill_holes=fill_holes,
         min_size=min_size,
         keep_largest=keep_largest,
+        drop_border=drop_border,
+        pixel_size=parse_pixel_size(pixel_size),
         roi=os.path.abspath(roi) if roi else roi,
         save=tuple(extras),
         decoder=str(decoder or "cpu"),
@@ -229,6 +250,10 @@ def segment(
     if index is not None and enhance and pipeline.find in ("auto", "vegetation"):
         raise RunError(
             "--index with --enhance needs a --method, since a stretched index has no usual threshold"
+        )
+    if lacks_unit(pixel_size):  # A mistaken unit would make every area a million times too large.
+        terminal.say(
+            f"--pixel-size {pixel_size} is read as millimetres; for micrometres, write {pixel_size}um"
         )
     job = Job(out=out, pipeline=pipeline, max_pixels=max_pixels or MAX_PIXELS)
     if pipeline.method == FIND and find is None and expect is None and not channels:  # as in release 0.1.0

@@ -4,6 +4,7 @@ import numpy as np
 
 # Outlines are magenta, or cyan around red and purple objects.
 OUTLINE_COLOURS = np.array([(255, 0, 200), (0, 255, 220)], np.uint8)
+_OBJECT_COLOURS = 89
 FILL = 1e30  # values beyond this stand for missing data, and would leave the rest without contrast
 
 
@@ -49,6 +50,22 @@ def overlay(rgb: np.ndarray, mask: np.ndarray) -> np.ndarray:
         plane = np.where(mask, rgb[..., c], (rgb[..., c] >> 1) + offset)
         result[..., c] = np.where(edge, tint[..., c], plane)
     return result
+
+
+def parted(labels: np.ndarray) -> np.ndarray:
+    """The mask of numbered objects with a gap wherever two touch, so that `overlay` outlines each."""
+    mask = labels != 0
+    for here, beside in (np.s_[..., 1:], np.s_[..., :-1]), (np.s_[..., 1:, :], np.s_[..., :-1, :]):
+        mask[here] &= (labels[beside] == 0) | (labels[beside] == labels[here])
+    return mask
+
+
+def coloured(labels: np.ndarray) -> np.ndarray:
+    """RGB in which each numbered object has a colour, on black."""
+    # Steps of the golden angle give objects with nearby numbers very different hues.
+    hues = np.arange(_OBJECT_COLOURS)[:, None] * (3 - 5**0.5) * np.pi
+    palette = (165 + 90 * np.cos(hues + np.arange(3) * 2 * np.pi / 3)).astype(np.uint8)
+    return palette[labels % _OBJECT_COLOURS] * (labels != 0)[..., None]
 
 
 def _mean_colour(rgb: np.ndarray, where: np.ndarray) -> np.ndarray:

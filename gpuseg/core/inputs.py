@@ -16,6 +16,7 @@ from .batch import Batch
 from .booleans import normalised
 from .channel_axes import find_channel_axis
 from .on_demand import OnDemandArray
+from .result import made_from
 
 MAX_CHANNELS = 256
 DLPACK_CUDA = (2, 13)  # device and managed memory
@@ -163,7 +164,7 @@ def for_batches(
         return batch.as_volumes() if volume else batch
 
     if not is_list(images):
-        return method([batch_of(images, roi)])[0]
+        return made_from(method([batch_of(images, roi)])[0], images)
     rois = roi if is_list(roi) else [roi] * len(images)
     if len(rois) != len(images):
         raise ValueError(f"roi must be one mask or a list of {len(images)}, got a list of {len(rois)}")
@@ -190,7 +191,7 @@ def for_batches(
     outcomes: list[Any] = method(batches)
     for group, outcome in zip(groups.values(), outcomes, strict=True):
         for place, i in enumerate(group):
-            results[i] = outcome if len(group) == 1 else outcome[place]
+            results[i] = made_from(outcome if len(group) == 1 else outcome[place], images[i])
     return results
 
 

@@ -2,17 +2,21 @@
 
 import operator
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import reduce
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..kernels.language import Array
+from ..picture import Picture
 from . import derived, display
 from .batch import Batch
 from .caching import cached_property
 from .solution import Band, Solution
+
+T = TypeVar("T")
 
 
 class Segmentation:
@@ -26,6 +30,8 @@ class Segmentation:
     A picture that is *read on demand* stays in its file (`gpuseg.read(path, lazy=True)`), and its result has
     `bands()` in place of `mask` and `labels`.
     """
+
+    _picture: Picture | None = None  # the input, with all its channels, if that was one
 
     def __init__(self, solution: Solution, index: tuple[int, ...] = (), mask: Array | None = None) -> None:
         """A view of the images at `index` of a solution's batch. `clean` replaces their `mask`."""
@@ -169,9 +175,12 @@ class Segmentation:
         i = range(len(self))[operator.index(i)]
         one = Segmentation(self._solution, (*self._index, i))
         if "mask" in vars(self):  # it may have been replaced
-            one.mask = (
-                self.mask.reshape(len(self), *one.shape) if self._solution.batch.depth else self.mask
-            )[i]
+            masks = self.mask.reshape(len(self), *one.shape) if self._solution.batch.depth else self.mask
+            one.mask = masks[i]
+        if (whole := self._picture) and whole.shape == self.shape:
+            # The part is one plane of the picture's stack, or one of its volumes.
+            pixels = whole.pixels.reshape(len(self), *one.shape, *whole.pixels.shape[len(self.shape) :])
+            one._picture = replace(whole, pixels=pixels[i], valid=None, solid=None)
         return one
 
     def __iter__(self) -> Iterator["Segmentation"]:
@@ -246,7 +255,19 @@ def batch_of(result: Segmentation) -> Batch:
 def with_mask(result: Segmentation, mask: Array) -> Segmentation:
     """The same fit with another mask, on the same device. The result's images must be in memory."""
     result._require_in_memory("mask")
-    return Segmentation(result._solution, result._index, mask)
+    return made_from(Segmentation(result._solution, result._index, mask), result._picture)
+
+
+def made_from(result: T, image: object) -> T:
+    """Let a `Segmentation` remember the `Picture` that it is of, whose scale and channels are measured."""
+    if isinstance(image, Picture) and isinstance(result, Segmentation):
+        result._picture = image
+    return result
+
+
+def picture_of(item: object) -> Picture | None:
+    """The `Picture` that a `Segmentation` was made from. Its validity masks may be missing."""
+    return item._picture if isinstance(item, Segmentation) else None
 
 
 def scalar(array: Any) -> Any:

@@ -153,7 +153,8 @@ def _fill_folder(
         summary.notes += notes_on_stacks(job, journal)
         tally = write_report(journal, job, manifest, inputs.sources)
         summary.found, summary.doubtful = dict(tally.found.most_common()), tally.doubtful
-        summary.channels = dict(tally.channels.most_common())
+        summary.channels, summary.objects = dict(tally.channels.most_common()), tally.objects
+        summary.scales = dict(tally.scales.most_common())
         write_manifest(job.out, manifest | {"finished": True})
         summary.replaced, summary.set_aside = guard.finish()
     except Stopped:

@@ -23,11 +23,13 @@ class RunSummary:
     seconds: float = 0
     expect: str | None = None  # under --find auto, the target that is taken unless an image shows another
     expect_reason: str | None = None
-    # The next three count all the masks in the folder, as its report does, and not only the new ones.
+    # The next five count all the masks in the folder, as its report does, and not only the new ones.
     found: dict[str, int] = field(default_factory=dict)  # by target
     doubtful: int = 0
     channels: dict[str, int] = field(default_factory=dict)  # by the column `channel`, where it is not empty
     notes: list[str] = field(default_factory=list)  # on volumes that the run met, or did not find
+    scales: dict[str, int] = field(default_factory=dict)  # by the column `scale`
+    objects: int | None = None  # if they are counted
     first_failures: list[dict[str, str]] = field(default_factory=list)
 
 

@@ -34,6 +34,7 @@ BUDGETS = {
     "segment, lines": (lambda x: gpuseg.segment(x, "lines"), GREY, "u2", (19, 3, 12)),
     "segment, vegetation": (lambda x: gpuseg.segment(x, "vegetation"), RGB, "u1", (12, 2, 10)),
     "clean": (lambda x: gpuseg.clean(x > 99, fill_holes=True, min_size=5), GREY, "u1", (7, 0, 6)),
+    "split": (lambda x: gpuseg.split(x > 99), (1, 24, 40), "u1", (50, 7, 42)),
     "dice": (lambda x: gpuseg.metrics.dice(x, x), GREY, "u1", (1, 1, 1)),
     "mse": (lambda x: gpuseg.metrics.mse(x, x), GREY, "f4", (1, 1, 1)),
     "mammogram": (lambda x: gpuseg.mammogram(x, pixel_size=2.0), GREY, "u1", (116, 0, 43)),

@@ -72,6 +72,7 @@ def test_regions_equal_regionprops(blur):
             place = *r.centroid[::-1], *r.bbox[1::-1], *r.image.shape[::-1]
             form = r.eccentricity, r.perimeter, circularity, r.solidity
             rows.append((i, r.label, r.area, *place, *form, r.intensity_mean.mean(), *r.intensity_mean))
+            rows[-1] += r.equivalent_diameter_area, 0 in r.bbox[:2] or any(np.equal(r.bbox[2:], mask.shape))
     for (name, got), expected in zip(gpuseg.regions(masks, images).items(), np.transpose(rows), strict=True):
         np.testing.assert_allclose(got, expected, atol=1e-6, err_msg=name)
 

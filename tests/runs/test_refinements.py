@@ -166,4 +166,5 @@ def test_clean_up_goes_through_a_volume(desk):
     desk.segment("--volume", "--min-size", "6", "--regions")
     expected = gpuseg.clean(desk.truth["in/a.tif"], min_size=6, volume=True)
     assert (mask("a.tif") == expected).all()
-    assert {row["plane"] for row in objects()} == set("01234")
+    volumes = [int(row["volume"]) for row in objects() if row["input"] == "in/a.tif"]
+    assert volumes == gpuseg.regions(expected, volume=True)["volume"].tolist()

@@ -17,12 +17,12 @@ from ..selection import backend_named
 CHUNK_PIXELS = 1 << 19  # what one thread cleans at a time, unless a single mask has more
 
 
-def root_run(parents: Array, run: Number) -> Number:
-    """The root of the run's tree. The path to it is halved on the way."""
-    while parents[unsigned(run)] != run:
-        parents[unsigned(run)] = parents[unsigned(parents[unsigned(run)])]
-        run = parents[unsigned(run)]
-    return run
+def root_of(parents: Array, node: Number) -> Number:
+    """The root of the node's tree. The path to it is halved on the way."""
+    while parents[unsigned(node)] != node:
+        parents[unsigned(node)] = parents[unsigned(parents[unsigned(node)])]
+        node = parents[unsigned(node)]
+    return node
 
 
 @kernel()
@@ -39,9 +39,9 @@ def merge_runs(task: Task, edges: Array, offsets: Array, reach: Number, parents:
             stop = edges[unsigned(2 * run + 1)] - offset + reach
             while edges[unsigned(2 * candidate + 1)] <= start:
                 candidate += 1
-            root, other = root_run(parents, run), candidate
+            root, other = root_of(parents, run), candidate
             while other < run and edges[unsigned(2 * other)] < stop:
-                other_root = root_run(parents, other)
+                other_root = root_of(parents, other)
                 parents[unsigned(max(root, other_root))] = min(root, other_root)
                 root = min(root, other_root)
                 other += 1

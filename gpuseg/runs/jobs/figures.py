@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...backends import backend_of
-from ...core.result import Segmentation
+from ...core.result import Segmentation, with_mask
 from ..outputs.journal import Row
 
 _HOST_TYPES = (np.ndarray, np.generic, str)
@@ -19,6 +19,13 @@ def to_host(value: Any) -> Any:
     if value is None or isinstance(value, _HOST_TYPES):
         return value
     return backend_of(value).get(value)[()] if hasattr(value, "ndim") else np.array(value)[()]
+
+
+def with_host_mask(result: Segmentation, mask: np.ndarray) -> Segmentation:
+    """The result with another mask, which is copied to its device."""
+    backend = backend_of(result.mask)
+    with backend.current():
+        return with_mask(result, backend.put(mask))
 
 
 class Figures(NamedTuple):

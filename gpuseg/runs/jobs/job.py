@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from ... import files
-from ...backends import DeviceError, backend_of
-from ...core.result import Segmentation, with_mask
+from ...backends import DeviceError
+from ...core.result import Segmentation
 from ...files.names import GZIPPED_NIFTI, is_nifti
 from ...picture import Picture
 from ..errors import Stopped
@@ -23,7 +23,7 @@ from ..outputs.ownership import OverwriteGuard
 from ..pages.thumbnails import thumbnail
 from ..scheduler import Deferred, isolating_failures
 from .banded import segment_in_bands
-from .figures import to_host
+from .figures import to_host, with_host_mask
 from .pipeline import Pipeline
 from .readers import CpuInputReader, GpuInputReader, InputReader, ReadResult
 from .segment import SegmentPipeline
@@ -107,7 +107,9 @@ class Job:
         for task, loaded in batch.items():
             if not isinstance(loaded, Picture):
                 outcomes[task] = loaded
-            elif files.is_on_demand(loaded):
+                continue
+            loaded = self.pipeline.as_read(loaded)
+            if files.is_on_demand(loaded):
                 outcomes[task] = self._write_all_or_nothing(task, loaded, None, device)
             else:
                 in_memory.append((task, loaded))
@@ -133,9 +135,7 @@ class Job:
         mask = files.read_indices(self.out / name, max_pixels=self.max_pixels) != 0
         if mask.shape != result.shape:
             raise ValueError(f"{name} does not fit its input; delete it to have it made again")
-        backend = backend_of(result.mask)
-        with backend.current():
-            return with_mask(result, backend.put(mask))
+        return with_host_mask(result, mask)
 
     def _write_all_or_nothing(self, task: Task, picture: Picture, result: Any, device: str) -> Outcome:
         """`result` is None for a picture that is read on demand, which is segmented as it is written."""
@@ -159,45 +159,49 @@ class Job:
 
     def _write(self, task: Task, picture: Picture, result: Any, device: str) -> Outcome:
         raise_if_cancelled()
-        names = self._output_names(task, picture, in_bands=result is None)
+        processed = None
+        if result is not None:
+            processed = Processed(picture, result, to_host(result.mask), task.inherits_mask(picture))
+            self.pipeline.measure(processed, device)
+        names = self._output_names(task, picture, processed)
         paths = {folder: f"{self.out}/{name}" for folder, name in names.items() if name not in task.kept}
         for path in paths.values():
             if not os.path.isdir(parent := path.rpartition("/")[0]):
                 os.makedirs(parent, exist_ok=True)
-        if result is None:
+        if processed is None:
             assert isinstance(self.pipeline, SegmentPipeline), "other pipelines need the whole image"
             row, encoded = segment_in_bands(picture, self.pipeline, paths, device)
             outcome = Outcome("ok", row=row, thumbnail=encoded)
         else:
-            outcome = self._write_from_memory(task, picture, result, paths)
+            outcome = self._write_from_memory(task, processed, paths)
         *planes, height, width = picture.shape
         outcome.row |= {writer.column: names[writer.folder] for writer in self.image_writers if writer.column}
         outcome.row.update(
             width=width, height=height, planes=math.prod(planes), exif_orientation=picture.orientation
         )
+        outcome.row |= self.pipeline.scale_columns(picture, outcome.row)
         if planes:  # This is no column. It tells the run that the input has volumes.
             outcome.row["depth"] = picture.volumes_shape[1]
         outcome.files = {names[folder]: files.size_of(path) for folder, path in paths.items()}
         return outcome
 
-    def _output_names(self, task: Task, picture: Picture, *, in_bands: bool) -> dict[str, str]:
+    def _output_names(self, task: Task, picture: Picture, processed: Processed[Any] | None) -> dict[str, str]:
         """The input's file in each folder, relative to `out`."""
-        if in_bands:
+        if processed is None:  # It is written in bands.
             suffix = ".zarr" if _is_zarr(task.path) and not picture.is_stack else ".tif"
             names = {folder: f"{folder}/{task.base}{suffix}" for folder in self.folders}
         else:
-            names = {w.folder: f"{w.folder}/{task.base}{w.suffix(picture)}" for w in self.image_writers}
+            names = {w.folder: f"{w.folder}/{task.base}{w.suffix(processed)}" for w in self.image_writers}
         if picture.nifti_header:
             names |= self._nifti_names(task.base, task.path)
         # A kept file has another suffix if it was written in bands and this picture is not, or the reverse.
         return names | {name.partition("/")[0]: name for name in task.kept}
 
-    def _write_from_memory(self, task: Task, picture: Picture, result: Any, paths: dict[str, str]) -> Outcome:
-        processed = Processed(picture, result, to_host(result.mask), task.inherits_mask(picture))
+    def _write_from_memory(self, task: Task, processed: Processed[Any], paths: dict[str, str]) -> Outcome:
         outcome = Outcome("ok", row=self.pipeline.row(processed))
         if task.wants_thumbnail:
-            processed.picture = replace(picture, pixels=to_host(picture.pixels))
-            outcome.thumbnail = thumbnail(self.pipeline.as_segmented(processed.picture), processed.mask)
+            processed.picture = replace(processed.picture, pixels=to_host(processed.picture.pixels))
+            outcome.thumbnail = thumbnail(self.pipeline.as_segmented(processed.picture), processed.shown)
         for table in self.table_writers:
             outcome.tables[table.file_name] = table.rows(processed)
         for writer in reversed(self.image_writers):  # the mask comes last, so the others exist if it does

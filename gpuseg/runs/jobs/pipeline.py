@@ -19,6 +19,7 @@ class Pipeline(ABC, Generic[Result]):
 
     command: ClassVar[str]
     columns: ClassVar[tuple[str, ...]]  # those of results.csv that follow `foreground_share`
+    last_columns: ClassVar[tuple[str, ...]] = ()  # those that follow the columns of every command
     text_columns: ClassVar[tuple[str, ...]] = ()  # those that come last, and hold text from the inputs
     template: ClassVar[str] = "report.jinja"
 
@@ -48,6 +49,10 @@ class Pipeline(ABC, Generic[Result]):
     def writers(self) -> list[ImageWriter[Result] | TableWriter[Result]]:
         """The first writes the masks."""
 
+    def as_read(self, picture: Picture) -> Picture:
+        """The picture with what the command says about it in place of what its file says."""
+        return picture
+
     def as_segmented(self, picture: Picture) -> Picture:
         """The picture with only the channels that `run` looks at."""
         return picture
@@ -55,6 +60,13 @@ class Pipeline(ABC, Generic[Result]):
     @abstractmethod
     def run(self, pictures: list[Picture], device: str) -> Sequence[Result]:
         """One result for each picture."""
+
+    def measure(self, processed: Processed[Result], device: str) -> None:
+        """Add what the writers need besides the result."""
+
+    def scale_columns(self, picture: Picture, row: Row) -> Row:
+        """The columns that follow from the picture's scale and the rest of its row."""
+        return {}
 
     @abstractmethod
     def row(self, processed: Processed[Result]) -> Row:

@@ -14,6 +14,7 @@ from ...picture import Picture
 from ..outputs.journal import Row
 from .figures import Figures
 from .pipeline import Pipeline
+from .scale import SIZE_COLUMNS, rescaled, scale_columns
 from .shares import share_columns_of
 from .writers import (
     EXTRA_WRITERS,
@@ -29,10 +30,12 @@ if TYPE_CHECKING:  # a run imports only the method that it uses
     from ...methods.adaptive.options import AdaptiveOptions
     from ...methods.learning.model import LearnedModel
     from ...methods.targets.options import FindOptions
+    from .objects import ObjectFinder
 
 _CLEAN_UP = ("fill_holes", "min_size", "keep_largest")  # fields, which are also keywords of `gpuseg.clean`
 # The fields that `run.json` holds only when they are in use. Each of them needs the whole image.
 _STEPS = ("enhance", "smooth", *_CLEAN_UP, "roi")
+_OTHER_SETTINGS = ("volume", "drop_border", "pixel_size")  # It holds these too only when they are in use.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,7 +55,8 @@ class SegmentPipeline(Pipeline[Segmentation]):
 
     command = "segment"
     columns = ("threshold", "k", "centers", "n_iter", "converged", "found", "doubt")
-    text_columns = ("channel",)
+    last_columns = ("objects", *SIZE_COLUMNS)
+    text_columns = ("scale", "channel")
 
     segmenter: Options | Model
     expect_is_settled: bool = False
@@ -63,7 +67,9 @@ class SegmentPipeline(Pipeline[Segmentation]):
     fill_holes: bool = False
     min_size: int | None = None
     keep_largest: bool = False
-    save: tuple[str, ...] = ()  # sorted
+    drop_border: bool = False
+    pixel_size: float | list[float | None] | None = None  # in millimetres: one size, or [z, y, x]
+    save: tuple[str, ...] = ()  # sorted; `--split` is "objects" and "regions"
 
     def to_json(self) -> dict[str, Any]:
         if isinstance(self.segmenter, Options):
@@ -73,7 +79,7 @@ class SegmentPipeline(Pipeline[Segmentation]):
         if self.expect_is_settled:
             settings["expect"] = self.expect
         settings |= self.channels.to_json()
-        settings |= self._in_use(("volume", *_STEPS)) | {"save": list(self.save)}
+        settings |= self._in_use((*_OTHER_SETTINGS, *_STEPS)) | {"save": list(self.save)}
         return settings if self.decoder == "cpu" else settings | {"decoder": self.decoder}
 
     @classmethod
@@ -85,7 +91,7 @@ class SegmentPipeline(Pipeline[Segmentation]):
             expect_is_settled="expect" in settings,
             channels=ChannelChoice.of(settings.get("channel"), settings.get("index")),
             save=tuple(settings.get("save", ())),
-            **{name: settings[name] for name in (*_STEPS, "volume", "decoder") if name in settings},
+            **{name: settings[name] for name in (*_STEPS, *_OTHER_SETTINGS, "decoder") if name in settings},
         )
 
     @property
@@ -126,7 +132,7 @@ class SegmentPipeline(Pipeline[Segmentation]):
         if cause := self.segmenter.needs_whole_image:
             return cause.as_flag()
         # Only masks and labels can be written in bands.
-        causes = [Setting("save", name).as_flag() for name in self.save]
+        causes = ["--split" if name == "objects" else Setting("save", name).as_flag() for name in self.save]
         causes += [Setting(name).as_flag() for name in self._in_use(_STEPS)]
         if (options := self.volume_options) and options.foreground in ("auto", "center"):
             # In bands, each part of the stack would choose its foreground anew.
@@ -160,6 +166,9 @@ class SegmentPipeline(Pipeline[Segmentation]):
         extras = EXTRA_WRITERS | ({"quantized": QuantizedIndexWriter()} if is_index else {})
         return [MaskWriter(), *labels, *(extras[name] for name in self.save)]
 
+    def as_read(self, picture: Picture) -> Picture:
+        return rescaled(picture, self.pixel_size)
+
     def as_segmented(self, picture: Picture) -> Picture:
         return cast(Picture, self.segmenter.choose_channels(picture.choosing(self.channels)))
 
@@ -184,17 +193,35 @@ class SegmentPipeline(Pipeline[Segmentation]):
             results = clean(results, **steps, volume=self.volume)
         return results
 
+    @property
+    def object_finder(self) -> "ObjectFinder":
+        from .objects import ObjectFinder
+
+        options: dict[str, Any] = {"min_size": self.min_size, "drop_border": self.drop_border}
+        return ObjectFinder(split="objects" in self.save, volume=self.volume, **options)
+
+    def measure(self, processed: Processed[Segmentation], device: str) -> None:
+        if "regions" in self.save:
+            finder, picture, mask = self.object_finder, processed.picture, processed.mask
+            processed.objects = finder.labels(picture, mask, device)
+            processed.regions = finder.table(
+                picture, mask if processed.objects is None else processed.objects
+            )
+
+    def scale_columns(self, picture: Picture, row: Row) -> Row:
+        return scale_columns(picture, row, self.volume)
+
     def row(self, processed: Processed[Segmentation]) -> Row:
         figures = Figures.of(processed.result)
         if processed.inherited:  # the assessment is of the new mask, which is not used
             figures = figures.without_assessment()
         n_valid, channel = figures.total_scene_pixels, processed.result.channel
-        if (
-            n_valid is None and channel
-        ):  # an index has invalid pixels of its own, and a channel may have fewer
+        # An index has invalid pixels of its own, and a channel may have fewer.
+        if n_valid is None and channel:
             n_valid = int(processed.result.valid_pixels.sum())
         shares = share_columns_of(processed.picture, processed.mask, n_valid)
-        return shares | figures.to_row() | ({} if processed.inherited else {"channel": channel})
+        count = {} if processed.regions is None else {"objects": len(processed.regions["label"])}
+        return shares | figures.to_row() | count | ({} if processed.inherited else {"channel": channel})
 
     def _in_use(self, names: Sequence[str]) -> dict[str, Any]:
         return {name: value for name in names if (value := getattr(self, name))}

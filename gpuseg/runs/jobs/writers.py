@@ -10,11 +10,12 @@ from typing import Any, ClassVar, Generic, Protocol, TypeVar
 import numpy as np
 
 from ... import files
+from ...core.display import parted
 from ...core.result import Segmentation
 from ...picture import Picture
 from ..outputs.journal import Row
 from ..outputs.packing import pack_table
-from .figures import to_host
+from .figures import to_host, with_host_mask
 
 
 class HasMask(Protocol):
@@ -33,6 +34,13 @@ class Processed(Generic[Result]):
     result: Result
     mask: np.ndarray  # the result's, on the host
     inherited: bool = False  # whether the mask is one that the folder held, and not the method's own
+    objects: np.ndarray | None = None  # the numbers of the objects, if they were split
+    regions: dict[str, np.ndarray] | None = None  # the columns of regions.csv, if it is wanted
+
+    @property
+    def shown(self) -> np.ndarray:
+        """What the report draws."""
+        return self.mask if self.objects is None else self.objects
 
 
 class ImageWriter(ABC, Generic[Result]):
@@ -41,9 +49,9 @@ class ImageWriter(ABC, Generic[Result]):
     folder: ClassVar[str]
     column: ClassVar[str] = ""  # the column of results.csv, if any, that holds the file's path
 
-    def suffix(self, picture: Picture) -> str:
+    def suffix(self, processed: Processed[Result]) -> str:
         """Either ".png" or ".tif"."""
-        return ".tif" if picture.is_stack else ".png"
+        return ".tif" if processed.picture.is_stack else ".png"
 
     @abstractmethod
     def write(self, path: str, processed: Processed[Result]) -> None: ...
@@ -80,7 +88,10 @@ class OverlayWriter(ImageWriter[Segmentation]):
     folder = "overlays"
 
     def write(self, path: str, processed: Processed[Segmentation]) -> None:
-        files.write_picture(path, processed.result.overlay(), channel_axis=-1)
+        result = processed.result
+        if processed.objects is not None:
+            result = with_host_mask(result, parted(processed.objects))
+        files.write_picture(path, result.overlay(), channel_axis=-1)
 
 
 class CutoutWriter(ImageWriter[Segmentation]):
@@ -93,10 +104,10 @@ class CutoutWriter(ImageWriter[Segmentation]):
 class QuantizedWriter(ImageWriter[Segmentation]):
     folder = "quantized"
 
-    def suffix(self, picture: Picture) -> str:
-        pixels = picture.pixels
+    def suffix(self, processed: Processed[Segmentation]) -> str:
+        pixels = processed.picture.pixels
         fits_png = pixels.dtype in (bool, np.uint8, np.uint16) and pixels.shape[2:] in ((), (3,))
-        return super().suffix(picture) if fits_png else ".tif"
+        return super().suffix(processed) if fits_png else ".tif"
 
     def write(self, path: str, processed: Processed[Segmentation]) -> None:
         pixels = to_host(processed.result.quantized())
@@ -106,22 +117,35 @@ class QuantizedWriter(ImageWriter[Segmentation]):
 class QuantizedIndexWriter(QuantizedWriter):
     """An index is float, whatever the type of its picture."""
 
-    def suffix(self, picture: Picture) -> str:
+    def suffix(self, processed: Processed[Segmentation]) -> str:
         return ".tif"
 
 
 class MembershipWriter(ImageWriter[Segmentation]):
     folder = "memberships"
 
-    def suffix(self, picture: Picture) -> str:
+    def suffix(self, processed: Processed[Segmentation]) -> str:
         return ".tif"
 
     def write(self, path: str, processed: Processed[Segmentation]) -> None:
         files.write_picture(path, to_host(processed.result.memberships()))
 
 
+class ObjectWriter(ImageWriter[Segmentation]):
+    folder = "objects"
+
+    def suffix(self, processed: Processed[Segmentation]) -> str:
+        assert processed.objects is not None
+        return super().suffix(processed) if processed.objects.max() < 1 << 16 else ".tif"
+
+    def write(self, path: str, processed: Processed[Segmentation]) -> None:
+        assert processed.objects is not None
+        files.write_objects(path, processed.objects, like=processed.picture)
+
+
 class RegionWriter(TableWriter[Segmentation]):
     file_name = "regions.csv"
+    # Every flat object has these. The table has the columns of all its objects, or these if there are none.
     columns = (
         *("plane", "label", "area", "centroid_x", "centroid_y", "box_x", "box_y", "box_width", "box_height"),
         *("mean_intensity", "mean_red", "mean_green", "mean_blue"),
@@ -129,11 +153,12 @@ class RegionWriter(TableWriter[Segmentation]):
     )
 
     def rows(self, processed: Processed[Segmentation]) -> list[Row]:
-        from ...operations.regions import regions  # only a run that uses it waits for this import
+        assert processed.regions is not None
+        return self.packed(processed.regions)
 
-        table = regions(processed.mask, processed.picture)
-        table["plane"] = table["image"]
-        return pack_table(table, self.columns)
+    def packed(self, table: dict[str, np.ndarray]) -> list[Row]:
+        first = self.columns if "area" in table else ("time", "label")
+        return pack_table(table, tuple(dict.fromkeys((*first, *table))))
 
 
 # The writer of each value of `--save`.
@@ -142,5 +167,6 @@ EXTRA_WRITERS: dict[str, ImageWriter[Segmentation] | TableWriter[Segmentation]] 
     "quantized": QuantizedWriter(),
     "cutouts": CutoutWriter(),
     "regions": RegionWriter(),
+    "objects": ObjectWriter(),
     "memberships": MembershipWriter(),
 }

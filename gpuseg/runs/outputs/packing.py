@@ -1,11 +1,13 @@
 """Store a long table of numbers in the journal as blocks of compressed CSV lines.
 
 With a dict for each row, every pass over the journal would take ten times as long as measuring the objects
-did. A block is a dict of "columns", the names joined by commas, and "packed", the lines compressed with
+did. A block is a dict of "columns", the names as a line of CSV, and "packed", the lines compressed with
 Zstandard and encoded in base 64.
 """
 
 import base64
+import csv
+import io
 from collections.abc import Mapping
 from typing import Any
 
@@ -18,6 +20,10 @@ _ROWS = 1 << 10  # The number of rows in a block.
 
 def pack_table(table: Mapping[str, np.ndarray], columns: tuple[str, ...]) -> list[dict[str, Any]]:
     """The blocks of a table, which a journal entry holds in place of rows. NaN or no column gives a blank."""
+    # A JSON boolean is no number, so a mark is stored as 0 or 1.
+    table = {
+        name: values.view(np.uint8) if values.dtype == bool else values for name, values in table.items()
+    }
     count, blocks = len(table[columns[0]]), []
     for first in range(0, count, _ROWS):
         blank = [None] * min(_ROWS, count - first)
@@ -27,7 +33,7 @@ def pack_table(table: Mapping[str, np.ndarray], columns: tuple[str, ...]) -> lis
         # Delete the brackets, and the "null" of blank cells. No number contains any of these characters.
         lines = text[:-1].translate(None, b"[]null")
         packed = base64.b64encode(imagecodecs.zstd_encode(lines, 1)).decode()
-        blocks.append({"columns": ",".join(columns), "packed": packed})
+        blocks.append({"columns": csv_line(columns), "packed": packed})
     return blocks
 
 
@@ -39,16 +45,28 @@ def is_valid_block(block: Mapping[str, Any]) -> bool:
     """Whether a stored block can be unpacked."""
     try:
         lines = imagecodecs.zstd_decode(base64.b64decode(block["packed"]))
-        return lines.isascii() and lines.partition(b"\n")[0].count(b",") == block["columns"].count(",")
-    except (imagecodecs.ZstdError, AttributeError, KeyError, TypeError, ValueError):
+        return lines.isascii() and lines.partition(b"\n")[0].count(b",") + 1 == len(columns_of(block))
+    except (imagecodecs.ZstdError, csv.Error, AttributeError, KeyError, TypeError, ValueError):
         return False
 
 
 def lines_of(block: Mapping[str, Any], columns: tuple[str, ...]) -> str:
     """A line of CSV for each row, with the cells of `columns`. The last has no line feed."""
     lines = imagecodecs.zstd_decode(base64.b64decode(block["packed"])).decode()
-    stored = block["columns"].split(",")
-    if stored == list(columns):
-        return lines
+    stored = columns_of(block)
+    if stored == columns[: len(stored)]:
+        blanks = "," * (len(columns) - len(stored))
+        return lines.replace("\n", f"{blanks}\n") + blanks if blanks else lines
     rows = (dict(zip(stored, line.split(","), strict=True)) for line in lines.split("\n"))
     return "\n".join(",".join(row.get(name, "") for name in columns) for row in rows)
+
+
+def columns_of(block: Mapping[str, Any]) -> tuple[str, ...]:
+    return tuple(next(csv.reader([block["columns"]])))
+
+
+def csv_line(cells: tuple[str, ...]) -> str:
+    """The cells as one line of CSV, without its line ending."""
+    text = io.StringIO()
+    csv.writer(text).writerow(cells)
+    return text.getvalue().removesuffix("\r\n")

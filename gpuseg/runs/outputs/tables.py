@@ -1,7 +1,6 @@
 """Write results.csv, and a job's other tables, from the journal."""
 
 import csv
-import io
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -33,16 +32,23 @@ def write_tables(journal: Journal, job: Job) -> None:
     )
     write_csv(
         job.out / RESULTS,
-        (*_COLUMNS, *job.pipeline.columns, *_LAST_COLUMNS, *job.pipeline.text_columns),
+        (
+            *_COLUMNS,
+            *job.pipeline.columns,
+            *_LAST_COLUMNS,
+            *job.pipeline.last_columns,
+            *job.pipeline.text_columns,
+        ),
         rows,
     )
-    for name, columns in job.tables.items():
+    for name, usual_columns in job.tables.items():
+        columns = _columns_in(journal, name) or usual_columns
         with _replacing(job.out / name) as stream:
             writer = csv.writer(stream)
             writer.writerow(("input", *columns))
             for entry in listed(journal):
                 cell = path_cell(entry.path)
-                start = _line((cell, ""))
+                start = packing.csv_line((cell, ""))
                 for row in entry.tables.get(name, ()):
                     if packing.is_block(row):
                         lines = packing.lines_of(row, columns).replace("\n", f"\r\n{start}")
@@ -73,11 +79,12 @@ def _replacing(path: Path) -> Iterator[TextIO]:
         yield stream
 
 
-def _line(cells: tuple[str, ...]) -> str:
-    """The cells as one line of CSV, without its line ending."""
-    text = io.StringIO()
-    csv.writer(text).writerow(cells)
-    return text.getvalue().removesuffix("\r\n")
+def _columns_in(journal: Journal, table: str) -> tuple[str, ...]:
+    """Those of the table's blocks. They depend on the inputs' scale and channels."""
+    blocks = (
+        row for entry in listed(journal) for row in entry.tables.get(table, ())[:1] if packing.is_block(row)
+    )
+    return tuple(dict.fromkeys(name for block in blocks for name in packing.columns_of(block)))
 
 
 def path_cell(path: str) -> str:

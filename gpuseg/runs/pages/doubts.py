@@ -25,11 +25,13 @@ DOUBTFUL = 0.5
 
 
 class DoubtTally:
-    """Counts the targets, the channels and the doubtful masks, and keeps the keys of the most doubtful."""
+    """Counts what the summary gives of the rows, and keeps the keys of the most doubtful masks."""
 
     def __init__(self) -> None:
         self.found: Counter[str] = Counter()
         self.channels: Counter[str] = Counter()
+        self.scales: Counter[str] = Counter()  # "" stands for none
+        self.objects: int | None = None
         self.doubtful = 0
         # A min-heap of (doubt, -position, key), so that the earlier of two equally doubtful masks stays.
         self._worst: list[tuple[float, int, str]] = []
@@ -37,6 +39,9 @@ class DoubtTally:
     def add(self, entry: Entry) -> None:
         if channel := entry.row.get("channel"):
             self.channels[channel] += 1
+        self.scales[entry.row.get("scale", "")] += 1
+        if "objects" in entry.row:
+            self.objects = (self.objects or 0) + entry.row["objects"]
         if found := entry.row.get("found"):
             self.found[found] += 1
             if (doubt := entry.row["doubt"]) >= DOUBTFUL:

@@ -86,6 +86,7 @@ def write_report(
         failed=failed,
         failures=failures,
         found=tally.found.most_common(),
+        objects=tally.objects,
         doubtful=tally.doubtful,
         doubts=[doubts.card(entry) for entry in doubted],
         flagged=len(set().union(*outliers.values())),
@@ -132,9 +133,11 @@ def _add_thumbnails(entries: list[Entry], job: Job) -> None:
         # An input may have gone or changed since its mask was made. Its card then has no picture.
         with suppress(OSError, ValueError, MemoryError):
             picture = files.read(entry.key, max_pixels=job.max_pixels)
-            mask = files.read(job.out / entry.row["mask"], max_pixels=job.max_pixels).pixels
-            if mask.shape == picture.shape:
-                entry.thumbnail = thumbnail(job.pipeline.as_segmented(picture), mask.astype(bool))
+            objects = next((name for name in entry.files if name.startswith("objects/")), None)
+            shown = files.read(job.out / (objects or entry.row["mask"]), max_pixels=job.max_pixels).pixels
+            if shown.shape == picture.shape:
+                shown = shown if objects else shown.astype(bool)
+                entry.thumbnail = thumbnail(job.pipeline.as_segmented(picture), shown)
 
     _for_each(entries, draw)
 

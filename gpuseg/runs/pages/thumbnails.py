@@ -9,7 +9,7 @@ import base64
 import numpy as np
 
 from ... import files
-from ...core.display import overlay, to_rgb
+from ...core.display import coloured, overlay, parted, to_rgb
 from ...picture import Picture
 
 _MAX_SIDE = 224  # The longer side of a thumbnail, in pixels.
@@ -46,9 +46,12 @@ class Thumbnailer:
         """The overlay with the mask beside it, as a JPEG in base 64.
 
         The overlay is drawn before the averaging, so that its outlines are thin and do not hide small
-        objects.
+        objects. Numbered objects each get an outline and a colour of their own.
         """
-        pair = np.hstack([overlay(sampled_rgb, sampled_mask), to_rgb(sampled_mask * np.uint8(255), None)])
+        if sampled_mask.dtype == bool:
+            pair = np.hstack([overlay(sampled_rgb, sampled_mask), to_rgb(sampled_mask * np.uint8(255), None)])
+        else:
+            pair = np.hstack([overlay(sampled_rgb, parted(sampled_mask)), coloured(sampled_mask)])
         return jpeg_base64(self.averaged(pair))
 
 
@@ -81,7 +84,7 @@ def jpeg_base64(rgb: np.ndarray) -> str:
 
 
 def thumbnail(picture: Picture, mask: np.ndarray, plane: int | None = None) -> str:
-    """The overlay with the mask beside it, as a JPEG in base 64."""
+    """The overlay with the mask beside it, as a JPEG in base 64. `mask` is bool, or numbers its objects."""
     thumbnailer = Thumbnailer(mask.shape, plane)
     valid = None if picture.valid is None else thumbnailer.sampled(picture.valid)
     rgb = to_rgb(thumbnailer.sampled(picture.pixels), picture.channel_axis, valid)

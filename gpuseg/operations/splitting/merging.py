@@ -1,0 +1,124 @@
+"""Decide which basins of the watershed make one object, and which objects are debris. This runs on the host.
+
+A *neck* is the height of the pass between two groups of basins, as a share of the lower peak. It is 1 along a
+rod, and falls as the waist between two discs narrows. Groups merge at a neck that is wide enough. How wide
+depends on the image's typical object: pieces that together make one of its size merge more readily than
+those that each have its size already. The rule is gpuseg's own.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from ...backends import backend_named
+from .watershed import Basins
+
+NECK = 0.86  # the neck at which two typical objects would merge, before the two terms below
+PER_UNION = 0.7  # what is added for each factor of e by which their union is wider than a typical object
+PER_SMALLER = 0.15  # and likewise for the smaller of the two, up to the typical width
+LEAST_NECK, GREATEST_NECK = 0.45, 0.98  # Whatever the sizes, groups stay apart below and merge above these.
+FIRST_NECK = 0.8  # the neck of a first merging, from which the typical object is measured
+LEAST_DIP = 0.15  # in pixels: a pass that is less far below the lower peak comes from the pixel grid
+# An object is debris if its inscribed radius is below this share of the typical one,
+DEBRIS_RADIUS = 0.36
+# unless it is a clean ball: it has this many pixels, and is hardly larger than its inscribed ball. The slack
+# is a factor on that radius, and then some pixels for each axis after the first.
+BALL_PIXELS, BALL_FACTOR, BALL_SLACK = 25, 1.05, 0.4
+
+
+@dataclass(frozen=True)
+class Groups:
+    """Basins in groups. The peak and the area of a group are those at its root, which is its first basin."""
+
+    roots: np.ndarray
+    peaks: np.ndarray
+    areas: np.ndarray  # in pixels
+
+    @property
+    def firsts(self) -> np.ndarray:
+        return np.flatnonzero(self.roots == np.arange(len(self.roots)))
+
+    def merged(self, basins: Basins, neck: float, typical_areas: np.ndarray | None = None) -> Self:
+        """After merging at the passes of `basins`, in order. The sizes count only with `typical_areas`."""
+        from ...backends.cpu.basin_merging import merge_basins
+
+        ndim = len(basins.frame.shape)
+        groups = replace(self, roots=self.roots.copy(), peaks=self.peaks.copy(), areas=self.areas.copy())
+        backend_named("cpu").launch(
+            merge_basins,
+            (1, 1),
+            pass_basins=basins.pass_basins,
+            pass_heights=basins.pass_heights,
+            typical_areas=self.areas if typical_areas is None else typical_areas,
+            neck=neck,
+            per_union=0.0 if typical_areas is None else PER_UNION / ndim,
+            per_smaller=PER_SMALLER / ndim,
+            least_neck=LEAST_NECK,
+            greatest_neck=GREATEST_NECK,
+            least_dip=LEAST_DIP,
+            parents=groups.roots,
+            peaks=groups.peaks,
+            areas=groups.areas,
+        )
+        return groups
+
+    def typical(self, values: np.ndarray, images: np.ndarray) -> np.ndarray:
+        """For each basin, the median of `values` over the groups of its image, weighted by their areas."""
+        firsts = self.firsts
+        firsts = firsts[np.lexsort((values[firsts], images[firsts]))]
+        # The areas are whole numbers, so the sums are exact and no image's result depends on another's.
+        totals = np.bincount(images[firsts], self.areas[firsts])
+        middles = self.areas[firsts].cumsum().searchsorted(totals.cumsum() - totals / 2)
+        return values[firsts[middles]][images]
+
+
+def number_objects(basins: Basins, min_size: int | None, drop_border: bool) -> np.ndarray:
+    """Each basin's object, as int32 from 1 in each image; 0 if it is left out. `split` has the options."""
+    groups = group_basins(basins)
+    is_kept = ~is_debris(groups, basins) if min_size is None else groups.areas >= min_size
+    run_roots = groups.roots[basins.run_basins]
+    if drop_border:
+        is_kept[run_roots[_is_on_border(basins)]] = False
+    first_runs = np.full(len(is_kept), len(run_roots))
+    np.minimum.at(first_runs, run_roots, np.arange(len(run_roots)))
+    kept = np.flatnonzero(is_kept & (first_runs < len(run_roots)))
+    kept = kept[np.argsort(first_runs[kept])]
+    labels, images = np.zeros(len(is_kept), np.int32), basins.images[kept]
+    labels[kept] = np.arange(len(kept)) - images.searchsorted(images) + 1
+    return labels[groups.roots]
+
+
+def _is_on_border(basins: Basins) -> np.ndarray:
+    """Whether each run touches the edge of its mask."""
+    frame = basins.frame
+    *rows, left = np.unravel_index(basins.run_starts % frame.size, frame.shape)
+    ends = zip((*rows, left), (*rows, left + basins.run_lengths - 1), frame.mask_shape, strict=True)
+    return np.any([(first == 1) | (last == side) for first, last, side in ends], 0)
+
+
+def group_basins(basins: Basins) -> Groups:
+    """The objects that the basins make up."""
+    areas = np.bincount(basins.run_basins, basins.run_lengths)
+    groups = Groups(np.arange(len(areas)), basins.peaks, areas).merged(basins, GREATEST_NECK)
+    # Few passes still matter. The widest go first, so that fragments join before whole objects are judged.
+    one, other = groups.roots.take(basins.pass_basins)
+    necks = basins.pass_heights / np.minimum(groups.peaks.take(one), groups.peaks.take(other))
+    left = np.flatnonzero((one != other) & (necks >= LEAST_NECK))
+    left = left[np.argsort(-necks[left], kind="stable")]
+    basins = basins._replace(
+        pass_basins=basins.pass_basins.take(left, 1), pass_heights=basins.pass_heights[left]
+    )
+    first = groups.merged(basins, FIRST_NECK)
+    return groups.merged(basins, NECK, first.typical(first.areas, basins.images))
+
+
+def is_debris(groups: Groups, basins: Basins) -> np.ndarray:
+    """At each root, whether its object is a speck or a thread beside the image's typical object."""
+    radii, spacing = groups.peaks.astype(float), basins.frame.spacing
+    ndim = len(spacing)
+    ball_volumes = (np.pi if ndim == 2 else 4 / 3 * np.pi) * (
+        BALL_FACTOR * radii + BALL_SLACK * (ndim - 1)
+    ) ** ndim
+    is_ball = (groups.areas >= BALL_PIXELS) & (groups.areas * np.prod(spacing) <= ball_volumes)
+    return (radii < DEBRIS_RADIUS * groups.typical(radii, basins.images)) & ~is_ball
