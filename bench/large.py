@@ -29,6 +29,18 @@ def write_tiff(path: str, side: int) -> None:
     tifffile.imwrite(path, iter(row * across), bigtiff=True, **options)
 
 
+def measure(inputs: str, out: str, options: list[str]) -> tuple[float, float, float]:
+    """The seconds, CPU seconds and peak RSS in MB of one command. A few inputs share its one process."""
+    command = [sys.executable, "-c", "from gpuseg.cli import main; main()", "segment", inputs]
+    command += ["-o", out, "--quiet", "--device", "cpu", *options]
+    start = time.perf_counter()
+    _, status, usage = os.wait4(subprocess.Popen(command).pid, 0)
+    if status:
+        sys.exit(f"{' '.join(command[3:])} failed")
+    peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
+    return time.perf_counter() - start, usage.ru_utime + usage.ru_stime, peak
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--side", type=int, default=49152)
@@ -41,14 +53,8 @@ def main() -> None:
             write_tiff(f"{folder}/in/{i}.tif", args.side)
         print("| Method | Seconds | CPU seconds | Peak RSS, MB |\n|---|---|---|---|")
         for method in args.methods:
-            command = [sys.executable, "-c", "from gpuseg.cli import main; main()", "segment", f"{folder}/in"]
-            command += ["-o", f"{folder}/{method}", "--quiet", "--device", "cpu", "--method", method]
-            start = time.perf_counter()
-            _, status, usage = os.wait4(subprocess.Popen(command + CALLS[method]).pid, 0)
-            if status:
-                sys.exit(f"{method} failed")
-            seconds, cpu = time.perf_counter() - start, usage.ru_utime + usage.ru_stime
-            peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
+            options = ["--method", method, *CALLS[method]]
+            seconds, cpu, peak = measure(f"{folder}/in", f"{folder}/{method}", options)
             print(
                 f"| {' '.join([method, *CALLS[method]])} | {seconds:.0f} | {cpu:.0f} | {peak:.0f} |",
                 flush=True,

@@ -48,6 +48,7 @@ ON_CPU = {
         [r"^cpu, (?!.*k=(7|32)\b).*: stack, 8-bit|^Command on cpu, `threshold.*grey", *TINY],
         r"(?s)(?=.*`regions\(\)`).*Command on cpu",
     ),
+    "volume": (["--side", "48"], r"\| one TIFF \| default \| 0\.\d+ \| 0\.\d+ \|"),
 }
 ON_EMULATED_GPU = {
     "gpu": (["^8-bit grey threshold, 16 x", *TINY], "1 of 1 rows measured, 0 failed"),

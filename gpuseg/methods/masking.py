@@ -32,34 +32,44 @@ class MaskMethod:
     solve_in_bands: Callable[[Batch, Backend], BandedSolution] | None = None
     # If the method has a way of its own for a normalised difference. The last argument is the `device`.
     solve_index: Callable[[Batch, Backend, str], Solution] | None = None
+    # If it decides for a volume as a whole. It takes a batch from `Batch.as_volumes`, and the `device`.
+    solve_volumes: Callable[[Batch, str], Solution] | None = None
 
 
 def find_masks(
     images: Any, options: Options, method: MaskMethod, *, roi: Any, channel_axis: Any, device: str
 ) -> Segmentation | list[Segmentation]:
+    solve = partial(solve_batches, options=options, method=method, device=device)
+    volume = method.solve_volumes is not None
+    return for_batches(
+        images, channel_axis, roi, solve, volume=volume, choose_channels=options.choose_channels
+    )
+
+
+def solve_batches(
+    batches: list[Batch], options: Options, method: MaskMethod, device: str
+) -> list[Segmentation]:
     def fill(solution: MaskSolution, backend: Backend, chunk: slice, limit: int) -> None:
         if assessment := method.fill_masks(backend, solution.batch, chunk, limit, solution.flat_masks[chunk]):
             solution.assessments[chunk.start] = assessment
 
-    def solve(batches: list[Batch]) -> list[Segmentation]:
-        backend = chunking.pick_backend(device, batches, "colour")
-        solutions: list[Solution] = []
-        jobs = []
-        for batch in batches:
-            options.require_whole_image(batch)
-            if batch.is_index and batch.count and method.solve_index:
-                solutions.append(method.solve_index(batch, backend, device))
-                continue
-            if batch.on_demand and method.solve_in_bands:
-                solutions.append(solve_with_fallback(partial(method.solve_in_bands, batch), backend, device))
-                solutions[-1].method = options.name
-                continue
+    backend = chunking.pick_backend(device, batches, "colour")
+    solutions: list[Solution] = []
+    jobs = []
+    for batch in batches:
+        options.require_whole_image(batch)
+        if batch.is_index and batch.count and method.solve_index:
+            solutions.append(method.solve_index(batch, backend, device))
+        elif batch.depth and method.solve_volumes:
+            solutions.append(method.solve_volumes(batch, device))
+        elif batch.on_demand and method.solve_in_bands:
+            solutions.append(solve_with_fallback(partial(method.solve_in_bands, batch), backend, device))
+            solutions[-1].method = options.name
+        else:
             solution = MaskSolution(batch, options.name, method.n_iter, method.assesses)
             solutions.append(solution)
             jobs.append(
                 chunking.BatchJob(batch, method.cost(batch), partial(fill, solution), method.min_cpu_chunk)
             )
-        chunking.run(backend, jobs, device)
-        return [Segmentation(solution) for solution in solutions]
-
-    return for_batches(images, channel_axis, roi, solve, choose_channels=options.choose_channels)
+    chunking.run(backend, jobs, device)
+    return [Segmentation(solution) for solution in solutions]

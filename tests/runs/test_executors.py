@@ -186,6 +186,14 @@ def test_a_run_on_a_users_cluster_resumes_one_from_this_machine(address, desk):
     desk.check()
 
 
+def test_a_cluster_reads_a_folder_of_slices(address, desk):
+    desk.pictures(6)
+    desk.segment("--volume", out="alone")
+    assert desk.segment("--volume", "--cluster", address)["segmented"] == 1
+    assert desk.files("alone/masks") == desk.files("out/masks")
+    assert desk.segment("--volume")["already_done"] == 1
+
+
 def test_a_cluster_finds_what_this_machine_does(address, desk):
     desk.pictures(6)
     alone, there = desk.segment(method=None, out="alone"), desk.segment("--cluster", address, method=None)

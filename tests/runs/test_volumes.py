@@ -8,6 +8,7 @@ import imagecodecs
 import numpy as np
 import pytest
 import tifffile
+from methods.volumes import core, sandstone
 from numpy.testing import assert_array_equal
 
 import gpuseg
@@ -161,3 +162,29 @@ def test_a_stack_that_is_measured_by_planes_points_to_the_option(desk):
     desk.picture("in/a.tif", (3, 8, 8))
     assert desk.segment()["notes"] == []
     assert "--volume" in desk.segment("--regions")["notes"][0]
+
+
+def test_the_default_gives_the_porosity_of_a_core(desk, reading):
+    drawn = core(tilt=0.2, ends=4)
+    save("in", drawn.pixels)
+    summary = desk.segment("--volume", method=None)
+    assert (summary["found"], summary["doubtful"]) == ({"particles": 1}, 0)
+    assert float(desk.rows()["in"]["foreground_share"]) == pytest.approx(drawn.share, rel=0.03)
+    assert_array_equal(mask("in"), gpuseg.segment(drawn.pixels, volume=True).mask)
+
+
+def test_several_volumes_are_sampled_and_a_doubtful_one_is_drawn_again(desk):
+    for name, porosity in ("rock", 0.2), ("foam", 0.7):
+        save(f"in/{name}", sandstone(porosity).pixels)
+    summary = desk.segment("--volume", method=None)
+    assert (summary["doubtful"], "too few" in summary["expect_reason"]) == (1, False)
+    assert "plane 24" in Path("out/report.html").read_text()
+
+
+@pytest.mark.parametrize("words", ["--method adaptive", "--method subject", "--find cells", "--model m.json"])
+def test_every_way_of_segmenting_takes_a_folder_of_slices(desk, words):
+    save("in")
+    gpuseg.fit(VOLUME, k=2).save("m.json")
+    desk.segment("--volume", *words.split(), method=None)
+    assert mask("in").shape == MASK.shape
+    assert json.loads(Path("out/run.json").read_text())["settings"]["volume"] is True

@@ -23,7 +23,8 @@ the work on all its pixels is done by `kernels.targets`. The method as a whole i
    the recipe has a fallback, repeat from stage 3 with that.
 
 Three kinds of image get their masks in another way: a subject from `methods.subject`, ink on a transparent
-background from `transparent_ink`, and a normalised difference such as NDVI from `index`.
+background from `transparent_ink`, and a normalised difference such as NDVI from `index`. A volume
+is settled as a whole by `volume`.
 """
 
 from dataclasses import replace
@@ -46,6 +47,7 @@ def segment(
     find: str = FindOptions.find,
     *,
     expect: str | None = None,
+    volume: bool = False,
     roi: Any = None,
     channel_axis: int | str | None = "auto",
     device: str = "auto",
@@ -64,6 +66,9 @@ def segment(
     expect : str, optional
         With "auto", the target to take unless an image clearly shows another. Use it where some images
         cannot be recognised by themselves, such as bare soil or a blank page.
+    volume : bool
+        Settle the target, its polarity and its contrast once for each (Z, H, W) stack. With "auto", the
+        foreground is then the rarer phase, such as a rock's pores, and the air around a core is left out.
     images, roi, channel_axis, device
         As for `threshold`.
 
@@ -78,10 +83,14 @@ def segment(
     >>> str(segment(data.page()).found)
     'ink'
     """
-    options = FindOptions(find=find, expect=expect)
+    options = FindOptions(find=find, expect=expect, volume=volume)
     method = search.mask_method(search.SearchRequest(recipe=options.recipe(), expected=expect))
     if find in ("auto", "vegetation") and expect in (None, "vegetation"):
         method = replace(method, solve_index=partial(_solve_index, find == "vegetation"))
+    if options.volume:
+        from .volume.search import solve_volumes  # only a volume waits for this import
+
+        method = replace(method, solve_volumes=partial(solve_volumes, options))
     return find_masks(images, options, method, roi=roi, channel_axis=channel_axis, device=device)
 
 

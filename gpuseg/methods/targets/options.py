@@ -15,8 +15,10 @@ class FindOptions(Options):
 
     find: str = "auto"
     expect: str | None = field(default=None, metadata=OMIT_DEFAULT)
+    volume: bool = field(default=False, metadata=OMIT_DEFAULT)
 
     def __post_init__(self) -> None:
+        self._store("volume", validation.boolean("volume", self.volume))
         recipe = self.recipe()
         if self.expect is not None:
             validation.one_of("expect", self.expect, GUESSES)

@@ -72,6 +72,7 @@ class TargetSearch:
             recipes, self._rivals, self._guess_log_odds = self._guess()
         self._target_names = [recipe.name for recipe in recipes]
         self._mask_log_odds, self._scene_pixels = np.zeros(n), np.zeros(n, np.int64)
+        self.polarity_votes = np.ones(n)  # as in `TileGeometry`
         self._subjects = np.flatnonzero([recipe is SUBJECT for recipe in recipes])
         self._drawings = np.flatnonzero(transparent_ink.are_drawings(scene, request.recipe))
         self.thresholds: TileThresholds | None = None  # None if every image is a subject
@@ -103,6 +104,7 @@ class TargetSearch:
         structure = self._structure_for(groups)
         geometry = TileGeometry(structure, groups, self.request.tile_side(self.batch), self.request.n_iter)
         self.thresholds = TileThresholds(structure.pyramid, groups, geometry)
+        self.polarity_votes = geometry.polarity_votes
         self._scene_pixels[:] = structure.pyramid.scene_pixels
         failed = np.zeros(structure.pyramid.n, bool)
         for (_, members), model in zip(groups, self.thresholds.contrast_models, strict=True):

@@ -106,7 +106,7 @@ def _strip_depth(lines: np.ndarray, fill: Fill, rounding_step: float) -> int:
     return end + int((typical[end : end + EDGE_BLUR] > 0.6 * step).argmax())
 
 
-def _hull_spans(rows: np.ndarray, columns: np.ndarray, wanted_rows: np.ndarray) -> np.ndarray:
+def hull_spans(rows: np.ndarray, columns: np.ndarray, wanted_rows: np.ndarray) -> np.ndarray:
     """(2, len(wanted_rows)): where each row enters and leaves the points' convex hull; NaN if it misses it.
 
     Each side of the hull is found by the monotone chain algorithm of Andrew (1979).
@@ -209,7 +209,7 @@ def _spans_within_fill(
     if len(lines) < 4 or inside.mean() > 0.995:
         return None
     first, last = inside[lines].argmax(1), side - 1 - inside[lines, ::-1].argmax(1)
-    spans = _hull_spans(np.r_[lines, lines], np.r_[first, last], np.arange(side))
+    spans = hull_spans(np.r_[lines, lines], np.r_[first, last], np.arange(side))
     hull = (np.arange(side) >= spans[0, :, None]) & (np.arange(side) <= spans[1, :, None])
     n_spanned = (last - first + 1).sum()
     if n_inside < 0.8 * hull.sum() or n_spanned < 0.93 * hull.sum():
@@ -270,4 +270,4 @@ def _trace_outline(
     edges = places[:, np.arange(len(deviations)), steps]
     # Move in a little further, past the blur at the field's edge, unless that is the picture's own edge.
     edges = edges - directions / np.hypot(*directions) * (2 + min(height, width) / 400) * (steps > 0)
-    return _hull_spans(edges[0], edges[1], np.arange(top, top + height))
+    return hull_spans(edges[0], edges[1], np.arange(top, top + height))

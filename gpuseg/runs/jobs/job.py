@@ -182,6 +182,8 @@ class Job:
         outcome.row |= self.pipeline.scale_columns(picture, outcome.row)
         if planes:  # This is no column. It tells the run that the input has volumes.
             outcome.row["depth"] = picture.volumes_shape[1]
+        if planes and "worst" in outcome.row and getattr(self.pipeline, "volume", False):
+            outcome.row["worst"][0] = planes[0] // 2  # A volume has one doubt, and its ends may be empty.
         outcome.files = {names[folder]: files.size_of(path) for folder, path in paths.items()}
         return outcome
 

@@ -5,9 +5,11 @@ With `--volume`, each volume is first read to settle how it is segmented, and th
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 from ... import files
+from ...core.batch import Batch
+from ...core.inputs import as_batch
 from ...core.result import Segmentation
 from ...picture import Picture
 from ..executors.protocol import raise_if_cancelled
@@ -16,6 +18,7 @@ from .segment import SegmentPipeline
 if TYPE_CHECKING:
     from ...methods.clustering.model import ClusterModel
     from ...methods.clustering.options import ClusteringOptions
+    from ...methods.targets.options import FindOptions
 
 
 class SegmentedPart(NamedTuple):
@@ -29,6 +32,9 @@ def segmented_parts(picture: Picture, pipeline: SegmentPipeline, device: str) ->
     if picture.is_stack and options and options.fixed_threshold is None:
         for frames in _volumes(picture):
             yield from _clustered(picture, frames, pipeline, options, device)
+    elif picture.is_stack and pipeline.volume and pipeline.find and not pipeline.channels.index:
+        for frames in _volumes(picture):
+            yield from _searched(picture, frames, pipeline, device)
     else:
         for part in map(pipeline.as_segmented, files.parts(picture)):
             yield SegmentedPart(part, pipeline.run([part], device)[0])
@@ -53,3 +59,24 @@ def _clustered(
     fitted = replace(pipeline, segmenter=model)
     for part in map(pipeline.as_segmented, files.parts(picture, frames)):
         yield SegmentedPart(part, fitted.run([part], device)[0], model)
+
+
+def _searched(
+    picture: Picture, frames: range, pipeline: SegmentPipeline, device: str
+) -> Iterator[SegmentedPart]:
+    from ...methods.targets.volume.search import VolumeSearch
+
+    if not files.fits_by_planes(picture):
+        raise ValueError("its planes are too large for --find with --volume; use --method threshold")
+
+    def read(planes: slice) -> Batch:
+        raise_if_cancelled()
+        chosen = frames[planes]
+        return as_batch(
+            pipeline.as_segmented(files.planes(picture, slice(chosen.start, chosen.stop))), None, None
+        )
+
+    search, position = VolumeSearch(cast("FindOptions", pipeline.segmenter), read, len(frames)), 0
+    for part in map(pipeline.as_segmented, files.parts(picture, frames)):
+        yield SegmentedPart(part, search.segment(as_batch(part, None, None), position, device))
+        position += part.shape[0]

@@ -1,0 +1,14 @@
+"""`segment(volume=True)`: decide once for a whole volume, from a sample of its planes.
+
+A single plane may be empty, or mostly pore, or show only the dim cap of an object. So no plane decides for
+itself. The method is gpuseg's own.
+
+1. Sample some planes (`sample`).
+2. Leave out the air around a core (`specimen`), or else the frame or fill that most planes have.
+3. Split what is left into two phases at one threshold, after as little smoothing as its noise needs
+   (`phases`). The foreground is the rarer phase, unless the target says otherwise. Dim cells get a lower
+   threshold (`dim_objects`).
+4. Where no one threshold serves, as for a colour, search each plane for the same target and polarity.
+
+`search` takes these steps, and applies the outcome to any run of planes.
+"""

@@ -1,0 +1,330 @@
+"""Settle how a volume is segmented, by the steps that the package's `__init__` lists, and apply that."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from ....backends import backend_named
+from ....backends.base import Backend
+from ....core import chunking
+from ....core.batch import Batch, count_valid
+from ....core.result import Segmentation
+from ....core.solution import Assessment, Solution
+from ....kernels.language import Array
+from ...mask_solution import MaskSolution
+from ...masking import MaskMethod, solve_batches
+from ..options import FindOptions
+from ..recipes import CELLS, LINES, NAMED, PARTICLES, SUBJECT, Recipe
+from ..search import SearchRequest, TargetSearch, mask_method
+from ..statistics import ramp
+from .dim_objects import PEAK_SIGMA, Lowering, find_lowering
+from .phases import Phases, find_phases
+from .sample import PlaneSample, Projector, ReadPlanes, positions_to_sample, smoothed
+from .specimen import Field, find_specimen, shared_scene
+
+_MAX_VOTERS, _MAX_VOTER_PIXELS = 8, 1 << 22  # planes that are searched on their own, to guess the target
+_MIN_WEIGHT = 0.1  # of a plane's vote, however doubtful
+_MAX_NESTED_FIELDS = 2  # such as a core within a round field of view
+_FEW_PIXELS = 500  # A sample with fewer in its rarer phase may have missed the objects.
+_SCAN_PIXELS = 1 << 22  # read at once in a scan for objects
+_EVEN_SHARE = 0.35  # From this share on, being the rarer phase says little about being the objects.
+_BYTES_PER_PIXEL = 20  # of working memory, besides the pixels
+LOW_DOUBT, HIGH_DOUBT = 0.05, 0.6
+
+
+class Vote(NamedTuple):
+    """What some planes show when each is searched on its own."""
+
+    recipe: Recipe
+    rival: str
+    polarity: int
+    agreement: float  # the share of the votes' weight that went to this target and polarity
+    nonempty: float  # the share of the planes in which something was found
+
+
+class GlobalThreshold(NamedTuple):
+    """Masks the pixels within `field` that lie on the side `polarity` of the phases' threshold."""
+
+    projector: Projector
+    field: Field | None
+    phases: Phases | None  # None if the volume has nothing to find
+    polarity: int = 1
+    interior: Field | None = None  # the field without its rim, if it has one
+    lowering: Lowering | None = None
+
+    def masks(
+        self, backend: Backend, values: Array, valid: Array | None, positions: np.ndarray
+    ) -> tuple[Array, Array | None]:
+        """The masks of the planes at these positions, and which of their pixels count."""
+        inside = _within(backend, self.field, values, valid, positions)
+        if self.phases is None:
+            return backend.xp.zeros(values.shape, bool), inside
+        excess = self.phases.excess(backend, values, inside, positions)
+        if self.lowering:
+            excess += self.lowering.at(backend, positions, values.shape[1:])
+        masks = excess > 0 if self.polarity > 0 else excess <= 0
+        if inside is None:
+            return masks, None
+        masks &= inside
+        if not (self.field and self.interior):
+            return masks, inside
+        # In the rim, only what continues an object of the interior is foreground. The rest is air.
+        kept = masks & backend.put(self.interior.in_planes(positions, None))
+        for _ in range(self.field.rim):
+            kept = _dilated(kept) & masks
+        return kept, inside ^ masks ^ kept
+
+
+def _dilated(masks: Array) -> Array:
+    grown = masks.copy()
+    grown[:, 1:] |= masks[:, :-1]
+    grown[:, :-1] |= masks[:, 1:]
+    grown[:, :, 1:] |= masks[:, :, :-1]
+    grown[:, :, :-1] |= masks[:, :, 1:]
+    return grown
+
+
+def _within(
+    backend: Backend, field: Field | None, values: Array, valid: Array | None, positions: np.ndarray
+) -> Array | None:
+    if field is None:
+        return valid
+    is_sure = all(position in field.sure for position in positions.tolist())
+    inside = backend.put(field.in_planes(positions, None if is_sure else backend.get(values)))
+    return inside if valid is None else inside & valid
+
+
+def _suits(vote: Vote, phases: Phases | None) -> bool:
+    """Whether the planes' guess names the rarer phase better than "particles" does."""
+    if phases is None:
+        return False
+    if vote.recipe is CELLS:
+        return phases.split.side > 0
+    return vote.recipe is LINES and vote.agreement > 0.9 and phases.split.share < 0.1
+
+
+def _doubt_of(threshold: GlobalThreshold, masks: np.ndarray, is_sure_of_side: bool) -> float:
+    """Each cause adds a chance that the sample's `masks` are wrong. The limits were set on drawn volumes."""
+    phases = threshold.phases
+    assert phases
+    split = phases.split
+    # Air that was not recognised, or the gap to a holder, is dark at the same place in all planes.
+    fixed = np.count_nonzero(masks.mean(0, np.float32) >= 0.9) * len(masks) / max(int(masks.sum()), 1)
+    is_dark = threshold.polarity < 0
+    # Bright walls of a foam reach the border, and so do packed grains. Either phase may then be wanted.
+    edges = np.concatenate([masks[:, 0], masks[:, -1], masks[:, :, 0], masks[:, :, -1]], 1)
+    share = split.share if is_dark or threshold.field else float(edges.mean())
+    causes = [
+        (split.separation, 4, 2),
+        (split.specks, 0.01, 0.1),
+        (split.sensitivity, 0.5, 1.2),
+        (phases.other_share / split.share * (not is_sure_of_side), 0.2, 0.6),
+        (share * (not is_sure_of_side), *((0.42, 0.48) if is_dark else (0.12, 0.25))),
+        (fixed * (is_dark and len(masks) >= 6), 0.1, 0.3),
+    ]
+    chances = [HIGH_DOUBT * float(ramp(np.array(value, float), *ends)) for value, *ends in causes]
+    return 1 - (1 - LOW_DOUBT) * float(np.prod(1 - np.array(chances)))
+
+
+class VolumeSearch:
+    """The search in one volume of `depth` planes. Construction settles it, and `segment` applies it."""
+
+    def __init__(self, options: FindOptions, read: ReadPlanes, depth: int) -> None:
+        self._options, self._read, self._cpu = options, read, backend_named("cpu")
+        self._threshold: GlobalThreshold | None = None
+        self._sample = PlaneSample(read, positions_to_sample(depth, read(slice(0, 1)).size), depth)
+        vote = self._vote()
+        # This serves where each plane is searched on its own.
+        polarity = vote.polarity if callable(vote.recipe.polarity) else vote.recipe.polarity
+        self._recipe = vote.recipe if vote.recipe is SUBJECT else replace(vote.recipe, polarity=polarity)
+        self._found, self._rival = vote.recipe.name, vote.rival
+        self._doubt = max(LOW_DOUBT, HIGH_DOUBT * float(ramp(np.array(vote.agreement), 0.9, 0.6)))
+        by_colour = vote.recipe.needs_colour or (self._sample.batch.is_rgb and vote.recipe.name == "stain")
+        if not (by_colour or vote.recipe is SUBJECT):
+            self._settle_threshold(vote)
+        del self._sample
+
+    def _vote(self) -> Vote:
+        """Search the planes that vary the most, since an empty one shows no target."""
+        sample, options = self._sample, self._options
+        count = min(_MAX_VOTERS, max(3, _MAX_VOTER_PIXELS // sample.batch.size), sample.batch.count)
+        spreads = sample.values.reshape(len(sample.values), -1)[:, ::7].std(1, dtype=np.float64)
+        batch = sample.only(np.sort(np.argsort(-spreads, kind="stable")[:count]))
+        request = SearchRequest(recipe=options.recipe(), expected=options.expect)
+        search = TargetSearch(request, self._cpu, batch, slice(0, count), chunking.max_piece_size(batch))
+        search.fill_masks(masks := np.empty(batch.shape, bool))
+        found, doubt, rivals, _ = search.assessment()
+        nonempty = masks.any((1, 2))
+        weights = np.maximum(1 - doubt, _MIN_WEIGHT) * np.where(nonempty, 1, _MIN_WEIGHT)
+        name = max(dict.fromkeys(found.tolist()), key=lambda name: weights[found == name].sum())
+        polarities = np.where(search.polarity_votes < 0, -1, 1)
+        polarity = -1 if (weights * polarities)[found == name].sum() < 0 else 1
+        agreement = weights[(found == name) & (polarities == polarity)].sum() / weights.sum()
+        others = Counter(each for each in (*found.tolist(), *rivals.tolist()) if each != name)
+        rival = others.most_common(1)[0][0] if others else ""
+        return Vote(options.recipe() or NAMED[name], rival, polarity, agreement, float(nonempty.mean()))
+
+    def _settle_threshold(self, vote: Vote) -> None:
+        """Set `_threshold`, unless the planes' own searches do better."""
+        asked = self._options.recipe()
+        side = None if asked is None or callable(asked.polarity) else int(asked.polarity)
+        side = -1 if asked and asked.name == "stain" else side  # Its plane is the darkness.
+        field, phases, is_bare = self._find_field_and_phases(side)
+        # Ink and lines have their own ways with shadows, stains and faint strokes.
+        is_local = vote.recipe.name in ("ink", "lines", "stain") and asked is not None
+        if (phases is None and vote.nonempty > 0.5) or (phases and is_local and not phases.is_clean):
+            self._doubt = max(self._doubt, HIGH_DOUBT * (not is_local))
+            return
+        if asked is None and not _suits(vote, phases):
+            self._found, self._rival = PARTICLES.name, vote.rival if vote.recipe is PARTICLES else self._found
+        if phases is None:
+            self._threshold, self._doubt = GlobalThreshold(self._sample.projector, field, None), 4 * LOW_DOUBT
+            return
+        split = phases.split
+        polarity = side or (1 if is_bare else split.side)
+        if side is None and asked is PARTICLES and split.share > _EVEN_SHARE:
+            polarity = vote.polarity
+        interior = field.shrunk(field.rim) if field and field.rim else None
+        self._threshold = GlobalThreshold(self._sample.projector, field, phases, polarity, interior)
+        sample = self._sample
+        masks, _ = self._threshold.masks(self._cpu, sample.values, sample.valid, sample.positions)
+        is_sure_of_side = side is not None or (self._found == CELLS.name and vote.agreement > 0.6)
+        self._doubt = max(_doubt_of(self._threshold, masks, is_sure_of_side), HIGH_DOUBT * is_bare)
+        if self._found == CELLS.name and split.side > 0:
+            firm = phases._replace(sigma=max(phases.sigma, PEAK_SIGMA))
+            excesses = (firm.excess(self._cpu, *planes) for planes in self._all_planes(field))
+            self._threshold = self._threshold._replace(
+                lowering=find_lowering(phases, masks, sample.depth, excesses)
+            )
+
+    def _find_field_and_phases(self, side: int | None) -> tuple[Field | None, Phases | None, bool]:
+        """The last value says that a specimen has nothing in it, and so is itself the object."""
+        field, phases = None, find_phases(self._sample, self._sample.valid, side)
+        may_be_core = self._options.find != CELLS.name
+        for _ in range(_MAX_NESTED_FIELDS):
+            if may_be_core and phases and (specimen := self._specimen_in(field, phases)):
+                # The blurred surface would pass for a phase of its own.
+                interior = specimen.shrunk(specimen.rim + 2)
+                inner = find_phases(self._sample, self._inside(interior), side)
+                if not (inner := self._confirmed(inner, interior, side)):
+                    return (specimen, None, False) if field else (None, phases, True)
+                field, phases = specimen, inner
+            elif field is None and (field := shared_scene(self._sample)):
+                phases = find_phases(self._sample, self._inside(field), side)
+            else:
+                break
+        return field, phases if field and field.rim else self._confirmed(phases, field, side), False
+
+    def _inside(self, field: Field | None) -> np.ndarray:
+        sample = self._sample
+        return np.asarray(_within(self._cpu, field, sample.values, sample.valid, sample.positions))
+
+    def _specimen_in(self, field: Field | None, phases: Phases) -> Field | None:
+        sample, inside = self._sample, self._inside(field)
+        # One speck of noise in the air would stretch a hull.
+        firm = phases._replace(sigma=max(phases.sigma, 0.8))
+        solid = (
+            firm.excess(self._cpu, sample.values, None if inside.all() else inside, sample.positions) > 0
+        ) & inside
+        return find_specimen(sample, solid, inside, phases.split.threshold)
+
+    def _confirmed(self, phases: Phases | None, field: Field | None, side: int | None) -> Phases | None:
+        """`phases`; but if the sample shows few objects, those of one with the planes that show the most."""
+        sample, inside = self._sample, self._inside(field)
+        is_scant = phases is None or phases.split.share * np.count_nonzero(inside) < _FEW_PIXELS
+        if not is_scant or len(sample.positions) == sample.depth:
+            return phases
+        richest = np.argsort(-self._scan(field), kind="stable")[: len(sample.positions) // 2]
+        self._sample = PlaneSample(self._read, [*sample.positions, *richest], sample.depth, sample.projector)
+        return find_phases(self._sample, self._inside(field), side)
+
+    def _all_planes(self, field: Field | None) -> Iterator[tuple[np.ndarray, np.ndarray | None, np.ndarray]]:
+        """A few planes at a time: their values, which of those count, and their positions."""
+        sample = self._sample
+        step = max(1, _SCAN_PIXELS // sample.batch.size)
+        for first in range(0, sample.depth, step):
+            positions = np.arange(first, min(first + step, sample.depth))
+            batch = self._read(slice(first, first + len(positions)))
+            piece = batch.load(self._cpu, slice(0, batch.count))
+            values, valid = sample.projector.apply(self._cpu, piece, batch.shape[1:])
+            yield values, _within(self._cpu, field, values, valid, positions), positions
+
+    def _scan(self, field: Field | None) -> np.ndarray:
+        """(Z,): the range of each plane's smoothed values."""
+        ranges = []
+        for values, inside, _ in self._all_planes(field):
+            values, where = (
+                smoothed(self._cpu, values, inside, PEAK_SIGMA),
+                True if inside is None else inside,
+            )
+            highest = values.max((1, 2), where=where, initial=-np.inf)
+            ranges.append(highest - values.min((1, 2), where=where, initial=np.inf))
+        return np.concatenate(ranges)
+
+    def segment(self, batch: Batch, first: int, device: str) -> Segmentation:
+        """The result for the volume's planes from the position `first` on, which `batch` holds."""
+        if self._threshold:
+            method = MaskMethod(
+                fill_masks=partial(self._fill_by_threshold, self._threshold, first),
+                cost=lambda batch: batch.image_bytes // batch.size + _BYTES_PER_PIXEL,
+                assesses=True,
+            )
+        else:
+            own = mask_method(SearchRequest(recipe=self._recipe))
+            method = replace(own, fill_masks=partial(self._fill_by_planes, own))
+        return solve_batches([batch], self._options, method, device)[0]
+
+    def _assessment(self, doubt: np.ndarray, scene_pixels: np.ndarray) -> Assessment:
+        rival = "" if self._options.recipe() else self._rival
+        return Assessment(np.full(len(doubt), self._found), doubt, np.full(len(doubt), rival), scene_pixels)
+
+    def _fill_by_threshold(
+        self,
+        threshold: GlobalThreshold,
+        first: int,
+        backend: Backend,
+        batch: Batch,
+        images: slice,
+        limit: int,
+        out: Array,
+    ) -> Assessment:
+        values, valid = threshold.projector.apply(backend, batch.load(backend, images), batch.shape[1:])
+        masks, inside = threshold.masks(backend, values, valid, first + np.arange(images.start, images.stop))
+        chunking.store(backend, out, masks)
+        return self._assessment(
+            np.full(len(out), self._doubt), count_valid(backend, inside, len(out), batch.size)
+        )
+
+    def _fill_by_planes(
+        self, method: MaskMethod, backend: Backend, batch: Batch, images: slice, limit: int, out: Array
+    ) -> Assessment:
+        own = method.fill_masks(backend, batch, images, limit, out)
+        assert own
+        return self._assessment(np.maximum(own.doubt, self._doubt), own.scene_pixels)
+
+
+def solve_volumes(options: FindOptions, batch: Batch, device: str) -> Solution:
+    """For a batch from `Batch.as_volumes`."""
+    solution = MaskSolution(batch, options.name, n_iter=1, assesses=True)
+    for i, index in enumerate(np.ndindex(batch.leading_shape)):
+        volume = batch
+        for each in index:
+            volume = volume[each]
+        planes = volume.as_planes()
+        result = VolumeSearch(options, partial(_planes_of, planes), batch.depth).segment(planes, 0, device)
+        backend = batch.input_backend
+        with backend.current():
+            backend.store(solution.flat_masks[i], result.mask.reshape(batch.shape[-2:]))
+            doubt = backend.get(result.doubt).max(keepdims=True)
+        found, rival = (np.ravel(each)[:1] for each in (result.found, result.rival))  # type: ignore[arg-type]
+        solution.assessments[i] = Assessment(found, doubt, rival, result.valid_pixels.sum(keepdims=True))
+    return solution
+
+
+def _planes_of(volume: Batch, planes: slice) -> Batch:
+    pixels, masks = volume.pixels[planes], tuple(mask[planes] for mask in volume.masks)
+    return replace(volume, pixels=pixels, masks=masks, shape=pixels.shape[:-1], solid=None)
