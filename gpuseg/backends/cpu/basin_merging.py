@@ -4,7 +4,7 @@ import numpy as np
 
 from ...kernels.definition import kernel
 from ...kernels.language import Array, Number, Task
-from .components import root_of
+from .components import point_at_roots, root_of
 
 
 @kernel()
@@ -42,6 +42,4 @@ def merge_basins(
             root = min(one, other)
             parents[max(one, other)] = root
             peaks[root], areas[root] = max(peaks[one], peaks[other]), union
-    # A parent always precedes its child, so one pass in order points every basin at its root.
-    for basin in range(len(parents)):
-        parents[basin] = parents[parents[basin]]
+    point_at_roots(parents)

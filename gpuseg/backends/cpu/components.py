@@ -25,6 +25,12 @@ def root_of(parents: Array, node: Number) -> Number:
     return node
 
 
+def point_at_roots(parents: Array) -> None:
+    """A parent always precedes its child, so one pass in order points every node at its root."""
+    for node in range(len(parents)):
+        parents[node] = parents[unsigned(parents[node])]
+
+
 @kernel()
 def merge_runs(task: Task, edges: Array, offsets: Array, reach: Number, parents: Array) -> None:
     """Set `parents[run]`, which starts as `run`, to the first run of the same object.
@@ -45,9 +51,22 @@ def merge_runs(task: Task, edges: Array, offsets: Array, reach: Number, parents:
                 parents[unsigned(max(root, other_root))] = min(root, other_root)
                 root = min(root, other_root)
                 other += 1
-    # A parent always precedes its child, so one pass in order points every run at its root.
-    for run in range(len(parents)):
-        parents[run] = parents[unsigned(parents[run])]
+    point_at_roots(parents)
+
+
+@kernel()
+def merge_pairs(task: Task, pairs: Array, parents: Array) -> None:
+    """Set `parents[node]`, which starts as `node`, to the lowest node that the (2, n) `pairs` connect it to."""
+    for i in range(pairs.shape[1]):
+        one, other = root_of(parents, pairs[0, i]), root_of(parents, pairs[1, i])
+        parents[max(one, other)] = min(one, other)
+    point_at_roots(parents)
+
+
+def roots_of_pairs(pairs: np.ndarray, n_nodes: int) -> np.ndarray:
+    parents = np.arange(n_nodes)
+    backend_named("cpu").launch(merge_pairs, (1, 1), pairs=pairs, parents=parents)
+    return parents
 
 
 @kernel()
@@ -56,6 +75,14 @@ def paint_runs(task: Task, edges: Array, runs: Array, value: Number, flat: Array
     for run in runs:
         for i in range(edges[unsigned(2 * run)], edges[unsigned(2 * run + 1)]):
             flat[unsigned(i)] = value
+
+
+def erase_runs(masks: np.ndarray, starts: np.ndarray, lengths: np.ndarray, chosen: np.ndarray) -> None:
+    """Clear the runs of contiguous masks for which `chosen` is true."""
+    edges, runs = np.stack([starts, starts + lengths], 1).reshape(-1), np.flatnonzero(chosen)
+    backend_named("cpu").launch(
+        paint_runs, (1, 1), edges=edges, runs=runs, value=False, flat=masks.reshape(-1)
+    )
 
 
 class RunLengthMasks:

@@ -38,14 +38,15 @@ def max_by_group(values: np.ndarray, groups: np.ndarray, n_groups: int) -> np.nd
 
 def find_runs(images: np.ndarray) -> ObjectRuns:
     """In a bool mask each connected component is an object, and in a label image each value other than 0."""
-    return _of_masks(images) if images.dtype == bool else _of_label_images(images)
+    return runs_of_masks(images) if images.dtype == bool else _of_label_images(images)
 
 
-def _of_masks(masks: np.ndarray) -> ObjectRuns:
+def runs_of_masks(masks: np.ndarray, diagonal: bool = True) -> ObjectRuns:
+    """With `diagonal`, pixels that touch at a corner are connected."""
     from ...backends.cpu.components import RunLengthMasks
 
     runs = RunLengthMasks(masks)
-    roots, starts, stops = runs.objects(), runs.edges[::2], runs.edges[1::2]
+    roots, starts, stops = runs.objects(diagonal), runs.edges[::2], runs.edges[1::2]
     is_first = roots == np.arange(len(roots))  # The root of a run is the first run of its object.
     object_images = starts[is_first] // runs.framed[0].size
     labels = np.arange(len(object_images)) - object_images.searchsorted(object_images) + 1
