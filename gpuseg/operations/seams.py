@@ -35,7 +35,7 @@ class Seams:
             pieces = np.concatenate([its_numbers, numbers[runs.objects[first]]])
             self._pairs.append(np.stack([pieces, pieces[across.first_runs[across.objects]]]))
         self._before = slab[-1].copy(), numbers[runs.objects[last]]
-        self._count += np.count_nonzero(numbered)
+        self._count += int(np.count_nonzero(numbered))
 
     def roots(self) -> np.ndarray:
         """For each piece that has a number, the lowest number in its object."""

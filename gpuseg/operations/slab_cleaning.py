@@ -62,7 +62,7 @@ def _filled(slabs: Iterable[MaskSlab], folder: str) -> Iterator[MaskSlab]:
 def _only(runs: ObjectRuns, is_kept: np.ndarray) -> np.ndarray:
     """The slab with only these pieces. It is made from `runs.padded`, which is changed."""
     erase_runs(runs.padded, runs.starts, runs.lengths, ~is_kept[runs.objects])
-    return runs.padded[(0, *[slice(1, -1)] * (runs.padded.ndim - 1))]
+    return runs.padded[0][(slice(1, -1),) * (runs.padded.ndim - 1)]
 
 
 def _pieces_of(mask: np.ndarray, diagonal: bool) -> tuple[ObjectRuns, np.ndarray, np.ndarray, np.ndarray]:
@@ -84,7 +84,8 @@ def _pieces_of(mask: np.ndarray, diagonal: bool) -> tuple[ObjectRuns, np.ndarray
 
 def _measured(slabs: Iterable[MaskSlab], folder: str, diagonal: bool) -> Iterator[_Pieces]:
     """The first pass adds up the pieces that may be joined, and the second yields all of them."""
-    seams, layouts, sizes_by_slab, borders_by_slab = Seams(diagonal), [], [], []
+    seams, sizes_by_slab, borders_by_slab = Seams(diagonal), [], []
+    layouts: list[tuple[tuple[int, ...], bool]] = []  # each slab's shape, and whether it has invalid pixels
 
     with tempfile.SpooledTemporaryFile(_MAX_BYTES_IN_MEMORY, dir=folder) as spool:
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tifffile
+from scipy import ndimage
 from skimage import data
 
 import gpuseg
@@ -132,3 +133,41 @@ def test_a_run_killed_between_bands_resumes(desk):
     assert [files.is_temporary(name) for name in os.listdir("out/masks")] == [True]
     desk.segment()
     assert desk.check() == {"in/a.tif": "masks/a.tif"} and os.listdir("out/masks") == ["a.tif"]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        "--fill-holes --min-size 9",
+        "--keep-largest --volume",
+        "--regions --min-size 3 --drop-border",
+        "--regions --volume --pixel-size 2um",
+        "--regions --volume --fill-holes --min-size 9",
+    ],
+)
+def test_clean_up_and_regions_are_those_made_in_memory(desk, shrink, options):
+    os.mkdir("in")
+    noise = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=(24, 30, 40)), 1).astype(np.float32)
+    noise[3, 4:9, 4:9] = np.nan
+    tifffile.imwrite("in/plane.tif", COINS, tile=(32, 32))
+    tifffile.imwrite("in/large planes.tif", np.stack([COINS, COINS[::-1]]))
+    for depth in (1, 2, 12):
+        tifffile.imwrite(
+            f"in/{depth}.tif", noise.reshape(-1, depth, 30, 40), imagej=True, metadata={"axes": "TZYX"}
+        )
+    desk.segment(*options.split(), out="whole")
+    shrink()
+    desk.segment(*options.split())
+    for name, row in desk.rows().items():
+        expected = desk.rows("whole")[name]
+        np.testing.assert_array_equal(
+            files.read_indices(f"out/{row['mask']}"), files.read_indices(f"whole/{expected['mask']}")
+        )
+        for column in ("foreground_share", "valid_pixels", "objects", "foreground_volume_um3"):
+            assert row[column] == expected[column]
+    if "--regions" in options:
+        ours, theirs = (
+            np.genfromtxt(f"{out}/regions.csv", delimiter=",", names=True) for out in ("out", "whole")
+        )
+        assert len(ours) > 20 and ours.dtype == theirs.dtype
+        np.testing.assert_allclose(ours.tolist(), theirs.tolist(), atol=1e-9)

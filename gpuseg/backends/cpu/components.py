@@ -56,7 +56,7 @@ def merge_runs(task: Task, edges: Array, offsets: Array, reach: Number, parents:
 
 @kernel()
 def merge_pairs(task: Task, pairs: Array, parents: Array) -> None:
-    """Set `parents[node]`, which starts as `node`, to the lowest node that the (2, n) `pairs` connect it to."""
+    """Set `parents[node]`, which starts as `node`, to the lowest that the (2, n) `pairs` connect it to."""
     for i in range(pairs.shape[1]):
         one, other = root_of(parents, pairs[0, i]), root_of(parents, pairs[1, i])
         parents[max(one, other)] = min(one, other)

@@ -98,10 +98,10 @@ def regions(masks: Any, images: Any = None, *, volume: bool = False, pixel_size:
         tables[i]["image"] = tables[i]["image"] + first_image
 
     threads.for_each(measure, range(len(chunks)))
-    return tables[0] if len(tables) == 1 else _concatenate(tables)
+    return tables[0] if len(tables) == 1 else concatenate(tables)
 
 
-def _concatenate(tables: list[RegionTable]) -> RegionTable:
+def concatenate(tables: list[RegionTable]) -> RegionTable:
     """Where a table lacks a column, as that of a grey image lacks "mean_red", its objects get NaN."""
 
     def column(table: RegionTable, name: str) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""`regions` for one volume that comes in slabs, with the same result. `operations.seams` defines the terms."""
+"""`regions` for one volume that comes in slabs, with the same result. `seams` defines the terms."""
 
 from collections.abc import Sequence
 

@@ -1,81 +1,143 @@
-"""Segment a picture that is too large for memory, and write its mask and labels in the same pass.
+"""Segment a picture that is too large for memory, and write its outputs as it goes.
 
 Such a picture stays in its file and is read on demand. It comes in *parts*: a long stack as shorter stacks
-in memory, and otherwise as single planes, each of which is segmented a *band* of rows at a time.
+in memory, and otherwise as single planes, each of which is segmented a *band* of rows at a time. Its mask
+thus comes in *slabs*, (planes, H, W) or (rows, W), which pass through the clean-up to the outputs.
 """
 
 import math
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from itertools import groupby
+from operator import itemgetter
 
 import numpy as np
 
+from ... import files
+from ...backends import backend_named
+from ...core.result import Segmentation
+from ...core.solution import Band
 from ...files.banded import write_bands
+from ...operations.cleaning import clean_masks
+from ...operations.sampling_grid import grid_of
+from ...operations.slab_cleaning import MaskSlab, clean_slabs
 from ...picture import Picture
 from ..executors.protocol import raise_if_cancelled
-from ..outputs.journal import Row
-from ..pages.thumbnails import BandThumbnailer, thumbnail
+from ..pages.thumbnails import SlabThumbnailer
 from .figures import Figures
+from .objects import SlabMeasurer
 from .parts import segmented_parts
 from .segment import SegmentPipeline
-from .shares import count_valid_pixels, share_columns
-from .writers import LabelWriter
+from .shares import share_columns, valid_mask
+from .task import Outcome
+from .writers import LabelWriter, MaskWriter, RegionWriter
 
 
 def segment_in_bands(
-    picture: Picture, pipeline: SegmentPipeline, paths: dict[str, str], device: str
-) -> tuple[Row, str]:
-    """Write to `paths`, which are by folder, and return the picture's columns and its thumbnail.
+    picture: Picture, pipeline: SegmentPipeline, paths: dict[str, str], folder: str, device: str
+) -> Outcome:
+    """Write to `paths`, which are by output folder. Temporary files go into `folder`.
 
     The thumbnail, which shows the middle plane, is always made, since the report could not afford to read
     the picture again.
     """
-    figures_of_parts: list[Figures] = []
-    n_foreground = n_valid = n_planes_done = 0
-    middle, middle_thumbnail = picture.shape[0] // 2 if picture.is_stack else 0, ""
+    measurer = SlabMeasurer(pipeline.object_finder, picture) if "regions" in pipeline.save else None
+    n_foreground = n_rows = 0
     with ExitStack() as stack:
-        outputs = {}
-        for folder, path in paths.items():
-            n_labels = pipeline.max_clusters if folder == LabelWriter.folder else None
-            outputs[folder] = stack.enter_context(write_bands(path, picture.shape, n_labels, like=picture))
-
-        def write(labels: np.ndarray | None, mask: np.ndarray) -> None:
-            nonlocal n_foreground
+        write = {}
+        for name, path in paths.items():
+            n_labels = pipeline.max_clusters if name == LabelWriter.folder else None
+            write[name] = stack.enter_context(write_bands(path, picture.shape, n_labels, like=picture)).write
+        segmenter = _SlabSegmenter(picture, pipeline, write.get(LabelWriter.folder), device)
+        for mask, _ in _cleaned(segmenter, pipeline, folder):
             raise_if_cancelled()
-            for folder, output in outputs.items():
-                output.write(labels if folder == LabelWriter.folder and labels is not None else mask)
+            if MaskWriter.folder in write:
+                write[MaskWriter.folder](mask)
+            segmenter.thumbnailer.add_mask(n_rows, mask)
+            if measurer:
+                measurer.add(mask)
             n_foreground += int(np.count_nonzero(mask))
+            n_rows += math.prod(mask.shape[:-1])
 
-        for part, result, model in segmented_parts(picture, pipeline, device):
-            n_planes = math.prod(part.shape[:-2])
-            has_middle = n_planes_done <= middle < n_planes_done + n_planes
+    row = share_columns(n_foreground, segmenter.n_valid) | Figures.concatenate(segmenter.figures).to_row()
+    outcome = Outcome(
+        "ok", row=row | {"channel": segmenter.channel}, thumbnail=segmenter.thumbnailer.thumbnail()
+    )
+    if measurer:
+        table = measurer.table()
+        outcome.row["objects"] = len(table["label"])
+        outcome.tables[RegionWriter.file_name] = RegionWriter().packed(table)
+    return outcome
+
+
+class _SlabSegmenter:
+    """Yields the mask's slabs before clean-up. It writes the labels, and collects what needs the pixels."""
+
+    def __init__(
+        self,
+        picture: Picture,
+        pipeline: SegmentPipeline,
+        write_labels: Callable[[np.ndarray], None] | None,
+        device: str,
+    ) -> None:
+        self._picture, self._pipeline, self._write_labels, self._device = (
+            picture,
+            pipeline,
+            write_labels,
+            device,
+        )
+        grid = grid_of(picture.shape, picture, pipeline.volume)
+        self._depth = grid.shape[1] if grid.ndim == 3 else 1  # the planes that an object may extend through
+        self.has_whole_objects = self._depth == 1 and files.fits_by_planes(picture)  # in each slab
+        self.thumbnailer = SlabThumbnailer(picture.shape)
+        self.figures: list[Figures] = []
+        self.n_valid, self.channel = 0, ""
+
+    def __iter__(self) -> Iterator[tuple[int, MaskSlab]]:
+        """Each slab, after the number of its plane or volume. A slab of flat planes has that of the first."""
+        pipeline, plane, height = self._pipeline, 0, self._picture.shape[-2]
+        for part, result, model in segmented_parts(self._picture, pipeline.without_clean_up(), self._device):
             # A learned model counts the valid pixels as it goes, so asking it now would cost a pass.
             must_count = not pipeline.learned_model and result.scene_pixels is None
-            if part.is_stack:
+            for top, labels, mask in self._bands(result) if part.is_stack else result.bands():
+                raise_if_cancelled()
+                if self._write_labels:
+                    self._write_labels(mask if labels is None else labels)
+                # The pixels are looked at now, while the reader still holds them.
+                where = slice(top, top + len(mask))
+                self.thumbnailer.add_pixels(plane * height + top, part, where)
+                valid = valid_mask(part, where) if must_count or pipeline.fill_holes else None
                 if must_count:
-                    n_valid += count_valid_pixels(part)
-                write(result.labels if LabelWriter.folder in outputs else None, result.mask)
-                if has_middle:
-                    middle_thumbnail = thumbnail(part, result.mask, middle - n_planes_done)
-            else:
-                thumbnailer = BandThumbnailer(part)
-                for top, labels, mask in result.bands():
-                    write(labels, mask)
-                    if must_count:  # counted now, while the reader still holds these rows
-                        n_valid += count_valid_pixels(part, slice(top, top + len(mask)))
-                    if has_middle:
-                        thumbnailer.add(top, mask)
-                if has_middle:
-                    middle_thumbnail = thumbnailer.thumbnail()
+                    self.n_valid += mask.size if valid is None else int(np.count_nonzero(valid))
+                step = self._depth if part.is_stack and self._depth > 1 else len(mask)
+                for first in range(0, len(mask), step):  # A part may hold several volumes.
+                    own = slice(first, first + step)
+                    yield (
+                        (plane + first) // self._depth,
+                        MaskSlab(mask[own], None if valid is None else valid[own]),
+                    )
             figures = Figures.of(result)
             if model:  # Applying a model takes no iterations, so the row tells how its fit ended.
                 figures = figures._replace(
                     n_iter=np.full_like(figures.n_iter, model.n_iter),
                     converged=np.full_like(figures.converged, model.converged),
                 )
-            figures_of_parts.append(figures)
-            n_valid += figures_of_parts[-1].total_scene_pixels or 0
-            n_planes_done += n_planes
+            self.figures.append(figures)
+            self.n_valid += figures.total_scene_pixels or 0
+            self.channel = result.channel
+            plane += math.prod(part.shape[:-2])
 
-    row = share_columns(n_foreground, n_valid) | Figures.concatenate(figures_of_parts).to_row()
-    row["channel"] = result.channel
-    return row, middle_thumbnail
+    def _bands(self, result: Segmentation) -> Iterator[Band]:
+        """The one band of a stack in memory. Its labels may be costly, so are made only if wanted."""
+        yield 0, result.labels if self._write_labels else None, result.mask
+
+
+def _cleaned(segmenter: _SlabSegmenter, pipeline: SegmentPipeline, folder: str) -> Iterator[MaskSlab]:
+    steps = pipeline.clean_up
+    for _, numbered in groupby(segmenter, itemgetter(0)):
+        slabs = map(itemgetter(1), numbered)
+        if steps and segmenter.has_whole_objects:
+            for mask, valid in slabs:
+                yield MaskSlab(clean_masks(backend_named("cpu"), mask, valid=valid, **steps), valid)
+        else:
+            yield from clean_slabs(slabs, folder, **steps)

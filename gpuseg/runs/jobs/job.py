@@ -19,10 +19,10 @@ from ..errors import Stopped
 from ..executors.protocol import raise_if_cancelled
 from ..outputs import checksums
 from ..outputs.journal import Row
+from ..outputs.layout import STATE
 from ..outputs.ownership import OverwriteGuard
 from ..pages.thumbnails import thumbnail
 from ..scheduler import Deferred, isolating_failures
-from .banded import segment_in_bands
 from .figures import to_host, with_host_mask
 from .pipeline import Pipeline
 from .readers import CpuInputReader, GpuInputReader, InputReader, ReadResult
@@ -50,7 +50,9 @@ class Job:
 
     @cached_property
     def reader(self) -> InputReader:
-        on_cpu = CpuInputReader(self.max_pixels, self.pipeline.needs_whole_image)
+        on_cpu = CpuInputReader(
+            self.max_pixels, self.pipeline.needs_whole_image, self.pipeline.needs_whole_planes
+        )
         return GpuInputReader(on_cpu) if self.pipeline.decoder == "gpu" else on_cpu
 
     @cached_property
@@ -170,8 +172,9 @@ class Job:
                 os.makedirs(parent, exist_ok=True)
         if processed is None:
             assert isinstance(self.pipeline, SegmentPipeline), "other pipelines need the whole image"
-            row, encoded = segment_in_bands(picture, self.pipeline, paths, device)
-            outcome = Outcome("ok", row=row, thumbnail=encoded)
+            from .banded import segment_in_bands  # Few runs need what it imports.
+
+            outcome = segment_in_bands(picture, self.pipeline, paths, str(self.out / STATE), device)
         else:
             outcome = self._write_from_memory(task, processed, paths)
         *planes, height, width = picture.shape

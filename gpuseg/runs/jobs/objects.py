@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ...operations.regions import regions
-from ...operations.regions.properties import RegionTable
+from ... import files
+from ...operations.regions import concatenate, regions
+from ...operations.regions.properties import RegionTable, channel_names
+from ...operations.regions.slabs import VolumeMeasurer
 from ...operations.sampling_grid import grid_of
 from ...picture import Picture
 
@@ -46,3 +48,31 @@ class ObjectFinder:
         if picture.depth and times > 1:
             table |= {"time": image // depth} | ({"z": image % depth} if depth > 1 else {})
         return table | {"plane": image}
+
+
+class SlabMeasurer:
+    """Measures the objects of a stack that is read on demand, whose mask comes a few planes at a time."""
+
+    def __init__(self, finder: ObjectFinder, stack: Picture) -> None:
+        self._finder, self._stack, self._planes_done = finder, stack, 0
+        self._grid = grid_of(stack.shape, stack, finder.volume)
+        self._volume: VolumeMeasurer | None = None
+        self._tables: list[RegionTable] = []
+
+    def add(self, mask: np.ndarray) -> None:
+        """The next planes, which lie in one volume."""
+        first, self._planes_done = self._planes_done, self._planes_done + len(mask)
+        planes = files.planes(self._stack, slice(first, self._planes_done))
+        if self._grid.ndim == 2:
+            table = regions(mask, planes)
+            self._tables.append(table | {"image": table["image"] + first})
+            return
+        pixels = planes.pixels.reshape(*mask.shape, -1)
+        self._volume = self._volume or VolumeMeasurer(self._grid, channel_names(planes, pixels.shape[-1]))
+        self._volume.add(mask, pixels)
+        if not self._planes_done % self._grid.shape[1]:
+            table, self._volume = self._volume.table(), None
+            self._tables.append(table | {"image": table["image"] + len(self._tables)})
+
+    def table(self) -> RegionTable:
+        return self._finder.as_rows(concatenate(self._tables), self._stack)

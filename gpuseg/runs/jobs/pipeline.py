@@ -41,6 +41,11 @@ class Pipeline(ABC, Generic[Result]):
     def needs_whole_image(self) -> str:
         """What rules out working through a picture in bands, as an error message names it; or empty."""
 
+    @property
+    def needs_whole_planes(self) -> str:
+        """Likewise, what rules out bands of rows, although a stack may come a few planes at a time."""
+        return ""
+
     @abstractmethod
     def to_json(self) -> dict[str, Any]:
         """The `settings` of `run.json`."""

@@ -3,6 +3,7 @@
 from collections.abc import Generator, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
+from functools import partial
 from os import PathLike
 from typing import TYPE_CHECKING, Protocol
 
@@ -58,6 +59,7 @@ class CpuInputReader:
 
     max_pixels: int
     needs_whole_image: str = ""  # the option, if any, that rules out bands, as an error message names it
+    needs_whole_planes: str = ""  # likewise, if a stack may still come a few planes at a time
 
     grouping = Grouping()
 
@@ -65,9 +67,17 @@ class CpuInputReader:
         """Pixels outside the task's roi are marked invalid."""
         cause = self.needs_whole_image
         try:
-            picture = read_or_defer(
-                task.path, pixel_limit, self.max_pixels, False if cause else "auto", task.slices
-            )
+            read = partial(read_or_defer, task.path, pixel_limit, self.max_pixels, slices=task.slices)
+            picture = read(lazy=False if cause else "auto")
+            # A kept mask that this release would not make is measured in memory too.
+            if (
+                self.needs_whole_planes
+                and picture is not DEFERRED
+                and files.is_on_demand(picture)
+                and (not files.fits_by_planes(picture) or task.inherits_mask(picture))
+            ):
+                cause = self.needs_whole_planes
+                picture = read(lazy=False)
             return picture if picture is DEFERRED else apply_roi(picture, task.roi, self.max_pixels)
         except files.NotAnImage:
             return Outcome("ignored")

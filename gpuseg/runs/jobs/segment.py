@@ -33,9 +33,8 @@ if TYPE_CHECKING:  # a run imports only the method that it uses
     from .objects import ObjectFinder
 
 _CLEAN_UP = ("fill_holes", "min_size", "keep_largest")  # fields, which are also keywords of `gpuseg.clean`
-# The fields that `run.json` holds only when they are in use. Each of them needs the whole image.
-_STEPS = ("enhance", "smooth", *_CLEAN_UP, "roi")
-_OTHER_SETTINGS = ("volume", "drop_border", "pixel_size")  # It holds these too only when they are in use.
+# The fields that `run.json` holds only when they are in use.
+_OPTIONAL = ("volume", "drop_border", "pixel_size", "enhance", "smooth", *_CLEAN_UP, "roi")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,7 +78,7 @@ class SegmentPipeline(Pipeline[Segmentation]):
         if self.expect_is_settled:
             settings["expect"] = self.expect
         settings |= self.channels.to_json()
-        settings |= self._in_use((*_OTHER_SETTINGS, *_STEPS)) | {"save": list(self.save)}
+        settings |= self._in_use(_OPTIONAL) | {"save": list(self.save)}
         return settings if self.decoder == "cpu" else settings | {"decoder": self.decoder}
 
     @classmethod
@@ -91,7 +90,7 @@ class SegmentPipeline(Pipeline[Segmentation]):
             expect_is_settled="expect" in settings,
             channels=ChannelChoice.of(settings.get("channel"), settings.get("index")),
             save=tuple(settings.get("save", ())),
-            **{name: settings[name] for name in (*_STEPS, *_OTHER_SETTINGS, "decoder") if name in settings},
+            **{name: settings[name] for name in (*_OPTIONAL, "decoder") if name in settings},
         )
 
     @property
@@ -131,13 +130,30 @@ class SegmentPipeline(Pipeline[Segmentation]):
     def needs_whole_image(self) -> str:
         if cause := self.segmenter.needs_whole_image:
             return cause.as_flag()
-        # Only masks and labels can be written in bands.
-        causes = ["--split" if name == "objects" else Setting("save", name).as_flag() for name in self.save]
-        causes += [Setting(name).as_flag() for name in self._in_use(_STEPS)]
+        causes = [
+            "--split" if name == "objects" else f"--save {name}" for name in self.save if name != "regions"
+        ]
+        causes += [Setting(name).as_flag() for name in self._in_use(("enhance", "smooth", "roi"))]
         if (options := self.volume_options) and options.foreground in ("auto", "center"):
             # In bands, each part of the stack would choose its foreground anew.
             causes.append(f"--volume with --foreground {options.foreground}")
         return causes[0] if causes else ""
+
+    @property
+    def needs_whole_planes(self) -> str:
+        if "regions" in self.save:
+            return "--regions"
+        return (
+            f"--volume with {Setting(min(self.clean_up)).as_flag()}" if self.volume and self.clean_up else ""
+        )
+
+    @property
+    def clean_up(self) -> dict[str, Any]:
+        """The keywords of `gpuseg.clean` that are in use."""
+        return self._in_use(_CLEAN_UP)
+
+    def without_clean_up(self) -> Self:
+        return replace(self, fill_holes=False, min_size=None, keep_largest=False)
 
     def finding(self, target: str) -> Self:
         """The same filters and clean-up, with `--find target` in place of the method."""
@@ -187,7 +203,7 @@ class SegmentPipeline(Pipeline[Segmentation]):
             results = apply(self.segmenter, pictures, device=device)
         else:
             results = self.segmenter.predict(pictures, device=device)
-        if steps := self._in_use(_CLEAN_UP):
+        if steps := self.clean_up:
             from ...operations.cleaning import clean
 
             results = clean(results, **steps, volume=self.volume)

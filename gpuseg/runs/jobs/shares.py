@@ -21,12 +21,16 @@ def share_columns_of(picture: Picture, mask: np.ndarray, scene_pixels: int | Non
 
 
 def count_valid_pixels(picture: Picture, rows: slice = slice(None)) -> int:
-    """Count the pixels that are finite, and that the file and the roi allow. `rows` slices the first axis."""
+    if (valid := valid_mask(picture, rows)) is not None:
+        return int(np.count_nonzero(valid))
+    return len(range(picture.shape[0])[rows]) * math.prod(picture.shape[1:])
+
+
+def valid_mask(picture: Picture, rows: slice = slice(None)) -> np.ndarray | None:
+    """The pixels that are finite, and that the file and the roi allow. `rows` slices the first axis."""
     valid = None if picture.valid is None else picture.valid[rows]
     if picture.pixels.dtype.kind == "f":
         finite = np.isfinite(picture.pixels[rows])
         finite = finite if picture.channel_axis is None else finite.all(-1)
         valid = finite if valid is None else valid & finite
-    if valid is not None:
-        return int(np.count_nonzero(valid))
-    return len(range(picture.shape[0])[rows]) * math.prod(picture.shape[1:])
+    return valid

@@ -5,6 +5,7 @@ samples is then averaged into one pixel of the thumbnail.
 """
 
 import base64
+from typing import Any
 
 import numpy as np
 
@@ -55,27 +56,45 @@ class Thumbnailer:
         return jpeg_base64(self.averaged(pair))
 
 
-class BandThumbnailer(Thumbnailer):
-    """Makes the thumbnail of a picture that is read on demand, one band of rows at a time.
+class SlabThumbnailer(Thumbnailer):
+    """Makes the thumbnail of a picture that is read on demand, from some rows or some planes at a time.
 
-    Call `add` with each band of the mask as it is made. The picture's rows are then still in the reader's
-    cache, so they are not decoded again.
+    A `position` is the number of rows, through all the planes, that come before those.
     """
 
-    def __init__(self, picture: Picture) -> None:
-        super().__init__(picture.shape)
-        self._picture = picture
-        self._samples: list[list[np.ndarray]] = []
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        super().__init__(shape)
+        self._height = shape[-2]
+        self._positions = self._rows + self._height * sum(self._plane)
+        self._pixels: list[np.ndarray] = []
+        self._valid: list[np.ndarray] = []
+        self._mask: list[np.ndarray] = []
 
-    def add(self, top: int, mask: np.ndarray) -> None:
-        sources = [each for each in (self._picture.pixels, self._picture.valid) if each is not None]
-        for row in self._rows[(self._rows >= top) & (self._rows < top + len(mask))].tolist():
-            lines = [mask[row - top], *(each[row : row + 1][0] for each in sources)]
-            self._samples.append([line[self._columns] for line in lines])
+    def _lines(self, position: int, array: Any, where: slice, is_stack: bool) -> list[np.ndarray]:
+        """The samples in `array[where]`. Single rows are read, which the reader has in its cache."""
+        count = (where.stop - where.start) * (self._height if is_stack else 1)
+        rows = [row for row in (self._positions - position).tolist() if 0 <= row < count]
+        if is_stack:
+            return [
+                array[where.start + row // self._height, row % self._height][self._columns] for row in rows
+            ]
+        return [array[where.start + row : where.start + row + 1][0][self._columns] for row in rows]
+
+    def add_pixels(self, position: int, part: Picture, where: slice) -> None:
+        lines = self._lines(position, part.pixels, where, part.is_stack)
+        self._pixels += lines
+        if part.valid is None:
+            self._valid += [np.ones(len(self._columns), bool)] * len(lines)
+        else:
+            self._valid += self._lines(position, part.valid, where, part.is_stack)
+
+    def add_mask(self, position: int, mask: np.ndarray) -> None:
+        self._mask += self._lines(position, mask, slice(0, len(mask)), mask.ndim > 2)
 
     def thumbnail(self) -> str:
-        mask, pixels, *valid = map(np.array, zip(*self._samples, strict=True))
-        return self.overlay_and_mask(to_rgb(pixels, self._picture.channel_axis, *valid), mask)
+        pixels = np.array(self._pixels)
+        rgb = to_rgb(pixels, -1 if pixels.ndim > 2 else None, np.array(self._valid))
+        return self.overlay_and_mask(rgb, np.array(self._mask))
 
 
 def jpeg_base64(rgb: np.ndarray) -> str:
