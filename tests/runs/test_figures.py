@@ -200,7 +200,7 @@ def test_a_large_file_that_is_saved_again_is_one_failed_row(desk, monkeypatch, s
     os.utime(name, (0, 0))
     make_large(monkeypatch)
     write_bands = banded.write_bands
-    monkeypatch.setattr(banded, "write_bands", lambda *args: save(name, again) or write_bands(*args))
+    monkeypatch.setattr(banded, "write_bands", lambda *args, like: save(name, again) or write_bands(*args))
     assert desk.segment(status=1)["ok"] == 1
     assert desk.rows()[name]["error"] == "the file changed while it was being read"
     assert os.listdir("out/masks") == ["b.png"]
