@@ -5,8 +5,24 @@ work. `offsets` lists a pixel's neighbours in ascending order, so its first half
 """
 
 from ..definition import kernel
-from ..language import LANES, Array, Number, Task, f32, i32, index, locate, scratch, team_sum, u8, unsigned
+from ..language import (
+    LANES,
+    Array,
+    Number,
+    Task,
+    f32,
+    i32,
+    i64,
+    index,
+    locate,
+    scratch,
+    team_sum,
+    unsigned,
+)
 from . import BLOCK
+
+# The distance rises with a slope of 1, except along its ridges. Only there can a pass between basins lie.
+RIDGE_SLOPE = 0.75
 
 
 def is_background(values: Array, start: Number, lane: Number) -> Number:
@@ -26,14 +42,16 @@ def point_uphill(
     offsets: Array,
     inverse_lengths: Array,
     uphill: Array,
+    on_ridge: Array,
 ) -> None:
-    """Give each pixel the position of its steepest neighbour, and a peak its own. Background must be 0.
+    """Give each pixel the position of its steepest neighbour, and a peak its own. Both outputs hold zeros.
 
     On a plateau a pixel may point to an earlier one but not to a later, so that no path is a circle.
     """
     p, row, lane = locate(task)
     height = heights[p]
     target = uphill[p]
+    ridges = on_ridge[p]
     steepest, chosen = scratch(f32, BLOCK), scratch(i32, BLOCK)
     neighbours = index(offsets.shape[0])
     for left in range(0, width, BLOCK):
@@ -55,6 +73,7 @@ def point_uphill(
         for i in range(lane, BLOCK, LANES):
             is_object = height[unsigned(start + i)] > f32(0)
             target[unsigned(start + i)] = i32(start + i + chosen[i]) if is_object else i32(0)
+            ridges[unsigned(start + i)] = is_object & (steepest[i] < f32(RIDGE_SLOPE))
 
 
 @kernel()
@@ -84,35 +103,26 @@ def climb(task: Task, uphill: Array, part_size: int, peaks: Array) -> None:
             target[unsigned(start + i)] = peak
 
 
-@kernel()
-def mark_passes(
-    task: Task, heights: Array, peaks: Array, row_starts: Array, width: int, offsets: Array, passes: Array
+@kernel(lanes=128)
+def find_passes(
+    task: Task, heights: Array, peaks: Array, positions: Array, offsets: Array, part_size: int, beyond: Array
 ) -> None:
-    """Mark the pixels that have a neighbour in another basin which is at least as high as they are.
+    """For each of some pixels, find its highest neighbour in another basin, if that is no lower than itself.
 
-    The mark is 1 plus the index of the highest such neighbour. `passes` must be 0 already.
+    `beyond` gets that neighbour's position, or else 0. All arrays are flat, and a part is `part_size` pixels.
     """
-    p, row, lane = locate(task)
-    height = heights[p]
-    peak = peaks[p]
-    target = passes[p]
-    highest, chosen = scratch(f32, BLOCK), scratch(i32, BLOCK)
-    for left in range(0, width, BLOCK):
-        start = row_starts[row] + left
-        if is_background(height, start, lane):
-            continue
-        for i in range(lane, BLOCK, LANES):
-            highest[i] = height[unsigned(start + i)]
-            chosen[i] = i32(0)
+    _, part, lane = locate(task)
+    first = part * part_size
+    for i in range(first + lane, min(first + part_size, index(positions.shape[0])), LANES):
+        at = positions[i]
+        highest = heights[unsigned(at)]
+        chosen = i64(0)
         for neighbour in range(index(offsets.shape[0])):
-            beside = start + offsets[neighbour]
-            for i in range(lane, BLOCK, LANES):
-                other = height[unsigned(beside + i)]
-                other = other if peak[unsigned(beside + i)] != peak[unsigned(start + i)] else f32(0)
-                chosen[i] = i32(neighbour + 1) if other >= highest[i] else chosen[i]
-                highest[i] = max(other, highest[i])
-        for i in range(lane, BLOCK, LANES):
-            target[unsigned(start + i)] = u8(chosen[i]) if height[unsigned(start + i)] > f32(0) else u8(0)
+            beside = at + i64(offsets[neighbour])
+            if peaks[unsigned(beside)] != peaks[unsigned(at)] and heights[unsigned(beside)] >= highest:
+                highest = heights[unsigned(beside)]
+                chosen = beside
+        beyond[i] = chosen
 
 
 @kernel(lanes=128)

@@ -12,7 +12,7 @@ from ...backends.base import Backend
 from ...kernels.language import Array, count_parts
 from ...kernels.watershed import BLOCK, basins, distance
 
-RUNS_PER_PART = 1 << 12
+LIST_PART_SIZE = 1 << 10  # the runs or single pixels that one team takes
 CLIMB_PART_SIZE = 1 << 9
 
 
@@ -108,20 +108,17 @@ def find_basins(backend: Backend, masks: Array, spacing: tuple[float, ...]) -> B
     """Of (n, [Z,] H, W) masks, which are bytes. `spacing` is the size of a pixel along each axis."""
     xp, n, frame = backend.xp, len(masks), frame_of(masks.shape[1:], spacing)
     heights, offsets = distance_transform(backend, masks, spacing), backend.put(frame.offsets)
-    by_row = (n, frame.row_starts.size)
-    layout = {
-        "row_starts": backend.put(frame.row_starts.ravel()),
-        "width": masks.shape[-1],
-        "offsets": offsets,
-    }
-    uphill = xp.zeros(heights.shape, np.int32)
+    uphill, on_ridge = xp.zeros(heights.shape, np.int32), xp.zeros(heights.shape, bool)
     backend.launch(
         basins.point_uphill,
-        by_row,
+        (n, frame.row_starts.size),
         heights=heights,
-        **layout,
+        row_starts=backend.put(frame.row_starts.ravel()),
+        width=masks.shape[-1],
+        offsets=offsets,
         inverse_lengths=backend.put(frame.inverse_lengths),
         uphill=uphill,
+        on_ridge=on_ridge,
     )
     # The CPU climbs in place and takes a mask whole, so that each path is walked only once.
     peaks, part_size = (
@@ -129,15 +126,24 @@ def find_basins(backend: Backend, masks: Array, spacing: tuple[float, ...]) -> B
     )
     grid = (n, count_parts(frame.size, part_size))
     backend.launch(basins.climb, grid, uphill=uphill, part_size=part_size, peaks=peaks)
-    passes = xp.zeros(heights.shape, np.uint8)
-    backend.launch(basins.mark_passes, by_row, heights=heights, peaks=peaks, **layout, passes=passes)
+    heights, peaks = heights.reshape(-1), peaks.reshape(-1)
+    ridges = xp.flatnonzero(on_ridge)
+    beyond = xp.empty_like(ridges)
+    backend.launch(
+        basins.find_passes,
+        (1, count_parts(len(ridges), LIST_PART_SIZE)),
+        heights=heights,
+        peaks=peaks,
+        positions=ridges,
+        offsets=offsets,
+        part_size=LIST_PART_SIZE,
+        beyond=beyond,
+    )
+    pass_ends = xp.stack([ridges, beyond]).compress(beyond != 0, 1)
 
-    heights, peaks, passes = heights.reshape(-1), peaks.reshape(-1), passes.reshape(-1)
     changes = xp.flatnonzero(peaks[1:] != peaks[:-1]) + 1
-    to_basin = xp.flatnonzero(peaks[changes] != 0)
+    to_basin = xp.flatnonzero(peaks.take(changes) != 0)
     starts, stops = changes[to_basin], changes[to_basin + 1]
-    at_pass = xp.flatnonzero(passes != 0)
-    pass_ends = xp.stack([at_pass, at_pass + offsets.take(passes.take(at_pass) - 1)])
 
     def peak_of(positions: Array) -> Array:
         in_own_mask = peaks.take(positions)
@@ -156,7 +162,7 @@ def find_basins(backend: Backend, masks: Array, spacing: tuple[float, ...]) -> B
         run_lengths=get(stops - starts),
         run_basins=get(numbers.take(run_peaks)),
         pass_basins=get(numbers.take(pass_peaks)),
-        pass_heights=get(heights[at_pass]),
+        pass_heights=get(heights.take(pass_ends[0])),
     )
 
 
@@ -169,10 +175,10 @@ def paint(backend: Backend, found: Basins, labels: np.ndarray, out: Array) -> No
     starts = (is_in_mask.cumsum() - 1)[rows] * out.shape[-1] + columns - 1
     backend.launch(
         basins.paint_labels,
-        (1, count_parts(len(starts), RUNS_PER_PART)),
+        (1, count_parts(len(starts), LIST_PART_SIZE)),
         starts=backend.put(starts),
         lengths=backend.put(found.run_lengths),
         labels=backend.put(labels[found.run_basins]),
-        part_size=RUNS_PER_PART,
+        part_size=LIST_PART_SIZE,
         out=out.reshape(-1),
     )
