@@ -72,6 +72,9 @@ def users_files(tmp_path, monkeypatch):
         Image.fromarray(colour).save(f"{folder}/1.png")
     for name in ("slide.tif", "stack.tif", "scan.tif"):
         tifffile.imwrite(name, np.stack([grey] * 2) if name == "stack.tif" else grey, tile=(32, 32))
+    Path("slices").mkdir(exist_ok=True)
+    for i in range(3):
+        tifffile.imwrite(f"slices/{i}.tif", np.roll(grey, i, 0))
     film = pydicom.Dataset()
     film.SOPClassUID, film.SOPInstanceUID = (
         pydicom.uid.SecondaryCaptureImageStorage,

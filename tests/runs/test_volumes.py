@@ -6,6 +6,7 @@ from pathlib import Path
 
 import imagecodecs
 import numpy as np
+import pydicom
 import pytest
 import tifffile
 from methods.volumes import core, sandstone
@@ -156,6 +157,19 @@ def test_a_folder_of_the_first_release_keeps_a_mask_for_each_slice(desk):
         assert "keeps a mask for each slice" in summary["notes"][0]
     desk.segment("--volume", "--overwrite")
     assert desk.files("out/masks").keys() == {"in.tif"}
+
+
+def test_a_dicom_series_is_one_input_and_without_the_option_a_note_says_so(desk):
+    Path("in").mkdir()
+    for i, plane in enumerate(VOLUME):
+        data = pydicom.Dataset()
+        data.SOPClassUID, data.SOPInstanceUID = pydicom.uid.CTImageStorage, f"1.2.{i}"
+        data.SeriesInstanceUID, data.ImagePositionPatient = "1.3", [0, 0, i]
+        data.set_pixel_data(plane, "MONOCHROME2", 8)
+        data.save_as(f"in/IM{i * 5 % 12}", enforce_file_format=True)
+    assert "--volume" in desk.segment(out="apart")["notes"][0]
+    assert desk.segment("--volume")["notes"] == []
+    assert_array_equal(mask("in"), MASK)
 
 
 def test_a_stack_that_is_measured_by_planes_points_to_the_option(desk):

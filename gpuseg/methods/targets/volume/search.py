@@ -127,7 +127,7 @@ def _doubt_of(threshold: GlobalThreshold, masks: np.ndarray, is_sure_of_side: bo
         (fixed * (is_dark and len(masks) >= 6), 0.1, 0.3),
     ]
     chances = [HIGH_DOUBT * float(ramp(np.array(value, float), *ends)) for value, *ends in causes]
-    return 1 - (1 - LOW_DOUBT) * float(np.prod(1 - np.array(chances)))
+    return round(1 - (1 - LOW_DOUBT) * float(np.prod(1 - np.array(chances))), 6)
 
 
 class VolumeSearch:
