@@ -15,6 +15,7 @@ from .volumes import Drawn, core, nuclei, pores, sandstone, scanned
 
 ROWS, COLUMNS = np.ogrid[:128, :128]
 RADII = np.hypot(ROWS - 63.5, COLUMNS - 63.5)
+RODS = np.stack([np.hypot(abs(ROWS - 63.5) - 24, COLUMNS - ROWS) < 20] * 10)
 
 
 def changed(drawn, change):
@@ -56,6 +57,7 @@ SEPARATE_OBJECTS = {
     "core with ends": lambda: core(ends=8),
     "beam hardening": lambda: changed(core(), lambda p: (p - 10_000) * (0.7 + 0.5 * (RADII / 52) ** 2)),
     "core in a round field": lambda: changed(core(radius=48), lambda pixels: pixels * (RADII < 63)),
+    "two rods": lambda: Drawn(scanned(RODS), RODS),
     "nuclei": nuclei,
     "unequal nuclei": lambda: nuclei(dimmest=0.35),
     "fading nuclei": lambda: nuclei(fading=0.3),
@@ -92,7 +94,9 @@ def test_a_volume_without_objects_is_empty(pixels):
 def test_what_may_be_meant_otherwise_is_doubted():
     holder = core(radius=44)
     in_tube = scanned((holder.field & ~holder.truth) + 0.7 * (abs(RADII - 56) < 3))
-    for pixels in sandstone(0.7).pixels, in_tube, scanned(holder.field):
+    pebble = volumes.spheres((70, 70, 70), 1, (31, 31)) & ~pores(count=12, shape=(70, 70, 70)).truth
+    unresolved = volumes.spheres((48, 96, 96), 150, (1.2, 2.5)) == 0
+    for pixels in sandstone(0.7).pixels, in_tube, *map(scanned, (holder.field, pebble, unresolved)):
         assert gpuseg.segment(pixels, volume=True, device="cpu").doubt >= 0.5
 
 

@@ -9,6 +9,7 @@ itself. The method is gpuseg's own.
    (`phases`). The foreground is the rarer phase, unless the target says otherwise. Dim cells get a lower
    threshold (`dim_objects`).
 4. Where no one threshold serves, as for a colour, search each plane for the same target and polarity.
+5. Estimate how likely the mask is to be wrong (`doubt`).
 
 `search` takes these steps, and applies the outcome to any run of planes.
 """

@@ -35,6 +35,11 @@ class Lowering(NamedTuple):
         return backend.put(amounts.repeat(self.cell, 1)[:, : shape[0]])
 
 
+def typical_radius(masks: np.ndarray) -> float:
+    """Of the objects' cross-sections. A disc has an area of pi r^2, and crosses the rows 4 r times."""
+    return 4 / np.pi * int(masks.sum()) / max(int((masks[..., 1:] != masks[..., :-1]).sum()), 1)
+
+
 def find_lowering(
     phases: Phases, masks: np.ndarray, depth: int, excesses: Iterable[np.ndarray]
 ) -> Lowering | None:
@@ -44,9 +49,7 @@ def find_lowering(
     `PEAK_SIGMA` for all the planes, a few at a time.
     """
     unit, floor = phases.split.clearance, _SAFE_SIGMAS / phases.split.separation
-    # A disc has an area of pi r^2, and its outline crosses the rows 4 r times.
-    radius = 4 / np.pi * masks.sum() / max(int((masks[..., 1:] != masks[..., :-1]).sum()), 1)
-    cell = max(_MIN_CELL, round(radius / 2))
+    cell = max(_MIN_CELL, round(typical_radius(masks) / 2))
     if floor > _MAX_PEAK / 2 or depth * masks[0].size > _MAX_CELLS * cell**2:
         return None
     peaks = np.concatenate([_cell_peaks(1 + excess / np.float32(unit), cell) for excess in excesses])

@@ -20,8 +20,8 @@ from ...masking import MaskMethod, solve_batches
 from ..options import FindOptions
 from ..recipes import CELLS, LINES, NAMED, PARTICLES, SUBJECT, Recipe
 from ..search import SearchRequest, TargetSearch, mask_method
-from ..statistics import ramp
 from .dim_objects import PEAK_SIGMA, Lowering, find_lowering
+from .doubt import HIGH_DOUBT, LOW_DOUBT, chance, threshold_doubt
 from .phases import Phases, find_phases
 from .sample import PlaneSample, Projector, ReadPlanes, positions_to_sample, smoothed
 from .specimen import Field, find_specimen, shared_scene
@@ -33,7 +33,8 @@ _FEW_PIXELS = 500  # A sample with fewer in its rarer phase may have missed the 
 _SCAN_PIXELS = 1 << 22  # read at once in a scan for objects
 _EVEN_SHARE = 0.35  # From this share on, being the rarer phase says little about being the objects.
 _BYTES_PER_PIXEL = 20  # of working memory, besides the pixels
-LOW_DOUBT, HIGH_DOUBT = 0.05, 0.6
+_MAX_INK_SHARE = 0.25  # What covers more is a network of pores, however much it looks like writing.
+_POOR_SEPARATION = 2.6  # Below this, planes that agree with each other are trusted more than the threshold.
 
 
 class Vote(NamedTuple):
@@ -107,29 +108,6 @@ def _suits(vote: Vote, phases: Phases | None) -> bool:
     return vote.recipe is LINES and vote.agreement > 0.9 and phases.split.share < 0.1
 
 
-def _doubt_of(threshold: GlobalThreshold, masks: np.ndarray, is_sure_of_side: bool) -> float:
-    """Each cause adds a chance that the sample's `masks` are wrong. The limits were set on drawn volumes."""
-    phases = threshold.phases
-    assert phases
-    split = phases.split
-    # Air that was not recognised, or the gap to a holder, is dark at the same place in all planes.
-    fixed = np.count_nonzero(masks.mean(0, np.float32) >= 0.9) * len(masks) / max(int(masks.sum()), 1)
-    is_dark = threshold.polarity < 0
-    # Bright walls of a foam reach the border, and so do packed grains. Either phase may then be wanted.
-    edges = np.concatenate([masks[:, 0], masks[:, -1], masks[:, :, 0], masks[:, :, -1]], 1)
-    share = split.share if is_dark or threshold.field else float(edges.mean())
-    causes = [
-        (split.separation, 4, 2),
-        (split.specks, 0.01, 0.1),
-        (split.sensitivity, 0.5, 1.2),
-        (phases.other_share / split.share * (not is_sure_of_side), 0.2, 0.6),
-        (share * (not is_sure_of_side), *((0.42, 0.48) if is_dark else (0.12, 0.25))),
-        (fixed * (is_dark and len(masks) >= 6), 0.1, 0.3),
-    ]
-    chances = [HIGH_DOUBT * float(ramp(np.array(value, float), *ends)) for value, *ends in causes]
-    return round(1 - (1 - LOW_DOUBT) * float(np.prod(1 - np.array(chances))), 6)
-
-
 class VolumeSearch:
     """The search in one volume of `depth` planes. Construction settles it, and `segment` applies it."""
 
@@ -142,7 +120,7 @@ class VolumeSearch:
         polarity = vote.polarity if callable(vote.recipe.polarity) else vote.recipe.polarity
         self._recipe = vote.recipe if vote.recipe is SUBJECT else replace(vote.recipe, polarity=polarity)
         self._found, self._rival = vote.recipe.name, vote.rival
-        self._doubt = max(LOW_DOUBT, HIGH_DOUBT * float(ramp(np.array(vote.agreement), 0.9, 0.6)))
+        self._doubt = max(LOW_DOUBT, chance(vote.agreement, 0.9, 0.6))
         by_colour = vote.recipe.needs_colour or (self._sample.batch.is_rgb and vote.recipe.name == "stain")
         if not (by_colour or vote.recipe is SUBJECT):
             self._settle_threshold(vote)
@@ -175,8 +153,16 @@ class VolumeSearch:
         side = -1 if asked and asked.name == "stain" else side  # Its plane is the darkness.
         field, phases, is_bare = self._find_field_and_phases(side)
         # Ink and lines have their own ways with shadows, stains and faint strokes.
-        is_local = vote.recipe.name in ("ink", "lines", "stain") and asked is not None
-        if (phases is None and vote.nonempty > 0.5) or (phases and is_local and not phases.is_clean):
+        is_local = asked is not None and asked.name in ("ink", "lines", "stain")
+        if phases is None:
+            by_planes = vote.nonempty > 0.5
+        elif is_local:
+            by_planes = not phases.is_clean
+        else:  # as when the exposure changes from slice to slice
+            is_ink = vote.recipe.name == "ink" and phases.split.share < _MAX_INK_SHARE
+            is_poor = phases.split.separation < _POOR_SEPARATION * (2 if is_ink else 1)
+            by_planes = is_poor and vote.agreement > 0.9 and vote.nonempty > 0.5 and field is None
+        if by_planes:
             self._doubt = max(self._doubt, HIGH_DOUBT * (not is_local))
             return
         if asked is None and not _suits(vote, phases):
@@ -192,8 +178,15 @@ class VolumeSearch:
         self._threshold = GlobalThreshold(self._sample.projector, field, phases, polarity, interior)
         sample = self._sample
         masks, _ = self._threshold.masks(self._cpu, sample.values, sample.valid, sample.positions)
-        is_sure_of_side = side is not None or (self._found == CELLS.name and vote.agreement > 0.6)
-        self._doubt = max(_doubt_of(self._threshold, masks, is_sure_of_side), HIGH_DOUBT * is_bare)
+        doubt = threshold_doubt(
+            phases,
+            masks,
+            polarity,
+            has_field=field is not None,
+            is_side_given=side is not None,
+            are_cells=self._found == CELLS.name and vote.agreement > 0.6,
+        )
+        self._doubt = max(doubt, HIGH_DOUBT * is_bare)
         if self._found == CELLS.name and split.side > 0:
             firm = phases._replace(sigma=max(phases.sigma, PEAK_SIGMA))
             excesses = (firm.excess(self._cpu, *planes) for planes in self._all_planes(field))

@@ -19,6 +19,7 @@ _MIN_WIDTH = 0.4  # of a specimen, as a share of the plane's shorter side
 _MIN_AIR = 0.03  # the share of the earlier field that must lie outside a specimen
 _MIN_SOLID, _MIN_SOLID_IF_ROUND = 0.45, 0.2  # as shares of the cross-section
 _MAX_SOLID_IN_AIR = 0.02  # the share of what surrounds a specimen that may be bright
+_MAX_GAPS = 0.15  # the share of a cross-section that is not round and may be dark in every plane
 _MAX_RIM = 8  # pixels
 _MAX_SCENE_PLANES = 12
 
@@ -107,8 +108,11 @@ def find_specimen(
         return None
     is_round = abs(field.section.sum() / (height * width) - np.pi / 4) < 0.035
     share = np.count_nonzero(solid & within) / n_within
+    # The hull of a few rods holds gaps that stay in one place, whereas pores come and go.
+    n_gaps = np.count_nonzero(field.section & ~solid.any(0))
     if (
-        air.sum() < _MIN_AIR * inside.sum()
+        (not is_round and n_gaps > _MAX_GAPS * field.section.sum())
+        or air.sum() < _MIN_AIR * inside.sum()
         or share < (_MIN_SOLID_IF_ROUND if is_round else _MIN_SOLID)
         or np.count_nonzero(solid & air) > _MAX_SOLID_IN_AIR * air.sum() + (height + width) * len(positions)
     ):
