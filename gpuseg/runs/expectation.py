@@ -81,7 +81,7 @@ def _votes(pipeline: SegmentPipeline, sources: list[InputFile], max_pixels: int)
             return
         try:
             picture = read_one_plane(
-                source.path, source.roi, min(MAX_FILE_PIXELS, max_pixels), slices=source.slices
+                source.path, source.roi, min(MAX_FILE_PIXELS, max_pixels), None, source.slices
             )
             n_pixels_read += picture.shape[0] * picture.shape[1]
             [result] = pipeline.run([picture], "cpu")  # the run's GPUs may be on other machines

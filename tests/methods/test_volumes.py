@@ -100,6 +100,15 @@ def test_what_may_be_meant_otherwise_is_doubted():
         assert gpuseg.segment(pixels, volume=True, device="cpu").doubt >= 0.5
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_slices_of_unequal_exposure_are_searched_one_by_one_and_doubted(seed):
+    drawn = pores(blur=0, count=6, shape=(40, 64, 64))
+    pixels = drawn.pixels * np.random.default_rng(seed).uniform(0.7, 1.3, (40, 1, 1))
+    result = gpuseg.segment(pixels, volume=True, device="cpu")
+    assert iou(result.mask, drawn.truth) > 0.8
+    assert result.doubt >= 0.5
+
+
 def test_a_shade_names_the_phase():
     foam = sandstone(0.7)
     result = gpuseg.segment(foam.pixels, "black", volume=True, device="cpu")

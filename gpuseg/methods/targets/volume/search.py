@@ -33,8 +33,9 @@ _FEW_PIXELS = 500  # A sample with fewer in its rarer phase may have missed the 
 _SCAN_PIXELS = 1 << 22  # read at once in a scan for objects
 _EVEN_SHARE = 0.35  # From this share on, being the rarer phase says little about being the objects.
 _BYTES_PER_PIXEL = 20  # of working memory, besides the pixels
-_MAX_INK_SHARE = 0.25  # What covers more is a network of pores, however much it looks like writing.
-_POOR_SEPARATION = 2.6  # Below this, planes that agree with each other are trusted more than the threshold.
+# With less separation than this, a threshold must reproduce the masks of planes that agree with each other.
+_POOR_SEPARATION, _MIN_IOU = 4, 0.5
+_MAX_FLOODED = 0.04  # Nor may it put more than this share of the planes mostly into the rarer phase.
 
 
 class Vote(NamedTuple):
@@ -44,7 +45,12 @@ class Vote(NamedTuple):
     rival: str
     polarity: int
     agreement: float  # the share of the votes' weight that went to this target and polarity
-    nonempty: float  # the share of the planes in which something was found
+    positions: np.ndarray  # of the planes
+    masks: np.ndarray
+
+    @property
+    def finds_objects(self) -> bool:
+        return bool(self.masks.any((1, 2)).mean() > 0.5)
 
 
 class GlobalThreshold(NamedTuple):
@@ -131,7 +137,7 @@ class VolumeSearch:
         sample, options = self._sample, self._options
         count = min(_MAX_VOTERS, max(3, _MAX_VOTER_PIXELS // sample.batch.size), sample.batch.count)
         spreads = sample.values.reshape(len(sample.values), -1)[:, ::7].std(1, dtype=np.float64)
-        batch = sample.only(np.sort(np.argsort(-spreads, kind="stable")[:count]))
+        batch = sample.only(voters := np.sort(np.argsort(-spreads, kind="stable")[:count]))
         request = SearchRequest(recipe=options.recipe(), expected=options.expect)
         search = TargetSearch(request, self._cpu, batch, slice(0, count), chunking.max_piece_size(batch))
         search.fill_masks(masks := np.empty(batch.shape, bool))
@@ -144,7 +150,9 @@ class VolumeSearch:
         agreement = weights[(found == name) & (polarities == polarity)].sum() / weights.sum()
         others = Counter(each for each in (*found.tolist(), *rivals.tolist()) if each != name)
         rival = others.most_common(1)[0][0] if others else ""
-        return Vote(options.recipe() or NAMED[name], rival, polarity, agreement, float(nonempty.mean()))
+        return Vote(
+            options.recipe() or NAMED[name], rival, polarity, agreement, sample.positions[voters], masks
+        )
 
     def _settle_threshold(self, vote: Vote) -> None:
         """Set `_threshold`, unless the planes' own searches do better."""
@@ -155,13 +163,11 @@ class VolumeSearch:
         # Ink and lines have their own ways with shadows, stains and faint strokes.
         is_local = asked is not None and asked.name in ("ink", "lines", "stain")
         if phases is None:
-            by_planes = vote.nonempty > 0.5
+            by_planes = vote.finds_objects
         elif is_local:
             by_planes = not phases.is_clean
-        else:  # as when the exposure changes from slice to slice
-            is_ink = vote.recipe.name == "ink" and phases.split.share < _MAX_INK_SHARE
-            is_poor = phases.split.separation < _POOR_SEPARATION * (2 if is_ink else 1)
-            by_planes = is_poor and vote.agreement > 0.9 and vote.nonempty > 0.5 and field is None
+        else:
+            by_planes = field is None and self._is_refuted(phases, vote)
         if by_planes:
             self._doubt = max(self._doubt, HIGH_DOUBT * (not is_local))
             return
@@ -193,6 +199,19 @@ class VolumeSearch:
             self._threshold = self._threshold._replace(
                 lowering=find_lowering(phases, masks, sample.depth, excesses)
             )
+
+    def _is_refuted(self, phases: Phases, vote: Vote) -> bool:
+        """Whether neither phase is what the planes show, as when the exposure changes from slice to slice."""
+        if phases.split.separation >= _POOR_SEPARATION or vote.agreement <= 0.9 or not vote.finds_objects:
+            return False
+        sample = self._sample
+        above = phases.excess(self._cpu, sample.values, sample.valid, sample.positions) > 0
+        rarer = (above if phases.split.side > 0 else ~above) & sample.valid
+        if np.mean(rarer.sum((1, 2)) > 0.7 * sample.valid.sum((1, 2))) > _MAX_FLOODED:
+            return True
+        voters = np.searchsorted(sample.positions, vote.positions)
+        masks = rarer[voters], sample.valid[voters] ^ rarer[voters]
+        return all((mask & vote.masks).sum() < _MIN_IOU * (mask | vote.masks).sum() for mask in masks)
 
     def _find_field_and_phases(self, side: int | None) -> tuple[Field | None, Phases | None, bool]:
         """The last value says that a specimen has nothing in it, and so is itself the object."""
