@@ -1,5 +1,6 @@
 """gpuseg never destroys bytes that it did not write, and an unchanged input keeps its outputs."""
 
+import csv
 import json
 import os
 import shutil
@@ -16,6 +17,7 @@ from typer.testing import CliRunner
 import gpuseg
 from gpuseg.cli import app
 from gpuseg.runs.errors import RunError
+from gpuseg.runs.jobs.scale import SIZE_COLUMNS
 from gpuseg.runs.outputs import checksums
 
 
@@ -48,7 +50,14 @@ def edit_manifest(**changes):
 
 
 def as_format_1():
-    """Format 1 is the same folder without checksums and receipts."""
+    """Format 1 is the same folder without checksums and receipts, whose results.csv has no unused column."""
+    with open("out/results.csv", newline="") as stream:
+        rows = list(csv.DictReader(stream))
+    with open("out/results.csv", "w", newline="") as stream:
+        columns = [name for name in rows[0] if name not in ("objects", "scale", *SIZE_COLUMNS)]
+        writer = csv.DictWriter(stream, columns, extrasaction="ignore")
+        writer.writeheader()
+        writer.writerows(rows)
     edit_journal(lambda text: json.dumps({k: v for k, v in json.loads(text).items() if "checksum" not in k}))
     shutil.rmtree("out/.gpuseg/receipts")
     edit_manifest(format_version=1, gpuseg_version="0.1.0")

@@ -134,10 +134,10 @@ def test_refusals_come_before_any_work(desk, method, words, names):
     assert all(name in message for name in names.split()) and not Path("out").exists()
 
 
-def test_too_large_for_clean_up(desk):
+def test_too_large_to_split(desk):
     desk.pictures(1)
-    desk.segment("--fill-holes", "--max-pixels", "50", status=1)
-    assert "--fill-holes needs the whole image" in desk.rows()["in/000.png"]["error"]
+    desk.segment("--split", "--max-pixels", "50", status=1)
+    assert "--split needs the whole image" in desk.rows()["in/000.png"]["error"]
 
 
 def test_an_interrupted_fit_promises_nothing(desk):

@@ -137,6 +137,8 @@ class SegmentPipeline(Pipeline[Segmentation]):
         if (options := self.volume_options) and options.foreground in ("auto", "center"):
             # In bands, each part of the stack would choose its foreground anew.
             causes.append(f"--volume with --foreground {options.foreground}")
+        if self.volume and self.find and self.channels.index:
+            causes.append("--volume with --index and no --method")  # Each part would get its own threshold.
         return causes[0] if causes else ""
 
     @property
