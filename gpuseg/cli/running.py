@@ -121,8 +121,11 @@ def _channel_lines(summary: RunSummary, job: Job) -> list[str]:
 
 def _object_lines(summary: RunSummary, job: Job) -> list[str]:
     lines = [] if summary.objects is None else [f"Objects: {summary.objects:,}, in {job.out / 'regions.csv'}"]
+    if summary.debris:
+        lines.append(f"         {summary.debris:,} specks and threads were left out; --min-size 0 keeps all")
     if summary.scales and (lines or any(summary.scales)):
-        advice = " (--pixel-size gives it)" * any(scale in ("", Z_UNKNOWN) for scale in summary.scales)
+        advice = " (--pixel-size gives it)" * ("" in summary.scales)
+        advice += " (--pixel-size z=SIZE gives the distance between planes)" * (Z_UNKNOWN in summary.scales)
         lines.append(
             f"Scale:   {_counts({scale or 'none': n for scale, n in summary.scales.items()})}{advice}"
         )

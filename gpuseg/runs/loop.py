@@ -22,13 +22,14 @@ from .inputs.roi import discover_with_roi
 from .jobs.job import Job
 from .jobs.task import Outcome, Task, file_size
 from .outputs.folder import (
+    forget_failed_run,
     keep_outputs_from_inputs,
     locked,
     prepare_folder,
     remove_temporaries,
     with_earlier_extras,
 )
-from .outputs.journal import Entry, Journal
+from .outputs.journal import MEASURING, Entry, Journal
 from .outputs.layout import SET_ASIDE, STATE, new_manifest, read_manifest, write_manifest
 from .outputs.old_rows import upgrade_old_rows
 from .outputs.ownership import OverwriteGuard
@@ -103,6 +104,7 @@ def _fill_folder(
 ) -> None:
     """With the folder locked: plan the work, do it, and write the tables and the report."""
     if not overwrite:
+        forget_failed_run(job, journal, guard)
         job = with_earlier_extras(job)
     job, summary.expect, summary.expect_reason = settle_expectation(job, inputs.sources, overwrite)
     manifest = new_manifest(
@@ -118,6 +120,8 @@ def _fill_folder(
     )
     if keeps_slices_apart(job, overwrite):
         manifest["slices_apart"] = True
+    if job.pipeline.measuring:
+        manifest[MEASURING] = job.pipeline.measuring
     if summary.expect_reason:
         manifest["expect_reason"] = summary.expect_reason
     plan = prepare_folder(inputs, journal, guard, job, manifest, overwrite=overwrite)
@@ -154,7 +158,7 @@ def _fill_folder(
         tally = write_report(journal, job, manifest, inputs.sources)
         summary.found, summary.doubtful = dict(tally.found.most_common()), tally.doubtful
         summary.channels, summary.objects = dict(tally.channels.most_common()), tally.objects
-        summary.scales = dict(tally.scales.most_common())
+        summary.scales, summary.debris = dict(tally.scales.most_common()), tally.debris
         write_manifest(job.out, manifest | {"finished": True})
         summary.replaced, summary.set_aside = guard.finish()
     except Stopped:

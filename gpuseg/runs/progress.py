@@ -23,13 +23,14 @@ class RunSummary:
     seconds: float = 0
     expect: str | None = None  # under --find auto, the target that is taken unless an image shows another
     expect_reason: str | None = None
-    # The next five count all the masks in the folder, as its report does, and not only the new ones.
+    # The next six count all the masks in the folder, as its report does, and not only the new ones.
     found: dict[str, int] = field(default_factory=dict)  # by target
     doubtful: int = 0
     channels: dict[str, int] = field(default_factory=dict)  # by the column `channel`, where it is not empty
     notes: list[str] = field(default_factory=list)  # on volumes that the run met, or did not find
     scales: dict[str, int] = field(default_factory=dict)  # by the column `scale`
     objects: int | None = None  # if they are counted
+    debris: int = 0  # the objects that --split left out as too small
     first_failures: list[dict[str, str]] = field(default_factory=list)
 
 

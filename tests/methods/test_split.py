@@ -71,12 +71,22 @@ def test_pinholes_do_not_cut_an_object_and_stay_background():
     assert_same_objects(labels, truth)
 
 
-def test_specks_and_threads_are_left_out_but_small_balls_are_not():
+def test_specks_and_threads_are_left_out_but_small_discs_are_not():
     mask = balls((100, 160), (35, 35, 28), (35, 100, 28), (80.4, 20.3, 4)) > 0
     mask[80, 50] = mask[90:92, 60:150] = True
     assert gpuseg.split(mask).max() == 3
     assert gpuseg.split(mask, min_size=0).max() == 5
     assert gpuseg.split(mask, min_size=100).max() == 3  # the thread, and not the small ball
+
+
+def test_one_giant_does_not_make_debris_of_the_rest():
+    y, x = np.mgrid[:200, :400]
+    mask = np.hypot(y - 100, x - 100) < 90
+    mask |= (x > 200) & (np.hypot((y % 40 - 20) / 6, (x % 40 - 20) / 11) < 1)
+    assert gpuseg.split(mask).max() == 26
+    volume = balls((60, 60, 90), (30, 30, 30, 28)) > 0
+    volume[10:13, 10:13, 70:80] = volume[40, 40, 80] = True
+    assert gpuseg.split(volume, volume=True).max() == 2
 
 
 @pytest.mark.parametrize("z_step", [1, 4])

@@ -54,7 +54,7 @@ def as_format_1():
     with open("out/results.csv", newline="") as stream:
         rows = list(csv.DictReader(stream))
     with open("out/results.csv", "w", newline="") as stream:
-        columns = [name for name in rows[0] if name not in ("objects", "scale", *SIZE_COLUMNS)]
+        columns = [name for name in rows[0] if name not in ("objects", "debris", "scale", *SIZE_COLUMNS)]
         writer = csv.DictWriter(stream, columns, extrasaction="ignore")
         writer.writeheader()
         writer.writerows(rows)

@@ -11,6 +11,7 @@ from methods.test_split import assert_same_objects, balls
 from PIL import Image
 from skimage import measure
 
+import gpuseg
 from gpuseg.cli.pixel_size import parse_pixel_size
 from gpuseg.runs.errors import RunError
 
@@ -99,7 +100,32 @@ def test_a_folder_of_slices_takes_its_scale_from_the_option(desk):
     desk.segment("--volume", "--regions", "--pixel-size", "3,2,2um")
     [row], [pore] = desk.rows().values(), table()
     assert float(pore["volume_um3"]) == float(row["foreground_volume_um3"]) == 12 * np.count_nonzero(PORES)
-    assert "pixel_size was" in desk.refusal("--volume", "--regions", "--pixel-size", "2um")
+    desk.segment("--volume", "--regions", "--pixel-size", "5um")
+    assert float(table()[0]["volume_um3"]) == 125 * np.count_nonzero(PORES)
+    assert gpuseg.read("out/masks/in.tif").plane_spacing == 0.005
+    desk.segment("--volume", "--pixel-size", "z=2um", status=1)
+    assert "must give x and y too" in desk.rows()["in"]["error"]
+
+
+def test_a_rerun_measures_in_another_way_and_keeps_a_retouched_mask(desk):
+    specked = NUCLEI.copy()
+    specked[5, 80] = 9
+    save("a.tif", specked)
+    summary = desk.segment("--split")
+    assert (summary["objects"], summary["debris"]) == (4, 1)
+    Image.new("L", (96, 64)).save("out/masks/a.png")
+    for options, count in ("--min-size 0", 5), ("--drop-border --pixel-size 1um", 3), ("", 4):
+        assert desk.segment("--split", *options.split())["objects"] == len(table()) == count
+        assert np.max(Image.open("out/objects/a.png")) == count
+    assert desk.segment("--split")["already_done"] == 1
+    assert not np.any(Image.open("out/masks/a.png")) and not Path("out/set-aside").exists()
+
+
+def test_a_command_that_failed_every_input_can_be_corrected(desk):
+    save("a.tif", NUCLEI)
+    desk.segment("--channel", "dpai", "--regions", status=1)
+    assert desk.segment()["segmented"] == 1
+    assert set(desk.files()) == {"masks/a.png", "results.csv", "report.html", "run.json"}
 
 
 def test_a_volume_with_no_distance_between_planes_has_no_size_in_units(desk):

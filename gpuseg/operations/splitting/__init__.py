@@ -56,7 +56,7 @@ def split(  # type: ignore[misc]
     pixel_size : (y, x) or (z, y, x). Only the proportions matter. By default, the scale of the `Picture` that
         a `Segmentation` was made from.
     min_size : leave out objects of fewer pixels; 0 keeps all. By default, specks and threads that are much
-        thinner than the typical object are left out, but not small balls.
+        thinner than the typical object are left out, but not compact ones.
     drop_border : leave out the objects that touch the image's edge.
     device : "auto", "cpu", "cuda" or "cuda:N".
 
@@ -77,23 +77,26 @@ def split(  # type: ignore[misc]
     items = masks if is_list(masks) else [masks]
     arrays = [as_mask(item) for item in items]
     grids = [grid_of(m.shape, picture_of(i), volume, pixel_size) for m, i in zip(arrays, items, strict=True)]
-    labels = split_masks(arrays, grids, min_size=min_size, drop_border=drop_border, device=device)
+    labels, _ = split_masks(arrays, grids, min_size=min_size, drop_border=drop_border, device=device)
     return labels if is_list(masks) else labels[0]
 
 
 def split_masks(
     masks: list[Array], grids: list[Grid], *, min_size: int | None, drop_border: bool, device: str
-) -> list[Array]:
-    """`split` for bool arrays. Single masks that are alike are worked on together."""
+) -> tuple[list[Array], int]:
+    """`split` for bool arrays, and the count of debris. Single masks that are alike share a batch."""
+    debris: list[int] = []
 
     def process(batch: Batch, grid: Grid, out: Array, backend: Backend, chunk: slice, _: int) -> None:
         pixels = batch.load(backend, chunk).pixels.reshape(-1, *grid.shape[1:])
         basins = find_basins(backend, without_pinholes(pixels), grid.proportions)
+        numbers, n_debris = number_objects(basins, min_size, drop_border) if len(basins.peaks) else (None, 0)
         with chunking.output_buffer(backend, out[chunk]) as labels:
             labels.fill(0)
-            if len(basins.peaks):
-                paint(backend, basins, number_objects(basins, min_size, drop_border), labels)
+            if numbers is not None:
+                paint(backend, basins, numbers, labels)
                 labels *= pixels
+        debris.append(n_debris)
 
     groups = defaultdict(list)
     results: list[Any] = [None] * len(masks)
@@ -119,4 +122,4 @@ def split_masks(
                 )
             )
     chunking.run(chunking.pick_backend(device, [job.batch for job in jobs], "colour"), jobs, device)
-    return results
+    return results, sum(debris)

@@ -20,11 +20,15 @@ PER_SMALLER = 0.15  # and likewise for the smaller of the two, up to the typical
 LEAST_NECK, GREATEST_NECK = 0.45, 0.98  # Whatever the sizes, groups stay apart below and merge above these.
 FIRST_NECK = 0.8  # the neck of a first merging, from which the typical object is measured
 LEAST_DIP = 0.15  # in pixels: a pass that is less far below the lower peak comes from the pixel grid
-# An object is debris if its inscribed radius is below this share of the typical one,
+MAX_WEIGHT = 0.15  # An object counts for at most this share of the foreground, so one giant is not typical.
+# An object is debris if its inscribed radius is below this share of the typical one, unless it is too large
+# and too compact to be noise or lettering.
 DEBRIS_RADIUS = 0.36
-# unless it is a clean ball: it has this many pixels, and is hardly larger than its inscribed ball. The slack
-# is a factor on that radius, and then some pixels for each axis after the first.
-BALL_PIXELS, BALL_FACTOR, BALL_SLACK = 25, 1.05, 0.4
+SOLID_PIXELS = 25  # In 3-D this size is enough.
+# In 2-D it must also be hardly larger than its inscribed disc: by a factor on the radius, and some pixels.
+DISC_FACTOR, DISC_SLACK = 1.05, 0.4
+# Or it has this radius, and at most so many times that disc's area.
+SOLID_RADIUS, SOLID_AREA = 4.5, 2.5
 
 
 @dataclass(frozen=True)
@@ -67,16 +71,22 @@ class Groups:
         """For each basin, the median of `values` over the groups of its image, weighted by their areas."""
         firsts = self.firsts
         firsts = firsts[np.lexsort((values[firsts], images[firsts]))]
-        # The areas are whole numbers, so the sums are exact and no image's result depends on another's.
-        totals = np.bincount(images[firsts], self.areas[firsts])
-        middles = self.areas[firsts].cumsum().searchsorted(totals.cumsum() - totals / 2)
+        own_images, areas = images[firsts], self.areas[firsts]
+        # The weights are whole numbers, so the sums are exact and no image's result depends on another's.
+        weights = np.minimum(areas, np.ceil(MAX_WEIGHT * np.bincount(own_images, areas))[own_images])
+        totals = np.bincount(own_images, weights)
+        middles = weights.cumsum().searchsorted(totals.cumsum() - totals / 2)
         return values[firsts[middles]][images]
 
 
-def number_objects(basins: Basins, min_size: int | None, drop_border: bool) -> np.ndarray:
-    """Each basin's object, as int32 from 1 in each image; 0 if it is left out. `split` has the options."""
+def number_objects(basins: Basins, min_size: int | None, drop_border: bool) -> tuple[np.ndarray, int]:
+    """Each basin's object, and how many objects are too small. `split` has the options.
+
+    The objects are int32 from 1 in each image, and 0 if they are left out.
+    """
     groups = group_basins(basins)
     is_kept = ~is_debris(groups, basins) if min_size is None else groups.areas >= min_size
+    n_debris = int(np.count_nonzero(~is_kept[groups.firsts]))
     run_roots = groups.roots[basins.run_basins]
     if drop_border:
         is_kept[run_roots[_is_on_border(basins)]] = False
@@ -86,7 +96,7 @@ def number_objects(basins: Basins, min_size: int | None, drop_border: bool) -> n
     kept = kept[np.argsort(first_runs[kept])]
     labels, images = np.zeros(len(is_kept), np.int32), basins.images[kept]
     labels[kept] = np.arange(len(kept)) - images.searchsorted(images) + 1
-    return labels[groups.roots]
+    return labels[groups.roots], n_debris
 
 
 def _is_on_border(basins: Basins) -> np.ndarray:
@@ -115,10 +125,9 @@ def group_basins(basins: Basins) -> Groups:
 
 def is_debris(groups: Groups, basins: Basins) -> np.ndarray:
     """At each root, whether its object is a speck or a thread beside the image's typical object."""
-    radii, spacing = groups.peaks.astype(float), basins.frame.spacing
-    ndim = len(spacing)
-    ball_volumes = (np.pi if ndim == 2 else 4 / 3 * np.pi) * (
-        BALL_FACTOR * radii + BALL_SLACK * (ndim - 1)
-    ) ** ndim
-    is_ball = (groups.areas >= BALL_PIXELS) & (groups.areas * np.prod(spacing) <= ball_volumes)
-    return (radii < DEBRIS_RADIUS * groups.typical(radii, basins.images)) & ~is_ball
+    radii, areas = groups.peaks.astype(float), groups.areas * np.prod(basins.frame.spacing)
+    is_solid = groups.areas >= SOLID_PIXELS
+    if len(basins.frame.shape) == 2:
+        is_disc = areas <= np.pi * (DISC_FACTOR * radii + DISC_SLACK) ** 2
+        is_solid &= is_disc | ((radii >= SOLID_RADIUS) & (areas <= SOLID_AREA * np.pi * radii**2))
+    return (radii < DEBRIS_RADIUS * groups.typical(radii, basins.images)) & ~is_solid

@@ -18,7 +18,7 @@ from ...picture import Picture
 from ..errors import Stopped
 from ..executors.protocol import raise_if_cancelled
 from ..outputs import checksums
-from ..outputs.journal import Row
+from ..outputs.journal import MEASURING, Row
 from ..outputs.layout import STATE
 from ..outputs.ownership import OverwriteGuard
 from ..pages.thumbnails import thumbnail
@@ -107,11 +107,13 @@ class Job:
         outcomes: dict[Task, Outcome | Deferred] = {}
         in_memory = []
         for task, loaded in batch.items():
+            try:
+                loaded = self.pipeline.as_read(loaded) if isinstance(loaded, Picture) else loaded
+            except ValueError as error:
+                loaded = Outcome.of_error(error)
             if not isinstance(loaded, Picture):
                 outcomes[task] = loaded
-                continue
-            loaded = self.pipeline.as_read(loaded)
-            if files.is_on_demand(loaded):
+            elif files.is_on_demand(loaded):
                 outcomes[task] = self._write_all_or_nothing(task, loaded, None, device)
             else:
                 in_memory.append((task, loaded))
@@ -183,6 +185,8 @@ class Job:
             width=width, height=height, planes=math.prod(planes), exif_orientation=picture.orientation
         )
         outcome.row |= self.pipeline.scale_columns(picture, outcome.row)
+        if measuring := self.pipeline.measuring:
+            outcome.row[MEASURING] = measuring
         if planes:  # This is no column. It tells the run that the input has volumes.
             outcome.row["depth"] = picture.volumes_shape[1]
         if planes and "worst" in outcome.row and getattr(self.pipeline, "volume", False):

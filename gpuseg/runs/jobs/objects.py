@@ -17,20 +17,18 @@ from ...picture import Picture
 class ObjectFinder:
     """Its fields are the command's options of the same names."""
 
-    split: bool
     volume: bool
     min_size: int | None
     drop_border: bool
 
-    def labels(self, picture: Picture, mask: np.ndarray, device: str) -> np.ndarray | None:
-        """The numbers of the split objects, in the mask's shape."""
-        if not self.split:
-            return None
+    def split(self, picture: Picture, mask: np.ndarray, device: str) -> tuple[np.ndarray, int]:
+        """The numbers of the split objects, in the mask's shape, and how many were left out as too small."""
         from ...operations.splitting import split_masks
 
         grid = grid_of(mask.shape, picture, self.volume)
         options: dict[str, Any] = {"min_size": self.min_size, "drop_border": self.drop_border}
-        return split_masks([mask], [grid], **options, device=device)[0]
+        [labels], n_debris = split_masks([mask], [grid], **options, device=device)
+        return labels, n_debris
 
     def table(self, picture: Picture, objects: np.ndarray) -> RegionTable:
         """Of a bool mask, or of labels."""

@@ -14,7 +14,8 @@ from .writers import ImageWriter, Processed, Result, TableWriter
 class Pipeline(ABC, Generic[Result]):
     """Turns pictures into results, and says how they are read and written. It can be pickled.
 
-    Two runs give the same outputs if their pipelines have the same `command`, `method` and `to_json()`.
+    Two runs give the same outputs if their pipelines have the same `command`, `method`, `to_json()` and
+    `measuring`.
     """
 
     command: ClassVar[str]
@@ -49,6 +50,11 @@ class Pipeline(ABC, Generic[Result]):
     @abstractmethod
     def to_json(self) -> dict[str, Any]:
         """The `settings` of `run.json`."""
+
+    @property
+    def measuring(self) -> dict[str, Any]:
+        """The settings in use that change no mask. A rerun may change them, and then measures again."""
+        return {}
 
     @abstractmethod
     def writers(self) -> list[ImageWriter[Result] | TableWriter[Result]]:

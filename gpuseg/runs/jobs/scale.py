@@ -17,7 +17,9 @@ def rescaled(picture: Picture, pixel_size: Any) -> Picture:
     if pixel_size is None:
         return picture
     z, y, x = overridden(picture, pixel_size)
-    return replace(picture, plane_spacing=z, pixel_size=(y, x) if y and x else None)
+    if not (y and x):
+        raise ValueError("it has no scale of its own, so --pixel-size must give x and y too")
+    return replace(picture, plane_spacing=z, pixel_size=(y, x))
 
 
 def scale_columns(picture: Picture, row: Row, volume: bool) -> Row:

@@ -34,7 +34,7 @@ if TYPE_CHECKING:  # a run imports only the method that it uses
 
 _CLEAN_UP = ("fill_holes", "min_size", "keep_largest")  # fields, which are also keywords of `gpuseg.clean`
 # The fields that `run.json` holds only when they are in use.
-_OPTIONAL = ("volume", "drop_border", "pixel_size", "enhance", "smooth", *_CLEAN_UP, "roi")
+_OPTIONAL = ("volume", "enhance", "smooth", *_CLEAN_UP, "roi")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,7 +54,7 @@ class SegmentPipeline(Pipeline[Segmentation]):
 
     command = "segment"
     columns = ("threshold", "k", "centers", "n_iter", "converged", "found", "doubt")
-    last_columns = ("objects", *SIZE_COLUMNS)
+    last_columns = ("objects", "debris", *SIZE_COLUMNS)
     text_columns = ("scale", "channel")
 
     segmenter: Options | Model
@@ -80,6 +80,11 @@ class SegmentPipeline(Pipeline[Segmentation]):
         settings |= self.channels.to_json()
         settings |= self._in_use(_OPTIONAL) | {"save": list(self.save)}
         return settings if self.decoder == "cpu" else settings | {"decoder": self.decoder}
+
+    @property
+    def measuring(self) -> dict[str, Any]:
+        settings = self._in_use(("drop_border", "pixel_size"))
+        return settings | ({"keep_debris": True} if self.min_size == 0 and "objects" in self.save else {})
 
     @classmethod
     def from_json(cls, method: str, settings: dict[str, Any]) -> Self:
@@ -216,12 +221,13 @@ class SegmentPipeline(Pipeline[Segmentation]):
         from .objects import ObjectFinder
 
         options: dict[str, Any] = {"min_size": self.min_size, "drop_border": self.drop_border}
-        return ObjectFinder(split="objects" in self.save, volume=self.volume, **options)
+        return ObjectFinder(volume=self.volume, **options)
 
     def measure(self, processed: Processed[Segmentation], device: str) -> None:
         if "regions" in self.save:
             finder, picture, mask = self.object_finder, processed.picture, processed.mask
-            processed.objects = finder.labels(picture, mask, device)
+            if "objects" in self.save:
+                processed.objects, processed.debris = finder.split(picture, mask, device)
             processed.regions = finder.table(
                 picture, mask if processed.objects is None else processed.objects
             )
@@ -239,6 +245,7 @@ class SegmentPipeline(Pipeline[Segmentation]):
             n_valid = int(processed.result.valid_pixels.sum())
         shares = share_columns_of(processed.picture, processed.mask, n_valid)
         count = {} if processed.regions is None else {"objects": len(processed.regions["label"])}
+        count |= {} if processed.objects is None else {"debris": processed.debris}
         return shares | figures.to_row() | count | ({} if processed.inherited else {"channel": channel})
 
     def _in_use(self, names: Sequence[str]) -> dict[str, Any]:

@@ -35,6 +35,7 @@ class Processed(Generic[Result]):
     mask: np.ndarray  # the result's, on the host
     inherited: bool = False  # whether the mask is one that the folder held, and not the method's own
     objects: np.ndarray | None = None  # the numbers of the objects, if they were split
+    debris: int = 0  # how many objects the split left out as too small
     regions: dict[str, np.ndarray] | None = None  # the columns of regions.csv, if it is wanted
 
     @property
@@ -157,7 +158,9 @@ class RegionWriter(TableWriter[Segmentation]):
         return self.packed(processed.regions)
 
     def packed(self, table: dict[str, np.ndarray]) -> list[Row]:
-        first = self.columns if "area" in table else ("time", "label")
+        first: tuple[str, ...] = self.columns if "area" in table else ("time", "label")
+        if any(name.startswith("mean_") and name not in self.columns for name in table):
+            first = tuple(name for name in first if name in table)  # Named channels take the colours' place.
         return pack_table(table, tuple(dict.fromkeys((*first, *table))))
 
 

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from ..errors import RunError
 from ..inputs.discover import Inputs
 from ..jobs.job import Job
-from .journal import Entry, Journal
+from .journal import MEASURING, Entry, Journal
 from .layout import SET_ASIDE
 from .naming import fold
 from .ownership import OverwriteGuard
@@ -112,6 +112,8 @@ def record_pending(plan: Plan, journal: Journal, job: Job) -> None:
                 planned = dict.fromkeys(job.targets(source.base, source.path), 0) | kept
                 checksums = {name: value for name, value in entry.checksums.items() if name in kept}
                 entry = replace(entry, status="pending", files=planned, checksums=checksums)
+                if entry.row:  # Whatever this run writes is measured in its way, even if it is killed.
+                    entry.row[MEASURING] = job.pipeline.measuring
             yield entry
         for s in plan.todo:
             if not s.kept:

@@ -72,6 +72,21 @@ def keep_outputs_from_inputs(inputs: Inputs, job: Job) -> None:
     inputs.sources = [source for source in inputs.sources if source.key not in linked]
 
 
+def forget_failed_run(job: Job, journal: Journal, guard: OverwriteGuard) -> None:
+    """Clear a finished run in which every input failed, so that a corrected command needs no --overwrite."""
+    earlier = read_manifest(job.out)
+    if not (earlier and earlier.get("finished") and guard.is_own(MANIFEST)):
+        return
+    settings = {"expect": earlier["settings"].get("expect")} | job.pipeline.to_json()
+    now = new_manifest(job.pipeline.command, method=job.pipeline.method, settings=settings)
+    if earlier["command"] != now["command"] or not _describe_difference(earlier, now, allow_more_saves=True):
+        return
+    if all(entry.status == "failed" and not entry.files for entry in journal):
+        journal.update(drop=[entry.key for entry in journal])
+        for name in (RESULTS, REPORT, *earlier.get("tables", ()), MANIFEST):
+            guard.discard(name)
+
+
 def with_earlier_extras(job: Job) -> Job:
     """Add the `--save` kinds of the folder's earlier run, so that a rerun never saves fewer kinds."""
     saved = (read_manifest(job.out) or {}).get("settings", {}).get("save")

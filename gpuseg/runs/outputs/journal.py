@@ -17,6 +17,7 @@ import msgspec
 from . import packing
 
 Row = dict[str, Any]  # A row of a table, by column name.
+MEASURING = "measuring"  # Under this key, a row of results.csv has the `Pipeline.measuring` that made it.
 
 # Matches a file in a subfolder of OUT. Names are checked so that a damaged entry cannot point outside OUT.
 _OUTPUT_NAME = re.compile(r"\w+(?:/(?!\.\./)[^/\0]+)+")

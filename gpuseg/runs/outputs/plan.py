@@ -17,7 +17,7 @@ from ...files.slices import read_file_or_slices
 from ..errors import cause_of
 from ..inputs.discover import InputFile, Inputs, place_of
 from ..jobs.job import Job
-from .journal import Entry, Journal
+from .journal import MEASURING, Entry, Journal
 from .matching import InputMatcher, UnmatchedEntry
 from .naming import bases, fold
 from .ownership import OverwriteGuard
@@ -173,12 +173,16 @@ class _Planner:
                 done.add(source.key)
                 continue
             intact = dict(_intact_files(entry, job.out))
-            folders_present = {name.partition("/")[0] for name in intact}
             # A mask is inherited if an earlier release made it and a new fit would give a different one. One
             # with a checksum but no row is not: it comes from a killed run of this release.
             inherited = job.inherits(entry.row) and bool(entry.row or not entry.checksums)
+            is_measured_alike = entry.row.get(MEASURING, {}) == job.pipeline.measuring
+            if entry.row and not is_measured_alike:
+                intact = self._still_right(entry, intact)
+            folders_present = {name.partition("/")[0] for name in intact}
             if (
                 entry.status == "ok"
+                and is_measured_alike
                 and folders_present.issuperset(job.folders)
                 and entry.tables.keys() >= job.tables.keys()
             ):
@@ -199,6 +203,20 @@ class _Planner:
                 plan.bases.pop(entry.key, None)
         self.matcher.read(unchecked)
         plan.todo = [source for source in self.inputs.sources if source.key not in done]
+
+    def _still_right(self, entry: Entry, intact: dict[str, int]) -> dict[str, int]:
+        """The outputs that stay when the objects are measured in another way.
+
+        Those are the masks and labels. They hold the scale, so for a new one only retouched ones stay.
+        """
+        scale = entry.row.get(MEASURING, {}).get("pixel_size")
+        is_rescaled = scale != self.job.pipeline.measuring.get("pixel_size")
+        return {
+            name: size
+            for name, size in intact.items()
+            if name.startswith(("masks/", "labels/"))
+            and not (is_rescaled and self.guard.is_own(name, entry.checksums.get(name, "")))
+        }
 
 
 def _set_bases(inputs: Inputs, names: list[str]) -> None:

@@ -32,7 +32,7 @@ class DoubtTally:
         self.channels: Counter[str] = Counter()
         self.scales: Counter[str] = Counter()  # "" stands for none
         self.objects: int | None = None
-        self.doubtful = 0
+        self.debris = self.doubtful = 0
         # A min-heap of (doubt, -position, key), so that the earlier of two equally doubtful masks stays.
         self._worst: list[tuple[float, int, str]] = []
 
@@ -42,6 +42,7 @@ class DoubtTally:
         self.scales[entry.row.get("scale", "")] += 1
         if "objects" in entry.row:
             self.objects = (self.objects or 0) + entry.row["objects"]
+            self.debris += entry.row.get("debris", 0)
         if found := entry.row.get("found"):
             self.found[found] += 1
             if (doubt := entry.row["doubt"]) >= DOUBTFUL:
