@@ -153,6 +153,69 @@ def test_a_heap_is_not_taken_for_the_gaps_in_it(count, radius, levels):
         assert dice(gpuseg.segment(shoot(truth, *levels), find).mask, truth) > 0.97
 
 
+def blurred_photo(brightness, blur=1.0, levels=(30, 210), noise=5.0):
+    """A picture of objects whose (H, W) `brightness` runs from 0 to 1, through a lens that blurs."""
+    clean = levels[0] + (levels[1] - levels[0]) * ndimage.gaussian_filter(brightness.astype(float), blur)
+    return shoot(np.ones((H, W), bool), 0, 1, clean, noise)
+
+
+def packed(radii, spacing, seed=0):
+    """Discs (y, x, radius) at random free places, at least `spacing` times their radii's sum apart."""
+    random, circles = np.random.default_rng(seed), np.empty((0, 3))
+    for radius in radii:
+        places = random.uniform(0, (H, W), (200, 2))
+        distances = np.linalg.norm(places[:, None] - circles[:, :2], axis=2)
+        free = places[(distances > spacing * (circles[:, 2] + radius)).all(1)]
+        circles = np.r_[circles, np.c_[free[:1], np.full(len(free[:1]), radius)]]
+    return circles
+
+
+@pytest.mark.parametrize("levels", [(30, 210), (210, 30)])
+@pytest.mark.parametrize(("count", "radius", "blur"), [(300, 4, 1), (60, 13, 1), (60, 13, 3), (4, 12, 1)])
+def test_evenly_bright_particles_have_their_true_area(count, radius, blur, levels):
+    truth = discs(*packed([radius] * count, 1.2))
+    mask = gpuseg.segment(blurred_photo(truth, blur, levels), "particles").mask
+    assert mask.sum() == pytest.approx(truth.sum(), rel=0.04)
+
+
+@pytest.mark.parametrize("dimming", [0.4, 0.5, 0.6])
+def test_dim_particles_stay_whole_among_evenly_bright_ones(dimming):
+    circles = packed([13] * 60, 1.2)
+    dim, bright = discs(*circles[:10]), discs(*circles[10:])
+    assert gpuseg.segment(blurred_photo(bright + dimming * dim), "particles").mask[dim].mean() > 0.85
+
+
+@pytest.mark.parametrize("radius", [*range(40, 76, 5), 90, 110])
+def test_one_large_cell_is_not_hollow(radius):
+    truth = discs((140, 190, radius))
+    assert dice(gpuseg.segment(blurred_photo(truth), "cells").mask, truth) > 0.97
+
+
+@pytest.mark.parametrize("dimmest", [1, 0.5])
+@pytest.mark.parametrize("largest", [35, 50])
+def test_large_cells_are_whole_among_small_ones(largest, dimmest):
+    random = np.random.default_rng(0)
+    circles = packed([largest] * 3 + [25] * 4 + list(random.uniform(4, 12, 80)), 1.15)
+    brightness = sum(discs(circle) * random.uniform(dimmest, 1) for circle in circles)
+    assert dice(gpuseg.segment(blurred_photo(brightness), "cells").mask, brightness > 0) > 0.96
+
+
+def test_a_glow_behind_cells_is_background():
+    glow = 0.8 * np.exp(-((Y - 150) ** 2 + (X - 200) ** 2) / (2 * 50**2))
+    assert dice(gpuseg.segment(blurred_photo(0.4 * CELLS + glow, noise=2), "cells").mask, CELLS) > 0.85
+
+
+@pytest.mark.parametrize("find", ["auto", "cells", "particles"])
+@pytest.mark.parametrize("seed", range(3))
+def test_densely_packed_discs_are_no_ink_and_keep_their_gaps(seed, find):
+    circles = packed(np.random.default_rng(seed).uniform(11, 14, 400), 0.85, seed)
+    truth = discs(*circles)
+    assert truth.mean() > 0.65
+    mask = gpuseg.segment(blurred_photo(truth), find).mask
+    assert dice(mask, truth) > 0.98
+    assert gpuseg.split(mask).max() == pytest.approx(len(circles), rel=0.1)
+
+
 def test_a_shadow_is_not_stained_and_among_particles_is_doubtful():
     shade = np.where(X + Y / 2 > 340, 0.45, 1)
     image, truth = KINDS["stain"]

@@ -16,7 +16,7 @@ the work on all its pixels is done by `kernels.targets`. The method as a whole i
    surface (`illumination`), or as a constant. A pixel's *contrast* is its distance from the background, in
    the direction of the polarity.
 6. Floor. Estimate the noise, the objects' contrast, and the *floor*, which is the lowest contrast that counts
-   as an object (`contrast_model`, `threshold_params`).
+   as an object (`contrast_model`, `even_objects`, `threshold_params`).
 7. Thresholds. Two-means in each tile raises its cell's threshold from the floor. Each pixel is then compared
    with the interpolated thresholds (`tiles`).
 8. Doubt. Estimate how likely the mask is to be wrong (`doubt`). If the background estimate has failed, and

@@ -9,6 +9,7 @@ rules are gpuseg's own, and `recipes.Recipe` describes their settings.
 import numpy as np
 
 from ...core.caching import cached_property
+from . import even_objects
 from .recipes import Recipe
 from .statistics import TINY, SortedRows, otsu_classes, ramp, weighted_mean
 
@@ -32,6 +33,7 @@ WHITE_NOISE_RATIO = 0.45, 0.3
 DISTINCT_SIGMAS = 2.2, 3.2  # Objects form a class at this contrast. Two-means finds the first in pure noise.
 CLEAN_SIGMAS = 7, 12  # At this contrast, no background comes near half of it.
 TAIL_SIGMAS = 3.0, 4.0  # A 99.7th percentile this high shows faint objects. That of pure noise is 2.75.
+HEAP_SHARE = 0.4, 0.5  # Objects that cover this share of the picture leave little plain background.
 TINTED_LEVELS = -1, 2  # A background this high in a colour's plane is tinted. True soil lies below the first.
 
 
@@ -49,7 +51,7 @@ class ContrastModel:
     smoothing : (n,), from 0 to 2. All that follows is measured after this smoothing.
     offset, sigma : (n,): the typical contrast of the background, and its standard deviation.
     object_contrast, top_contrast, floor : (n,), above `offset`. The top is the 99th percentile.
-    threshold_fraction : (n,), as in `Recipe`.
+    threshold_fraction, slope_factor : (n,), as in `Recipe`.
     contrasts : (n, points), above `offset`.
     """
 
@@ -61,6 +63,9 @@ class ContrastModel:
         self._ordered = SortedRows(self.contrasts)
         self._estimate_classes()
         self._choose_floor(brightness)
+        self.slope_factor = np.full(len(pixel), recipe.slope_factor)
+        if recipe.outlines_even_objects:
+            self._outline_even_objects()
         self.top_contrast = self._ordered.quantile(0.99) - self.offset
         self.contrasts -= self.offset[:, None].astype(np.float32)
 
@@ -93,7 +98,13 @@ class ContrastModel:
             in_interiors = in_objects & (abs(fine - blurred) < 0.1 * highest[:, None])
             interiors = SortedRows(np.where(in_interiors, details, np.nan))
             is_solid = ramp(interiors.counts / (in_objects.sum(1) + TINY), 0.5, 0.65)
-            roughness = np.maximum(roughness, 1.7 * interiors.quantile(0.5) * is_solid)
+            texture = 1.7 * interiors.quantile(0.5)
+            if recipe.outlines_even_objects:
+                # In a heap the darker half of the picture is mostly edges, which are no grain. Smoothing
+                # them would close the gaps.
+                is_heap = ramp(weighted_mean(in_objects, fine == fine), *HEAP_SHARE) * (interiors.counts > 0)
+                grain = roughness = grain - is_heap * np.maximum(grain - texture, 0)
+            roughness = np.maximum(roughness, texture * is_solid)
         extra = recipe.smoothing_per_noise * np.maximum(roughness / highest - HARMLESS_GRAIN, 0)
         self.smoothing = np.minimum(recipe.smoothing + extra, 0.95 if recipe.along_lines else 2)
         fine_weight, blur_weight = (
@@ -161,6 +172,13 @@ class ContrastModel:
         floor = floor_if_faint + np.maximum(is_distinct, is_sure) * (floor_if_distinct - floor_if_faint)
         floor = np.maximum(floor, np.minimum(floor_fraction * contrast, enough_level - self.offset))
         self.floor = np.maximum(floor, min_level - self.offset)
+
+    def _outline_even_objects(self) -> None:
+        """Raise the floor to the middle of the edges, as far as the objects are evenly bright."""
+        threshold = self.offset + np.maximum(self.floor, self.object_contrast / 2)
+        middle, evenness = even_objects.edge_middle(self._ordered, threshold, self._min_sigma)
+        self.floor = self.floor + evenness * np.maximum(middle - self.offset - self.floor, 0)
+        self.slope_factor = self.slope_factor * (1 - evenness)  # So high a floor needs no margin for error.
 
     def _apply_colour_levels(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Use the fact that a colour's levels mean the same in every image. This may lower `offset`.

@@ -3,7 +3,7 @@
 import numpy as np
 
 from .colour_cues import measure_colours
-from .polarity import particle_vote
+from .polarity import has_concave_gaps, particle_vote
 from .statistics import TINY, SortedRows, class_separation, ramp, weighted_mean
 from .structure import Structure
 
@@ -51,8 +51,11 @@ class Cues:
             ramp(abs(self.asymmetry), 0.6, 0.8) * ramp(edge_share, 0.08, 0.14) * self.is_slender
         )
         # Bright objects are packed so closely that the gaps between them could pass for strokes of ink.
-        self.is_heap = ramp(self.fineness, 6.7, 6) * ramp(self.separability, 3.5, 4.2)
+        self.is_heap = ramp(self.separability, 3.5, 4.2)
         self.is_heap *= ramp(self.bright_share, 0.9, 0.78) * (self.bright_share > 0.55)
+        if self.is_heap.any():  # Gaps as fine as print must show that they are concave.
+            is_concave = has_concave_gaps(structure, np.ones(len(median)))
+            self.is_heap *= np.maximum(ramp(self.fineness, 6.7, 6), is_concave)
         if self.is_heap.any():  # The vote is costly, and seldom needed.
             self.is_heap *= ramp(particle_vote(structure), 0, 0.08)
         self.is_smooth = ramp(self.texture, 0.05, 0.025)

@@ -95,7 +95,7 @@ def _is_confluent(plane: np.ndarray) -> np.ndarray:
     """Whether the (n, points) plane is mostly of a clear upper class, with small gaps all over it."""
     gap, separability, share = class_separation(plane)
     edge_share = (abs(plane[:, 1:] - plane[:, :-1]) > gap[:, None] / 2).mean(1)
-    return (separability > 4.5) & (share > 0.55) & (edge_share > 0.3 * (1 - share))
+    return (separability > 4) & (share > 0.55) & (edge_share > 0.3 * (1 - share))
 
 
 def _wrong_polarity(structure: Structure, members: Members) -> np.ndarray:

@@ -13,6 +13,8 @@ from . import illumination
 from .statistics import SortedRows
 
 MIN_TOP_SHARE = 0.6  # At least this share of a plateau lies near its top, whereas a glow falls off gradually.
+MAX_GROUND_SHARE = 0.3  # Less of an object's flank than this is bare ground, whereas most of a glow's is.
+MAX_TEXTURE = 0.03  # Beyond the noise, adjacent points on a plain object differ by this share of its height.
 MAX_ROUGHNESS = 0.25  # The background around a plateau varies by at most this share of its height.
 MAX_WRITTEN_SHARE = 0.03  # If more of a plateau on a page is darker still, it is a stain with writing on it.
 MAX_BORDER_SHARE = 0.03  # A plateau that takes more of the picture's border is what the page lies on.
@@ -43,15 +45,37 @@ def surfaces_beneath(
     unit = np.maximum(height, min_contrast[candidates])[:, None, None]
     rises = (rises - base[:, None, None]) / unit  # 0 on the true background, and 1 on top of a plateau
     raised, n_near_top = rises > 0.3, (rises > 0.6).sum((1, 2))
+    in_plane = rises + contrasts[candidates].reshape(rises.shape) / unit
     if on_page:
         n_on_border = n_near_top - (rises[:, 1:-1, 1:-1] > 0.6).sum((1, 2))
-        written = raised & (rises + contrasts[candidates].reshape(rises.shape) / unit > 1.25)
+        written = raised & (in_plane > 1.25)
         is_object = n_on_border < MAX_BORDER_SHARE * 4 * side
         is_object &= written.sum((1, 2)) < MAX_WRITTEN_SHARE * raised.sum((1, 2))
     else:
         is_object = n_near_top > MIN_TOP_SHARE * raised.sum((1, 2))
         is_object &= SortedRows(np.where(raised, np.nan, abs(rises))).quantile(0.9) < MAX_ROUGHNESS
+        is_plain = _are_plain_objects(rises, in_plane)
+        is_object |= is_plain
+        # Plain objects may differ in brightness, and the plateaus of the dimmer ones must go too.
+        height = np.where(is_plain, np.minimum(height, 2 * min_contrast[candidates]), height)
     is_object &= height > min_contrast[candidates]
     terms[:, TERM_1] = base
     surfaces[candidates[is_object]] = np.c_[terms, height][is_object]
     return surfaces
+
+
+def _are_plain_objects(rises: np.ndarray, in_plane: np.ndarray) -> np.ndarray:
+    """Whether what has raised the opening has sharp edges, unlike a glow, and no texture, unlike a clump.
+
+    The opening is smoothed, so it shows no flat top where objects are little wider than its window, or differ
+    in brightness. The plane itself does. Both are (n, side, side), in plateau heights above the surface.
+    """
+    on_flank = (rises > 0.15) & (rises < 0.4)
+    on_ground = on_flank & (in_plane > rises / 2) & (in_plane < rises + 0.12)
+    steps = abs(np.diff(in_plane))
+    texture, noise = (
+        SortedRows(np.where(where[..., 1:] & where[..., :-1], steps, np.nan)).quantile(0.5)
+        for where in (rises > 0.3, (rises < 0.15) & (in_plane < 0.3))
+    )
+    is_sharp = on_ground.sum((1, 2)) < MAX_GROUND_SHARE * on_flank.sum((1, 2))
+    return is_sharp & (texture < 1.3 * noise + MAX_TEXTURE)

@@ -1,6 +1,6 @@
 """Decide whether an image's objects are higher in its plane than their background, or lower.
 
-Each function returns an (n,) *vote*. A negative vote means lower, which is usually darker, and a vote near 0
+Each `*_vote` returns an (n,) *vote*. A negative vote means lower, which is usually darker, and a vote near 0
 is uncertain. The rules and their weights are gpuseg's own.
 """
 
@@ -21,12 +21,24 @@ def particle_vote(structure: Structure) -> np.ndarray:
     # In a heap, the gaps are the rarer class and look like spots. But close up, their sides are concave.
     if_heaped = 4 * convexity + 6 * structure.fine_convexity + 2 * inwardness - 3 * skew
     compactness = structure.roundness(np.where(skew < 0, -1, 1)) + np.sign(rarity) * convexity
-    may_be_gaps = ramp(compactness, 0.33, 0.43) * ramp(abs(rarity), 2.4, 2) * ramp(abs(skew), 0.32, 0.27)
+    # The gaps in a looser heap join up, and are not compact. They show by their concave sides alone.
+    is_concave = has_concave_gaps(structure, -np.sign(rarity)) * ramp(abs(rarity), 1.7, 1.3)
+    may_be_gaps = np.maximum(ramp(compactness, 0.33, 0.43), is_concave)
+    may_be_gaps *= ramp(abs(rarity), 2.4, 2) * ramp(abs(skew), 0.32, 0.27)
     may_be_gaps *= ramp(np.sign(rarity) * inwardness, 0.18, 0.08)  # Gaps do not keep away from the border.
     # Bright particles are more common than dark ones, and so win a tie.
     vote = if_scattered + may_be_gaps * (if_heaped - if_scattered) + 0.1
     # A vote that overturns the one for scattered particles is made less certain.
     return vote * (1 - 0.85 * ramp(-np.sign(vote) * if_scattered, 0.3, 1.2))
+
+
+def has_concave_gaps(structure: Structure, polarity: np.ndarray) -> np.ndarray:
+    """From 0 to 1: whether what lies between objects of this polarity is concave, as the gaps in a heap are.
+
+    Writing curves both ways. Straight strokes that cross have concave corners, but are less round than gaps.
+    """
+    is_concave = ramp(polarity * (structure.convexity + structure.fine_convexity), 0.05, 0.1)
+    return is_concave * ramp(structure.roundness(-polarity), 0.27, 0.33) if is_concave.any() else is_concave
 
 
 def ink_vote(structure: Structure) -> np.ndarray:

@@ -53,6 +53,8 @@ class Recipe:
     # However noisy the picture is, its objects form a class if:
     sure_colour_level: float = np.inf  # they reach this level of a colour's plane,
     sure_weber_contrast: float = np.inf  # or the object contrast is this share of the median brightness.
+    # Where all objects are evenly bright, the floor is half their contrast, so that their sizes are true.
+    outlines_even_objects: bool = False
     # The floor of a cell rises by:
     blur_penalty: float = 0  # up to this many times the object contrast, if no sharp edge is near;
     slope_factor: float = 0  # and this many times the background's change from cell to cell, as its error.
@@ -107,6 +109,7 @@ PARTICLES = Recipe(
     quadratic_background=True,
     floor_fraction=0.28,
     min_weber_contrast=0.03,
+    outlines_even_objects=True,
     slope_factor=2,
     threshold_fraction=0.35,
     smoothing_per_noise=30,

@@ -46,6 +46,12 @@ class SortedRows:
         """The (n,) quantiles, without interpolation. `q` may differ from row to row."""
         return self.values[self.rows, (q * (self.counts - 0.5)).astype(np.intp)]
 
+    def share_below(self, limits: np.ndarray) -> np.ndarray:
+        """The share of each row's valid values that lie below its one of the (n,) `limits`."""
+        below = np.count_nonzero(self.values < limits[:, None].astype(self.values.dtype), axis=1)
+        invalid = self.values.shape[1] - self.counts
+        return (below - invalid * (limits > 0)) / np.maximum(self.counts, 1)
+
     def even_quantiles(self, count: int) -> np.ndarray:
         """(n, count) evenly spaced quantiles: a small stand-in for each row that has no invalid values."""
         places = (np.arange(0.5, count) / count * self.counts[:, None]).astype(np.intp)

@@ -54,7 +54,7 @@ def estimate_params(
         models.append(model)
         params[members, tables.OFFSET], params[members, tables.FLOOR] = model.offset, model.floor
         params[members, tables.THRESHOLD_FRACTION] = model.threshold_fraction
-        params[members, tables.SLOPE_FACTOR] = recipe.slope_factor
+        params[members, tables.SLOPE_FACTOR] = model.slope_factor
         params[members, tables.SPECK_FLOOR] = np.minimum(
             recipe.speck_floor_sigmas * model.sigma, MAX_SPECK_RISE * model.object_contrast + model.floor
         )

@@ -124,7 +124,9 @@ class TileThresholds:
             if recipe.large_object_contrast:
                 # Thin strokes are paler than their ink, so a blot is compared with the darkest of them.
                 reference = model.top_contrast if recipe.on_page else model.object_contrast
-                min_contrast = np.maximum(recipe.large_object_contrast * reference, 2 * model.floor)
+                # A large cell's rim passes for noise and raises the floor, which then needs no margin.
+                floor = 2 * model.floor if recipe.on_page else model.floor
+                min_contrast = np.maximum(recipe.large_object_contrast * reference, floor)
                 surfaces[members] = large_objects.surfaces_beneath(
                     background[members], model.contrasts, min_contrast, recipe.on_page
                 )
