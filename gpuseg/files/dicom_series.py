@@ -133,4 +133,5 @@ def _volume(group: list[_Header], is_label_shared: bool) -> Slices:
     if len(rescales) > 1:
         dtype = "float32" if any(value % 1 for pair in rescales for value in pair) else "int32"
     paths = tuple(group[i].path for i in order.indices)
-    return Slices(paths, label, order.depth, plane_spacing=order.plane_spacing, dtype=dtype)
+    series = repr(first.kind)
+    return Slices(paths, label, order.depth, plane_spacing=order.plane_spacing, dtype=dtype, series=series)

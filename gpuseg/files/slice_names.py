@@ -28,6 +28,13 @@ _AXES = {
     }.items()
     for word in words.split()
 }
+# Stains, fluorophores, and the filter sets that are named after them.
+_STAIN = re.compile(
+    r"(?<![a-z])(dapi|hoechst(?:33342|33258)?|draq[57]|to-?pro|sytox|[em]?[bcgry]fp|fitc|tritc|cy[2357]"
+    r"|m?cherry|(?:td)?tomato|dsred|m?scarlet|m?venus|texas ?red|txred|rhodamine|phalloidin|calcein"
+    r"|mitotracker|lysotracker|(?:af|alexa(?: ?fluor)?|atto) ?[3-7][0-9]{2})(?![a-z])",
+    re.IGNORECASE,
+)
 _MAX_CHANNELS = 8  # A lone counter with more values than this counts planes, whatever it is called.
 
 
@@ -44,6 +51,41 @@ class _Counter(NamedTuple):
 
 def arrange(paths: Sequence[str]) -> Iterator[Slices]:
     """The volumes that single-plane files of one folder make. A file that is like no other is in none."""
+    by_stain = defaultdict(list)
+    for path in paths:
+        by_stain[_stain_and_rest(stem(os.path.basename(path)))[0].casefold()].append(path)
+    # Volumes whose files have the same names, but for the stain, are the channels of one.
+    alike = defaultdict(list)
+    for stain, files in sorted(by_stain.items()):
+        for volume in _arrange_patterns(files):
+            if stain and volume.channels == 1 and not volume.error:
+                names = tuple(_stain_and_rest(os.path.basename(path))[1] for path in volume.paths)
+                alike[names].append(volume)
+            else:
+                yield volume
+    yield from map(_as_channels, alike.values())
+
+
+def _stain_and_rest(name: str) -> tuple[str, str]:
+    """The last stain in a name, or "", and the name without it."""
+    if not (matches := list(_STAIN.finditer(name))):
+        return "", name
+    last = matches[-1]
+    return last[0], name[: last.start()] + name[last.end() :].lstrip(" _-")
+
+
+def _as_channels(volumes: list[Slices]) -> Slices:
+    if len(volumes) == 1:
+        return volumes[0]
+    return volumes[0]._replace(
+        paths=tuple(path for plane in zip(*(each.paths for each in volumes), strict=True) for path in plane),
+        label=_stain_and_rest(volumes[0].label)[1].strip(" _-.()[]") or "slices",
+        channels=len(volumes),
+        channel_names=tuple(_stain_and_rest(os.path.basename(each.paths[0]))[0] for each in volumes),
+    )
+
+
+def _arrange_patterns(paths: Sequence[str]) -> Iterator[Slices]:
     by_pattern = defaultdict(list)
     for path in sorted(paths):
         by_pattern[tuple(text.casefold() for text in _split(path)[::2])].append(path)

@@ -27,6 +27,8 @@ class Slices(NamedTuple):
     plane_spacing: float | None = None
     dtype: str = ""  # the type that holds the values of all the files, if they rescale theirs differently
     error: str = ""  # why they make no volume; `paths` then has no order
+    channel_names: tuple[str, ...] = ()  # if the names of the files give them
+    series: str = ""  # of DICOM files: the same for all parts of one series
 
 
 def read_slices(slices: Slices, *, max_pixels: int = MAX_PIXELS, lazy: Lazy = False) -> Picture:
@@ -67,7 +69,7 @@ class _SliceReader:
         self._file_channels = 1 if model.channel_axis is None else model.pixels.shape[-1]
         if slices.channels > 1 and self._file_channels > 1:
             raise ReadError(
-                f"the name of {self._name(self._model_index)} numbers a channel, but the file has "
+                f"the name of {self._name(self._model_index)} gives a channel, but the file has "
                 f"{self._file_channels} of its own: save the slices as grey, or give those of one channel"
             )
         self.shape = (
@@ -92,6 +94,8 @@ class _SliceReader:
     def _channel_names(self) -> tuple[str, ...] | None:
         if (count := self._slices.channels) == 1:
             return self._model.channel_names
+        if self._slices.channel_names:
+            return name_channels(count, self._slices.channel_names)
         return name_channels(count, [(self._decode(i).channel_names or ("",))[0] for i in range(count)])
 
     def _decode(self, index: int) -> Picture:

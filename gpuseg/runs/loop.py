@@ -38,7 +38,7 @@ from .pages.render import SAMPLE_SIZE
 from .pages.report import write_report
 from .progress import ProgressListener, RunSummary
 from .scheduler import Scheduler
-from .volumes import gather_volumes, keeps_slices_apart, notes_on_stacks
+from .volumes import gather_volumes, keeps_slices_apart, notes_on_stacks, refuse_parts_of_finished_volumes
 
 _MAX_FAILURES_IN_SUMMARY = 5
 
@@ -105,6 +105,7 @@ def _fill_folder(
     """With the folder locked: plan the work, do it, and write the tables and the report."""
     if not overwrite:
         forget_failed_run(job, journal, guard)
+        refuse_parts_of_finished_volumes(inputs, journal, job)
         job = with_earlier_extras(job)
     job, summary.expect, summary.expect_reason = settle_expectation(job, inputs.sources, overwrite)
     manifest = new_manifest(

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage
+from scipy import ndimage, spatial
 
 
 class Drawn(NamedTuple):
@@ -29,6 +29,15 @@ def spheres(shape, count, radii, seed=0, within=None, z_scale=1):
             distances = (z * z_scale - centre[0]) ** 2 + (y - centre[1]) ** 2 + (x - centre[2]) ** 2
             labels[distances <= radius**2] = len(placed)
     return labels
+
+
+def packing(share, shape):
+    """Balls that overlap a little, on a jittered cubic lattice, and fill this share."""
+    random = np.random.default_rng(0)
+    centres = np.mgrid[tuple(slice(0, n + 16, 16) for n in shape)].reshape(3, -1).T
+    tree = spatial.KDTree(centres + random.uniform(-2, 2, centres.shape))
+    distances = tree.query(np.indices(shape).reshape(3, -1).T)[0].reshape(shape)
+    return distances < np.quantile(distances, share)
 
 
 def scanned(solid, noise=0.06, blur=0.7, seed=0):

@@ -9,7 +9,7 @@ import numpy as np
 import pydicom
 import pytest
 import tifffile
-from methods.volumes import core, sandstone
+from methods.volumes import core, pores, sandstone, scanned
 from numpy.testing import assert_array_equal
 
 import gpuseg
@@ -159,14 +159,57 @@ def test_a_folder_of_the_first_release_keeps_a_mask_for_each_slice(desk):
     assert desk.files("out/masks").keys() == {"in.tif"}
 
 
-def test_a_dicom_series_is_one_input_and_without_the_option_a_note_says_so(desk):
-    Path("in").mkdir()
-    for i, plane in enumerate(VOLUME):
+def save_dicom(folder, positions):
+    Path(folder).mkdir(parents=True)
+    for i in positions:
         data = pydicom.Dataset()
         data.SOPClassUID, data.SOPInstanceUID = pydicom.uid.CTImageStorage, f"1.2.{i}"
         data.SeriesInstanceUID, data.ImagePositionPatient = "1.3", [0, 0, i]
-        data.set_pixel_data(plane, "MONOCHROME2", 8)
-        data.save_as(f"in/IM{i * 5 % 12}", enforce_file_format=True)
+        data.set_pixel_data(VOLUME[i], "MONOCHROME2", 8)
+        data.save_as(f"{folder}/IM{i * 5 % 12}", enforce_file_format=True)
+
+
+def test_a_dicom_series_in_two_folders_is_named_but_a_copy_is_not(desk):
+    save_dicom("in/a", range(6))
+    save_dicom("in/copy", range(6))
+    assert desk.segment("--volume")["notes"] == []
+    save_dicom("in/b", range(6, 12))
+    [note] = desk.segment("--volume")["notes"]
+    assert f"one DICOM series lies in {Path('in/a')}, {Path('in/b')}, and" in note
+
+
+def test_some_of_its_slices_do_not_replace_a_finished_volume(desk):
+    save("in")
+    some = [f"in/s{i}.png" for i in range(5)]
+    desk.segment("--volume", inputs=some)
+    assert desk.segment("--volume")["replaced"] == 1
+    assert "12 planes, and this call leaves out 7 of its files" in desk.refusal("--volume", inputs=some)
+    assert_array_equal(mask("in"), MASK)
+    desk.segment("--volume", "--overwrite", inputs=some)
+    assert_array_equal(mask("in"), MASK[:5])
+
+
+@pytest.mark.parametrize("stains", [("DAPI", "GFP"), ("Cy5", "Cy3"), ("mCherry", "AF488")])
+def test_slices_that_are_named_by_their_stains_are_channels(desk, stains):
+    save("in", name=f"cell_{stains[0]}_z{{}}.png")
+    save("in", ~VOLUME, name=f"cell_{stains[1]}_z{{}}.png")
+    assert "1 x 12 x 2" in desk.segment("--volume", "--channel", stains[0], "--at", "100")["notes"][0]
+    assert_array_equal(mask("in"), MASK)
+
+
+def test_air_at_the_ends_is_left_out_and_the_summary_names_the_phase(desk, reading):
+    truth = np.pad(pores(count=6, shape=(24, 64, 64)).truth, ((5, 2), (0, 0), (0, 0)))
+    solid = ~truth
+    solid[:5] = solid[-2:] = False
+    save("in", scanned(solid, blur=0))
+    [note] = desk.segment("--volume", method=None)["notes"]
+    assert all(words in note for words in ("the dark phase", "--find black", "--find white"))
+    assert_array_equal(mask("in"), truth)
+    assert int(desk.rows()["in"]["valid_pixels"]) == 24 * 64 * 64
+
+
+def test_a_dicom_series_is_one_input_and_without_the_option_a_note_says_so(desk):
+    save_dicom("in", range(12))
     assert "--volume" in desk.segment(out="apart")["notes"][0]
     assert desk.segment("--volume")["notes"] == []
     assert_array_equal(mask("in"), MASK)

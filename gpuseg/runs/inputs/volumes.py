@@ -4,6 +4,7 @@ import os
 from collections import defaultdict
 from dataclasses import replace
 
+from ...files.names import is_candidate
 from ...files.slices import Slices
 from ...files.volumes import are_of_one_dicom_series, group_slices
 from .discover import InputFile, Inputs, Roi, evenly_spaced, stamp_of_slices
@@ -84,3 +85,24 @@ def has_dicom_series(inputs: Inputs) -> bool:
     """Whether a few neighbouring files show that some of the inputs are the slices of a DICOM series."""
     neighbours = evenly_spaced(range(len(inputs.sources) - 1), _N_PROBES)
     return any(are_of_one_dicom_series(*(s.key for s in inputs.sources[i : i + 2])) for i in neighbours)
+
+
+def divided_series(inputs: Inputs) -> list[list[str]]:
+    """For each DICOM series whose slices lie in several folders, those folders. A copy is no part."""
+    by_series = defaultdict(list)
+    for source in inputs.sources:
+        if source.slices and source.slices.series:
+            by_series[source.slices.series].append(source)
+    divided = []
+    for first, *others in by_series.values():
+        if parts := [each for each in others if are_of_one_dicom_series(first.first_file, each.first_file)]:
+            divided.append([each.path for each in (first, *parts)])
+    return divided
+
+
+def count_unnamed_slices(slices: Slices) -> int:
+    """How many more files of this volume its folder holds."""
+    with os.scandir(os.path.dirname(slices.paths[0])) as entries:
+        paths = sorted(entry.path for entry in entries if not entry.is_dir() and is_candidate(entry.path))
+    wholes = (each for each in group_slices(paths).volumes if slices.paths[0] in each.paths)
+    return len(set(next(wholes, slices).paths) - set(slices.paths))

@@ -9,6 +9,8 @@ from .dim_objects import typical_radius
 from .phases import Phases
 
 LOW_DOUBT, HIGH_DOUBT = 0.05, 0.6
+PACKED = 0.15  # the convexity from which the commoner phase is a packing of bodies
+_ROUND = 0.75  # the convexity of separate bodies, a few of which touch
 _MIN_PLANES = 6  # In fewer, any pore may lie at the same place in all.
 
 
@@ -18,11 +20,22 @@ def chance(value: float, harmless: float, harmful: float) -> float:
 
 
 def threshold_doubt(
-    phases: Phases, masks: np.ndarray, polarity: int, *, has_field: bool, is_side_given: bool, are_cells: bool
+    phases: Phases,
+    masks: np.ndarray,
+    polarity: int,
+    *,
+    convexity: float,
+    has_field: bool,
+    is_side_given: bool,
+    are_cells: bool,
 ) -> float:
-    """`masks` are those of the sample. `are_cells` says that the planes clearly show bright objects."""
+    """`masks` are those of the sample, and `convexity` is the foreground's.
+
+    `are_cells` says that the planes clearly show bright objects.
+    """
     split, n_foreground = phases.split, max(int(masks.sum()), 1)
     share = split.share if polarity == split.side else 1 - split.share
+    is_packing = polarity != split.side and convexity >= PACKED
     chances = [
         chance(split.separation, 4, 2),
         chance(split.specks, 0.01, 0.1),
@@ -35,14 +48,22 @@ def threshold_doubt(
         # Air that was not recognised, or the gap to a holder, is dark at the same place in all planes.
         n_fixed = np.count_nonzero(masks.mean(0, np.float32) >= 0.9) * len(masks)
         chances.append(chance(float(n_fixed / n_foreground), 0.1, 0.3))
-    if polarity > 0 and not is_side_given and (share > 0.2 or not are_cells):
+    if polarity > 0 and not is_side_given and (share > 0.2 or not are_cells) and not is_packing:
         # The object may be a specimen of irregular shape, whose pores are what is wanted.
         filled = clean_masks(backend_named("cpu"), masks, fill_holes=True)
         chances.append(chance(int(filled.sum()) / n_foreground - 1, 0.003, 0.015))
-    if not (is_side_given or are_cells):
-        chances.append(chance(phases.other_share / split.share, 0.2, 0.6))
+    edges = np.concatenate([masks[:, 0], masks[:, -1], masks[:, :, 0], masks[:, :, -1]], 1)
+    bright = share if has_field else float(edges.mean())
+    if not is_side_given:
+        chances.append(chance(phases.other_share / split.share, *(0.2, 0.6) if are_cells else (0.02, 0.1)))
+        if polarity == split.side:  # The other phase may be a packing of grains, or the bubbles of a foam.
+            chances.append(min(chance(convexity, 0.05, -0.05), chance(share, 0.02, 0.06)))
+        else:
+            chances.append(HIGH_DOUBT / 2 if is_packing else HIGH_DOUBT)
+    if not is_side_given and polarity == split.side:
         # Pores often fill 40% of a rock. Bright objects that reach the border may be the walls of a foam.
-        edges = np.concatenate([masks[:, 0], masks[:, -1], masks[:, :, 0], masks[:, :, -1]], 1)
-        bright = share if has_field else float(edges.mean())
-        chances.append(chance(share, 0.42, 0.48) if polarity < 0 else chance(bright, 0.12, 0.25))
+        if polarity < 0:
+            chances.append(chance(share, 0.42, 0.48))
+        else:
+            chances.append(min(chance(bright, 0.04, 0.1), chance(convexity, _ROUND, _ROUND - 0.1)))
     return round(1 - (1 - LOW_DOUBT) * float(np.prod(1 - np.array(chances))), 6)

@@ -27,6 +27,7 @@ _FEW_SPECKS, _MANY_SPECKS = 0.01, 0.25
 _SOFT_EDGES = 0.3  # the sensitivity from which edges count as blurred
 _WORTHWHILE = 1.1  # More smoothing, or a trend, must raise the separation by this factor.
 _MIN_PART = 0.2  # A phase with less than this share of the survey's points is not the same phase.
+_MAX_OUTER = 0.6  # the share of the darkest and the brightest of three phases, taken together
 _MARGIN = 0.15  # of the contrast; how far the threshold is moved to see what depends on it
 
 
@@ -89,9 +90,10 @@ class _Points:
         """The distinct splits of the values less a trend, with the largest rarer phase first."""
         values = self.values - trend
         ordered, found = np.sort(values), []
-        for threshold in set(_thresholds(ordered, self.lean)):
-            split = _measure(ordered, threshold)
+        splits = [_measure(ordered, threshold) for threshold in set(_thresholds(ordered, self.lean))]
+        for split in (_without_third_phase(ordered, each, splits) for each in splits):
             if split.separation >= MIN_SEPARATION:
+                threshold = split.threshold
                 above = values > threshold
                 alone = np.where(
                     above, values + self.to_highest <= threshold, values + self.to_lowest > threshold
@@ -132,6 +134,16 @@ def _measure(ordered: np.ndarray, threshold: float) -> Split:
     clearance = abs(threshold - (low if side > 0 else high))
     separation = clearance / max(spread, contrast / 1000)
     return Split(side, threshold, clearance, n_rare / n, separation, 0, float(near[1] - near[0]) / n_rare)
+
+
+def _without_third_phase(ordered: np.ndarray, split: Split, splits: list[Split]) -> Split:
+    """A phase on the far side of the commoner one is no part of that one's spread."""
+    opposite = [each for each in splits if each.side != split.side and each.share + split.share < _MAX_OUTER]
+    if not opposite:
+        return split
+    n_third = round(max(each.share for each in opposite) * len(ordered))
+    two = ordered[n_third:] if split.side > 0 else ordered[: len(ordered) - n_third]
+    return split._replace(separation=max(split.separation, _measure(two, split.threshold).separation))
 
 
 def _fit_trend(sample: PlaneSample, points: _Points) -> Trend:

@@ -12,6 +12,7 @@ from ....core.batch import Batch, Piece
 from ....kernels.language import Array
 from ....operations.gaussian import blur, gaussian_weights
 from .. import lattice, planes
+from .hot_pixels import HotPixels, find_hot_pixels
 
 ReadPlanes = Callable[[slice], Batch]  # gives a range of a volume's planes
 
@@ -25,6 +26,7 @@ class Projector(NamedTuple):
 
     weights: tuple[float, ...]  # of the channels
     origin: float
+    hot_pixels: HotPixels | None = None
 
     def apply(self, backend: Backend, piece: Piece, shape: tuple[int, ...]) -> tuple[Array, Array | None]:
         """The values of whole planes of this (H, W) shape, and which are valid. The others are 0."""
@@ -38,10 +40,10 @@ class Projector(NamedTuple):
                     values += pixels[..., channel].astype(real) * real(weight)
             values -= real(self.origin)
             values = values.astype(np.float32, copy=False).reshape(-1, *shape)
-        if piece.valid is None:
-            return values, None
-        valid = piece.valid.reshape(values.shape)
-        return xp.where(valid, values, np.float32(0)), valid
+        valid = None if piece.valid is None else piece.valid.reshape(values.shape)
+        if valid is not None:
+            values = xp.where(valid, values, np.float32(0))
+        return self.hot_pixels.removed(backend, values) if self.hot_pixels else values, valid
 
 
 def smoothed(backend: Backend, values: Array, inside: Array | None, sigma: float) -> Array:
@@ -103,6 +105,9 @@ class PlaneSample:
         self.projector = projector or _projector_for(self.batch)
         whole = Piece(pixels, self.valid if masks else None, 0, one.size)
         self.values: np.ndarray = self.projector.apply(cpu, whole, shape[1:])[0]
+        if not projector and (hot_pixels := find_hot_pixels(self.values)):
+            self.projector = self.projector._replace(hot_pixels=hot_pixels)
+            self.values = hot_pixels.removed(cpu, self.values)
 
     def only(self, indices: np.ndarray) -> Batch:
         """`batch` with only these of its planes."""

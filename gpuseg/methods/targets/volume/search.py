@@ -20,8 +20,10 @@ from ...masking import MaskMethod, solve_batches
 from ..options import FindOptions
 from ..recipes import CELLS, LINES, NAMED, PARTICLES, SUBJECT, Recipe
 from ..search import SearchRequest, TargetSearch, mask_method
+from .convexity import convexity
 from .dim_objects import PEAK_SIGMA, Lowering, find_lowering
-from .doubt import HIGH_DOUBT, LOW_DOUBT, chance, threshold_doubt
+from .doubt import HIGH_DOUBT, LOW_DOUBT, PACKED, chance, threshold_doubt
+from .ends import without_air, without_padding
 from .phases import Phases, find_phases
 from .sample import PlaneSample, Projector, ReadPlanes, positions_to_sample, smoothed
 from .specimen import Field, find_specimen, shared_scene
@@ -32,6 +34,9 @@ _MAX_NESTED_FIELDS = 2  # such as a core within a round field of view
 _FEW_PIXELS = 500  # A sample with fewer in its rarer phase may have missed the objects.
 _SCAN_PIXELS = 1 << 22  # read at once in a scan for objects
 _EVEN_SHARE = 0.35  # From this share on, being the rarer phase says little about being the objects.
+_MIN_PORES = 1e-3  # the share from which a dark third phase is taken in place of a bright one
+_MIN_MIXED = 0.1  # A foreground with a smaller share is not searched for two phases of its own.
+_MIN_STEP = 0.4  # Their contrast must be this share of the foreground's own, which that of blur is not.
 _BYTES_PER_PIXEL = 20  # of working memory, besides the pixels
 # With less separation than this, a threshold must reproduce the masks of planes that agree with each other.
 _POOR_SEPARATION, _MIN_IOU = 4, 0.5
@@ -118,9 +123,45 @@ class VolumeSearch:
     """The search in one volume of `depth` planes. Construction settles it, and `segment` applies it."""
 
     def __init__(self, options: FindOptions, read: ReadPlanes, depth: int) -> None:
-        self._options, self._read, self._cpu = options, read, backend_named("cpu")
+        self._options, self._read_all, self._cpu = options, read, backend_named("cpu")
+        self._keep(range(depth))
+        if len(unpadded := without_padding(self._sample, self._read)) < depth:
+            self._keep(unpadded)
+        if not self._settle_between_air():
+            self._settle()
+        del self._sample
+
+    def _keep(self, planes: range) -> None:
+        """Search only these planes. All other positions count from the first of them."""
+        self._kept = planes
+        positions = positions_to_sample(len(planes), self._read(slice(0, 1)).size)
+        self._sample = PlaneSample(self._read, positions, len(planes))
+
+    def _read(self, planes: slice) -> Batch:
+        return self._read_all(slice(planes.start + self._kept.start, planes.stop + self._kept.start))
+
+    def _settle_between_air(self) -> bool:
+        """Settle it without the air at the ends, if it has any. Empty planes around cells are no air."""
+        if self._options.find not in ("auto", PARTICLES.name, "black", "white"):
+            return False
+        kept, sample = self._kept, self._sample
+        scene = shared_scene(sample)
+        filled = without_air(sample, self._read, scene.section if scene else np.asarray(sample.valid.any(0)))
+        if len(filled) == len(kept):
+            return False
+        self._keep(kept[filled.start : filled.stop])
+        self._settle()
+        if threshold := self._threshold:
+            phases = threshold.phases
+            if phases is None or threshold.polarity < 0 or phases.other_share:
+                return True
+            if self._options.find == "white" and phases.split.side < 0:
+                return True
+        self._kept, self._sample = kept, sample
+        return False
+
+    def _settle(self) -> None:
         self._threshold: GlobalThreshold | None = None
-        self._sample = PlaneSample(read, positions_to_sample(depth, read(slice(0, 1)).size), depth)
         vote = self._vote()
         # This serves where each plane is searched on its own.
         polarity = vote.polarity if callable(vote.recipe.polarity) else vote.recipe.polarity
@@ -130,7 +171,6 @@ class VolumeSearch:
         by_colour = vote.recipe.needs_colour or (self._sample.batch.is_rgb and vote.recipe.name == "stain")
         if not (by_colour or vote.recipe is SUBJECT):
             self._settle_threshold(vote)
-        del self._sample
 
     def _vote(self) -> Vote:
         """Search the planes that vary the most, since an empty one shows no target."""
@@ -176,29 +216,69 @@ class VolumeSearch:
         if phases is None:
             self._threshold, self._doubt = GlobalThreshold(self._sample.projector, field, None), 4 * LOW_DOUBT
             return
+        if side is None and not is_bare:
+            phases = self._preferring_pores(phases, field)
         split = phases.split
+        inside = self._inside(field and field.shrunk(field.rim))
+        bright_convexity = convexity(self._sample, inside, phases)
         polarity = side or (1 if is_bare else split.side)
         if side is None and asked is PARTICLES and split.share > _EVEN_SHARE:
             polarity = vote.polarity
+        # In a core, the pores are wanted even if they lie between round grains.
+        may_be_packing = side is None and not (is_bare or phases.other_share or (field and field.rim))
+        if may_be_packing and abs(bright_convexity) >= PACKED:
+            polarity = 1 if bright_convexity > 0 else -1
+        is_shade = self._options.find in ("black", "white")
+        outermost = self._outermost(phases, inside, polarity) if is_shade or side is None else None
+        if outermost and is_shade:
+            phases, split = outermost, outermost.split
+        if polarity < 0 and asked is None and self._found == CELLS.name:
+            self._found = PARTICLES.name
+        self._rival = "white" if polarity < 0 else "black"
         interior = field.shrunk(field.rim) if field and field.rim else None
         self._threshold = GlobalThreshold(self._sample.projector, field, phases, polarity, interior)
         sample = self._sample
         masks, _ = self._threshold.masks(self._cpu, sample.values, sample.valid, sample.positions)
+        are_cells = self._found == CELLS.name and vote.agreement > 0.6
         doubt = threshold_doubt(
             phases,
             masks,
             polarity,
+            convexity=polarity * bright_convexity,
             has_field=field is not None,
             is_side_given=side is not None,
-            are_cells=self._found == CELLS.name and vote.agreement > 0.6,
+            are_cells=are_cells,
         )
-        self._doubt = max(doubt, HIGH_DOUBT * is_bare)
+        self._doubt = max(doubt, HIGH_DOUBT * (is_bare or bool(outermost and not (is_shade or are_cells))))
         if self._found == CELLS.name and split.side > 0:
             firm = phases._replace(sigma=max(phases.sigma, PEAK_SIGMA))
             excesses = (firm.excess(self._cpu, *planes) for planes in self._all_planes(field))
-            self._threshold = self._threshold._replace(
-                lowering=find_lowering(phases, masks, sample.depth, excesses)
-            )
+            lowering = find_lowering(phases, masks, sample.depth, excesses)
+            self._threshold = self._threshold._replace(lowering=lowering)
+            if lowering:  # An object as dim as the dimmest is lost if it touches a bright one.
+                self._doubt = max(self._doubt, chance(lowering.dimmest, 0.35, 0.25))
+
+    def _preferring_pores(self, phases: Phases, field: Field | None) -> Phases:
+        """Of a solid with both pores and bright inclusions, the split at the pores."""
+        if phases.split.side < 0 or phases.other_share < min(_MIN_PORES, 0.1 * phases.split.share):
+            return phases
+        dark = find_phases(self._sample, self._inside(field and field.shrunk(field.rim + 2)), -1)
+        return dark if dark and dark.split.side < 0 and dark.split.separation >= _POOR_SEPARATION else phases
+
+    def _outermost(self, phases: Phases, inside: np.ndarray, polarity: int) -> Phases | None:
+        """The split within the foreground, if that is clearly two phases itself."""
+        sample = self._sample
+        masks = polarity * phases.excess(self._cpu, sample.values, inside, sample.positions) > 0
+        if (masks & inside).sum() < _MIN_MIXED * inside.sum():
+            return None
+        # The blurred edge would pass for a phase of its own.
+        within = inside & ~_dilated(_dilated(~masks))
+        inner = find_phases(sample, within, polarity) if within.sum() > _FEW_PIXELS else None
+        if not (inner and inner.is_clean and inner.split.share > 0.02 and inner.split.sensitivity < 0.3):
+            return None
+        further = polarity * (inner.split.threshold - phases.split.threshold)
+        is_distinct = min(further, inner.split.clearance) > _MIN_STEP * phases.split.clearance
+        return inner if is_distinct else None
 
     def _is_refuted(self, phases: Phases, vote: Vote) -> bool:
         """Whether neither phase is what the planes show, as when the exposure changes from slice to slice."""
@@ -288,11 +368,31 @@ class VolumeSearch:
         else:
             own = mask_method(SearchRequest(recipe=self._recipe))
             method = replace(own, fill_masks=partial(self._fill_by_planes, own))
+        method = replace(method, fill_masks=partial(self._fill_kept, method, first))
         return solve_batches([batch], self._options, method, device)[0]
 
     def _assessment(self, doubt: np.ndarray, scene_pixels: np.ndarray) -> Assessment:
         rival = "" if self._options.recipe() else self._rival
         return Assessment(np.full(len(doubt), self._found), doubt, np.full(len(doubt), rival), scene_pixels)
+
+    def _fill_kept(
+        self,
+        method: MaskMethod,
+        first: int,
+        backend: Backend,
+        batch: Batch,
+        images: slice,
+        limit: int,
+        out: Array,
+    ) -> Assessment:
+        """As `method`, but nothing counts in the planes before and after the specimen."""
+        own = method.fill_masks(backend, batch, images, limit, out)
+        assert own
+        start, stop = (max(each - first - images.start, 0) for each in (self._kept.start, self._kept.stop))
+        scene_pixels = own.scene_pixels.copy()
+        for outside in slice(start), slice(stop, None):
+            out[outside], scene_pixels[outside] = False, 0
+        return own._replace(scene_pixels=scene_pixels)
 
     def _fill_by_threshold(
         self,
@@ -305,7 +405,8 @@ class VolumeSearch:
         out: Array,
     ) -> Assessment:
         values, valid = threshold.projector.apply(backend, batch.load(backend, images), batch.shape[1:])
-        masks, inside = threshold.masks(backend, values, valid, first + np.arange(images.start, images.stop))
+        positions = first - self._kept.start + np.arange(images.start, images.stop)
+        masks, inside = threshold.masks(backend, values, valid, positions.clip(0, len(self._kept) - 1))
         chunking.store(backend, out, masks)
         return self._assessment(
             np.full(len(out), self._doubt), count_valid(backend, inside, len(out), batch.size)
