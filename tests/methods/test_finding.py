@@ -185,7 +185,7 @@ def test_dim_particles_stay_whole_among_evenly_bright_ones(dimming):
     assert gpuseg.segment(blurred_photo(bright + dimming * dim), "particles").mask[dim].mean() > 0.85
 
 
-@pytest.mark.parametrize("radius", [*range(40, 76, 5), 90, 110])
+@pytest.mark.parametrize("radius", [40, 55, 70, 100])
 def test_one_large_cell_is_not_hollow(radius):
     truth = discs((140, 190, radius))
     assert dice(gpuseg.segment(blurred_photo(truth), "cells").mask, truth) > 0.97

@@ -84,8 +84,9 @@ class ContrastModel:
         # It gives itself away by being white, which means that a blur removes most of it.
         self._is_clipped_noise = np.zeros(len(pixel))
         if not recipe.needs_colour:
-            valid = blurred == blurred
-            if (is_clipped := ramp(weighted_mean(details < 1e-3, valid), 0.01, 0.05)).any():
+            without_detail = np.count_nonzero(details < 1e-3, axis=1) / (ordered.counts + TINY)
+            if (is_clipped := ramp(without_detail, 0.01, 0.05)).any():
+                valid = blurred == blurred
                 detail = np.sqrt(weighted_mean(details**2, valid)) + TINY
                 deviations = blurred - weighted_mean(blurred, valid)[:, None]
                 variation = np.sqrt(weighted_mean(deviations**2, valid))
@@ -97,12 +98,13 @@ class ContrastModel:
             in_objects = fine > (low + 0.4 * highest)[:, None]
             in_interiors = in_objects & (abs(fine - blurred) < 0.1 * highest[:, None])
             interiors = SortedRows(np.where(in_interiors, details, np.nan))
-            is_solid = ramp(interiors.counts / (in_objects.sum(1) + TINY), 0.5, 0.65)
+            n_in_objects = np.count_nonzero(in_objects, axis=1)
+            is_solid = ramp(interiors.counts / (n_in_objects + TINY), 0.5, 0.65)
             texture = 1.7 * interiors.quantile(0.5)
             if recipe.outlines_even_objects:
                 # In a heap the darker half of the picture is mostly edges, which are no grain. Smoothing
                 # them would close the gaps.
-                is_heap = ramp(weighted_mean(in_objects, fine == fine), *HEAP_SHARE) * (interiors.counts > 0)
+                is_heap = ramp(n_in_objects / (ordered.counts + TINY), *HEAP_SHARE) * (interiors.counts > 0)
                 grain = roughness = grain - is_heap * np.maximum(grain - texture, 0)
             roughness = np.maximum(roughness, texture * is_solid)
         extra = recipe.smoothing_per_noise * np.maximum(roughness / highest - HARMLESS_GRAIN, 0)

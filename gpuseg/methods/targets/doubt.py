@@ -94,8 +94,10 @@ def _missed_objects(model: ContrastModel, plane: np.ndarray) -> np.ndarray:
 def _is_confluent(plane: np.ndarray) -> np.ndarray:
     """Whether the (n, points) plane is mostly of a clear upper class, with small gaps all over it."""
     gap, separability, share = class_separation(plane)
+    if not (is_mostly_upper := (separability > 4) & (share > 0.55)).any():
+        return is_mostly_upper
     edge_share = (abs(plane[:, 1:] - plane[:, :-1]) > gap[:, None] / 2).mean(1)
-    return (separability > 4) & (share > 0.55) & (edge_share > 0.3 * (1 - share))
+    return is_mostly_upper & (edge_share > 0.3 * (1 - share))
 
 
 def _wrong_polarity(structure: Structure, members: Members) -> np.ndarray:
@@ -117,6 +119,8 @@ def _shadow(model: ContrastModel) -> np.ndarray:
     counts = model.rough_mask.reshape(-1, blocks, BLOCK_SIDE, side).sum(2)
     counts = counts.reshape(-1, blocks, blocks, BLOCK_SIDE).sum(3)
     full, sparse = counts == area, (counts > 0) & (counts < 0.4 * area)
+    if not full.any():
+        return np.zeros(len(full))
     full_on_border = np.hstack([full[:, 0], full[:, -1], full[:, :, 0], full[:, :, -1]]).mean(1)
     dense = (counts >= 0.4 * area) & ~full  # Such blocks lie all over a heap, and along any large outline.
     sparse_ratio = sparse.sum((1, 2)) / (dense.sum((1, 2)) + 1)

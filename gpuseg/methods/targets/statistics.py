@@ -17,7 +17,11 @@ def ramp(value: Any, start: float, end: float) -> Any:
 
 def weighted_mean(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """The mean over the last axis; 0 where nothing has weight. Values that have no weight may be NaN."""
-    return (np.where(weights > 0, values, 0) * weights).sum(-1) / np.maximum(weights.sum(-1), TINY)
+    if weights.dtype != bool:
+        terms = np.where(weights > 0, values, 0) * weights
+    else:
+        terms = values & weights if values.dtype == bool else np.where(weights, values, 0)
+    return terms.sum(-1) / np.maximum(weights.sum(-1), TINY)
 
 
 def valid_quantile(values: np.ndarray, q: float = 0.5) -> float:
