@@ -21,10 +21,7 @@ def tags_of_pages(like: Picture | None, count: int) -> list[dict[str, Any]]:
     pixel_size = like.pixel_size
     # The GeoTIFF tags place the pixels as they were stored, and the output is upright.
     if like.geo_tags and like.orientation == 1:
-        tags["extratags"] = [
-            (code, kind, length, value.encode() if isinstance(value, str) else value, False)
-            for code, kind, length, value in like.geo_tags
-        ]
+        tags["extratags"] = geo_extratags(like.geo_tags)
         pixel_size = None
     lines, resolution = _scale(pixel_size, like.plane_spacing)
     if resolution:
@@ -33,6 +30,13 @@ def tags_of_pages(like: Picture | None, count: int) -> list[dict[str, Any]]:
         return [tags] * count
     description = "\n".join([f"ImageJ={IMAGEJ_VERSION}", f"images={count}", *lines, ""])
     return [tags | {"description": description}, *[tags] * (count - 1)]
+
+
+def geo_extratags(geo_tags: tuple[tuple[Any, ...], ...]) -> list[tuple[Any, ...]]:
+    return [
+        (code, kind, length, value.encode() if isinstance(value, str) else value, False)
+        for code, kind, length, value in geo_tags
+    ]
 
 
 def _axes(count: int, depth: int | None) -> list[str]:
