@@ -40,11 +40,19 @@ class OpenFile:
         self.max_pixels = max_pixels
         self.indices = indices
         if file:
-            status = os.fstat(file.fileno())
-            self.size, self.stamp = status.st_size, [(status.st_size, status.st_mtime_ns)]
+            self._open(file)
         else:
-            self.size, self.stamp = size_of(name), change_stamp(self.path)
-        self.head = file.read(_HEAD_BYTES) if file else b""
+            self.size, self.stamp, self.head = size_of(name), change_stamp(self.path), b""
+
+    def _open(self, file: io.FileIO) -> None:
+        status = os.fstat(file.fileno())
+        self._file, self.size, self.stamp = file, status.st_size, [(status.st_size, status.st_mtime_ns)]
+        self.head = file.read(_HEAD_BYTES)
+
+    @property
+    def name(self) -> str:
+        """The name that the caller gave, which may be empty."""
+        return os.fsdecode(self._name)
 
     @property
     def path(self) -> str:

@@ -6,12 +6,13 @@ import re
 from collections.abc import Callable, Iterable
 from functools import cache
 from importlib import import_module
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
 from ..picture import Picture
 from . import sidecars
+from .contents import Contents, Data, is_data
 from .errors import ReadError, as_read_error
 from .formats import CAMERA_RAW, FORMATS, ND2, SNIFF_BYTES, UNSUPPORTED_SUFFIXES, identify
 from .open_file import MAX_PIXELS, Lazy, OpenFile
@@ -23,7 +24,7 @@ for _library in ("imagecodecs", "liffile", "tifffile"):
 
 
 def read(
-    path: str | os.PathLike[str] | Iterable[str | os.PathLike[str]],
+    path: str | os.PathLike[str] | Data | Iterable[str | os.PathLike[str]],
     *,
     max_pixels: int = MAX_PIXELS,
     lazy: Lazy = False,
@@ -37,7 +38,8 @@ def read(
     Parameters
     ----------
     path : a PNG, JPEG, TIFF, DICOM, NIfTI, CZI, ND2, LIF, Netpbm, BMP, GIF, WebP, JPEG 2000, JPEG XL, AVIF,
-        HEIC, Photoshop, TGA, PCX, QOI, Sun raster or .npy file, or a Zarr folder.
+        HEIC, Photoshop, TGA, PCX, QOI, Sun raster or .npy file, or a Zarr folder. In place of a path,
+        it takes a file's bytes, or a binary file object, which is read from its position and left open.
     max_pixels : a file whose header declares more pixels, over all its frames, is refused before decoding.
     lazy : True leaves a TIFF, .npy, Zarr, NIfTI, CZI, ND2 or LIF picture in its file to be read on demand,
         and "auto" does so if it is large. Methods then read it a band of rows at a time, and their result has
@@ -51,10 +53,12 @@ def read(
     ReadError : (a ValueError) the file is empty, truncated, damaged, unsupported, too large or not an image.
     OSError : the system could not open or read it.
     """
+    if is_data(path):
+        return _read(cast("Data", path), max_pixels, indices=False, lazy=lazy)
     if volume:
         from .volumes import read_volume  # which reads each slice with this function
 
-        return read_volume(path, max_pixels, lazy)
+        return read_volume(cast("str | Iterable[str]", path), max_pixels, lazy)
     if isinstance(path, list | tuple):
         raise TypeError("path must be one file, got a list: add volume=True to read slices as one picture")
     path = cast("str | os.PathLike[str]", path)
@@ -78,11 +82,17 @@ def read_indices(path: str | os.PathLike[str], *, max_pixels: int = MAX_PIXELS) 
     return picture.pixels
 
 
-def _read(path: str | os.PathLike[str], max_pixels: int, indices: bool, lazy: Lazy = False) -> Picture:
+def _read(path: Any, max_pixels: int, indices: bool, lazy: Lazy = False) -> Picture:
     if not max_pixels >= 1:
         raise ValueError(f"max_pixels must be at least 1, got {max_pixels}")
     if lazy not in (False, True, "auto"):
         raise ValueError(f"lazy must be False, True or 'auto', got {lazy!r}")
+    if is_data(path):
+        contents, picture = Contents(path, max_pixels, indices, lazy), None
+        try:
+            return (picture := _decode(contents))
+        finally:
+            contents.close(picture)
     try:
         file = open(os.fspath(path), "rb", buffering=0)  # noqa: SIM115
     except (IsADirectoryError, PermissionError):  # Windows raises the latter for a folder.
@@ -91,25 +101,29 @@ def _read(path: str | os.PathLike[str], max_pixels: int, indices: bool, lazy: La
         with as_read_error("Zarr"):
             return _read_function("zarr")(OpenFile(path, None, max_pixels, indices, lazy))
     with file:
-        source = OpenFile(path, file, max_pixels, indices, lazy)
-        kind = identify(source.head)
-        if source.head and (kind is None or not kind.distinctive or kind.name == "TIFF"):
-            name = os.fsdecode(path).lower()
-            unsupported = next(
-                (what for suffix, what in UNSUPPORTED_SUFFIXES.items() if name.endswith(suffix)), None
-            )
-            # Many camera raw files are valid TIFFs whose first page is only a preview, so for those the
-            # extension overrules the content.
-            if unsupported and (unsupported == CAMERA_RAW or kind is None or kind.name != "TIFF"):
-                raise ReadError(f"{unsupported} files are not read: export it as TIFF or PNG")
-        if kind is None:
-            raise ReadError(_describe_unknown(source.head[:SNIFF_BYTES]))
-        # An early ND2 file starts as JPEG 2000 does, and would pass for its first frame.
-        if kind.module == "jpeg2000" and os.fsdecode(path).lower().endswith(ND2.suffixes):
-            kind = ND2
-        reader = _read_function(kind.module)
-        with as_read_error(kind.name):
-            return reader(source)
+        return _decode(OpenFile(path, file, max_pixels, indices, lazy))
+
+
+def _decode(source: OpenFile) -> Picture:
+    """Identify the file's format, and read it with that format's module."""
+    kind = identify(source.head)
+    if source.head and (kind is None or not kind.distinctive or kind.name == "TIFF"):
+        name = source.name.lower()
+        unsupported = next(
+            (what for suffix, what in UNSUPPORTED_SUFFIXES.items() if name.endswith(suffix)), None
+        )
+        # Many camera raw files are valid TIFFs whose first page is only a preview, so for those the
+        # extension overrules the content.
+        if unsupported and (unsupported == CAMERA_RAW or kind is None or kind.name != "TIFF"):
+            raise ReadError(f"{unsupported} files are not read: export it as TIFF or PNG")
+    if kind is None:
+        raise ReadError(_describe_unknown(source.head[:SNIFF_BYTES]))
+    # An early ND2 file starts as JPEG 2000 does, and would pass for its first frame.
+    if kind.module == "jpeg2000" and source.name.lower().endswith(ND2.suffixes):
+        kind = ND2
+    reader = _read_function(kind.module)
+    with as_read_error(kind.name):
+        return reader(source)
 
 
 @cache

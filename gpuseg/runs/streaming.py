@@ -133,7 +133,7 @@ def _segment_files(
             answers[i] = item
             continue
         try:
-            picture = read_or_defer(item, pixel_limit, max_pixels)
+            picture = read_or_defer(os.fsdecode(item), pixel_limit, max_pixels)
         except (ValueError, OSError, MemoryError) as error:
             answers[i] = Streamed(item, None, error)
             continue
