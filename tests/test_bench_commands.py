@@ -40,6 +40,7 @@ ON_CPU = {
         r"(?s)`fit`.* ms .*`predict`.* \| [\d.,]+x.*--model.*px/s",
     ),
     "mammogram": (["data"], r"(?s)\| pectoral \| 0\.9.*\| 1 masses on 1 films.*MB of arrays"),
+    "maps": (["--sides", "600", "--plots", "4"], r"(?s)clean-up .* (0\.\d\d)\d .*rasterio .* \1"),
     "objects": (["--data", "counted", *TINY], r"(?s)\| nuclei \| 1 \| 1\.000.*OpenCV.* \| [\d.,]+x.*balls"),
     "overheads": (["help|of `threshold`|16 x 16| over ", *TINY], r"`subject`.*x the memory"),
     "quality": (["data", "--paper"], r"\| carrots \| vegetation \| 3 \|"),

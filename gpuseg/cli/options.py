@@ -85,7 +85,7 @@ Roi = Annotated[
     str | None,
     path_option(
         "Method",
-        "Look only inside this mask, or a folder of masks named like the inputs.",
+        "Look only inside this mask, these polygons, or a folder of masks named like the inputs.",
         metavar="PATH",
         parser=require_local,
     ),

@@ -1,6 +1,7 @@
 """`gpuseg segment`: write a mask for every image."""
 
 import os
+from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -36,6 +37,7 @@ from .options import (
     parse_k,
     parse_size,
     path_option,
+    require_local,
 )
 from .pixel_size import lacks_unit, parse_pixel_size
 
@@ -51,7 +53,7 @@ gpuseg segment field -o out --find vegetation
 
 gpuseg segment plates -o out --channel DAPI --split
 
-gpuseg segment mosaic.tif -o out --index nir,red --at 0.3
+gpuseg segment mosaic.tif -o out --index nir,red --at 0.3 --zones plots.gpkg
 
 gpuseg segment scans -o out --method threshold --foreground dark
 
@@ -148,6 +150,19 @@ def segment(
             "Such as 0.65um, or 2,0.65,0.65um for Z,Y,X. A bare number is mm. Default: from the file.",
             metavar="SIZE",
         ),
+    ] = None,
+    zones: Annotated[
+        str | None,
+        path_option(
+            "Objects",
+            "Write each zone's cover to zones.csv. Polygons, or a label image.",
+            metavar="FILE",
+            parser=require_local,
+        ),
+    ] = None,
+    zone_field: Annotated[
+        str | None,
+        option("Objects", "The polygons' field that names them. Default: guessed.", metavar="NAME"),
     ] = None,
     tile: Annotated[
         str | None,
@@ -251,6 +266,12 @@ def segment(
         raise RunError(
             "--index with --enhance needs a --method, since a stretched index has no usual threshold"
         )
+    if zones is not None:
+        from ..runs.areas.zones import Zones
+
+        pipeline = replace(pipeline, zones=Zones.checked(zones, zone_field, max_pixels or MAX_PIXELS))
+    elif zone_field is not None:
+        raise RunError("--zone-field needs --zones")
     if lacks_unit(pixel_size):  # A mistaken unit would make every area a million times too large.
         terminal.say(
             f"--pixel-size {pixel_size} is read as millimetres; for micrometres, write {pixel_size}um"

@@ -247,6 +247,10 @@ class Segmentation:
             raise AttributeError(f"the result of a picture that is read on demand has no {name}; use bands()")
 
 
+def solution_of(result: Segmentation) -> Solution:
+    return result._solution
+
+
 def batch_of(result: Segmentation) -> Batch:
     """The images that a result was made from."""
     return result._batch

@@ -1,6 +1,6 @@
 """What a method has computed for one batch. A `Segmentation` is a view of all of it, or of some images."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,6 +36,8 @@ class Solution:
     converged: Array
     colours: np.ndarray | None  # on the host: `centers` with L even if the fit ignored it; None for grey
     assessment: Assessment | None = None
+    # Of an image that is read on demand: the pixels of some rows that `scene_pixels` counts, if not all.
+    scene_in: Callable[[slice], np.ndarray | None] | None = None
     color_space = "lab"
     max_clusters = 2  # the length of `centers`
     auto_k = False  # if so, the images may use fewer

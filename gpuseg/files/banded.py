@@ -1,10 +1,11 @@
-"""Write a mask or labels that do not fit in memory, a band of rows at a time, as TIFF or Zarr."""
+"""Write a mask or labels that are a map, or do not fit in memory, a band of rows at a time."""
 
 import math
 import os
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import IO, Any
 
 import imagecodecs
@@ -13,6 +14,7 @@ import numpy as np
 from ..backends import threads
 from ..picture import Picture
 from .demand import LARGE_PLANE
+from .georeference import is_map
 from .names import is_nifti
 from .nifti_writing import open_nifti
 from .tiff_tags import tags_of_pages
@@ -20,6 +22,7 @@ from .writing import atomic, label_tags
 
 TILE = 512  # The side of a tile in pixels.
 _STRIP_ROWS = 64  # This divides `TILE`.
+_GDAL_NODATA, _MASK_NO_DATA = 42113, 127  # the tag, and its value for a mask
 
 # Writes one row of tiles. It takes the index of the top row within its plane, and the uint8 (rows, W) values.
 Sink = Callable[[int, np.ndarray], None]
@@ -31,13 +34,19 @@ class BandWriter:
     A `binary` mask is stored as 0 and 255. `missing` is the number of rows that are still to be written.
     """
 
-    def __init__(self, sink: Sink, shape: tuple[int, ...], binary: bool) -> None:
+    def __init__(
+        self, sink: Sink, shape: tuple[int, ...], binary: bool, validity: "BandWriter | None" = None
+    ) -> None:
+        self._validity = validity
         self._sink, self._height, self._binary = sink, shape[-2], binary
         self._buffer = np.empty((min(TILE, shape[-2]), shape[-1]), np.uint8)
         self._top = self._filled = 0
         self.missing = math.prod(shape[:-1])
 
-    def write(self, band: np.ndarray) -> None:
+    def write(self, band: np.ndarray, valid: np.ndarray | None = None) -> None:
+        """In a map, the pixels that are neither `valid` nor set become no-data."""
+        if self._validity:
+            self._validity.write(np.broadcast_to(True, band.shape) if valid is None else valid | (band != 0))
         band = band.reshape(-1, self._buffer.shape[1])
         self.missing -= len(band)
         while len(band):
@@ -61,11 +70,15 @@ def write_bands(
     plane, which keeps the axes, scale and place of `like`. The file appears only when all its rows have
     been written.
     """
-    open_sink = _open_zarr if os.fspath(path).endswith(".zarr") else _open_tiff
+    open_sink: Callable[..., Any] = _open_zarr if os.fspath(path).endswith(".zarr") else _open_tiff
     if nifti := is_nifti(path):
         open_sink = _open_nifti
+    validity = None
+    if open_sink is _open_tiff and is_map(like) and len(shape) == 2:
+        page = _MaskPage(shape)
+        open_sink, validity = partial(_open_tiff, mask_page=page), BandWriter(page.add, shape, binary=False)
     with atomic(path) as temporary, open_sink(os.fspath(temporary), shape, k, like) as sink:
-        rows = BandWriter(sink, shape, k is None and not nifti)
+        rows = BandWriter(sink, shape, k is None and not nifti, validity)
         yield rows
         if rows.missing:
             total = math.prod(shape[:-1])
@@ -89,8 +102,34 @@ def _open_zarr(path: str, shape: tuple[int, ...], k: int | None, like: Picture |
     yield lambda top, rows: array.__setitem__(slice(top, top + len(rows)), rows)
 
 
+class _MaskPage:
+    """The page of a GeoTIFF in which GDAL finds the valid pixels. Its tiles compress to almost nothing.
+
+    With it, no-data pixels can stay 0, so that a program which ignores no-data takes them for background.
+    """
+
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        self._shape, self._tiles, self.is_needed = shape, list[bytes](), False
+
+    def add(self, top: int, valid: np.ndarray) -> None:
+        rows, columns = _tile_of(self._shape)
+        self.is_needed |= not valid.all()
+        self._tiles += _deflate_tiles(np.packbits(valid, 1), (rows, columns // 8))
+
+    def write(self, file: Any) -> None:
+        tags = {"photometric": "mask", "subfiletype": 4, "compression": "zlib", "metadata": None}
+        file.write(iter(self._tiles), shape=self._shape, dtype=bool, tile=_tile_of(self._shape), **tags)
+
+
+def _tile_of(shape: tuple[int, ...]) -> tuple[int, ...]:
+    # TIFF requires the sides of a tile to be multiples of 16.
+    return tuple(min(TILE, n + -n % 16) for n in shape[-2:])
+
+
 @contextmanager
-def _open_tiff(path: str, shape: tuple[int, ...], k: int | None, like: Picture | None) -> Iterator[Sink]:
+def _open_tiff(
+    path: str, shape: tuple[int, ...], k: int | None, like: Picture | None, mask_page: _MaskPage | None = None
+) -> Iterator[Sink]:
     import tifffile
 
     tags: Any = {"photometric": "minisblack"} if k is None else label_tags(k)
@@ -98,8 +137,7 @@ def _open_tiff(path: str, shape: tuple[int, ...], k: int | None, like: Picture |
     pages = tags_of_pages(like, math.prod(shape[:-2]))
     # ImageJ itself cannot open tiles, so a stack that is meant for it has strips, unless its planes are huge.
     in_strips = len(shape) > 2 and "description" in pages[0] and math.prod(shape[-2:]) <= LARGE_PLANE
-    # TIFF requires the sides of a tile to be multiples of 16.
-    tile = tuple(min(TILE, n + -n % 16) for n in shape[-2:])
+    tile = _tile_of(shape)
     tags |= {"rowsperstrip": _STRIP_ROWS} if in_strips else {"tile": tile}
     sizes: list[int] = []
     tags_of_page = iter(pages)
@@ -107,7 +145,14 @@ def _open_tiff(path: str, shape: tuple[int, ...], k: int | None, like: Picture |
     def sink(top: int, rows: np.ndarray) -> None:
         sizes.extend(map(spool.write, _deflate_strips(rows) if in_strips else _deflate_tiles(rows, tile)))
         if top + len(rows) == shape[-2]:
-            file.write(_read_back(spool, sizes), **tags, **next(tags_of_page))
+            own = next(tags_of_page)
+            if mask_page and mask_page.is_needed:
+                # No pixel has this value. Tools that warp or merge the map fill its gaps with it.
+                no_data = (_GDAL_NODATA, "s", 0, str(_MASK_NO_DATA if k is None else 255), False)
+                own = own | {"extratags": [*own["extratags"], no_data]}
+            file.write(_read_back(spool, sizes), **tags, **own)
+            if mask_page and mask_page.is_needed:
+                mask_page.write(file)
             spool.seek(0)
             sizes.clear()
 

@@ -43,6 +43,8 @@ class StoredImage(NamedTuple):
     read: Callable[[slice, slice, slice], Picture]  # decodes a range of frames, rows and columns
     has_invalid: bool  # whether some pixel may be invalid
     orientation: int = 1
+    # Given a block's key, which of its upright pixels lie inside a region of interest, as ([N,] rows, W).
+    inside: Callable[[int, int, int, int], np.ndarray] | None = None
 
 
 def is_wanted(source: OpenFile, frames: int, height: int, width: int, channels: int) -> bool:
@@ -155,7 +157,12 @@ class BlockReader:
         window = (slice(0, self.width), rows) if self._swap else (rows, slice(0, self.width))
         try:
             with as_read_error(self.stored.name):
-                return self.stored.read(slice(first, last), *window)
+                block = self.stored.read(slice(first, last), *window)
+            return (
+                restricted(block, self.stored.inside(first, last, top, bottom))
+                if self.stored.inside
+                else block
+            )
         except OSError as error:  # it comes amid writing, and must not pass for trouble with the output
             # The caller is writing its outputs by now, and would report an OSError as a failure to write.
             raise ReadError(f"cannot read on: {error.strerror}") from error
@@ -205,6 +212,21 @@ class FileArray:
                 values = values.reshape(len(out), below - above, out.shape[2], -1)
             out[:, low - top : high - top] = True if values is None else values[:, low - above : high - above]
         return out.reshape(stop - start, *self.shape[1:])
+
+
+def restricted(picture: Picture, inside: np.ndarray) -> Picture:
+    """A picture in memory, made invalid where `inside` is false. One plane of that serves a whole stack."""
+    inside = np.broadcast_to(inside if picture.is_stack else inside.reshape(picture.shape), picture.shape)
+    return replace(picture, valid=inside.copy() if picture.valid is None else inside & picture.valid)
+
+
+def restricted_on_demand(picture: Picture, inside: Callable[[int, int, int, int], np.ndarray]) -> Picture:
+    """Likewise for a picture that is read on demand. `inside` is as in `StoredImage`."""
+    reader = BlockReader(stored_image(picture)._replace(inside=inside, has_invalid=True))
+    pixels: Any = replace(cast(FileArray, picture.pixels), reader=reader)
+    return replace(
+        picture, pixels=pixels, valid=replace(pixels, field="valid", dtype=np.dtype(bool), channels=())
+    )
 
 
 def is_on_demand(picture: Picture) -> bool:

@@ -1,4 +1,4 @@
-"""Where a map's pixels lie: its transform and its coordinate reference system (CRS), from `Picture.geo_tags`."""
+"""Where a map's pixels lie: its transform and coordinate reference system (CRS), from its GeoTIFF tags."""
 
 import io
 from functools import lru_cache

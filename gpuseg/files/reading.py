@@ -82,6 +82,11 @@ def read_indices(path: str | os.PathLike[str], *, max_pixels: int = MAX_PIXELS) 
     return picture.pixels
 
 
+def read_labels(path: str, max_pixels: int) -> Picture:
+    """Like `read_indices`, as a picture with its `valid` and `no_data`. A large one is read on demand."""
+    return _read(path, max_pixels, indices=True, lazy="auto")
+
+
 def _read(path: Any, max_pixels: int, indices: bool, lazy: Lazy = False) -> Picture:
     if not max_pixels >= 1:
         raise ValueError(f"max_pixels must be at least 1, got {max_pixels}")

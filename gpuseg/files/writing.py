@@ -18,6 +18,7 @@ import imagecodecs
 import numpy as np
 
 from ..picture import Picture
+from .georeference import is_map
 from .names import TEMPORARY_SUFFIX, is_nifti, is_temporary
 from .nifti_writing import open_nifti
 from .tiff_tags import tags_of_pages
@@ -112,7 +113,8 @@ def write_objects(path: str | os.PathLike[str], labels: np.ndarray, like: Pictur
         return _write_nifti(path, labels, largest, like)
     numbers = labels.astype(np.uint16 if largest < 1 << 16 else np.uint32, copy=False)
     if _suffix(path) != ".png":
-        _write_tiff(path, numbers, like=like, photometric="minisblack")
+        tiles: Any = {"tile": (256, 256)} if is_map(like) else {}
+        _write_tiff(path, numbers, like=like, photometric="minisblack", **tiles)
     elif numbers.ndim == 2 and numbers.dtype == np.uint16:
         _write_bytes(path, _encode_png(numbers))
     else:

@@ -21,6 +21,10 @@ _MAX_BYTES_IN_MEMORY = 1 << 25  # of the temporary file
 class MaskSlab(NamedTuple):
     mask: np.ndarray
     valid: np.ndarray | None  # None if every pixel is
+    counted: np.ndarray | None = None  # the pixels that figures are shares of, which are only passed on
+
+    def part(self, where: slice) -> "MaskSlab":
+        return MaskSlab(self.mask[where], *(None if each is None else each[where] for each in self[1:]))
 
 
 class _Pieces(NamedTuple):
@@ -54,9 +58,9 @@ def clean_slabs(
 
 def _filled(slabs: Iterable[MaskSlab], folder: str) -> Iterator[MaskSlab]:
     backgrounds = (slab._replace(mask=~slab.mask) for slab in slabs)
-    for (_, valid), runs, _, on_border, _ in _measured(backgrounds, folder, diagonal=False):
+    for slab, runs, _, on_border, _ in _measured(backgrounds, folder, diagonal=False):
         filled = ~_only(runs, on_border)
-        yield MaskSlab(filled if valid is None else filled & valid, valid)
+        yield slab._replace(mask=filled if slab.valid is None else filled & slab.valid)
 
 
 def _only(runs: ObjectRuns, is_kept: np.ndarray) -> np.ndarray:
@@ -85,7 +89,7 @@ def _pieces_of(mask: np.ndarray, diagonal: bool) -> tuple[ObjectRuns, np.ndarray
 def _measured(slabs: Iterable[MaskSlab], folder: str, diagonal: bool) -> Iterator[_Pieces]:
     """The first pass adds up the pieces that may be joined, and the second yields all of them."""
     seams, sizes_by_slab, borders_by_slab = Seams(diagonal), [], []
-    layouts: list[tuple[tuple[int, ...], bool]] = []  # each slab's shape, and whether it has invalid pixels
+    layouts: list[tuple[tuple[int, ...], list[bool]]] = []  # each slab's shape, and which other masks it has
 
     with tempfile.SpooledTemporaryFile(_MAX_BYTES_IN_MEMORY, dir=folder) as spool:
 
@@ -93,15 +97,16 @@ def _measured(slabs: Iterable[MaskSlab], folder: str, diagonal: bool) -> Iterato
             bits = np.frombuffer(spool.read(-(-math.prod(shape) // 8)), np.uint8)
             return np.unpackbits(bits, count=math.prod(shape)).view(bool).reshape(shape)
 
-        for mask, valid in slabs:
-            spool.writelines(np.packbits(each).data for each in (mask, valid) if each is not None)
+        for slab in slabs:
+            mask = slab.mask
+            spool.writelines(np.packbits(each).data for each in slab if each is not None)
             runs, sizes, on_border, numbered = _pieces_of(mask, diagonal)
             first, last = runs_at_seams(runs)
             if not layouts:
                 on_border[runs.objects[first]] = True
             at_end = (numbered.cumsum() - 1)[runs.objects[last]]
             seams.add(mask, runs, numbered)
-            layouts.append((mask.shape, valid is not None))
+            layouts.append((mask.shape, [each is not None for each in slab[1:]]))
             sizes_by_slab.append(sizes[numbered])
             borders_by_slab.append(on_border[numbered])
         borders_by_slab[-1][at_end] = True
@@ -111,8 +116,8 @@ def _measured(slabs: Iterable[MaskSlab], folder: str, diagonal: bool) -> Iterato
         object_borders = np.bincount(roots, np.concatenate(borders_by_slab)) > 0
         largest = object_sizes.argmax() if len(roots) else -1
         spool.seek(0)
-        for shape, has_valid in layouts:
-            slab = MaskSlab(read_back(shape), read_back(shape) if has_valid else None)
+        for shape, has_others in layouts:
+            slab = MaskSlab(read_back(shape), *[read_back(shape) if has else None for has in has_others])
             runs, sizes, on_border, numbered = _pieces_of(slab.mask, diagonal)
             own, roots = np.split(roots, [np.count_nonzero(numbered)])
             is_largest = np.zeros(len(sizes), bool)

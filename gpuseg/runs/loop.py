@@ -13,6 +13,7 @@ from functools import partial
 
 from ..backends import DeviceError, notices
 from ..backends.selection import DeviceChoice, devices_used
+from .areas.notes import notes_on_zones
 from .errors import RunError, Stopped
 from .executors.protocol import Executor
 from .executors.selection import make_executor
@@ -106,7 +107,9 @@ def _fill_folder(
     if not overwrite:
         forget_failed_run(job, journal, guard)
         refuse_parts_of_finished_volumes(inputs, journal, job)
-        job = with_earlier_extras(job)
+        job, given = with_earlier_extras(job), job
+        if job.pipeline.measuring != given.pipeline.measuring:  # The earlier zones may be among the inputs.
+            keep_outputs_from_inputs(inputs, job)
     job, summary.expect, summary.expect_reason = settle_expectation(job, inputs.sources, overwrite)
     manifest = new_manifest(
         job.pipeline.command,
@@ -156,6 +159,7 @@ def _fill_folder(
         upgrade_old_rows(journal, job, inputs.sources, listener.stop)
         write_tables(journal, job)
         summary.notes += notes_on_stacks(job, journal)
+        summary.notes += notes_on_zones(job, journal)
         tally = write_report(journal, job, manifest, inputs.sources)
         summary.found, summary.doubtful = dict(tally.found.most_common()), tally.doubtful
         summary.channels, summary.objects = dict(tally.channels.most_common()), tally.objects

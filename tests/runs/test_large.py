@@ -126,7 +126,7 @@ def test_a_run_killed_between_bands_resumes(desk):
         from gpuseg.files import banded, demand
         demand.LONG_STACK = demand.BLOCK = 200
         write = banded.BandWriter.write
-        banded.BandWriter.write = lambda rows, band: os._exit(9) if rows.missing < 30 else write(rows, band)
+        banded.BandWriter.write = lambda rows, *band: os._exit(9) if rows.missing < 30 else write(rows, *band)
     """
     with desk.start(prelude=prelude) as process:
         assert process.wait() == 9

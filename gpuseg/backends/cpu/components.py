@@ -10,7 +10,7 @@ pixel above any other is a fixed offset away.
 import numpy as np
 
 from ...kernels.definition import kernel
-from ...kernels.language import Array, Number, Task, unsigned
+from ...kernels.language import Array, Number, Task, i32, unsigned
 from .. import threads
 from ..selection import backend_named
 
@@ -83,6 +83,29 @@ def erase_runs(masks: np.ndarray, starts: np.ndarray, lengths: np.ndarray, chose
     backend_named("cpu").launch(
         paint_runs, (1, 1), edges=edges, runs=runs, value=False, flat=masks.reshape(-1)
     )
+
+
+def mask_of_runs(edges: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """The bool array that is true in these runs, which may overlap."""
+    mask, runs = np.zeros(shape, bool), np.arange(len(edges) // 2)
+    backend_named("cpu").launch(paint_runs, (1, 1), edges=edges, runs=runs, value=True, flat=mask.reshape(-1))
+    return mask
+
+
+@kernel()
+def sum_runs(task: Task, edges: Array, flat: Array, sums: Array) -> None:
+    for run in range(len(sums)):
+        total = i32(0)
+        for i in range(edges[2 * run], edges[2 * run + 1]):
+            total = i32(total + i32(flat[unsigned(i)] != 0))
+        sums[run] = total
+
+
+def count_in_runs(mask: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """The true pixels of the flattened mask in each run, which must be shorter than 2^31."""
+    sums, flat = np.empty(len(edges) // 2, np.int64), np.ascontiguousarray(mask).reshape(-1).view(np.uint8)
+    backend_named("cpu").launch(sum_runs, (1, 1), edges=edges, flat=flat, sums=sums)
+    return sums
 
 
 class RunLengthMasks:

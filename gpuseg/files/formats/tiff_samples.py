@@ -37,7 +37,7 @@ def interpret(
     max_value = 2**bits - 1 if unsigned else 1
     peak = max_value if unsigned and bits < 8 * samples.itemsize else None
 
-    if (no_data := None if source.indices else _no_data(page)) is not None:
+    if (no_data := _no_data(page)) is not None and not source.indices:
         present = _has_data(samples, no_data)
         valid = present if valid is None else valid & present
     alpha, names = None, metadata.channel_names
@@ -69,7 +69,7 @@ def interpret(
         orientation=page.tags.valueof("Orientation", 1),
         peak=peak,
         # The other kinds have been converted, so their samples are no longer those of the file.
-        no_data=no_data if kind in (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB) else None,
+        no_data=no_data if source.indices or kind in (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB) else None,
         pixel_size=metadata.pixel_size,
         channel_names=names,
         plane_spacing=metadata.plane_spacing,

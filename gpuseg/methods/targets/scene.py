@@ -11,6 +11,7 @@ from functools import partial
 
 import numpy as np
 
+from ...backends import backend_named
 from ...backends.base import Backend
 from ...core.batch import Batch, Piece
 from ...core.value_range import white_of
@@ -162,6 +163,12 @@ class Scene:
     def is_whole(self) -> bool:
         """Whether nothing has been excluded from any of the images."""
         return self._spans is None and not self._bars and bool(np.isnan(self._no_data).all())
+
+    def mask(self, rows: slice) -> np.ndarray | None:
+        """The scene in these rows, on the host, with the images one below the other; None if it is all."""
+        cpu, width = backend_named("cpu"), self.batch.shape[-1]
+        valid = self.restrict(cpu, self.batch.load(cpu, self.images, rows, offset=rows.start * width)).valid
+        return None if valid is None else valid.reshape(-1, width)
 
     def restrict(self, backend: Backend, piece: Piece, images: slice = slice(None)) -> Piece:
         """The piece with only the scene valid. It holds those `images`, counted from the chunk's first."""

@@ -214,7 +214,7 @@ def _solve_in_bands(request: SearchRequest, batch: Batch, backend: Backend) -> B
             yield band.first, None, mask[0]
 
     assessment = Assessment(*(column.reshape(()) for column in search.assessment()))
-    return BandedSolution(
+    solution = BandedSolution(
         batch,
         "find",
         make_bands=bands,
@@ -223,3 +223,6 @@ def _solve_in_bands(request: SearchRequest, batch: Batch, backend: Backend) -> B
         converged=True,
         assess=lambda: assessment,
     )
+    if not search.scene.is_whole:
+        solution.scene_in = search.scene.mask
+    return solution

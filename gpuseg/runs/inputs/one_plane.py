@@ -20,7 +20,7 @@ def read_one_plane(
         first = slices.channels * (len(slices.paths) // slices.channels // 2 if plane is None else plane)
         slices = slices._replace(paths=slices.paths[first : first + slices.channels], depth=1)
     picture = apply_roi(
-        read_file_or_slices(path, slices, max_pixels=max_pixels, lazy=False if roi else "auto"),
+        read_file_or_slices(path, slices, max_pixels=max_pixels, lazy="auto"),
         roi,
         max_pixels,
     )

@@ -18,19 +18,21 @@ from ...backends import backend_named
 from ...core.result import Segmentation
 from ...core.solution import Band
 from ...files.banded import write_bands
+from ...files.georeference import is_map
 from ...operations.cleaning import clean_masks
 from ...operations.sampling_grid import grid_of
 from ...operations.slab_cleaning import MaskSlab, clean_slabs
 from ...picture import Picture
 from ..executors.protocol import raise_if_cancelled
 from ..pages.thumbnails import SlabThumbnailer
+from .counted_pixels import counted_pixels
 from .figures import Figures
 from .objects import SlabMeasurer
 from .parts import segmented_parts
 from .segment import SegmentPipeline
 from .shares import share_columns, valid_mask
 from .task import Outcome
-from .writers import LabelWriter, MaskWriter, RegionWriter
+from .writers import LabelWriter, MaskWriter, RegionWriter, ZoneWriter
 
 
 def segment_in_bands(
@@ -42,6 +44,7 @@ def segment_in_bands(
     the picture again.
     """
     measurer = SlabMeasurer(pipeline.object_finder, picture) if "regions" in pipeline.save else None
+    zones = pipeline.zones and pipeline.zones.counter(picture, pipeline.volume)
     n_foreground = n_rows = 0
     with ExitStack() as stack:
         write = {}
@@ -49,11 +52,13 @@ def segment_in_bands(
             n_labels = pipeline.max_clusters if name == LabelWriter.folder else None
             write[name] = stack.enter_context(write_bands(path, picture.shape, n_labels, like=picture)).write
         segmenter = _SlabSegmenter(picture, pipeline, write.get(LabelWriter.folder), device)
-        for mask, _ in _cleaned(segmenter, pipeline, folder):
+        for mask, _, counted in _cleaned(segmenter, pipeline, folder):
             raise_if_cancelled()
             if MaskWriter.folder in write:
-                write[MaskWriter.folder](mask)
+                write[MaskWriter.folder](mask, counted)
             segmenter.thumbnailer.add_mask(n_rows, mask)
+            if zones:
+                zones.add(mask, counted)
             if measurer:
                 measurer.add(mask)
             n_foreground += int(np.count_nonzero(mask))
@@ -67,6 +72,8 @@ def segment_in_bands(
         table = measurer.table()
         outcome.row["objects"] = len(table["label"])
         outcome.tables[RegionWriter.file_name] = RegionWriter().packed(table)
+    if zones:
+        outcome.tables[ZoneWriter.file_name] = zones.rows()
     return outcome
 
 
@@ -77,7 +84,7 @@ class _SlabSegmenter:
         self,
         picture: Picture,
         pipeline: SegmentPipeline,
-        write_labels: Callable[[np.ndarray], None] | None,
+        write_labels: Callable[[np.ndarray, np.ndarray | None], None] | None,
         device: str,
     ) -> None:
         self._picture, self._pipeline, self._write_labels, self._device = (
@@ -89,6 +96,7 @@ class _SlabSegmenter:
         grid = grid_of(picture.shape, picture, pipeline.volume)
         self._depth = grid.shape[1] if grid.ndim == 3 else 1  # the planes that an object may extend through
         self.has_whole_objects = self._depth == 1 and files.fits_by_planes(picture)  # in each slab
+        self._wants_counted = bool(pipeline.zones) or is_map(picture)
         self.thumbnailer = SlabThumbnailer(picture.shape)
         self.figures: list[Figures] = []
         self.n_valid, self.channel = 0, ""
@@ -101,21 +109,19 @@ class _SlabSegmenter:
             must_count = not pipeline.learned_model and result.scene_pixels is None
             for top, labels, mask in self._bands(result) if part.is_stack else result.bands():
                 raise_if_cancelled()
-                if self._write_labels:
-                    self._write_labels(mask if labels is None else labels)
                 # The pixels are looked at now, while the reader still holds them.
                 where = slice(top, top + len(mask))
                 self.thumbnailer.add_pixels(plane * height + top, part, where)
                 valid = valid_mask(part, where) if must_count or pipeline.fill_holes else None
+                counted = counted_pixels(part, result, where) if self._wants_counted else None
+                if self._write_labels:
+                    self._write_labels(mask if labels is None else labels, counted)
                 if must_count:
                     self.n_valid += mask.size if valid is None else int(np.count_nonzero(valid))
                 step = self._depth if part.is_stack and self._depth > 1 else len(mask)
                 for first in range(0, len(mask), step):  # A part may hold several volumes.
-                    own = slice(first, first + step)
-                    yield (
-                        (plane + first) // self._depth,
-                        MaskSlab(mask[own], None if valid is None else valid[own]),
-                    )
+                    slab = MaskSlab(mask, valid if pipeline.fill_holes else None, counted)
+                    yield (plane + first) // self._depth, slab.part(slice(first, first + step))
             figures = Figures.of(result)
             if model:  # Applying a model takes no iterations, so the row tells how its fit ended.
                 figures = figures._replace(
@@ -137,7 +143,9 @@ def _cleaned(segmenter: _SlabSegmenter, pipeline: SegmentPipeline, folder: str) 
     for _, numbered in groupby(segmenter, itemgetter(0)):
         slabs = map(itemgetter(1), numbered)
         if steps and segmenter.has_whole_objects:
-            for mask, valid in slabs:
-                yield MaskSlab(clean_masks(backend_named("cpu"), mask, valid=valid, **steps), valid)
+            for slab in slabs:
+                yield slab._replace(
+                    mask=clean_masks(backend_named("cpu"), slab.mask, valid=slab.valid, **steps)
+                )
         else:
             yield from clean_slabs(slabs, folder, **steps)

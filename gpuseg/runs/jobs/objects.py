@@ -1,11 +1,13 @@
 """The objects of a picture: `--split`, and the rows of regions.csv."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ... import files
+from ...files.georeference import transform_of
 from ...operations.regions import concatenate, regions
 from ...operations.regions.properties import RegionTable, channel_names
 from ...operations.regions.slabs import VolumeMeasurer
@@ -39,6 +41,11 @@ class ObjectFinder:
         if self.drop_border:
             inside = ~table["on_border"]
             table = {name: column[inside] for name, column in table.items()}
+        if transform := transform_of(picture):
+            table = {name: column for name, column in table.items() if not re.fullmatch("centroid_._m", name)}
+            table["map_x"], table["map_y"] = transform.to_map(
+                table["centroid_x"] + 0.5, table["centroid_y"] + 0.5
+            )
         image = table.pop("image")
         times, depth, *_ = picture.volumes_shape
         if "volume" in table:

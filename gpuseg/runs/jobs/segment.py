@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING, Any, Self, cast
 from ...channels import AS_IN_FILE, ChannelChoice
 from ...core.options import Options, Setting
 from ...core.result import Segmentation
+from ...files.georeference import is_map
 from ...methods.clustering.options import ClusteringOptions
 from ...methods.model import CLASSIFIER, EXAMPLES, Model
 from ...methods.registry import FIND, apply, options_class
 from ...picture import Picture
 from ..outputs.journal import Row
+from .counted_pixels import counted_pixels
 from .figures import Figures
 from .pipeline import Pipeline
 from .scale import SIZE_COLUMNS, rescaled, scale_columns
@@ -24,12 +26,14 @@ from .writers import (
     Processed,
     QuantizedIndexWriter,
     TableWriter,
+    ZoneWriter,
 )
 
 if TYPE_CHECKING:  # a run imports only the method that it uses
     from ...methods.adaptive.options import AdaptiveOptions
     from ...methods.learning.model import LearnedModel
     from ...methods.targets.options import FindOptions
+    from ..areas.zones import Zones
     from .objects import ObjectFinder
 
 _CLEAN_UP = ("fill_holes", "min_size", "keep_largest")  # fields, which are also keywords of `gpuseg.clean`
@@ -68,6 +72,7 @@ class SegmentPipeline(Pipeline[Segmentation]):
     keep_largest: bool = False
     drop_border: bool = False
     pixel_size: float | list[float | None] | None = None  # in millimetres: one size, or [z, y, x]
+    zones: "Zones | None" = None
     save: tuple[str, ...] = ()  # sorted; `--split` is "objects" and "regions"
 
     def to_json(self) -> dict[str, Any]:
@@ -84,6 +89,7 @@ class SegmentPipeline(Pipeline[Segmentation]):
     @property
     def measuring(self) -> dict[str, Any]:
         settings = self._in_use(("drop_border", "pixel_size"))
+        settings |= {"zones": self.zones.to_json()} if self.zones else {}
         return settings | ({"keep_debris": True} if self.min_size == 0 and "objects" in self.save else {})
 
     @classmethod
@@ -138,7 +144,7 @@ class SegmentPipeline(Pipeline[Segmentation]):
         causes = [
             "--split" if name == "objects" else f"--save {name}" for name in self.save if name != "regions"
         ]
-        causes += [Setting(name).as_flag() for name in self._in_use(("enhance", "smooth", "roi"))]
+        causes += [Setting(name).as_flag() for name in self._in_use(("enhance", "smooth"))]
         if (options := self.volume_options) and options.foreground in ("auto", "center"):
             # In bands, each part of the stack would choose its foreground anew.
             causes.append(f"--volume with --foreground {options.foreground}")
@@ -187,7 +193,12 @@ class SegmentPipeline(Pipeline[Segmentation]):
         chosen = None if isinstance(self.segmenter, Options) else self.segmenter.chosen
         is_index = self.channels.index or (chosen and chosen.use == "index")
         extras = EXTRA_WRITERS | ({"quantized": QuantizedIndexWriter()} if is_index else {})
-        return [MaskWriter(), *labels, *(extras[name] for name in self.save)]
+        return [
+            MaskWriter(),
+            *labels,
+            *(extras[name] for name in self.save),
+            *[ZoneWriter()] * bool(self.zones),
+        ]
 
     def as_read(self, picture: Picture) -> Picture:
         return rescaled(picture, self.pixel_size)
@@ -224,6 +235,12 @@ class SegmentPipeline(Pipeline[Segmentation]):
         return ObjectFinder(volume=self.volume, **options)
 
     def measure(self, processed: Processed[Segmentation], device: str) -> None:
+        if self.zones or is_map(processed.picture):
+            processed.counted = counted_pixels(self.as_segmented(processed.picture), processed.result)
+        if self.zones:
+            counter = self.zones.counter(processed.picture, self.volume)
+            counter.add(processed.mask, processed.counted)
+            processed.zones = counter.rows()
         if "regions" in self.save:
             finder, picture, mask = self.object_finder, processed.picture, processed.mask
             if "objects" in self.save:

@@ -12,6 +12,8 @@ import numpy as np
 from ... import files
 from ...core.display import parted
 from ...core.result import Segmentation
+from ...files.banded import write_bands
+from ...files.georeference import is_map
 from ...picture import Picture
 from ..outputs.journal import Row
 from ..outputs.packing import pack_table
@@ -35,6 +37,8 @@ class Processed(Generic[Result]):
     mask: np.ndarray  # the result's, on the host
     inherited: bool = False  # whether the mask is one that the folder held, and not the method's own
     objects: np.ndarray | None = None  # the numbers of the objects, if they were split
+    counted: np.ndarray | None = None  # the `counted_pixels` of a map or of a picture with zones
+    zones: list[Row] | None = None  # the rows of zones.csv, if it is wanted
     debris: int = 0  # how many objects the split left out as too small
     regions: dict[str, np.ndarray] | None = None  # the columns of regions.csv, if it is wanted
 
@@ -68,21 +72,34 @@ class TableWriter(ABC, Generic[Result]):
     def rows(self, processed: Processed[Result]) -> list[Row]: ...
 
 
-class MaskWriter(ImageWriter[Any]):
+class ValueWriter(ImageWriter[Result]):
+    """Writes a number for each pixel. For a map, that is a GeoTIFF."""
+
+    def suffix(self, processed: Processed[Result]) -> str:
+        return ".tif" if is_map(processed.picture) else super().suffix(processed)
+
+    def write_map(self, path: str, processed: Processed[Result], values: np.ndarray, k: int | None) -> None:
+        with write_bands(path, values.shape, k, like=processed.picture) as file:
+            file.write(values, processed.counted)
+
+
+class MaskWriter(ValueWriter[Any]):
     folder, column = "masks", "mask"
 
     def write(self, path: str, processed: Processed[Any]) -> None:
+        if is_map(processed.picture):
+            return self.write_map(path, processed, processed.mask, None)
         files.write_mask(path, processed.mask, like=processed.picture)
 
 
-class LabelWriter(ImageWriter[Segmentation]):
+class LabelWriter(ValueWriter[Segmentation]):
     folder = "labels"
 
     def write(self, path: str, processed: Processed[Segmentation]) -> None:
-        result = processed.result
-        files.write_labels(
-            path, to_host(result.labels), int(np.max(to_host(result.k))), like=processed.picture
-        )
+        labels, k = to_host(processed.result.labels), int(np.max(to_host(processed.result.k)))
+        if is_map(processed.picture):
+            return self.write_map(path, processed, labels, k)
+        files.write_labels(path, labels, k, like=processed.picture)
 
 
 class OverlayWriter(ImageWriter[Segmentation]):
@@ -132,7 +149,7 @@ class MembershipWriter(ImageWriter[Segmentation]):
         files.write_picture(path, to_host(processed.result.memberships()))
 
 
-class ObjectWriter(ImageWriter[Segmentation]):
+class ObjectWriter(ValueWriter[Segmentation]):
     folder = "objects"
 
     def suffix(self, processed: Processed[Segmentation]) -> str:
@@ -162,6 +179,15 @@ class RegionWriter(TableWriter[Segmentation]):
         if any(name.startswith("mean_") and name not in self.columns for name in table):
             first = tuple(name for name in first if name in table)  # Named channels take the colours' place.
         return pack_table(table, tuple(dict.fromkeys((*first, *table))))
+
+
+class ZoneWriter(TableWriter[Segmentation]):
+    file_name = "zones.csv"
+    columns = ("zone", "valid_pixels", "foreground_share", "foreground_pixels")
+
+    def rows(self, processed: Processed[Segmentation]) -> list[Row]:
+        assert processed.zones is not None
+        return processed.zones
 
 
 # The writer of each value of `--save`.

@@ -8,6 +8,7 @@ import xxhash
 from ...backends import threads
 from ...files.sidecars import mask_beside
 from ...files.slices import Slices
+from ..areas.vector_files import files_of
 from ..inputs.discover import Roi, stamp_of, stamp_of_slices
 
 # A block of this size stays in the processor's cache between reading and hashing.
@@ -70,4 +71,4 @@ def of_input_as_read(path: str, roi: Roi | None, stamp: bytes, slices: Slices | 
 @lru_cache(1)
 def _of_roi(roi: Roi) -> str:
     """Cached, because one roi file often serves all inputs."""
-    return _of_slices(roi.slices) if roi.slices else of_file(roi.path)
+    return _of_slices(roi.slices) if roi.slices else "".join(map(of_file, files_of(roi.path)))

@@ -16,13 +16,13 @@ from typing import Any
 import filelock
 
 from ... import files
-from ..errors import RunError
+from ..errors import RunError, as_run_error
 from ..inputs.discover import Inputs
 from ..jobs.job import Job
 from ..jobs.segment import SegmentPipeline
 from . import format_1
 from .apply_plan import clear_stale_outputs, files_in_the_way, foreign_file_error, record_pending, recover
-from .journal import Journal
+from .journal import MEASURING, Journal
 from .layout import (
     JOURNAL,
     MANIFEST,
@@ -52,6 +52,10 @@ def keep_outputs_from_inputs(inputs: Inputs, job: Job) -> None:
     earlier_folders = real_paths(output_folders(job.out))
     folders, real_folder = (*real_paths(job.folders), *earlier_folders), cache(os.path.realpath)
     linked = set()
+    if isinstance(job.pipeline, SegmentPipeline) and (zones := job.pipeline.zones):
+        if (real := os.path.realpath(zones.path)).startswith(folders):
+            raise RunError(f"the zones {zones.path} lie where the outputs go; choose another output folder")
+        linked |= {real, zones.path}  # A label image among the inputs is not one of them.
     for source in inputs.sources:
         if os.path.islink(source.key):
             real = os.path.realpath(source.key)
@@ -88,11 +92,17 @@ def forget_failed_run(job: Job, journal: Journal, guard: OverwriteGuard) -> None
 
 
 def with_earlier_extras(job: Job) -> Job:
-    """Add the `--save` kinds of the folder's earlier run, so that a rerun never saves fewer kinds."""
-    saved = (read_manifest(job.out) or {}).get("settings", {}).get("save")
-    if not saved or not isinstance(job.pipeline, SegmentPipeline):
+    """Add the `--save` kinds and the zones of the folder's earlier run, so that a rerun never saves less."""
+    earlier = read_manifest(job.out)
+    if not earlier or not isinstance(job.pipeline, SegmentPipeline):
         return job
-    return replace(job, pipeline=job.pipeline.also_saving(saved))
+    pipeline = job.pipeline.also_saving(earlier["settings"].get("save", ()))
+    if (zones := earlier.get(MEASURING, {}).get("zones")) and not pipeline.zones:
+        from ..areas.zones import Zones
+
+        with as_run_error(RunError, about=f"{job.out} was made with --zones"):
+            pipeline = replace(pipeline, zones=Zones.checked(zones["path"], zones["field"], job.max_pixels))
+    return replace(job, pipeline=pipeline)
 
 
 def resumes(job: Job, overwrite: bool) -> bool:
@@ -115,7 +125,9 @@ def with_earlier_default(job: Job, overwrite: bool) -> Job:
     """
     if (read_manifest(job.out) or {}).get("method") != "adaptive":
         return job
-    earlier = replace(job, pipeline=SegmentPipeline.from_json("adaptive", job.pipeline.to_json()))
+    assert isinstance(job.pipeline, SegmentPipeline)
+    adaptive = SegmentPipeline.from_json("adaptive", job.pipeline.to_json()).segmenter
+    earlier = replace(job, pipeline=replace(job.pipeline, segmenter=adaptive))
     return earlier if resumes(earlier, overwrite) else job
 
 

@@ -30,6 +30,15 @@ class _Settings(TypedDict, total=False):
     expect: str | None
 
 
+class _Zones(TypedDict):
+    path: str
+    field: str | None
+
+
+class _Measuring(TypedDict, total=False):
+    zones: _Zones
+
+
 class Manifest(TypedDict, total=False):
     """The schema against which a `run.json` is validated."""
 
@@ -38,6 +47,7 @@ class Manifest(TypedDict, total=False):
     command: Required[Literal["segment", "mammogram", "compare"]]
     method: str
     settings: Required[_Settings]
+    measuring: _Measuring
     expect_reason: str
     device: str
     device_reason: str

@@ -4,6 +4,7 @@ import csv
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import TextIO
 
@@ -42,7 +43,7 @@ def write_tables(journal: Journal, job: Job) -> None:
         rows,
     )
     for name, usual_columns in job.tables.items():
-        columns = _columns_in(journal, name) or usual_columns
+        columns = _columns_in(journal, name, usual_columns)
         with _replacing(job.out / name) as stream:
             writer = csv.writer(stream)
             writer.writerow(("input", *columns))
@@ -54,7 +55,8 @@ def write_tables(journal: Journal, job: Job) -> None:
                         lines = packing.lines_of(row, columns).replace("\n", f"\r\n{start}")
                         stream.writelines((start, lines, "\r\n"))
                     else:
-                        writer.writerow((cell, *map(row.get, columns)))
+                        cells = map(row.get, columns)
+                        writer.writerow((cell, *(text_cell(c) if isinstance(c, str) else c for c in cells)))
 
 
 def known_share(entry: Entry) -> float | None:
@@ -79,12 +81,11 @@ def _replacing(path: Path) -> Iterator[TextIO]:
         yield stream
 
 
-def _columns_in(journal: Journal, table: str) -> tuple[str, ...]:
-    """Those of the table's blocks. They depend on the inputs' scale and channels."""
-    blocks = (
-        row for entry in listed(journal) for row in entry.tables.get(table, ())[:1] if packing.is_block(row)
-    )
-    return tuple(dict.fromkeys(name for block in blocks for name in packing.columns_of(block)))
+def _columns_in(journal: Journal, table: str, usual: tuple[str, ...]) -> tuple[str, ...]:
+    """Those of the table's rows or blocks. They depend on the inputs' scale and channels."""
+    firsts = (row for entry in listed(journal) for row in entry.tables.get(table, ())[:1])
+    names = (packing.columns_of(row) if packing.is_block(row) else (*usual, *row) for row in firsts)
+    return tuple(dict.fromkeys(chain.from_iterable(names))) or usual
 
 
 def path_cell(path: str) -> str:
@@ -97,7 +98,7 @@ def path_cell(path: str) -> str:
 
 def text_cell(text: str) -> str:
     """Text that a spreadsheet will not evaluate as a formula."""
-    return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text
+    return f"'{text}" if text.startswith(("=", "+", "-", "@", "\t", "\r")) else text
 
 
 def safe_for_spreadsheet(row: Row, *paths: str) -> Row:
