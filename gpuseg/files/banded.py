@@ -18,7 +18,7 @@ from .georeference import is_map
 from .names import is_nifti
 from .nifti_writing import open_nifti
 from .tiff_tags import tags_of_pages
-from .writing import atomic, label_tags
+from .writing import atomic, deflate_mask, label_tags
 
 TILE = 512  # The side of a tile in pixels.
 _STRIP_ROWS = 64  # This divides `TILE`.
@@ -114,7 +114,7 @@ class _MaskPage:
     def add(self, top: int, valid: np.ndarray) -> None:
         rows, columns = _tile_of(self._shape)
         self.is_needed |= not valid.all()
-        self._tiles += _deflate_tiles(np.packbits(valid, 1), (rows, columns // 8))
+        self._tiles += _tiles(np.packbits(valid, 1), (rows, columns // 8), _deflate)
 
     def write(self, file: Any) -> None:
         tags = {"photometric": "mask", "subfiletype": 4, "compression": "zlib", "metadata": None}
@@ -139,11 +139,12 @@ def _open_tiff(
     in_strips = len(shape) > 2 and "description" in pages[0] and math.prod(shape[-2:]) <= LARGE_PLANE
     tile = _tile_of(shape)
     tags |= {"rowsperstrip": _STRIP_ROWS} if in_strips else {"tile": tile}
+    deflate = deflate_mask if k is None else _deflate
     sizes: list[int] = []
     tags_of_page = iter(pages)
 
     def sink(top: int, rows: np.ndarray) -> None:
-        sizes.extend(map(spool.write, _deflate_strips(rows) if in_strips else _deflate_tiles(rows, tile)))
+        sizes.extend(map(spool.write, _strips(rows, deflate) if in_strips else _tiles(rows, tile, deflate)))
         if top + len(rows) == shape[-2]:
             own = next(tags_of_page)
             if mask_page and mask_page.is_needed:
@@ -165,27 +166,31 @@ def _open_tiff(
         yield sink
 
 
-def _deflate_tiles(rows: np.ndarray, tile: tuple[int, ...]) -> list[Any]:
+def _deflate(values: np.ndarray) -> Any:
+    return imagecodecs.deflate_encode(values, 1)  # type: ignore[arg-type]
+
+
+def _tiles(rows: np.ndarray, tile: tuple[int, ...], deflate: Callable[[np.ndarray], bytes]) -> list[Any]:
     """Compress one row of tiles on several threads. Tiles at the edges are padded with zeros."""
     tiles: list[Any] = [None] * -(-rows.shape[1] // tile[1])
 
-    def deflate(i: int) -> None:
-        part, whole = rows[:, i * tile[1] : (i + 1) * tile[1]], np.zeros(tile, np.uint8)
-        whole[: len(part), : part.shape[1]] = part
-        tiles[i] = imagecodecs.deflate_encode(whole, 1)  # type: ignore[arg-type]
+    def compress(i: int) -> None:
+        part = rows[:, i * tile[1] : (i + 1) * tile[1]]
+        padding = [(0, whole - side) for whole, side in zip(tile, part.shape, strict=True)]
+        tiles[i] = deflate(np.ascontiguousarray(part) if part.shape == tile else np.pad(part, padding))
 
-    threads.for_each(deflate, range(len(tiles)))
+    threads.for_each(compress, range(len(tiles)))
     return tiles
 
 
-def _deflate_strips(rows: np.ndarray) -> list[Any]:
+def _strips(rows: np.ndarray, deflate: Callable[[np.ndarray], bytes]) -> list[Any]:
     """Compress one band as strips, on several threads."""
     strips: list[Any] = np.split(rows, range(_STRIP_ROWS, len(rows), _STRIP_ROWS))
 
-    def deflate(i: int) -> None:
-        strips[i] = imagecodecs.deflate_encode(strips[i], 1)
+    def compress(i: int) -> None:
+        strips[i] = deflate(strips[i])
 
-    threads.for_each(deflate, range(len(strips)))
+    threads.for_each(compress, range(len(strips)))
     return strips
 
 

@@ -121,6 +121,13 @@ def write_objects(path: str | os.PathLike[str], labels: np.ndarray, like: Pictur
         raise ValueError(f"a PNG cannot hold {largest:,} objects in shape {labels.shape}: use '.tif'")
 
 
+def deflate_mask(mask: np.ndarray) -> bytes:
+    """The zlib stream of a contiguous mask as 0 and 255."""
+    from ..backends.cpu.mask_deflate import compress  # Reading files does not need Numba.
+
+    return compress(mask)
+
+
 def label_tags(k: int) -> dict[str, Any]:
     """The tifffile keywords that give a TIFF of `k` labels its palette."""
     return {"photometric": "palette", "colormap": np.tile(grey_ramp(k) * np.uint16(257), (3, 1))}
