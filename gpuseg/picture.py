@@ -40,6 +40,8 @@ class Picture:
     no_data : the value that marks a missing sample, if the file says. `valid` is False only where every
         channel has it, whereas one channel, or an index, is invalid wherever its own samples do.
     chosen : the channels that it was made from, if it comes from `channel` or `normalized_difference`.
+    dpi : the dots per inch along x and y, in Pillow's order, if the file says and gives no scale.
+    plane_dpis : the dpi of each plane of a stack, in place of `dpi`, if they differ.
 
     For an image that does not fit in memory, `pixels` and `valid` may be any (H, W[, C]) objects that have
     `shape` and `dtype` and return an array for a slice of rows, such as Zarr arrays. A method's result then
@@ -61,6 +63,8 @@ class Picture:
     nifti_header: bytes | None = None
     no_data: float | None = None
     chosen: Chosen | None = None
+    dpi: tuple[float, float] | None = None
+    plane_dpis: tuple[tuple[float, float] | None, ...] | None = None
 
     @property
     def shape(self) -> tuple[int, ...]:

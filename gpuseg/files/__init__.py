@@ -4,6 +4,7 @@
 in `formats`. Every writer is atomic, so its file appears whole or not at all.
 """
 
+from .bilevel import write_bilevel
 from .demand import fits_by_planes, is_on_demand, parts, planes
 from .errors import NotAnImage, ReadError, TooLarge
 from .names import SUFFIXES, is_candidate, is_system_file, is_temporary, stem
@@ -32,6 +33,7 @@ __all__ = [
     "remove",
     "size_of",
     "stem",
+    "write_bilevel",
     "write_labels",
     "write_mask",
     "write_objects",

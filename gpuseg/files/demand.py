@@ -286,4 +286,5 @@ def planes(stack: Picture, frames: slice) -> Picture:
     valid, solid = (None if each is None or each.all() else each for each in (valid, solid))
     assert pixels is not None
     depth = stack.depth and min(stack.depth, len(pixels))
-    return replace(stack, pixels=pixels, valid=valid, solid=solid, depth=depth)
+    dpis = stack.plane_dpis and stack.plane_dpis[frames]
+    return replace(stack, pixels=pixels, valid=valid, solid=solid, depth=depth, plane_dpis=dpis)

@@ -19,7 +19,8 @@ from ..backends.errors import DeviceFull
 from ..picture import Picture
 from .formats import identify, jpeg
 from .open_file import OpenFile
-from .pixels import applied_orientation, exif_orientation, upright
+from .pixels import applied_orientation, turned, upright
+from .resolution import Dpi
 from .sidecars import mask_beside
 from .writing import encode_jpeg
 
@@ -42,6 +43,7 @@ class _Jpeg(NamedTuple):
     scan: int  # the offset of the first scan's compressed data
     shape: tuple[int, int, int]  # H, W, C
     orientation: int
+    dpi: Dpi | None = None
 
 
 @contextmanager
@@ -126,7 +128,9 @@ class GpuJpegReader:
         for j, i in enumerate(suspects):
             if j not in again or (again[j] != arrays[i]).any():
                 del arrays[i]
-        return {i: _picture(array, tails[i], files[i].orientation) for i, array in arrays.items()}
+        return {
+            i: _picture(array, tails[i], files[i].orientation, files[i].dpi) for i, array in arrays.items()
+        }
 
     def _decode(self, files: list[_Jpeg]) -> dict[int, Any]:
         """CuPy arrays of uint8 (H, W, C), not yet upright, by index in `files`. Failures are left out."""
@@ -177,7 +181,7 @@ def _open(path: str, max_pixels: int) -> _Jpeg | None:
     if channels == 4 or untransformed or mask_beside(path):
         return None
     shape = header.height, header.width, channels
-    return _Jpeg(data, scan, shape, exif_orientation(header.exif))
+    return _Jpeg(data, scan, shape, *header.orientation_and_dpi())
 
 
 def _may_be_padding(tail: np.ndarray) -> bool:
@@ -190,10 +194,11 @@ def _may_be_padding(tail: np.ndarray) -> bool:
     return np.array_equal(tail[:_MCU_WIDTH], tail[_MCU_WIDTH:])
 
 
-def _picture(array: Any, tail: np.ndarray, orientation: int) -> Picture:
+def _picture(array: Any, tail: np.ndarray, orientation: int, dpi: Dpi | None) -> Picture:
+    dpi = turned(dpi, orientation)
     saved_as_rgb = array.shape[2] == 3 and all((a == a[..., :1]).all() for a in (tail, array))
     array, applied = upright(array[None], orientation)[0], applied_orientation(orientation)
     if saved_as_rgb or array.shape[2] == 1:
         grey = cupy.ascontiguousarray(array[..., 0])
-        return Picture(grey, peak=255, saved_as_rgb=saved_as_rgb, orientation=applied)
-    return Picture(cupy.ascontiguousarray(array), -1, peak=255, orientation=applied)
+        return Picture(grey, peak=255, saved_as_rgb=saved_as_rgb, orientation=applied, dpi=dpi)
+    return Picture(cupy.ascontiguousarray(array), -1, peak=255, orientation=applied, dpi=dpi)

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from ..picture import Picture
+from .resolution import Dpi, dpi_of_tags
 
 # How to undo each EXIF orientation: whether to swap rows and columns, and then the step (1 or -1) along the
 # rows and along the columns. Orientation 1 needs nothing.
@@ -39,6 +40,7 @@ def to_picture(
     peak: float | None = None,
     pixel_size: tuple[float, float] | None = None,
     channel_names: Sequence[str | None] | None = None,
+    dpi: Dpi | None = None,
     **metadata: Any,
 ) -> Picture:
     """Make a picture from `samples`, (N, H, W, C), and the mask of `valid` pixels, (N, H, W).
@@ -46,7 +48,7 @@ def to_picture(
     `alpha` says that the last channel is opacity. A format that has already split it off passes `opacity`,
     (N, H, W), instead. `rgb` says that the first three channels are red, green and blue. If there are no
     others, they can be reduced to one if they are equal. The other arguments are the fields of `Picture`, but
-    `pixel_size` is that of the stored pixels, and `channel_names` may have gaps and duplicates.
+    `pixel_size` and `dpi` are those of the stored pixels, and `channel_names` may have gaps and duplicates.
     """
     solid = None
     if alpha:
@@ -67,18 +69,17 @@ def to_picture(
     channel_axis = -1 if samples.shape[-1] > 1 else None
     pixels = _as_picture_array(upright(samples, orientation))
     orientation = applied_orientation(orientation)
-    if pixel_size and orientation in ORIENTATIONS and ORIENTATIONS[orientation][0]:
-        pixel_size = pixel_size[::-1]
     return Picture(
         pixels,
         channel_axis,
         valid,
         peak,
-        pixel_size,
+        turned(pixel_size, orientation),
         saved_as_rgb=saved_as_rgb,
         solid=solid,
         orientation=orientation,
         channel_names=names,
+        dpi=None if pixel_size else turned(dpi, orientation),
         **metadata,
     )
 
@@ -123,18 +124,24 @@ def applied_orientation(orientation: int) -> int:
     return int(orientation) if orientation in ORIENTATIONS else 1
 
 
-def exif_orientation(exif: bytes | None) -> int:
-    """The orientation in an EXIF block. A damaged block gives 1, since viewers ignore it too."""
+def turned(pair: tuple[float, float] | None, orientation: int) -> tuple[float, float] | None:
+    """A value for each of the two stored axes, in the order of the upright ones."""
+    return pair[::-1] if pair and orientation in ORIENTATIONS and ORIENTATIONS[orientation][0] else pair
+
+
+def read_exif(exif: bytes | None) -> tuple[int, Dpi | None]:
+    """The orientation and the dpi in an EXIF block. A damaged block is ignored, as viewers do."""
     if not exif:
-        return 1
+        return 1, None
     # An EXIF block is a small TIFF file. Pillow's EXIF reader is avoided because it warns about damage.
     import tifffile
 
     try:
         with tifffile.TiffFile(io.BytesIO(exif.removeprefix(b"Exif\0\0"))) as block:
-            return int(block.pages.first.tags.valueof("Orientation", 1))
+            tags = block.pages.first.tags
+            return int(tags.valueof("Orientation", 1)), dpi_of_tags(tags)
     except Exception:
-        return 1
+        return 1, None
 
 
 def rgb_from_cmyk(cmyk: np.ndarray, peak: float) -> np.ndarray:

@@ -81,6 +81,7 @@ class _SliceReader:
         self.metadata: dict[str, Any] = {
             "peak": None if slices.dtype else model.peak,
             "pixel_size": model.pixel_size,
+            "dpi": model.dpi,
             "saved_as_rgb": model.saved_as_rgb and slices.channels == 1,
             "orientation": model.orientation,
             "channel_names": self._channel_names(),

@@ -4,10 +4,12 @@ Axes and scale go into an ImageJ description. ImageJ, Bio-Formats and tifffile, 
 that, with any compression and with a palette.
 """
 
+from collections.abc import Sequence
 from fractions import Fraction
 from typing import Any
 
 from ..picture import Picture
+from .resolution import Dpi
 
 # By convention, programs other than ImageJ give this version.
 IMAGEJ_VERSION = "1.11a"
@@ -26,10 +28,35 @@ def tags_of_pages(like: Picture | None, count: int) -> list[dict[str, Any]]:
     lines, resolution = _scale(pixel_size, like.plane_spacing)
     if resolution:
         tags |= {"resolution": resolution, "resolutionunit": "none"}
-    if not (lines := _axes(count, like.depth) + lines):
-        return [tags] * count
-    description = "\n".join([f"ImageJ={IMAGEJ_VERSION}", f"images={count}", *lines, ""])
-    return [tags | {"description": description}, *[tags] * (count - 1)]
+    pages = [_dpi_tags(dpi) | tags for dpi in _dpi_of_pages(like, count)]
+    if lines := _axes(count, like.depth) + lines:
+        pages[0]["description"] = "\n".join([f"ImageJ={IMAGEJ_VERSION}", f"images={count}", *lines, ""])
+    return pages
+
+
+def plain_tags_of_pages(like: Picture | None, count: int) -> list[dict[str, Any]]:
+    """Likewise, for the pages of a document. They have only a dpi, which a scale gives if nothing else does.
+
+    Readers take ImageJ's description to mean that all pages are like the first.
+    """
+    if like is None:
+        return [{}] * count
+    if like.geo_tags and like.orientation == 1:
+        return [{"extratags": geo_extratags(like.geo_tags)}] * count
+    size = like.pixel_size
+    of_scale = size and (25.4 / size[1], 25.4 / size[0])
+    return [_dpi_tags(dpi or of_scale) for dpi in _dpi_of_pages(like, count)]
+
+
+def _dpi_of_pages(like: Picture, count: int) -> Sequence[Dpi | None]:
+    return like.plane_dpis if like.plane_dpis and len(like.plane_dpis) == count else [like.dpi] * count
+
+
+def _dpi_tags(dpi: Dpi | None) -> dict[str, Any]:
+    if not (dpi and all(1e-3 < each < 2e9 for each in dpi)):
+        return {}
+    fractions = (Fraction(each).limit_denominator(int(2e9 / max(each, 1))) for each in dpi)
+    return {"resolution": tuple(each.as_integer_ratio() for each in fractions), "resolutionunit": "inch"}
 
 
 def geo_extratags(geo_tags: tuple[tuple[Any, ...], ...]) -> list[tuple[Any, ...]]:

@@ -21,7 +21,8 @@ from ..picture import Picture
 from .georeference import is_map
 from .names import TEMPORARY_SUFFIX, is_nifti, is_temporary
 from .nifti_writing import open_nifti
-from .tiff_tags import tags_of_pages
+from .resolution import PNG_HEADER_BYTES, png_chunks
+from .tiff_tags import plain_tags_of_pages, tags_of_pages
 from .zarr_folders import is_zarr
 
 _JPEG_QUALITY = 90
@@ -33,6 +34,8 @@ _temporary_numbers = itertools.count()
 # content if that is in memory.
 Hook = Callable[[str, str, bytes | None], None]
 _hook: ContextVar[Hook | None] = ContextVar("hook", default=None)
+# The TIFFs to which this thread is adding pages, by path.
+_collecting: ContextVar[dict[str, "TiffOutput"] | None] = ContextVar("collecting", default=None)
 
 
 @contextmanager
@@ -52,18 +55,64 @@ def atomic(path: str | os.PathLike[str]) -> Iterator[Path]:
         yield Path(temporary)
 
 
+class TiffOutput:
+    """An open TIFF. It `is_document` if its pages are written by several calls, and so may differ."""
+
+    def __init__(self, file: Any, is_document: bool) -> None:
+        self._file, self.is_document, self.has_group4 = file, is_document, False
+
+    def write(self, data: Any, **tags: Any) -> None:
+        """Add one page. Marking it as a page tells readers that a small one is no preview."""
+        marks = {"subfiletype": 2} if self.is_document else {}
+        self._file.write(data, compression="zlib", metadata=None, maxworkers=1, **marks, **tags)
+
+    def write_group4(self, strips: list[bytes], shape: tuple[int, int], strip_rows: int, **tags: Any) -> None:
+        """tifffile refuses this code, so the strips pass for deflate until `open_tiff` corrects a tag."""
+        self.has_group4 = True
+        self.write(iter(strips), shape=shape, dtype=bool, rowsperstrip=strip_rows, photometric=0, **tags)
+
+
+@contextmanager
+def open_tiff(path: str | os.PathLike[str], bigtiff: bool, is_document: bool = False) -> Iterator[TiffOutput]:
+    """A new TIFF at `path`, or the one that `collecting_pages` holds open there."""
+    import tifffile
+
+    if output := (_collecting.get() or {}).get(os.fspath(path)):
+        yield output
+        return
+    with _replacing(os.fspath(path)) as temporary:
+        with tifffile.TiffWriter(temporary, bigtiff=bigtiff) as file:
+            yield (output := TiffOutput(file, is_document))
+        if output.has_group4:
+            with tifffile.TiffFile(temporary, mode="r+") as written:
+                for page in written.pages:
+                    page.aspage().tags["Compression"].overwrite(tifffile.COMPRESSION.CCITTFAX4)
+
+
+@contextmanager
+def collecting_pages(path: str, bigtiff: bool) -> Iterator[None]:
+    """In this context, whatever this thread writes to the TIFF at `path` is added as its next pages."""
+    with open_tiff(path, bigtiff, is_document=True) as output:
+        token = _collecting.set((_collecting.get() or {}) | {path: output})
+        try:
+            yield
+        finally:
+            _collecting.reset(token)
+
+
 def write_mask(path: str | os.PathLike[str], mask: np.ndarray, like: Picture | None = None) -> None:
     """Write (H, W) as an 8-bit PNG of 0 and 255, or (N, H, W) as a TIFF of such pages.
 
-    `like` is the picture that the mask belongs to. A TIFF keeps its axes, scale and place. A name ending in
-    ".nii" or ".nii.gz" gives 0 and 1 on the grid of `like`, which must have been read from NIfTI.
+    `like` is the picture that the mask belongs to. The file keeps its scale or dpi, and a TIFF also its axes
+    and place. A name ending in ".tif" always gives a TIFF. One in ".nii" or ".nii.gz" gives 0 and 1 on the
+    grid of `like`, which must have been read from NIfTI.
     """
     if is_nifti(path):
         return _write_nifti(path, np.asarray(mask, bool), 1, like)
     white = np.multiply(np.asarray(mask, bool), 255, dtype=np.uint8)
-    if white.ndim == 2:
+    if _is_png(path, white):
         # A mask consists of long runs, so unfiltered run-length coding is the fastest and is also compact.
-        _write_bytes(path, _encode_png(white, imagecodecs.PNG.FILTER.NONE))
+        _write_bytes(path, _encode_png(white, imagecodecs.PNG.FILTER.NONE, like))
     else:
         _write_tiff(path, white, like=like, photometric="minisblack")
 
@@ -81,19 +130,19 @@ def write_labels(
     if k > 256:
         wide = labels.astype(np.uint16, copy=False)
         return (
-            _write_bytes(path, _encode_png(wide))
-            if wide.ndim == 2
+            _write_bytes(path, _encode_png(wide, like=like))
+            if _is_png(path, wide)
             else _write_tiff(path, wide, like=like, photometric=1)
         )
     labels = np.ascontiguousarray(labels, np.uint8)
-    if labels.ndim > 2:
+    if not _is_png(path, labels):
         return _write_tiff(path, labels, like=like, **label_tags(k))
     from PIL.PngImagePlugin import putchunk
 
     # An indexed PNG differs from a grey one only in its colour type and its palette, so a grey one is encoded
     # and patched. Pillow's encoder takes three times as long. Bytes 0:8 are the signature, and 8:33 the IHDR
     # chunk, in which byte 25 is the colour type.
-    grey = _encode_png(labels, imagecodecs.PNG.FILTER.NONE)
+    grey = _encode_png(labels, imagecodecs.PNG.FILTER.NONE, like)
     indexed = io.BytesIO()
     indexed.write(grey[:8])
     putchunk(indexed, b"IHDR", grey[16:25], b"\x03", grey[26:29])
@@ -116,7 +165,7 @@ def write_objects(path: str | os.PathLike[str], labels: np.ndarray, like: Pictur
         tiles: Any = {"tile": (256, 256)} if is_map(like) else {}
         _write_tiff(path, numbers, like=like, photometric="minisblack", **tiles)
     elif numbers.ndim == 2 and numbers.dtype == np.uint16:
-        _write_bytes(path, _encode_png(numbers))
+        _write_bytes(path, _encode_png(numbers, like=like))
     else:
         raise ValueError(f"a PNG cannot hold {largest:,} objects in shape {labels.shape}: use '.tif'")
 
@@ -189,9 +238,16 @@ def _suffix(path: str | os.PathLike[str]) -> str:
     return os.path.splitext(os.fspath(path).removesuffix(TEMPORARY_SUFFIX))[1].lower()
 
 
-def _encode_png(pixels: np.ndarray, row_filter: int | None = None) -> Any:
+def _is_png(path: str | os.PathLike[str], values: np.ndarray) -> bool:
+    return values.ndim == 2 and not os.fspath(path).lower().endswith((".tif", ".tiff"))
+
+
+def _encode_png(pixels: np.ndarray, row_filter: int | None = None, like: Picture | None = None) -> Any:
     row_filter = imagecodecs.PNG.FILTER.SUB if row_filter is None else row_filter
-    return imagecodecs.png_encode(np.ascontiguousarray(pixels), 1, strategy=zlib.Z_RLE, filter=row_filter)
+    data = imagecodecs.png_encode(np.ascontiguousarray(pixels), 1, strategy=zlib.Z_RLE, filter=row_filter)
+    if chunks := png_chunks(like):
+        return b"".join((data[:PNG_HEADER_BYTES], chunks, memoryview(data)[PNG_HEADER_BYTES:]))
+    return data
 
 
 def _write_tiff(
@@ -201,17 +257,12 @@ def _write_tiff(
     like: Picture | None = None,
     **tags: Any,
 ) -> None:
-    import tifffile
-
-    with (
-        _replacing(os.fspath(path)) as temporary,
-        tifffile.TiffWriter(temporary, bigtiff=array.nbytes > 2**31) as file,
-    ):
+    with open_tiff(path, bigtiff=array.nbytes > 2**31) as file:
         # Pages are written one by one, so that tifffile does not guess what the axes mean.
-        tags |= {"compression": "zlib", "compressionargs": {"level": 1}, "metadata": None, "maxworkers": 1}
         pages = array.reshape(-1, *array.shape[-page_axes:])
-        for page, page_tags in zip(pages, tags_of_pages(like, len(pages)), strict=True):
-            file.write(page, **tags, **page_tags)
+        own_tags = (plain_tags_of_pages if file.is_document else tags_of_pages)(like, len(pages))
+        for page, page_tags in zip(pages, own_tags, strict=True):
+            file.write(page, compressionargs={"level": 1}, **tags, **page_tags)
 
 
 def _write_nifti(

@@ -10,7 +10,8 @@ import numpy as np
 from ...picture import Picture
 from ..errors import ReadError, truncated, unsupported
 from ..open_file import OpenFile
-from ..pixels import exif_orientation, one_frame, rgb_from_cmyk, to_picture
+from ..pixels import one_frame, read_exif, rgb_from_cmyk, to_picture
+from ..resolution import TIFF_UNITS, Dpi, dpi_of
 
 # The highest possible compression: each block of 64 pixels takes at least one bit.
 PIXELS_PER_BYTE = 8 * 64
@@ -21,7 +22,7 @@ _MARKER = re.compile(rb"\xff([^\x00\xff])")
 _FRAME_MARKERS = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 # The markers that have no segment after them.
 _STANDALONE_MARKERS = {0x01, *range(0xD0, 0xDA)}
-_SCAN, _EXIF, _ADOBE, _LS_FRAME = 0xDA, 0xE1, 0xEE, 0xF7
+_SCAN, _JFIF, _EXIF, _ADOBE, _LS_FRAME = 0xDA, 0xE0, 0xE1, 0xEE, 0xF7
 
 
 class JpegHeader(NamedTuple):
@@ -30,6 +31,12 @@ class JpegHeader(NamedTuple):
     components: bytes  # the identifier of each component, one byte each
     adobe_transform: int | None
     exif: bytes
+    jfif_dpi: Dpi | None
+
+    def orientation_and_dpi(self) -> tuple[int, Dpi | None]:
+        """JFIF's dpi comes before EXIF's, as in Pillow."""
+        orientation, dpi = read_exif(self.exif)
+        return orientation, self.jfif_dpi or dpi
 
 
 def _parse_header(data: bytes) -> tuple[JpegHeader, int]:
@@ -37,7 +44,7 @@ def _parse_header(data: bytes) -> tuple[JpegHeader, int]:
 
     Pillow's parser is not used, because it would apply Pillow's process-wide pixel limit.
     """
-    frame, transform, exif, at = b"", None, b"", 2
+    frame, transform, exif, dpi, at = b"", None, b"", None, 2
     while found := _MARKER.search(data, at):
         marker, at = found[1][0], found.end()
         if marker in _STANDALONE_MARKERS:
@@ -50,6 +57,9 @@ def _parse_header(data: bytes) -> tuple[JpegHeader, int]:
             frame = body
         elif marker == _LS_FRAME:
             raise unsupported("JPEG", "it is JPEG-LS; export it as TIFF or PNG")
+        elif marker == _JFIF and body.startswith(b"JFIF\0") and len(body) > 11 and body[7]:
+            unit, x, y = struct.unpack_from(">BHH", body, 7)
+            dpi = dpi_of(x, y, TIFF_UNITS.get(unit + 1, 0))
         elif marker == _EXIF and body.startswith(b"Exif\0\0"):
             exif += body[6:]  # A long EXIF block is split over several segments.
         elif marker == _ADOBE and body.startswith(b"Adobe"):
@@ -60,7 +70,7 @@ def _parse_header(data: bytes) -> tuple[JpegHeader, int]:
             bits, height, width, count = struct.unpack_from(">BHHB", frame)
             if bits != 8 or count not in (1, 3, 4):
                 raise ReadError(f"JPEGs of {count} channel(s) of {bits} bits are not read")
-            return JpegHeader(height, width, frame[6::3][:count], transform, exif), at
+            return JpegHeader(height, width, frame[6::3][:count], transform, exif, dpi), at
     raise truncated("the JPEG's header is not whole")
 
 
@@ -95,4 +105,5 @@ def read(source: OpenFile) -> Picture:
     if space:
         inverted = header.adobe_transform is not None  # Adobe's programs store CMYK inverted.
         samples = rgb_from_cmyk(samples if inverted else ~samples, 255)
-    return to_picture(samples, orientation=exif_orientation(header.exif))
+    orientation, dpi = header.orientation_and_dpi()
+    return to_picture(samples, orientation=orientation, dpi=dpi)

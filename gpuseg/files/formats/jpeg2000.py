@@ -9,6 +9,7 @@ from ...picture import Picture
 from ..errors import truncated, unsupported
 from ..open_file import OpenFile
 from ..pixels import one_frame, rgb_from_cmyk, to_picture
+from ..resolution import dpi_of
 
 # The highest compression that is believed. The format has no bound, but only a blank picture comes close.
 PIXELS_PER_BYTE = 1 << 16
@@ -27,4 +28,4 @@ def read(source: OpenFile) -> Picture:
     samples = one_frame(imagecodecs.jpeg2k_decode(data))
     if header.mode == "CMYK":
         samples = rgb_from_cmyk(~samples, 256**samples.itemsize - 1)
-    return to_picture(samples, alpha=samples.shape[-1] in (2, 4))
+    return to_picture(samples, alpha=samples.shape[-1] in (2, 4), dpi=dpi_of(*header.info.get("dpi", (0, 0))))

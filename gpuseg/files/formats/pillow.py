@@ -8,7 +8,8 @@ from PIL import Image
 from ...picture import Picture
 from ..errors import ReadError, truncated
 from ..open_file import OpenFile
-from ..pixels import exif_orientation, one_frame, to_picture
+from ..pixels import one_frame, read_exif, to_picture
+from ..resolution import Dpi
 from . import identify
 from .pillow_limit import open_with_own_limit
 
@@ -33,10 +34,16 @@ def read(source: OpenFile) -> Picture:
         if name == "Pcx" and image.mode in ("L", "P") and data[3] == 8 and data[-769:-768] != b"\x0c":
             # Pillow would silently return the palette indices as grey levels.
             raise truncated("the PCX has no palette at its end")
-        return read_frames(source, image, exif_orientation(image.info.get("exif")))
+        return read_frames(source, image, *read_exif(image.info.get("exif")))
 
 
-def read_frames(source: OpenFile, image: Image.Image, orientation: int) -> Picture:
+def read_frames(
+    source: OpenFile,
+    image: Image.Image,
+    orientation: int,
+    dpi: Dpi | None,
+    pixel_size: tuple[float, float] | None = None,
+) -> Picture:
     """Decode every frame of an opened image."""
     # An animated PNG may start with a still image for viewers that cannot play it. That one is skipped.
     numbers = range(int(image.info.get("default_image", 0)), getattr(image, "n_frames", 1))
@@ -50,4 +57,6 @@ def read_frames(source: OpenFile, image: Image.Image, orientation: int) -> Pictu
         image.seek(number)
         decoded.append(one_frame(np.asarray(image if image.mode == mode else image.convert(mode))))
     samples = decoded[0] if len(decoded) == 1 else np.concatenate(decoded)
-    return to_picture(samples, alpha=mode.endswith("A"), orientation=orientation)
+    return to_picture(
+        samples, alpha=mode.endswith("A"), orientation=orientation, dpi=dpi, pixel_size=pixel_size
+    )

@@ -7,7 +7,8 @@ import imagecodecs
 from ...picture import Picture
 from ..errors import truncated, unsupported
 from ..open_file import OpenFile
-from ..pixels import exif_orientation, one_frame, to_picture
+from ..pixels import one_frame, read_exif, to_picture
+from ..resolution import read_png_chunks
 
 # Colour types in the PNG header.
 _GREY, _PALETTE = 0, 3
@@ -26,7 +27,8 @@ def read(source: OpenFile) -> Picture:
     if data.rfind(b"IEND\xaeB`\x82") < 0:
         raise truncated("the PNG has no end mark")
     start = data.find(b"IDAT")
-    orientation = exif_orientation(_exif(data, start))
+    (orientation, exif_dpi), (dpi, size) = read_exif(_exif(data, start)), read_png_chunks(data)
+    dpi = dpi or exif_dpi
     # Animations, and palette indices as stored, need Pillow.
     if data.find(b"\0\0\0\x08acTL", 0, start) >= 0 or (source.indices and colour == _PALETTE):
         from PIL.PngImagePlugin import PngImageFile
@@ -35,11 +37,13 @@ def read(source: OpenFile) -> Picture:
         from .pillow_limit import open_with_own_limit
 
         with open_with_own_limit(PngImageFile, source, _PIXELS_PER_BYTE) as image:
-            return read_frames(source, image, orientation)
+            return read_frames(source, image, orientation, dpi, size)
     samples = one_frame(imagecodecs.png_decode(data))
     if source.indices and colour == _GREY and bits < 8:
         samples //= 255 // (2**bits - 1)  # libpng has scaled the values to 0..255.
-    return to_picture(samples, alpha=samples.shape[-1] in (2, 4), orientation=orientation)
+    return to_picture(
+        samples, alpha=samples.shape[-1] in (2, 4), orientation=orientation, dpi=dpi, pixel_size=size
+    )
 
 
 def _exif(data: bytes, start: int) -> bytes | None:

@@ -9,6 +9,7 @@ from ...picture import Picture, are_data
 from ..errors import ReadError
 from ..open_file import OpenFile
 from ..pixels import rgb_from_cmyk, to_picture
+from ..resolution import dpi_of_tags
 from .tiff_metadata import Metadata
 
 # How many samples of a pixel make its colour. Any further ones are alpha or extra channels.
@@ -75,6 +76,7 @@ def interpret(
         plane_spacing=metadata.plane_spacing,
         depth=metadata.depth,
         geo_tags=metadata.geo_tags,
+        dpi=dpi_of_tags(page.tags),
     )
 
 

@@ -18,6 +18,7 @@ from ...backends import backend_named
 from ...core.result import Segmentation
 from ...core.solution import Band
 from ...files.banded import write_bands
+from ...files.bilevel import write_bilevel_bands
 from ...files.georeference import is_map
 from ...operations.cleaning import clean_masks
 from ...operations.sampling_grid import grid_of
@@ -32,7 +33,7 @@ from .parts import segmented_parts
 from .segment import SegmentPipeline
 from .shares import share_columns, valid_mask
 from .task import Outcome
-from .writers import LabelWriter, MaskWriter, RegionWriter, ZoneWriter
+from .writers import BilevelWriter, LabelWriter, MaskWriter, RegionWriter, ZoneWriter
 
 
 def segment_in_bands(
@@ -49,13 +50,21 @@ def segment_in_bands(
     with ExitStack() as stack:
         write = {}
         for name, path in paths.items():
+            if name == BilevelWriter.folder:
+                continue
             n_labels = pipeline.max_clusters if name == LabelWriter.folder else None
             write[name] = stack.enter_context(write_bands(path, picture.shape, n_labels, like=picture)).write
+        bilevel_path = paths.get(BilevelWriter.folder)
+        bilevel = bilevel_path and stack.enter_context(
+            write_bilevel_bands(bilevel_path, picture.shape, picture)
+        )
         segmenter = _SlabSegmenter(picture, pipeline, write.get(LabelWriter.folder), device)
         for mask, _, counted in _cleaned(segmenter, pipeline, folder):
             raise_if_cancelled()
             if MaskWriter.folder in write:
                 write[MaskWriter.folder](mask, counted)
+            if bilevel:
+                bilevel.write(mask)
             segmenter.thumbnailer.add_mask(n_rows, mask)
             if zones:
                 zones.add(mask, counted)

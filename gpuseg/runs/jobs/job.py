@@ -199,6 +199,7 @@ class Job:
         if processed is None:  # It is written in bands.
             suffix = ".zarr" if _is_zarr(task.path) and not picture.is_stack else ".tif"
             names = {folder: f"{folder}/{task.base}{suffix}" for folder in self.folders}
+            names |= {"bilevel": f"bilevel/{task.base}.tif"} if "bilevel" in names else {}
         else:
             names = {w.folder: f"{w.folder}/{task.base}{w.suffix(processed)}" for w in self.image_writers}
         if picture.nifti_header:

@@ -142,7 +142,9 @@ class SegmentPipeline(Pipeline[Segmentation]):
         if cause := self.segmenter.needs_whole_image:
             return cause.as_flag()
         causes = [
-            "--split" if name == "objects" else f"--save {name}" for name in self.save if name != "regions"
+            "--split" if name == "objects" else f"--save {name}"
+            for name in self.save
+            if name not in ("regions", "bilevel")
         ]
         causes += [Setting(name).as_flag() for name in self._in_use(("enhance", "smooth"))]
         if (options := self.volume_options) and options.foreground in ("auto", "center"):

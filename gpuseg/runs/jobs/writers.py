@@ -102,6 +102,16 @@ class LabelWriter(ValueWriter[Segmentation]):
         files.write_labels(path, labels, k, like=processed.picture)
 
 
+class BilevelWriter(ImageWriter[Any]):
+    folder = "bilevel"
+
+    def suffix(self, processed: Processed[Any]) -> str:
+        return ".tif"
+
+    def write(self, path: str, processed: Processed[Any]) -> None:
+        files.write_bilevel(path, processed.mask, like=processed.picture)
+
+
 class OverlayWriter(ImageWriter[Segmentation]):
     folder = "overlays"
 
@@ -192,6 +202,7 @@ class ZoneWriter(TableWriter[Segmentation]):
 
 # The writer of each value of `--save`.
 EXTRA_WRITERS: dict[str, ImageWriter[Segmentation] | TableWriter[Segmentation]] = {
+    "bilevel": BilevelWriter(),
     "overlays": OverlayWriter(),
     "quantized": QuantizedWriter(),
     "cutouts": CutoutWriter(),

@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 
 from ... import files
+from ...files.resolution import PNG_HEADER_BYTES
 from ..inputs.discover import MODIFIED, SECOND_FILE_SIZE_AND_MODIFIED, InputFile
 from ..jobs.job import Job
 from ..jobs.task import Task
@@ -50,7 +51,7 @@ def same_input(entry: Entry, source: InputFile, job: Job) -> bool:
         task = Task(source.path, base="trial", roi=source.roi)
         [outcome] = replace(job, out=Path(scratch)).process([task], pixel_limit=None, device="cpu")
         assert outcome is not DEFERRED, "only a pixel limit defers a file"
-        if outcome.status != "ok" or outcome.files[outcome.row["mask"]] != mask_bytes:
+        if outcome.status != "ok" or _size_in_format_1(Path(scratch, outcome.row["mask"])) != mask_bytes:
             return False
         # A flipped or shifted picture has the same centres, and its mask may have the same size.
         if _is_rearranged(job.out / entry.row["mask"], Path(scratch, outcome.row["mask"])):
@@ -59,6 +60,14 @@ def same_input(entry: Entry, source: InputFile, job: Job) -> bool:
     return was.shape == now.shape and np.allclose(
         was, now, _CENTRE_TOLERANCE, _CENTRE_TOLERANCE, equal_nan=True
     )
+
+
+def _size_in_format_1(mask: Path) -> int:
+    """A PNG of that format had no chunks for the dpi or the scale, which lie between header and pixels."""
+    if mask.suffix != ".png":
+        return files.size_of(mask)
+    data = mask.read_bytes()
+    return PNG_HEADER_BYTES + len(data) - (data.find(b"IDAT") - 4)
 
 
 def _same_by_file_facts(entry: Entry, source: InputFile) -> bool:
