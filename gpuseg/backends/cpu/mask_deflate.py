@@ -36,7 +36,7 @@ class _Tables(NamedTuple):
     literals: np.ndarray  # the codes of a pixel that is 0, of one that is set, and of the end of the block
     repeats: np.ndarray  # (2, MAX_MATCH + 1): for each value, the code that repeats it so many times
     # (2, 256, 5): for the value before and eight pixels: how many continue that value, the code of the next
-    # ones, how many then repeat the last, and the number and the summed positions of those that the code sets.
+    # ones, how many then repeat the last, and the count and summed positions of those that the code sets.
     words: np.ndarray
 
 
@@ -164,7 +164,7 @@ def deflate_mask(
 
 
 def compress(mask: np.ndarray) -> bytes:
-    """Of a contiguous array of under 2^31 bytes, which are 0 for the background and odd for the foreground."""
+    """Of a contiguous array of under 2^31 bytes, 0 for the background and odd for the foreground."""
     pixels, totals = mask.reshape(-1).view(np.uint8), np.empty(3, np.int64)
     out = np.empty(len(pixels) // 10 + 32, "<u4")  # No pixel takes more than three bits.
     eights = pixels[: len(pixels) & ~7].view("<u8")
