@@ -6,9 +6,10 @@ in `formats`. Every writer is atomic, so its file appears whole or not at all.
 
 from .bilevel import write_bilevel
 from .demand import fits_by_planes, is_on_demand, parts, planes
-from .errors import NotAnImage, ReadError, TooLarge
+from .errors import NotAnImage, PagesDiffer, ReadError, TooLarge
 from .names import SUFFIXES, is_candidate, is_system_file, is_temporary, stem
 from .open_file import MAX_PIXELS
+from .pages import read_pages
 from .reading import read, read_indices
 from .writing import atomic, encode_jpeg, remove, write_labels, write_mask, write_objects, write_picture
 from .zarr_folders import size_of
@@ -17,6 +18,7 @@ __all__ = [
     "MAX_PIXELS",
     "SUFFIXES",
     "NotAnImage",
+    "PagesDiffer",
     "ReadError",
     "TooLarge",
     "atomic",
@@ -30,6 +32,7 @@ __all__ = [
     "planes",
     "read",
     "read_indices",
+    "read_pages",
     "remove",
     "size_of",
     "stem",

@@ -288,3 +288,11 @@ def planes(stack: Picture, frames: slice) -> Picture:
     depth = stack.depth and min(stack.depth, len(pixels))
     dpis = stack.plane_dpis and stack.plane_dpis[frames]
     return replace(stack, pixels=pixels, valid=valid, solid=solid, depth=depth, plane_dpis=dpis)
+
+
+def one_plane(stack: Picture, number: int) -> Picture:
+    """Load one plane of a stack into memory, as a picture of its own."""
+    one = planes(stack, slice(number, number + 1))
+    valid, solid = (None if each is None else each[0] for each in (one.valid, one.solid))
+    dpi = one.plane_dpis[0] if one.plane_dpis else one.dpi
+    return replace(one, pixels=one.pixels[0], valid=valid, solid=solid, dpi=dpi, plane_dpis=None)

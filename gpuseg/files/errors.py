@@ -27,6 +27,18 @@ class TooLarge(ReadError):
     frames = 1  # the planes that it claims
 
 
+class PagesDiffer(ReadError):
+    """A file whose pages do not form a stack, and which `read_pages` can read."""
+
+
+def pages_differ(one: str, other: str) -> PagesDiffer:
+    """The error for a file with two pages of these descriptions."""
+    return PagesDiffer(
+        f"its pages differ ({one} and {other}), so they do not form a stack:"
+        " `gpuseg segment` and `gpuseg.files.read_pages` take them one by one"
+    )
+
+
 def truncated(detail: str) -> ReadError:
     """The error for a file that holds less data than its header promises."""
     return ReadError(f"truncated file: {detail}")

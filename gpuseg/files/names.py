@@ -21,7 +21,6 @@ SIDECAR = "sidecar"
 _OTHER_FILE_KINDS = {
     suffix: kind
     for kind, suffixes in {
-        "PDF": ".pdf",
         "video": ".3gp .avi .flv .m2ts .m4v .mkv .mov .mp4 .mpeg .mpg .mts .mxf .ogv .webm .wmv",
         "vector": ".ai .dxf .emf .eps .ps .svg .svgz .wmf",
         "archive": ".7z .bz2 .gz .npz .rar .tar .tgz .xz .zip .zst",
@@ -58,6 +57,8 @@ def is_candidate(path: str | os.PathLike[str]) -> bool:
         return False
     if name.endswith(_IMAGE_SUFFIXES):
         return True
+    if name.endswith(".ai"):  # Illustrator's drawings start as a PDF does.
+        return False
     if not os.path.isfile(path):  # opening a named pipe would block for ever
         return False
     try:

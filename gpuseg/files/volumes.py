@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ..picture import Picture
 from . import slice_names
-from .errors import ReadError, TooLarge
+from .errors import PagesDiffer, ReadError, TooLarge
 from .formats import SNIFF_BYTES, identify
 from .names import is_candidate
 from .open_file import Lazy
@@ -69,11 +69,15 @@ def _is_stack(path: str, may_be_animated: bool) -> bool:
     """A reader refuses a file that is too large from its header, and so tells its planes without decoding."""
     if not (os.path.isfile(path) or is_zarr(path)):
         return False
+    if path.lower().endswith(".pdf"):  # Numbered documents are no slices.
+        return True
     try:
         # Pillow counts an animation's frames only after the size of one has passed.
         return (read(path) if may_be_animated else read(path, max_pixels=1)).is_stack
     except TooLarge as error:
         return error.frames > 1
+    except PagesDiffer:
+        return True
     except (ReadError, OSError, MemoryError):
         return False
 

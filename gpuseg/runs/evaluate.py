@@ -3,16 +3,22 @@
 import csv
 import math
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from ..backends import threads
 from ..core.label_values import IgnoredValue
+from ..files import PagesDiffer
 from ..files.nifti_header import check_voxel_order, header_at
+from ..files.pages import open_pages
 from ..metrics import Overlap
 from .errors import RunError, as_run_error, cause_of, writing_to
+from .inputs.discover import InputFile
 from .inputs.pairing import Pair, discover_masks, pair_up
-from .inputs.truth import MaskReader, read_binary_mask
+from .inputs.truth import BinaryMask, MaskReader, read_binary_mask, size_text
 from .outputs.journal import Row
 from .outputs.ownership import set_aside
 from .outputs.tables import safe_for_spreadsheet, write_csv
@@ -47,10 +53,15 @@ def evaluate(
     def score_pair(pair: Pair) -> Row:
         if not (pair.source and pair.truth):
             raise ValueError(pair.error)
-        mask, true = (
-            read_binary_mask(mask_reader, pair.source, "mask"),
-            read_binary_mask(reader, pair.truth, "truth"),
-        )
+        try:
+            mask, true = (
+                read_binary_mask(mask_reader, pair.source, "mask"),
+                read_binary_mask(reader, pair.truth, "truth"),
+            )
+        except ValueError as error:
+            if not isinstance(error.__cause__, PagesDiffer):
+                raise
+            mask, true = _joined_pages(mask_reader, pair.source, reader, pair.truth)
         check_voxel_order(header_at(pair.source.path), pair.truth.path, "truth")
         scores = score_mask(mask.inside, true)
         notes.extend([("truth", note) for note in true.notes])
@@ -70,6 +81,37 @@ def evaluate(
         threads.count()  # This raises if GPUSEG_THREADS is invalid.
     threads.for_each(fill_row, range(len(pairs)))
     return Evaluation(rows, count_notes(sorted(notes)) + inversion_hint(rows))
+
+
+def _joined_pages(
+    mask_reader: MaskReader, mask: InputFile, truth_reader: MaskReader, truth: InputFile
+) -> tuple[BinaryMask, BinaryMask]:
+    """A pair of documents whose pages differ, each as one row of all its pixels."""
+    limit, pairs = mask_reader.max_pixels, []
+    with open_pages(mask.path, limit) as masks, open_pages(truth.path, limit) as truths:
+        if not (masks and truths and len(masks) == len(truths)):
+            counts = [len(each) if each else "no" for each in (masks, truths)]
+            raise ValueError(f"sizes differ: {counts[0]} pages, but the truth has {counts[1]} pages")
+        masks.check_total(limit, in_memory=True)
+        for number in range(len(masks)):
+            one = read_binary_mask(mask_reader, mask, "mask", (masks, number))
+            true = read_binary_mask(truth_reader, truth, "truth", (truths, number))
+            if one.inside.shape != true.inside.shape:
+                sizes = size_text(one.inside.shape), size_text(true.inside.shape)
+                raise ValueError(
+                    f"sizes differ on page {number + 1}: {sizes[0]}, but the truth is {sizes[1]}"
+                )
+            pairs.append((one, true))
+
+    def joined(pages: Sequence[BinaryMask]) -> BinaryMask:
+        inside = np.concatenate([page.inside for page in pages], axis=None)[None]
+        notes = tuple(dict.fromkeys(note for page in pages for note in page.notes))
+        if all(page.scored is None for page in pages):
+            return BinaryMask(inside, None, notes)
+        scored = [np.ones_like(page.inside) if page.scored is None else page.scored for page in pages]
+        return BinaryMask(inside, np.concatenate(scored, axis=None)[None], notes)
+
+    return joined([one for one, _ in pairs]), joined([true for _, true in pairs])
 
 
 def check_table(path: Path, overwrite: bool) -> None:

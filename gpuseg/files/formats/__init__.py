@@ -32,6 +32,7 @@ FORMATS = (
     Format("PNG", "png", ".png .apng", rb"\x89PNG"),
     Format("JPEG", "jpeg", ".jpg .jpeg .jpe .jfif .mpo", rb"\xff\xd8\xff"),
     Format("TIFF", "tiff", ".tif .tiff .btf .tf8 .lsm .stk", rb"II[*+]\0|MM\0[*+]"),
+    Format("PDF", "pdf", ".pdf", rb"(\xef\xbb\xbf)?\s*%PDF-"),
     Format("Netpbm", "netpbm", ".pgm .ppm .pbm .pnm .pam .pfm", rb"P[1-6fF]\s+(#|\d+\s+[\d#])|P7\s+[#WHDMT]"),
     Format("NumPy", "npy", ".npy", rb"\x93NUMPY"),
     NIFTI,
@@ -52,6 +53,7 @@ FORMATS = (
     Format("PCX", "pillow", ".pcx", rb"\x0a[\0\x02\x03\x05]\x01[\x01\x08]", distinctive=False),
     Format("Sun raster", "pillow", ".ras", rb"\x59\xa6\x6a\x95"),
     Format("TGA", "pillow", ".tga", rb".[\0\x01][\x01-\x03\x09-\x0b].{13}[\x01\x08\x10\x18\x20]", False),
+    Format("PDF", "pdf", "", rb".{1,1000}%PDF-\d", distinctive=False),  # Viewers skip junk before the header.
 )
 
 # Image formats that gpuseg cannot read. A folder search still lists such files, so that each is reported as a

@@ -8,7 +8,9 @@ scale and axes, `tiff_samples` interprets the decoded values, and `tiff_windows`
 import math
 import os
 import struct
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from typing import Any
 
 import imagecodecs
@@ -19,11 +21,13 @@ from tifffile import COMPRESSION, PHOTOMETRIC
 from ...picture import Picture
 from .. import demand
 from ..arrays import to_nhwc
-from ..errors import ReadError, truncated, unsupported
+from ..errors import ReadError, pages_differ, truncated, unsupported
 from ..open_file import OpenFile
-from ..pixels import upright
+from ..pixels import turned, upright
+from ..resolution import dpi_of_planes, dpi_of_tags
 from . import tiff_ome, tiff_windows
 from .tiff_metadata import DAMAGE, Metadata, read_metadata
+from .tiff_previews import has_reduced_size, without_previews
 from .tiff_samples import interpret
 from .tiff_strict import refusing_short_data
 
@@ -32,35 +36,83 @@ _JPEGS = (COMPRESSION.JPEG, COMPRESSION.OJPEG, COMPRESSION.ALT_JPEG, COMPRESSION
 
 def read(source: OpenFile) -> Picture:
     with _open(source) as file:
-        _check_page_chain(file)
-        page = file.pages.first
-        if file.is_dng or (page.is_reduced and page.subifds) or source.head[8:10] == b"CR":
-            raise ReadError("camera raw files are not read: export it as TIFF or PNG")
-        if page.dtype is None:
-            raise unsupported("TIFF", f"{page.bitspersample}-bit samples in format {int(page.sampleformat)}")
+        _check_file(source, file)
         if series := _series_with_named_axes(file):
             return _read_series(source, series, read_metadata(file, series[0].keyframe, series))
-        pages = _full_size_pages(list(file.pages))
-        page = pages[0]
-        planes, depth, height, width, channels = page.shaped
-        # Fax compression can code a whole row in a single bit.
-        pixels_per_byte = max(demand.PIXELS_PER_BYTE, 8 * width if page.bitspersample == 1 else 0)
-        lazy = _can_read_on_demand(page) and demand.is_wanted(
-            source, len(pages), height, width, planes * channels
+        pages = _full_size_pages(source, file)
+        if difference := _difference(pages):
+            raise pages_differ(*difference)
+        picture = _read_pages(source, file, pages)
+        if len(pages) == 1 or picture.pixel_size:
+            return picture
+        dpis = [turned(dpi_of_tags(page.tags), picture.orientation) for page in pages]
+        return replace(picture, **dpi_of_planes(dpis))
+
+
+class TiffPages:
+    """A `PageReader`."""
+
+    def __init__(self, source: OpenFile, file: Any) -> None:
+        self._source, self._file, self._pages = source, file, _full_size_pages(source, file)
+        if any(page.imagedepth > 1 for page in self._pages):
+            raise unsupported("TIFF", "its pages are volumes of their own: split the file")
+
+    def __len__(self) -> int:
+        return len(self._pages)
+
+    def size(self, number: int) -> int:
+        page = self._pages[number]
+        self._source.check_size(page.imagelength, page.imagewidth, 1, page.samplesperpixel)
+        return int(page.imagelength * page.imagewidth)
+
+    def read(self, number: int) -> Picture:
+        return _read_pages(self._source, self._file, [self._pages[number]], find_mask=len(self) == 1)
+
+
+@contextmanager
+def open_pages(source: OpenFile) -> Iterator[TiffPages | None]:
+    """This yields None if metadata arranges the pages along axes."""
+    with _open(source) as file:
+        _check_file(source, file)
+        yield None if _series_with_named_axes(file) else TiffPages(source, file)
+
+
+def _check_file(source: OpenFile, file: Any) -> None:
+    _check_page_chain(file)
+    page = file.pages.first
+    if file.is_dng or (page.is_reduced and page.subifds) or source.head[8:10] == b"CR":
+        raise ReadError("camera raw files are not read: export it as TIFF or PNG")
+    _check_type(page)
+
+
+def _check_type(page: Any) -> None:
+    if page.dtype is None:
+        raise unsupported("TIFF", f"{page.bitspersample}-bit samples in format {int(page.sampleformat)}")
+
+
+def _read_pages(source: OpenFile, file: Any, pages: list[Any], find_mask: bool = True) -> Picture:
+    """A picture with a plane for each of these pages, which are alike."""
+    page = pages[0]
+    _check_type(page)
+    planes, depth, height, width, channels = page.shaped
+    # Fax compression can code a whole row in a single bit.
+    pixels_per_byte = max(demand.PIXELS_PER_BYTE, 8 * width if page.bitspersample == 1 else 0)
+    lazy = _can_read_on_demand(page) and demand.is_wanted(
+        source, len(pages), height, width, planes * channels
+    )
+    if not lazy:
+        source.check_size(
+            height, width, len(pages) * depth, planes * channels, pixels_per_byte=pixels_per_byte
         )
-        if not lazy:
-            source.check_size(
-                height, width, len(pages) * depth, planes * channels, pixels_per_byte=pixels_per_byte
-            )
-        for each in pages:
-            _check_data(source, each)
-        mask = _find_mask_page(file, (len(pages) * depth, height, width))
-        metadata = read_metadata(file, page)
-        if lazy:
-            return tiff_windows.of_pages(source, pages, metadata, mask)
-        frames = [_decode_page(source, each) for each in pages]
-        samples = frames[0] if len(frames) == 1 else np.concatenate(frames)
-        return interpret(source, page, metadata, samples, None if mask is None else _decode(mask)[None] != 0)
+    for each in pages:
+        _check_data(source, each)
+    mask = _find_mask_page(file, (len(pages) * depth, height, width)) if find_mask else None
+    metadata = read_metadata(file, page)
+    if lazy:
+        return tiff_windows.of_pages(source, pages, metadata, mask)
+    frames = [_decode_page(source, each) for each in pages]
+    samples = frames[0] if len(frames) == 1 else np.concatenate(frames)
+    return interpret(source, page, metadata, samples, None if mask is None else _decode(mask)[None] != 0)
 
 
 def _open(source: OpenFile) -> Any:
@@ -123,31 +175,42 @@ def _series_with_named_axes(file: Any) -> list[Any]:
         return []  # Some planes are missing, so just read the pages that there are.
     if first.kind not in ("ome", "shaped"):
         return [first]  # In a slide scanner's file, the other series are labels and previews.
-    kept = _full_size_pages([each.keyframe for each in series])
+    if len(series) == 1:
+        return list(series)
+    kept = _unmarked([each.keyframe for each in series])
+    main = max(kept, key=lambda page: page.imagelength * page.imagewidth)
+    if _difference(kept) and all(each.size == each.keyframe.size for each in series):
+        return []  # Each image is just a page.
+    kept = [page for page in kept if not has_reduced_size(page, main)]
+    if difference := _difference(kept):
+        raise ReadError(
+            "its images differ ({} and {}), so they do not form a stack: split the file".format(*difference)
+        )
     return [each for each in series if any(each.keyframe is page for page in kept)]
 
 
-def _full_size_pages(pages: list[Any]) -> list[Any]:
-    """The pages without previews, pyramid levels and masks. Raise if they cannot form one stack."""
-    if len(pages) == 1:
-        return pages
+def _unmarked(pages: list[Any]) -> list[Any]:
+    """The pages that are not marked as previews, pyramid levels or masks."""
     pages = [page.aspage() for page in pages]
-    pages = [page for page in pages if not (page.is_reduced or page.is_mask)] or pages
-    main = max(pages, key=lambda page: page.imagelength * page.imagewidth)
-    pages = [page for page in pages if not _is_preview(page, main)]
-    for page in pages:
-        if _describe_page(page) != _describe_page(main):
-            raise ReadError(
-                f"its pages differ ({_describe_page(main)} and {_describe_page(page)}), "
-                "so they do not form a stack: split the file"
-            )
-    return pages
+    return [page for page in pages if not (page.is_reduced or page.is_mask)] or pages
 
 
-def _is_preview(page: Any, main: Any) -> bool:
-    """Whether a page has the proportions of `main` at half its size or less. Previews may be unmarked."""
-    scale = main.imagewidth / max(page.imagewidth, 1)
-    return scale > 1.9 and abs(page.imagelength - main.imagelength / scale) <= 1.5
+def _full_size_pages(source: OpenFile, file: Any) -> list[Any]:
+    """The pages without previews, pyramid levels and masks."""
+
+    def decode(page: Any) -> np.ndarray:
+        source.check_size(page.imagelength, page.imagewidth, page.imagedepth, page.samplesperpixel)
+        _check_data(source, page)
+        return interpret(source, page, Metadata(), _decode_page(source, page)[:1]).pixels
+
+    pages = list(file.pages)
+    return pages if len(pages) == 1 else without_previews(_unmarked(pages), decode)
+
+
+def _difference(pages: list[Any]) -> tuple[str, ...]:
+    """The descriptions of the first two kinds of page, or () if they form a stack."""
+    kinds = tuple(dict.fromkeys(map(_describe_page, pages))) if len(pages) > 1 else ()
+    return kinds[:2] if len(kinds) > 1 else ()
 
 
 def _describe_page(page: Any) -> str:

@@ -45,7 +45,12 @@ class Pair(NamedTuple):
 def discover_masks(path: str) -> Inputs:
     """The masks at `path`. The output folder of a run stands for its `masks/`."""
     masks = os.path.join(path, "masks")
-    return discover([masks if read_manifest(path) and os.path.isdir(masks) else path])
+    found = discover([masks if read_manifest(path) and os.path.isdir(masks) else path])
+    if found.folders:  # A PDF among masks is a data set's paper.
+        found.sources[:] = [
+            each for each in found.sources if not each.path.lower().endswith(".pdf")
+        ] or found.sources
+    return found
 
 
 def masks_for(inputs: Inputs, path: str, option: str) -> Inputs:

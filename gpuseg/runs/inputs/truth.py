@@ -16,10 +16,12 @@ import numpy as np
 
 from ... import files
 from ...core.label_values import CLASS_NUMBER_LIMIT, MID_GREYS, IgnoredValue, distinct_values
+from ...files.pages import Pages
 from ..errors import RunError, cause_of
 from .discover import InputFile
 
 _MAX_FILES_SAMPLED = 32  # So many files of a set are read to learn its convention.
+Page = tuple[Pages, int]  # an open document, and the number of one of its pages
 
 
 class BinaryMask(NamedTuple):
@@ -43,9 +45,9 @@ class MaskReader:
     object_value: float | None = None
     max_pixels: int = files.MAX_PIXELS
 
-    def read(self, path: str) -> BinaryMask:
+    def read(self, path: str, page: Page | None = None) -> BinaryMask:
         notes: list[str] = []
-        values, levels = self.read_values(path, notes)
+        values, levels = self.read_values(path, notes, page)
         ignore = self._guess_ignored_value(levels) if self.ignore == "auto" else self.ignore
         if ignore == self.object_value or ignore not in levels:
             ignore = None
@@ -94,17 +96,21 @@ class MaskReader:
                     return True
         return False
 
-    def read_values(self, path: str, notes: list[str]) -> tuple[np.ndarray, set[float]]:
+    def read_values(
+        self, path: str, notes: list[str], page: Page | None = None
+    ) -> tuple[np.ndarray, set[float]]:
         """One value for each pixel, ([N,] H, W), and the set of distinct values.
 
         Colours and palettes are reduced to single values, and blurred edges are rounded. Assumptions are
         appended to `notes`.
         """
-        values = files.read_indices(path, max_pixels=self.max_pixels)
+        values = (
+            page[0].read_indices(page[1]) if page else files.read_indices(path, max_pixels=self.max_pixels)
+        )
         levels = distinct_values(values)
         if values.ndim == 2 and 255 in levels and levels <= {0, 255} | MID_GREYS:
             return values, levels
-        displayed = files.read(path, max_pixels=self.max_pixels)
+        displayed = page[0].read(page[1]) if page else files.read(path, max_pixels=self.max_pixels)
         coloured = None
         if values.shape != displayed.shape:
             coloured, values = values, values.max(-1)
@@ -203,12 +209,14 @@ def parse_ignore(text: str) -> IgnoredValue:
         raise RunError(f"--ignore takes a number, auto or none; got {text!r}") from None
 
 
-def read_binary_mask(reader: MaskReader, source: InputFile, role: str) -> BinaryMask:
+def read_binary_mask(
+    reader: MaskReader, source: InputFile, role: str, page: Page | None = None
+) -> BinaryMask:
     """Read a file. Any failure becomes a `ValueError` that names the `role`, "mask" or "truth"."""
     try:
         if source.error:
             raise ValueError(source.error)
-        return reader.read(source.path)
+        return reader.read(source.path, page)
     except Exception as error:
         raise ValueError(f"cannot read the {role}: {cause_of(error)}") from error
 

@@ -3,8 +3,8 @@
 import errno
 import math
 import os
-from collections.abc import Sequence
-from contextlib import closing
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -14,6 +14,7 @@ from ... import files
 from ...backends import DeviceError
 from ...core.result import Segmentation
 from ...files.names import GZIPPED_NIFTI, is_nifti
+from ...files.pages import Pages, open_pages
 from ...picture import Picture
 from ..errors import Stopped
 from ..executors.protocol import raise_if_cancelled
@@ -22,10 +23,10 @@ from ..outputs.journal import MEASURING, Row
 from ..outputs.layout import STATE
 from ..outputs.ownership import OverwriteGuard
 from ..pages.thumbnails import thumbnail
-from ..scheduler import Deferred, isolating_failures
+from ..scheduler import DEFERRED, Deferred, isolating_failures
 from .figures import to_host, with_host_mask
 from .pipeline import Pipeline
-from .readers import CpuInputReader, GpuInputReader, InputReader, ReadResult
+from .readers import CpuInputReader, Document, GpuInputReader, InputReader, ReadResult
 from .segment import SegmentPipeline
 from .task import Outcome, Task
 from .writers import ImageWriter, Processed, TableWriter
@@ -50,8 +51,9 @@ class Job:
 
     @cached_property
     def reader(self) -> InputReader:
+        pipeline = self.pipeline
         on_cpu = CpuInputReader(
-            self.max_pixels, self.pipeline.needs_whole_image, self.pipeline.needs_whole_planes
+            self.max_pixels, pipeline.needs_whole_image, pipeline.needs_whole_planes, pipeline.needs_one_stack
         )
         return GpuInputReader(on_cpu) if self.pipeline.decoder == "gpu" else on_cpu
 
@@ -103,7 +105,9 @@ class Job:
                 del batch  # or it would stay in memory while the next is read
         return [outcomes[task] for task in tasks]
 
-    def _process_batch(self, batch: dict[Task, ReadResult], device: str) -> dict[Task, Outcome | Deferred]:
+    def _process_batch(
+        self, batch: dict[Task, ReadResult | Document], device: str
+    ) -> dict[Task, Outcome | Deferred]:
         outcomes: dict[Task, Outcome | Deferred] = {}
         in_memory = []
         for task, loaded in batch.items():
@@ -111,18 +115,22 @@ class Job:
                 loaded = self.pipeline.as_read(loaded) if isinstance(loaded, Picture) else loaded
             except ValueError as error:
                 loaded = Outcome.of_error(error)
-            if not isinstance(loaded, Picture):
+            if isinstance(loaded, Document):
+                outcomes[task] = self._process_document(task, loaded.pixel_limit, device)
+            elif not isinstance(loaded, Picture):
                 outcomes[task] = loaded
             elif files.is_on_demand(loaded):
-                outcomes[task] = self._write_all_or_nothing(task, loaded, None, device)
+                outcomes[task] = self._write_all_or_nothing(
+                    task, partial(self._write, task, loaded, None, device)
+                )
             else:
                 in_memory.append((task, loaded))
         if in_memory:
             results = isolating_failures(partial(self._run_pipeline, device), in_memory, Outcome.of_error)
             for (task, picture), result in zip(in_memory, results, strict=True):
-                failed = isinstance(result, Outcome)
+                write = partial(self._write, task, picture, result, device)
                 outcomes[task] = (
-                    result if failed else self._write_all_or_nothing(task, picture, result, device)
+                    result if isinstance(result, Outcome) else self._write_all_or_nothing(task, write)
                 )
         return outcomes
 
@@ -141,13 +149,46 @@ class Job:
             raise ValueError(f"{name} does not fit its input; delete it to have it made again")
         return with_host_mask(result, mask)
 
-    def _write_all_or_nothing(self, task: Task, picture: Picture, result: Any, device: str) -> Outcome:
-        """`result` is None for a picture that is read on demand, which is segmented as it is written."""
+    def _process_document(self, task: Task, pixel_limit: int | None, device: str) -> Outcome | Deferred:
+        with ExitStack() as stack:
+            try:
+                if not (pages := stack.enter_context(open_pages(task.path, self.max_pixels))):
+                    raise files.ReadError("the file changed while it was being read")
+                largest = max(pages.sizes)
+            except (ValueError, OSError, MemoryError) as error:
+                return Outcome.of_error(error)
+            if pixel_limit and largest > pixel_limit:
+                return DEFERRED
+            return self._write_all_or_nothing(task, partial(self._write_pages, task, pages, device))
+
+    def _write_pages(self, task: Task, pages: Pages, device: str) -> Outcome:
+        from .pages import segment_pages  # Few runs need what it imports.
+
+        assert isinstance(self.pipeline, SegmentPipeline), "other pipelines need one stack"
+        names = {writer.folder: f"{writer.folder}/{task.base}.tif" for writer in self.image_writers}
+        names |= {name.partition("/")[0]: name for name in task.kept}
+        paths = self._prepare_paths(task, names)
+        outcome = segment_pages(task, pages, self.pipeline, paths, self.max_pixels, device)
+        outcome.row |= {writer.column: names[writer.folder] for writer in self.image_writers if writer.column}
+        if measuring := self.pipeline.measuring:
+            outcome.row[MEASURING] = measuring
+        outcome.files = {names[folder]: files.size_of(path) for folder, path in paths.items()}
+        return outcome
+
+    def _prepare_paths(self, task: Task, names: dict[str, str]) -> dict[str, str]:
+        """The full paths of those outputs that are to be written. Their folders are made."""
+        paths = {folder: f"{self.out}/{name}" for folder, name in names.items() if name not in task.kept}
+        for path in paths.values():
+            if not os.path.isdir(parent := path.rpartition("/")[0]):
+                os.makedirs(parent, exist_ok=True)
+        return paths
+
+    def _write_all_or_nothing(self, task: Task, write: Callable[[], Outcome]) -> Outcome:
         checksum = checksums.of_input_as_read(task.path, task.roi, task.stamp, task.slices)
         guard = OverwriteGuard(self.out, checksum)
         with guard.guarding():
             try:
-                outcome = self._write(task, picture, result, device)
+                outcome = write()
             except (DeviceError, Stopped):
                 raise
             except Exception as error:
@@ -162,16 +203,14 @@ class Job:
         return outcome
 
     def _write(self, task: Task, picture: Picture, result: Any, device: str) -> Outcome:
+        """`result` is None for a picture that is read on demand, which is segmented as it is written."""
         raise_if_cancelled()
         processed = None
         if result is not None:
             processed = Processed(picture, result, to_host(result.mask), task.inherits_mask(picture))
             self.pipeline.measure(processed, device)
         names = self._output_names(task, picture, processed)
-        paths = {folder: f"{self.out}/{name}" for folder, name in names.items() if name not in task.kept}
-        for path in paths.values():
-            if not os.path.isdir(parent := path.rpartition("/")[0]):
-                os.makedirs(parent, exist_ok=True)
+        paths = self._prepare_paths(task, names)
         if processed is None:
             assert isinstance(self.pipeline, SegmentPipeline), "other pipelines need the whole image"
             from .banded import segment_in_bands  # Few runs need what it imports.

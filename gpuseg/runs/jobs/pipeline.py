@@ -47,6 +47,11 @@ class Pipeline(ABC, Generic[Result]):
         """Likewise, what rules out bands of rows, although a stack may come a few planes at a time."""
         return ""
 
+    @property
+    def needs_one_stack(self) -> str:
+        """Likewise, what rules out taking a document page by page."""
+        return f"gpuseg {self.command}"
+
     @abstractmethod
     def to_json(self) -> dict[str, Any]:
         """The `settings` of `run.json`."""

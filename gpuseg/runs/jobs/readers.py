@@ -5,11 +5,12 @@ from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from functools import partial
 from os import PathLike
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from ... import files
 from ...backends import DeviceError, choose
 from ...files.open_file import Lazy
+from ...files.pages import is_long_pdf
 from ...files.slices import Slices, read_file_or_slices
 from ...picture import Picture
 from ..errors import RunError, as_run_error, cause_of
@@ -22,6 +23,13 @@ if TYPE_CHECKING:
 
 _BATCH_BYTES = 8 << 20  # small pictures are collected up to this size for one call of the library
 
+
+class Document(NamedTuple):
+    """Stands for an input that the job reads itself, page by page."""
+
+    pixel_limit: int | None  # the scheduler's, which is for each page
+
+
 ReadResult = Picture | Outcome | Deferred  # a picture, or why there is none
 
 
@@ -32,7 +40,7 @@ class InputReader(Protocol):
 
     def batches(
         self, tasks: Sequence[Task], pixel_limit: int | None, device: str
-    ) -> Generator[dict[Task, ReadResult], None, None]:
+    ) -> Generator[dict[Task, ReadResult | Document], None, None]:
         """Yield every task once. The pictures of a batch may be used only until the next is asked for."""
 
 
@@ -60,11 +68,28 @@ class CpuInputReader:
     max_pixels: int
     needs_whole_image: str = ""  # the option, if any, that rules out bands, as an error message names it
     needs_whole_planes: str = ""  # likewise, if a stack may still come a few planes at a time
+    needs_one_stack: str = ""  # likewise, what rules out pages that differ
 
     grouping = Grouping()
 
     def read(self, task: Task, pixel_limit: int | None = None) -> ReadResult:
         """Pixels outside the task's roi are marked invalid."""
+        loaded = self._read(task, pixel_limit)
+        return Outcome.of_error(loaded) if isinstance(loaded, files.PagesDiffer) else loaded
+
+    def _read_or_leave_pages(self, task: Task, pixel_limit: int | None) -> ReadResult | Document:
+        with suppress(Exception):  # Reading it meets the same fault, and reports it.
+            if not self.needs_one_stack and is_long_pdf(task.path):
+                return Document(pixel_limit)
+        if not isinstance(loaded := self._read(task, pixel_limit), files.PagesDiffer):
+            return loaded
+        if cause := self.needs_one_stack:
+            return Outcome(
+                "failed", f"{str(loaded).partition(', so ')[0]}, and {cause} needs pages that are alike"
+            )
+        return Document(pixel_limit)
+
+    def _read(self, task: Task, pixel_limit: int | None) -> ReadResult | files.PagesDiffer:
         cause = self.needs_whole_image
         try:
             read = partial(read_or_defer, task.path, pixel_limit, self.max_pixels, slices=task.slices)
@@ -79,6 +104,8 @@ class CpuInputReader:
                 cause = self.needs_whole_planes
                 picture = read(lazy=False)
             return picture if picture is DEFERRED else apply_roi(picture, task.roi, self.max_pixels)
+        except files.PagesDiffer as error:
+            return error
         except files.NotAnImage:
             return Outcome("ignored")
         except Exception as error:
@@ -90,11 +117,11 @@ class CpuInputReader:
 
     def batches(
         self, tasks: Sequence[Task], pixel_limit: int | None, device: str
-    ) -> Generator[dict[Task, ReadResult], None, None]:
-        batch: dict[Task, ReadResult] = {}
+    ) -> Generator[dict[Task, ReadResult | Document], None, None]:
+        batch: dict[Task, ReadResult | Document] = {}
         n_bytes = 0
         for task in tasks:
-            loaded = batch[task] = self.read(task, pixel_limit)
+            loaded = batch[task] = self._read_or_leave_pages(task, pixel_limit)
             if isinstance(loaded, Picture):
                 n_bytes += _BATCH_BYTES if files.is_on_demand(loaded) else loaded.pixels.nbytes
             del loaded  # or it would stay in memory while the next batch is read
@@ -116,14 +143,14 @@ class GpuInputReader:
 
     def batches(
         self, tasks: Sequence[Task], pixel_limit: int | None, device: str
-    ) -> Generator[dict[Task, ReadResult], None, None]:
+    ) -> Generator[dict[Task, ReadResult | Document], None, None]:
         max_pixels = self.fallback.max_pixels
         decoded: set[Task] = set()
         limit = min(pixel_limit or max_pixels, max_pixels)
         whole_files = [task for task in tasks if not task.slices]
         with _gpu_decoder(device) as decoder:
             for pictures in decoder.read([task.path for task in whole_files], limit):
-                batch: dict[Task, ReadResult] = {}
+                batch: dict[Task, ReadResult | Document] = {}
                 for i, picture in pictures.items():
                     with suppress(ValueError):  # the fallback meets the same fault, and reports it
                         batch[whole_files[i]] = apply_roi(picture, whole_files[i].roi, max_pixels)

@@ -163,6 +163,12 @@ class SegmentPipeline(Pipeline[Segmentation]):
         )
 
     @property
+    def needs_one_stack(self) -> str:
+        causes = [f"--save {name}" for name in self.save if name in ("coco", "yolo", "polygons")]
+        causes += [Setting(name).as_flag() for name in self._in_use(("volume", "zones"))]
+        return causes[0] if causes else ""
+
+    @property
     def clean_up(self) -> dict[str, Any]:
         """The keywords of `gpuseg.clean` that are in use."""
         return self._in_use(_CLEAN_UP)

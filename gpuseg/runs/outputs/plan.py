@@ -9,6 +9,7 @@ import os
 import posixpath
 from collections import deque
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -235,7 +236,8 @@ def _intact_files(entry: Entry, out: Path) -> Iterator[tuple[str, int]]:
         try:
             size = files.size_of(path)
             if size != recorded or not size:
-                files.read(path, lazy="auto")
+                with suppress(files.PagesDiffer):  # Its pages were all found, as a document's should be.
+                    files.read(path, lazy="auto")
         except (FileNotFoundError, NotADirectoryError, IsADirectoryError, files.ReadError):
             if recorded and os.path.islink(path):  # Its target may be on an unplugged disk.
                 yield name, recorded

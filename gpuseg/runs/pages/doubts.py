@@ -97,7 +97,8 @@ def draw_other(entry: Entry, job: Job, source: InputFile | None) -> None:
     with suppress(OSError, ValueError, MemoryError, IndexError):
         roi, slices = (source.roi, source.slices) if source else (None, None)
         picture = read_one_plane(entry.key, roi, job.max_pixels, plane, slices)
-        if picture.shape != (entry.row["height"], entry.row["width"]):
+        # The pages of a document have sizes of their own, so those are compared with the mask's.
+        if entry.row["planes"] == 1 and picture.shape != (entry.row["height"], entry.row["width"]):
             return
         picture = job.pipeline.as_segmented(picture)
         if not other:
@@ -110,6 +111,8 @@ def draw_other(entry: Entry, job: Job, source: InputFile | None) -> None:
 
 def _plane_thumbnail(entry: Entry, job: Job, picture: Picture, plane: int) -> str:
     mask = read_one_plane(str(job.out / entry.row["mask"]), None, job.max_pixels, plane).pixels
+    if mask.shape != picture.shape:
+        raise ValueError("the input has changed")
     return thumbnail(picture, mask.astype(bool))
 
 
