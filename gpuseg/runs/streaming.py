@@ -10,6 +10,7 @@ from .. import files
 from ..channels import ChannelChoice
 from ..core import validation
 from ..core.result import Segmentation
+from ..files.pages import open_pages
 from ..methods.model import Model
 from ..methods.registry import FIND, METHOD_NAMES, apply, default_method, options_class
 from ..picture import Picture
@@ -27,10 +28,10 @@ _GROUPING = Grouping(max_files=32, max_bytes=1 << 17)
 
 
 class Streamed(NamedTuple):
-    """One file. Either `result` or `error` is None."""
+    """One file. Either `result` or `error` is None. Pages that differ give a list, with a result for each."""
 
     path: FilePath
-    result: Segmentation | None
+    result: Segmentation | list[Segmentation] | None
     error: Exception | None
 
 
@@ -118,6 +119,17 @@ def _size_of(item: FilePath | Streamed) -> int:
         return 0
 
 
+def _segment_pages(segment: _Segment, path: FilePath, max_pixels: int, device: str) -> Streamed:
+    try:
+        with open_pages(os.fsdecode(path), max_pixels) as pages:
+            if not pages:
+                raise files.ReadError("the file changed while it was being read")
+            pages.check_total(max_pixels, in_memory=True)
+            return Streamed(path, segment(list(pages), device=device), None)
+    except (ValueError, OSError, MemoryError) as error:
+        return Streamed(path, None, error)
+
+
 def _segment_files(
     segment: _Segment,
     max_pixels: int,
@@ -134,6 +146,10 @@ def _segment_files(
             continue
         try:
             picture = read_or_defer(os.fsdecode(item), pixel_limit, max_pixels)
+        except files.PagesDiffer:
+            if not pixel_limit or pixel_limit >= max_pixels:  # All its pages will be in memory at once.
+                answers[i] = _segment_pages(segment, item, max_pixels, device)
+            continue
         except (ValueError, OSError, MemoryError) as error:
             answers[i] = Streamed(item, None, error)
             continue

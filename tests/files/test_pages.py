@@ -61,7 +61,9 @@ def pdf(tmp_path):
 def test_a_scan_keeps_its_pixels_under_an_ocr_layer(pdf, pixels, rotate):
     content = f"q {WIDTH} 0 0 {2 * HEIGHT} 7.13 3.3 cm /A Do Q BT 3 Tr /F 20 Tf 9 9 Td (word) Tj ET"
     picture = read(pdf.page(content, (60, 120), rotate, A=pdf.image(pixels)).save())
-    assert_array_equal(picture.pixels, np.rot90(pixels * 255 if pixels.dtype == bool else pixels, -rotate // 90))
+    assert_array_equal(
+        picture.pixels, np.rot90(pixels * 255 if pixels.dtype == bool else pixels, -rotate // 90)
+    )
     assert (picture.dpi, picture.pixel_size) == ((150, 300) if rotate % 180 else (300, 150), None)
 
 
@@ -152,7 +154,9 @@ def test_bad_files_are_refused_with_the_cause(pdf):
     ids=["short JPEG", "no JPEG", "no JPEG 2000", "no JBIG2", "short Flate"],
 )
 def test_a_damaged_image_is_not_taken_for_blank_paper(pdf, code, data):
-    path = pdf.page(A=pdf.image(GREY, code, data)).save(stream_decode_level=pdf.pikepdf.StreamDecodeLevel.none)
+    path = pdf.page(A=pdf.image(GREY, code, data)).save(
+        stream_decode_level=pdf.pikepdf.StreamDecodeLevel.none
+    )
     with pytest.raises(ReadError, match="truncated"):
         read(path)
 
@@ -177,7 +181,9 @@ def test_a_smaller_page_of_a_tiff_is_no_preview(tmp_path, metadata):
     pages = [GREY[:, :152], GREY[:105, :76], GREY[:9] > 99]
     with tifffile.TiffWriter(path := tmp_path / "a.tif") as file:
         for i, page in enumerate(pages):
-            file.write(page, metadata=metadata, photometric=1, resolution=(100 + i, 50), resolutionunit="inch")
+            file.write(
+                page, metadata=metadata, photometric=1, resolution=(100 + i, 50), resolutionunit="inch"
+            )
     for i, (picture, page) in enumerate(zip(read_pages(path), pages, strict=True)):
         assert_array_equal(picture.pixels, page)
         assert picture.dpi == (100 + i, 50)

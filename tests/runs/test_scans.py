@@ -157,5 +157,7 @@ def test_bilevel_of_a_stack_in_memory_or_beyond(desk, monkeypatch, limit):
 @pytest.mark.skipif(not shutil.which("tesseract"), reason="Tesseract is not installed")
 def test_tesseract_reads_every_page(desk, document):
     desk.segment(*DARK, "--save", "bilevel")
-    done = subprocess.run(["tesseract", "out/bilevel/a.tif", "-", "--psm", "6"], capture_output=True, text=True)
+    done = subprocess.run(
+        ["tesseract", "out/bilevel/a.tif", "-", "--psm", "6"], capture_output=True, text=True
+    )
     assert done.stdout.split() == list(WORDS) and "resolution" not in done.stderr
