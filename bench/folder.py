@@ -93,11 +93,11 @@ def opencv(bench: Bench, paths: list[Path], out: Path) -> None:
     bench.map_on_threads(one, paths)
 
 
-def peak_memory(paths: list[Path], out: Path) -> str:
+def peak_memory(paths: list[Path], out: Path, *options: str) -> str:
     """Run the command, and describe its peak resident memory with and without its worker processes."""
     import psutil
 
-    call = ["segment", str(paths[0].parent), "-o", str(out), "--method", "threshold", "-q"]
+    call = ["segment", str(paths[0].parent), "-o", str(out), "--method", "threshold", "-q", *options]
     process, own, total = (
         psutil.Popen([sys.executable, "-m", "gpuseg", *call], stdout=subprocess.DEVNULL),
         0,

@@ -9,6 +9,7 @@ from ..backends.base import Backend
 from ..kernels.language import Array, count_parts
 from . import chunking, display
 from .batch import Batch
+from .cutout import cut_out
 from .value_range import black_and_span, to_integers
 
 PREVIEW_IMAGES = 8  # how many images a notebook shows of a batch
@@ -72,6 +73,20 @@ def as_rgb(batch: Batch, stretch: bool) -> np.ndarray:
             pixels = display.to_bytes(pixels, black, black + span)
         result[i] = display.to_rgb(pixels, -1, valid)
     return result.reshape(*batch.user_shape, 3)
+
+
+def cutouts(batch: Batch, masks: np.ndarray) -> np.ndarray:
+    """RGBA on the host, where `masks` is too."""
+    rgb, valid = as_rgb(batch, stretch=False), None
+    if batch.count and not batch.all_valid:
+        valid = batch.load(backend_named("cpu"), slice(0, batch.count)).valid
+        valid = None if valid is None else valid.reshape(masks.shape)
+    if masks.ndim == 2:
+        return cut_out(rgb, masks, valid)
+    result = np.empty((*masks.shape, 4), np.uint8)
+    for i in np.ndindex(masks.shape[:-2]):
+        result[i] = cut_out(rgb[i], masks[i], None if valid is None else valid[i])
+    return result
 
 
 def preview(batch: Batch, masks: Array) -> bytes:

@@ -158,9 +158,12 @@ class Segmentation:
         return display.overlay(derived.as_rgb(self._batch, stretch=True), mask)
 
     def cutout(self) -> NDArray[np.uint8]:
-        """RGBA (..., H, W, 4) on the host: the images, transparent outside the foreground."""
-        opacity = self._to_host(self.mask)[..., None] * np.uint8(255)
-        return np.concatenate([derived.as_rgb(self._batch, stretch=False), opacity], -1)
+        """RGBA (..., H, W, 4) on the host: the images, transparent outside the foreground.
+
+        The edge is anti-aliased, and alpha is 128 or more just where `mask` is true.
+        """
+        mask = self._to_host(self.mask)
+        return derived.cutouts(self._batch, mask)
 
     def __len__(self) -> int:
         lengths = self._solution.batch.leading_shape[len(self._index) :]

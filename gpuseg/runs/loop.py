@@ -158,6 +158,10 @@ def _fill_folder(
             remove_temporaries(job.out)
         upgrade_old_rows(journal, job, inputs.sources, listener.stop)
         write_tables(journal, job)
+        if job.pipeline.annotations:
+            from .annotations.documents import write_documents
+
+            summary.notes += write_documents(journal, job, inputs)
         summary.notes += notes_on_stacks(job, journal)
         summary.notes += notes_on_zones(job, journal)
         tally = write_report(journal, job, manifest, inputs.sources)

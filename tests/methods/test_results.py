@@ -61,8 +61,23 @@ def test_overlay_and_cutout(device, make):
     assert overlay.dtype == cutout.dtype == np.uint8
     assert_array_equal(overlay[result.mask], rgb[result.mask])
     assert (overlay != rgb).any(-1)[~result.mask & (rgb % 255).any(-1)].all()
-    assert_array_equal(cutout[..., :3], rgb)
-    assert_array_equal(cutout[..., 3], result.mask * 255)
+    assert_array_equal(cutout[..., :3][result.mask], rgb[result.mask])
+    assert_array_equal(cutout[..., 3] >= 128, result.mask)
+
+
+@pytest.mark.parametrize("width", [64, 2600, 8000])
+def test_a_cutout_has_a_soft_edge_without_a_fringe(width):
+    y, x = np.ogrid[:64, :width]
+    distance = np.hypot(y - 32, x - 10)  # The disc runs off the picture's left side.
+    image = np.where((distance < 25)[..., None], (250, 200, 0), (0, 0, 90)).astype(np.uint8)
+    result = gpuseg.threshold(image, roi=np.broadcast_to(y < 50, distance.shape))
+    cutout, radius = result.cutout(), 1 + width // 2500
+    alpha = cutout[..., 3]
+    assert_array_equal(alpha >= 128, result.mask)
+    assert (alpha[:45][distance[:45] < 25 - 1.5 * radius] == 255).all()
+    assert not alpha[distance > 25 + 1.5 * radius].any() and not alpha[50:].any()
+    assert ((alpha[32] > 0) & (alpha[32] < 255)).sum() == 2 * radius
+    assert (cutout[..., :3][alpha > 0] == (250, 200, 0)).all()
 
 
 def test_a_cutout_of_floats_is_visible(device):
@@ -77,7 +92,8 @@ def test_a_cutout_of_floats_is_visible(device):
 def test_a_cutout_keeps_the_colours_of_any_type(device, dtype, white):
     image = colours() // 2 + np.uint8(60)
     cutout = gpuseg.threshold((image * (white / 255)).astype(dtype), device=device).cutout()
-    assert_allclose(cutout[..., :3].astype(int), image, atol=1)
+    own = (cutout[..., 3] == 0) | (cutout[..., 3] >= 128)
+    assert_allclose(cutout[..., :3][own].astype(int), image[own], atol=1)
 
 
 def test_a_result_survives_pickling(device):

@@ -159,7 +159,7 @@ def test_outputs_that_are_added_to_an_old_folder_show_its_masks(desk, monkeypatc
     assert (gpuseg.threshold(gpuseg.read("in/a.ome.tif"), at=900).mask != mask).any()
     desk.segment("--at", "900", "--save", "cutouts")
     np.testing.assert_array_equal(only_result(desk)[1], mask)
-    np.testing.assert_array_equal(gpuseg.read(next(Path("out/cutouts").iterdir())).valid, mask)
+    np.testing.assert_array_equal(gpuseg.read(next(Path("out/cutouts").iterdir())).solid, mask)
 
 
 def test_stream_takes_the_same_options(desk):

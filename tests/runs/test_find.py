@@ -372,5 +372,5 @@ def test_what_is_added_to_such_a_folder_shows_its_own_masks(desk, old_masks):
     find(desk, "--save", "cutouts")
     assert desk.files("out/masks") == old_masks
     assert {(row["foreground_share"], row["found"]) for row in desk.rows().values()} == {("0.25", "")}
-    np.testing.assert_array_equal(files.read("out/cutouts/0.png").valid, COLUMNS < 32)
+    np.testing.assert_array_equal(files.read("out/cutouts/0.png").solid, COLUMNS < 32)
     assert Path("out/regions.csv").read_text().count(f",0,1,{32 * 96},") == 3

@@ -13,7 +13,7 @@ import gpuseg
 from gpuseg.backends import threads
 from gpuseg.methods.clustering.options import ThresholdOptions
 from gpuseg.runs import scheduler
-from gpuseg.runs.choices import EXTRAS
+from gpuseg.runs.choices import ANNOTATIONS, EXTRAS
 from gpuseg.runs.jobs.job import Job
 from gpuseg.runs.jobs.segment import SegmentPipeline
 from gpuseg.runs.jobs.task import Task
@@ -93,7 +93,7 @@ def test_a_further_writer_fills_a_further_table(desk):
 
 
 def test_every_value_of_save_has_a_writer():
-    assert EXTRA_WRITERS.keys() == set(EXTRAS)
+    assert EXTRA_WRITERS.keys() == set(EXTRAS) - set(ANNOTATIONS)
 
 
 @pytest.mark.parametrize(

@@ -76,7 +76,7 @@ def test_clean_up_roi_and_regions(desk, more):
     save("in/dish.png", np.tile(np.arange(20) < 14, (20, 1)) * 255)
     words = "--fill-holes", "--min-size", "2", "--roi", "in/dish.png", *more
     assert desk.segment(*words, "--regions", "--save", "cutouts")["images"] == 1
-    assert mask("a.png").sum() == 49 == files.read("out/cutouts/a.png").valid.sum()
+    assert mask("a.png").sum() == 49 == files.read("out/cutouts/a.png").solid.sum()
     assert float(desk.rows()["in/a.png"]["foreground_share"]) == 49 / 280
     [row] = objects()
     assert (row["area"], row["centroid_x"], float(row["mean_intensity"])) == ("49", "5.0", 200 * 48 / 49)

@@ -54,6 +54,14 @@ def merge_runs(task: Task, edges: Array, offsets: Array, reach: Number, parents:
     point_at_roots(parents)
 
 
+def roots_of_runs(edges: np.ndarray, offsets: np.ndarray, diagonal: bool) -> np.ndarray:
+    parents = np.arange(len(edges) // 2)
+    backend_named("cpu").launch(
+        merge_runs, (1, 1), edges=edges, offsets=offsets, reach=int(diagonal), parents=parents
+    )
+    return parents
+
+
 @kernel()
 def merge_pairs(task: Task, pairs: Array, parents: Array) -> None:
     """Set `parents[node]`, which starts as `node`, to the lowest that the (2, n) `pairs` connect it to."""
@@ -139,11 +147,7 @@ class RunLengthMasks:
         row, *planes = self.framed.strides[-2:0:-1]
         sideways = (-row, 0, row) if diagonal else (0,)
         offsets = np.array([row, *(plane + side for plane in planes for side in sideways)])
-        parents = np.arange(len(edges) // 2)
-        backend_named("cpu").launch(
-            merge_runs, (1, 1), edges=edges, offsets=offsets, reach=int(diagonal), parents=parents
-        )
-        return parents
+        return roots_of_runs(edges, offsets, diagonal)
 
     def _paint(self, edges: np.ndarray, chosen: np.ndarray, value: bool) -> None:
         runs = np.flatnonzero(chosen)

@@ -49,7 +49,7 @@ def read_drawing(file: LabelFile, *, scribbles: bool, max_pixels: int) -> Drawin
     if shown.channel_axis is not None and shown.pixels.shape[-1] != 3:
         raise ValueError(f"it has {shown.pixels.shape[-1]} channels, but labels have one, or are RGB")
     if file.run_folder == "masks":
-        return _retouched_mask(shown)
+        return retouched_mask(shown)
     if file.run_folder == "labels":
         return _retouched_labels(shown, stored, file.k)
     if _is_photograph(shown):
@@ -131,7 +131,7 @@ def count_values(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return found[found >= 0], counts[found >= 0]
 
 
-def _retouched_mask(shown: Picture) -> Drawing:
+def retouched_mask(shown: Picture) -> Drawing:
     """A mask that was black and white before an editor saved it. Mid-grey is kept, to be left unscored."""
     values = _brightness(shown)
     top = np.nanmax(values)

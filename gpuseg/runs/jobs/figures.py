@@ -98,11 +98,13 @@ class Figures(NamedTuple):
         """A stack gets its most common target and its greatest doubt.
 
         "worst" is not a column. It gives the report the most doubtful plane, the target that was found
-        there, and the best other target.
+        there, and the best other target. Nor is "found_in_parts", which gives annotations the target of each
+        plane or volume if those differ.
         """
         if self.found is None or self.doubt is None or self.rival is None:
             return {"found": None, "doubt": None}
         found, doubt, rival = (np.ravel(each).tolist() for each in (self.found, self.doubt, self.rival))
         [(most_common, _)], plane = Counter(found).most_common(1), doubt.index(max(doubt))
         other = rival[plane] if found[plane] == most_common else most_common
-        return {"found": most_common, "doubt": doubt[plane], "worst": [plane, found[plane], other]}
+        row = {"found": most_common, "doubt": doubt[plane], "worst": [plane, found[plane], other]}
+        return row | ({"found_in_parts": found} if len(set(found)) > 1 else {})

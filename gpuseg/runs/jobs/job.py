@@ -8,7 +8,7 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ... import files
 from ...backends import DeviceError
@@ -16,6 +16,7 @@ from ...core.result import Segmentation
 from ...files.names import GZIPPED_NIFTI, is_nifti
 from ...files.pages import Pages, open_pages
 from ...picture import Picture
+from .. import annotations
 from ..errors import Stopped
 from ..executors.protocol import raise_if_cancelled
 from ..outputs import checksums
@@ -30,6 +31,9 @@ from .readers import CpuInputReader, Document, GpuInputReader, InputReader, Read
 from .segment import SegmentPipeline
 from .task import Outcome, Task
 from .writers import ImageWriter, Processed, TableWriter
+
+if TYPE_CHECKING:
+    from ..annotations.writing import Annotator
 
 # A write that fails like this is the fault of one file's name. Any other failure would hit every file.
 _BAD_NAME = {errno.ENAMETOOLONG, errno.EINVAL, errno.EILSEQ, errno.EISDIR, errno.ENOTDIR, errno.EEXIST}
@@ -68,17 +72,28 @@ class Job:
     @cached_property
     def folders(self) -> tuple[str, ...]:
         """The subfolders of `out` that it fills."""
-        return tuple(writer.folder for writer in self.image_writers)
+        return self.folders_for(planes=1)
+
+    def folders_for(self, planes: int) -> tuple[str, ...]:
+        """Those in which an input of so many planes gets a file."""
+        pictures = (writer.folder for writer in self.image_writers)
+        return (*pictures, *annotations.folders_of(self.pipeline.annotations, planes))
 
     @cached_property
     def tables(self) -> dict[str, tuple[str, ...]]:
-        """The CSV files that it fills besides results.csv, each with its columns after `input`."""
-        return {writer.file_name: writer.columns for writer in self.table_writers}
+        """The files besides results.csv that it fills from the journal, with any columns after `input`."""
+        documents = {
+            name: () for kind, name in annotations.DOCUMENTS.items() if kind in self.pipeline.annotations
+        }
+        return {writer.file_name: writer.columns for writer in self.table_writers} | documents
 
     def targets(self, base: str, path: str = "") -> list[str]:
         """Every path, relative to `out`, that the input at `path` may be written to under the name `base`."""
         suffixes = (".png", ".tif", ".zarr") if _is_zarr(path) else (".png", ".tif")
         names = [f"{folder}/{base}{suffix}" for folder in self.folders for suffix in suffixes]
+        if kinds := self.pipeline.annotations:
+            names = [name for name in names if not annotations.is_annotation(name)]
+            names += annotations.names_of(kinds, base).values()
         return [*names, *self._nifti_names(base, path).values()]
 
     def _nifti_names(self, base: str, path: str) -> dict[str, str]:
@@ -211,11 +226,13 @@ class Job:
             self.pipeline.measure(processed, device)
         names = self._output_names(task, picture, processed)
         paths = self._prepare_paths(task, names)
+        annotator = self._annotator(task, picture, names) if self.pipeline.annotations else None
         if processed is None:
             assert isinstance(self.pipeline, SegmentPipeline), "other pipelines need the whole image"
             from .banded import segment_in_bands  # Few runs need what it imports.
 
-            outcome = segment_in_bands(picture, self.pipeline, paths, str(self.out / STATE), device)
+            pictures = {folder: path for folder, path in paths.items() if folder not in annotations.SUFFIXES}
+            outcome = segment_in_bands(picture, self.pipeline, pictures, str(self.out / STATE), device)
         else:
             outcome = self._write_from_memory(task, processed, paths)
         *planes, height, width = picture.shape
@@ -230,19 +247,29 @@ class Job:
             outcome.row["depth"] = picture.volumes_shape[1]
         if planes and "worst" in outcome.row and getattr(self.pipeline, "volume", False):
             outcome.row["worst"][0] = planes[0] // 2  # A volume has one doubt, and its ends may be empty.
+        if annotator:
+            annotator.write(paths, processed, outcome, device)
         outcome.files = {names[folder]: files.size_of(path) for folder, path in paths.items()}
         return outcome
+
+    def _annotator(self, task: Task, picture: Picture, names: dict[str, str]) -> "Annotator":
+        from ..annotations.sources import ObjectSource
+        from ..annotations.writing import Annotator
+
+        assert isinstance(self.pipeline, SegmentPipeline)
+        return Annotator(ObjectSource(self.pipeline, self.out, names, task.kept, self.max_pixels), picture)
 
     def _output_names(self, task: Task, picture: Picture, processed: Processed[Any] | None) -> dict[str, str]:
         """The input's file in each folder, relative to `out`."""
         if processed is None:  # It is written in bands.
             suffix = ".zarr" if _is_zarr(task.path) and not picture.is_stack else ".tif"
-            names = {folder: f"{folder}/{task.base}{suffix}" for folder in self.folders}
+            names = {w.folder: f"{w.folder}/{task.base}{suffix}" for w in self.image_writers}
             names |= {"bilevel": f"bilevel/{task.base}.tif"} if "bilevel" in names else {}
         else:
             names = {w.folder: f"{w.folder}/{task.base}{w.suffix(processed)}" for w in self.image_writers}
         if picture.nifti_header:
             names |= self._nifti_names(task.base, task.path)
+        names |= annotations.names_of(self.pipeline.annotations, task.base, math.prod(picture.shape[:-2]))
         # A kept file has another suffix if it was written in bands and this picture is not, or the reverse.
         return names | {name.partition("/")[0]: name for name in task.kept}
 

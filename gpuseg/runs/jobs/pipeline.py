@@ -65,6 +65,11 @@ class Pipeline(ABC, Generic[Result]):
     def writers(self) -> list[ImageWriter[Result] | TableWriter[Result]]:
         """The first writes the masks."""
 
+    @property
+    def annotations(self) -> tuple[str, ...]:
+        """Which of `choices.ANNOTATIONS` it saves."""
+        return ()
+
     def as_read(self, picture: Picture) -> Picture:
         """The picture with what the command says about it in place of what its file says."""
         return picture

@@ -12,6 +12,7 @@ from ...methods.clustering.options import ClusteringOptions
 from ...methods.model import CLASSIFIER, EXAMPLES, Model
 from ...methods.registry import FIND, apply, options_class
 from ...picture import Picture
+from ..choices import ANNOTATIONS
 from ..outputs.journal import Row
 from .counted_pixels import counted_pixels
 from .figures import Figures
@@ -141,10 +142,10 @@ class SegmentPipeline(Pipeline[Segmentation]):
     def needs_whole_image(self) -> str:
         if cause := self.segmenter.needs_whole_image:
             return cause.as_flag()
+        # The objects of a volume can be numbered only once all its planes are known.
+        in_bands = ("regions", "bilevel", *(() if self.volume else ANNOTATIONS))
         causes = [
-            "--split" if name == "objects" else f"--save {name}"
-            for name in self.save
-            if name not in ("regions", "bilevel")
+            "--split" if name == "objects" else f"--save {name}" for name in self.save if name not in in_bands
         ]
         causes += [Setting(name).as_flag() for name in self._in_use(("enhance", "smooth"))]
         if (options := self.volume_options) and options.foreground in ("auto", "center"):
@@ -164,7 +165,7 @@ class SegmentPipeline(Pipeline[Segmentation]):
 
     @property
     def needs_one_stack(self) -> str:
-        causes = [f"--save {name}" for name in self.save if name in ("coco", "yolo", "polygons")]
+        causes = [f"--save {name}" for name in self.annotations]
         causes += [Setting(name).as_flag() for name in self._in_use(("volume", "zones"))]
         return causes[0] if causes else ""
 
@@ -204,9 +205,13 @@ class SegmentPipeline(Pipeline[Segmentation]):
         return [
             MaskWriter(),
             *labels,
-            *(extras[name] for name in self.save),
+            *(extras[name] for name in self.save if name not in ANNOTATIONS),
             *[ZoneWriter()] * bool(self.zones),
         ]
+
+    @property
+    def annotations(self) -> tuple[str, ...]:
+        return tuple(name for name in self.save if name in ANNOTATIONS)
 
     def as_read(self, picture: Picture) -> Picture:
         return rescaled(picture, self.pixel_size)

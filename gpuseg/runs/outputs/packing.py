@@ -31,10 +31,18 @@ def pack_table(table: Mapping[str, np.ndarray], columns: tuple[str, ...]) -> lis
         # A JSON list of numbers is nearly a CSV line, and msgspec formats floats much faster than `repr`.
         text = msgspec.json.Encoder().encode_lines(list(zip(*values, strict=True)))
         # Delete the brackets, and the "null" of blank cells. No number contains any of these characters.
-        lines = text[:-1].translate(None, b"[]null")
-        packed = base64.b64encode(imagecodecs.zstd_encode(lines, 1)).decode()
-        blocks.append({"columns": csv_line(columns), "packed": packed})
+        blocks.append(pack_lines(text[:-1].translate(None, b"[]null"), columns))
     return blocks
+
+
+def pack_lines(lines: bytes, columns: tuple[str, ...]) -> dict[str, Any]:
+    """The block of these lines of CSV, the last of which has no line feed."""
+    packed = base64.b64encode(imagecodecs.zstd_encode(lines, 1)).decode()
+    return {"columns": csv_line(columns), "packed": packed}
+
+
+def unpacked(block: Mapping[str, Any]) -> bytes:
+    return bytes(imagecodecs.zstd_decode(base64.b64decode(block["packed"])))
 
 
 def is_block(row: Mapping[str, Any]) -> bool:
@@ -44,7 +52,7 @@ def is_block(row: Mapping[str, Any]) -> bool:
 def is_valid_block(block: Mapping[str, Any]) -> bool:
     """Whether a stored block can be unpacked."""
     try:
-        lines = imagecodecs.zstd_decode(base64.b64decode(block["packed"]))
+        lines = unpacked(block)
         return lines.isascii() and lines.partition(b"\n")[0].count(b",") + 1 == len(columns_of(block))
     except (imagecodecs.ZstdError, csv.Error, AttributeError, KeyError, TypeError, ValueError):
         return False
@@ -52,7 +60,7 @@ def is_valid_block(block: Mapping[str, Any]) -> bool:
 
 def lines_of(block: Mapping[str, Any], columns: tuple[str, ...]) -> str:
     """A line of CSV for each row, with the cells of `columns`. The last has no line feed."""
-    lines = imagecodecs.zstd_decode(base64.b64decode(block["packed"])).decode()
+    lines = unpacked(block).decode()
     stored = columns_of(block)
     if stored == columns[: len(stored)]:
         blanks = "," * (len(columns) - len(stored))

@@ -15,6 +15,8 @@ from pathlib import Path
 
 from ... import files
 from ...files.slices import read_file_or_slices
+from ..annotations import is_annotation
+from ..annotations.reruns import are_current, is_readable
 from ..errors import cause_of
 from ..inputs.discover import InputFile, Inputs, place_of
 from ..jobs.job import Job
@@ -180,11 +182,15 @@ class _Planner:
             is_measured_alike = entry.row.get(MEASURING, {}) == job.pipeline.measuring
             if entry.row and not is_measured_alike:
                 intact = self._still_right(entry, intact)
+            is_annotated = not job.pipeline.annotations or are_current(entry, job.out, intact, job.folders)
+            if not is_annotated:
+                intact = self._without_own_annotations(entry, intact)
             folders_present = {name.partition("/")[0] for name in intact}
             if (
                 entry.status == "ok"
                 and is_measured_alike
-                and folders_present.issuperset(job.folders)
+                and is_annotated
+                and folders_present.issuperset(job.folders_for(entry.row["planes"]))
                 and entry.tables.keys() >= job.tables.keys()
             ):
                 done.add(source.key)
@@ -204,6 +210,14 @@ class _Planner:
                 plan.bases.pop(entry.key, None)
         self.matcher.read(unchecked)
         plan.todo = [source for source in self.inputs.sources if source.key not in done]
+
+    def _without_own_annotations(self, entry: Entry, intact: dict[str, int]) -> dict[str, int]:
+        """The outputs that stay when the annotations are out of date. Edited annotations are among them."""
+        return {
+            name: size
+            for name, size in intact.items()
+            if not (is_annotation(name) and self.guard.is_own(name, entry.checksums.get(name, "")))
+        }
 
     def _still_right(self, entry: Entry, intact: dict[str, int]) -> dict[str, int]:
         """The outputs that stay when the objects are measured in another way.
@@ -235,7 +249,10 @@ def _intact_files(entry: Entry, out: Path) -> Iterator[tuple[str, int]]:
         path = f"{out}/{name}"
         try:
             size = files.size_of(path)
-            if size != recorded or not size:
+            if is_annotation(name):  # That of an image with no object may be empty.
+                if size != recorded and not is_readable(path):
+                    continue
+            elif size != recorded or not size:
                 with suppress(files.PagesDiffer):  # Its pages were all found, as a document's should be.
                     files.read(path, lazy="auto")
         except (FileNotFoundError, NotADirectoryError, IsADirectoryError, files.ReadError):

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TextIO
 
 from ... import files
+from .. import annotations
 from ..jobs.job import Job
 from . import packing
 from .journal import Entry, Journal, Row
@@ -43,6 +44,8 @@ def write_tables(journal: Journal, job: Job) -> None:
         rows,
     )
     for name, usual_columns in job.tables.items():
+        if name in annotations.DOCUMENTS.values():
+            continue
         columns = _columns_in(journal, name, usual_columns)
         with _replacing(job.out / name) as stream:
             writer = csv.writer(stream)

@@ -1,0 +1,56 @@
+"""Write coco.json and data.yaml from the journal, and say what the user must know of the annotations."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator
+
+from ... import files
+from ..inputs.discover import Inputs
+from ..jobs.job import Job
+from ..jobs.segment import SegmentPipeline
+from ..outputs.journal import Entry, Journal
+from ..outputs.tables import listed
+from . import ANNOTATED, COCO_FILE, YOLO_CLASSES_FILE, coco, yolo
+from .classes import classes_of
+
+_NOTES = {
+    "retouched": "inputs whose annotations follow your retouching, which the tables do not",
+    "stacks": "stacks that have no file in yolo/, since that format has no planes (--save coco has)",
+    "turned": "inputs that are annotated upright, so that a loader must apply their EXIF orientation",
+}
+
+
+def write_documents(journal: Journal, job: Job, inputs: Inputs) -> list[str]:
+    """Return the notes for the summary."""
+    assert isinstance(job.pipeline, SegmentPipeline)
+    kinds, classes = job.pipeline.annotations, classes_of(job.pipeline)
+    counts: Counter[str] = Counter()
+    last_class = 0
+    for entry in listed(journal):
+        if described := entry.row.get(ANNOTATED):
+            written = {name.partition("/")[0]: checksum for name, checksum in entry.checksums.items()}
+            counts["retouched"] += any(written.get(each, now) != now for each, now in described.items())
+            counts["stacks"] += "yolo" in kinds and entry.row["planes"] > 1
+            counts["turned"] += entry.row.get("exif_orientation", 1) != 1
+            last_class = max([last_class, *(row["class"] for row in entry.tables.get(YOLO_CLASSES_FILE, ()))])
+    if "yolo" in kinds:
+        with files.atomic(job.out / YOLO_CLASSES_FILE) as temporary:
+            temporary.write_bytes(yolo.data_yaml(classes[: last_class + 1]).encode())
+    if "coco" in kinds:
+        _write_coco(journal, job, inputs, classes)
+    return [f"{note}: {counts[name]:,}" for name, note in _NOTES.items() if counts[name]]
+
+
+def _write_coco(journal: Journal, job: Job, inputs: Inputs, classes: tuple[str, ...]) -> None:
+    slices = {source.key: source.slices.paths for source in inputs.sources if source.slices}
+
+    def entries() -> Iterator[Entry]:
+        return (entry for entry in listed(journal) if COCO_FILE in entry.tables)
+
+    def files_of(entry: Entry) -> list[str]:
+        paths = slices.get(entry.key, ())
+        keys = map(os.path.abspath, paths) if len(paths) == entry.row["planes"] else [entry.key]
+        return [*map(inputs.name, keys)]
+
+    with files.atomic(job.out / COCO_FILE) as temporary, open(temporary, "wb") as stream:
+        stream.writelines(coco.document(entries, files_of, classes))
