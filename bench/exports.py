@@ -17,7 +17,12 @@ import numpy as np
 from .folder import folder, ours, peak_memory
 from .harness import Bench, Row
 
-FOLDERS = {"thumbnail PNG": (4000, 64), "grey PNG": (32, 1024), "noisy PNG": (4, 512), "colour JPEG": (4, 4096)}
+FOLDERS = {
+    "thumbnail PNG": (4000, 64),
+    "grey PNG": (32, 1024),
+    "noisy PNG": (4, 512),
+    "colour JPEG": (4, 4096),
+}
 
 
 def coco(image: np.ndarray, mask: np.ndarray, stem: str) -> list[dict[str, Any]]:
@@ -29,7 +34,9 @@ def coco(image: np.ndarray, mask: np.ndarray, stem: str) -> list[dict[str, Any]]
     for i in range(1, n):
         encoded, (*box, area) = rle.encode((labels == i).view(np.uint8)), statistics[i].tolist()
         encoded["counts"] = encoded["counts"].decode()
-        annotations.append({"image_id": stem, "area": area, "bbox": box, "iscrowd": 0, "segmentation": encoded})
+        annotations.append(
+            {"image_id": stem, "area": area, "bbox": box, "iscrowd": 0, "segmentation": encoded}
+        )
     return annotations
 
 
@@ -109,10 +116,14 @@ def rows(bench: Bench, root: Path) -> Iterator[Row]:
         def note() -> str:
             folders = (folder(root, "thumbnail PNG", *size) for size in (few, many))
             options = "--save", "coco", "--save", "yolo"
-            return "; ".join(peak_memory(paths, root / f"out{i}", *options) for i, paths in enumerate(folders))
+            return "; ".join(
+                peak_memory(paths, root / f"out{i}", *options) for i, paths in enumerate(folders)
+            )
 
         both = partial(ours, save=("coco", "yolo"))
-        yield Row("Peak resident memory, COCO and YOLO", partial(rate, both, "thumbnail PNG", *few), note=note)
+        yield Row(
+            "Peak resident memory, COCO and YOLO", partial(rate, both, "thumbnail PNG", *few), note=note
+        )
 
 
 if __name__ == "__main__":

@@ -6,18 +6,20 @@ the folder's *documents*: its tables, its report and run.json.
 
 import csv
 import json
+import math
 import os
 import tempfile
+import zlib
 from contextlib import suppress
 from dataclasses import replace
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
+import imagecodecs
 import numpy as np
 
 from ... import files
-from ...files.resolution import PNG_HEADER_BYTES
 from ..inputs.discover import MODIFIED, SECOND_FILE_SIZE_AND_MODIFIED, InputFile
 from ..jobs.job import Job
 from ..jobs.task import Task
@@ -29,8 +31,7 @@ from .tables import path_cell, text_cell
 
 # In these formats, a change to the pixels almost always changes the file's size.
 _COMPRESSED_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".jp2", ".jxl", ".avif", ".heic", ".gif")
-# Larger masks are not compared, since they may not fit in memory.
-_MAX_COMPARED_PIXELS = 1 << 28
+_COMPARED_PIXELS = 1 << 24  # Masks are compared so many pixels at a time.
 # A run wrote its final run.json within this time after its report.
 _MAX_FINISH_SECONDS = 60
 # Another machine may round the centres of fuzzy c-means differently.
@@ -40,8 +41,8 @@ _CENTRE_TOLERANCE = 1e-4
 def same_input(entry: Entry, source: InputFile, job: Job) -> bool:
     """Whether `source`, which has the recorded size, is still the input from which `entry` was made.
 
-    The source is segmented again. It counts as the same if the centres and the size of the mask's file are
-    the recorded ones, and the mask is not merely the old one rearranged.
+    The source is segmented again. It counts as the same if the centres are the recorded ones, and so is the
+    mask. If the old mask was retouched, only the recorded size of its file is left to compare.
     """
     mask_bytes = entry.files.get(entry.row.get("mask", ""))
     # A new fit proves nothing if the method has changed since, or if the GPU's decoder gave other pixels.
@@ -51,10 +52,13 @@ def same_input(entry: Entry, source: InputFile, job: Job) -> bool:
         task = Task(source.path, base="trial", roi=source.roi)
         [outcome] = replace(job, out=Path(scratch)).process([task], pixel_limit=None, device="cpu")
         assert outcome is not DEFERRED, "only a pixel limit defers a file"
-        if outcome.status != "ok" or _size_in_format_1(Path(scratch, outcome.row["mask"])) != mask_bytes:
+        if outcome.status != "ok":
             return False
-        # A flipped or shifted picture has the same centres, and its mask may have the same size.
-        if _is_rearranged(job.out / entry.row["mask"], Path(scratch, outcome.row["mask"])):
+        old, new = job.out / entry.row["mask"], Path(scratch, outcome.row["mask"])
+        same_area, same_pixels = _compare(old, new)
+        # A flipped or shifted picture has the same centres, and its mask may have the same size. An old mask
+        # of another area is taken for the user's retouching, which says nothing against the input.
+        if not same_pixels and (same_area or mask_bytes not in _sizes_in_format_1(new, old.suffix)):
             return False
     was, now = (np.array(json.loads(row.get("centers") or "[]")) for row in (entry.row, outcome.row))
     return was.shape == now.shape and np.allclose(
@@ -62,12 +66,13 @@ def same_input(entry: Entry, source: InputFile, job: Job) -> bool:
     )
 
 
-def _size_in_format_1(mask: Path) -> int:
-    """A PNG of that format had no chunks for the dpi or the scale, which lie between header and pixels."""
-    if mask.suffix != ".png":
-        return files.size_of(mask)
-    data = mask.read_bytes()
-    return PNG_HEADER_BYTES + len(data) - (data.find(b"IDAT") - 4)
+def _sizes_in_format_1(mask: Path, suffix: str) -> set[int]:
+    """The size of the mask's file, and its size as a PNG of that format, which was encoded in another way."""
+    if suffix != ".png":
+        return {files.size_of(mask)}
+    pixels = files.read_indices(mask)
+    png = imagecodecs.png_encode(pixels, 1, strategy=zlib.Z_RLE, filter=imagecodecs.PNG.FILTER.NONE)
+    return {files.size_of(mask), len(png)}
 
 
 def _same_by_file_facts(entry: Entry, source: InputFile) -> bool:
@@ -77,17 +82,21 @@ def _same_by_file_facts(entry: Entry, source: InputFile) -> bool:
     return same_roi and (same_time or source.key.lower().endswith(_COMPRESSED_SUFFIXES))
 
 
-def _is_rearranged(old: Path, new: Path) -> bool:
-    """Whether two masks have the same area but differ.
-
-    An old mask of another area is taken for the user's retouching, which says nothing against the input.
-    Neither does one that cannot be read.
-    """
+def _compare(old: Path, new: Path) -> tuple[bool, bool]:
+    """Whether two masks have the same area, and the same pixels. An unreadable one has neither."""
+    areas, same_pixels = np.zeros(2, np.int64), True
     try:
-        was, now = (files.read(path, max_pixels=_MAX_COMPARED_PIXELS).pixels != 0 for path in (old, new))
+        was, now = (files.read(path, lazy="auto").pixels for path in (old, new))
+        if was.shape != now.shape:
+            return False, False
+        step = max(1, _COMPARED_PIXELS // math.prod(was.shape[1:]))
+        for first in range(0, was.shape[0], step):
+            one, other = (each[first : first + step] != 0 for each in (was, now))
+            areas += np.count_nonzero(one), np.count_nonzero(other)
+            same_pixels &= np.array_equal(one, other)
     except (OSError, files.ReadError, MemoryError):
-        return False
-    return np.count_nonzero(was) == np.count_nonzero(now) and not np.array_equal(was, now)
+        return False, False
+    return areas[0] == areas[1], same_pixels
 
 
 def adopt_documents(manifest: dict[str, Any], journal: Journal, guard: OverwriteGuard) -> None:
