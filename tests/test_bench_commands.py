@@ -45,6 +45,7 @@ ON_CPU = {
     "objects": (["--data", "counted", *TINY], r"(?s)\| nuclei \| 1 \| 1\.000.*OpenCV.* \| [\d.,]+x.*balls"),
     "overheads": (["help|of `threshold`|16 x 16| over ", *TINY], r"`subject`.*x the memory"),
     "quality": (["data", "--paper"], r"\| carrots \| vegetation \| 3 \|"),
+    "scans": (["of 54 rows", *TINY], r"PDFs of CCITT.* \| [\d.,]+x"),
     "season": (["data"], r"\| carrots \| .* \| all \| 15 \|"),
     "sweep": (
         [r"^cpu, (?!.*k=(7|32)\b).*: stack, 8-bit|^Command on cpu, `threshold.*grey", *TINY],

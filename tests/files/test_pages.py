@@ -1,6 +1,7 @@
 """PDFs, and TIFFs whose pages differ, are read page by page."""
 
 import io
+import struct
 import sys
 import zlib
 from concurrent.futures import ThreadPoolExecutor
@@ -12,7 +13,7 @@ import tifffile
 from numpy.testing import assert_array_equal
 from PIL import Image
 
-from gpuseg.files import PagesDiffer, ReadError, TooLarge, read, read_pages
+from gpuseg.files import PagesDiffer, ReadError, TooLarge, read, read_pages, write_bilevel
 
 RANDOM = np.random.default_rng(0)
 GREY = RANDOM.integers(0, 256, (210, 153), np.uint8)
@@ -79,6 +80,17 @@ def test_a_fax_from_pillow(pdf):
     assert b"CCITTFaxDecode" in pdf.path.read_bytes()
     assert_array_equal(read(pdf.path).pixels, (GREY > 99) * 255)
     assert read(pdf.path).dpi == (200, 200)
+
+
+def test_jbig2(pdf):
+    """JBIG2 may hold a region in the code of Group 4, for which there is an encoder."""
+    write_bilevel(fax := pdf.path.with_suffix(".tif"), GREY > 99)
+    with tifffile.TiffFile(fax) as file:
+        code = fax.read_bytes()[file.pages.first.dataoffsets[0] :][: file.pages.first.databytecounts[0]]
+    size = struct.pack(">IIII", 153, 210, 0, 0)
+    segments = (48, size + bytes(3)), (38, size + b"\0\1" + code)  # the page's description, and the region
+    data = b"".join(struct.pack(">IBBBI", i, kind, 0, 1, len(body)) + body for i, (kind, body) in enumerate(segments))
+    assert_array_equal(read(pdf.page(A=pdf.image(GREY > 99, "JBIG2Decode", data)).save()).pixels, (GREY <= 99) * 255)
 
 
 def test_pages_are_as_a_viewer_shows_them(pdf):
