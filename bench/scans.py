@@ -78,7 +78,9 @@ def row(bench: Bench, root: Path, kind: str, n_pages: int, height: int) -> Row:
 
     def segment() -> None:
         pipeline = SegmentPipeline(segmenter=ThresholdOptions(foreground="dark"), save=("bilevel",))
-        summary = run(Job(out=Path(tempfile.mkdtemp(dir=root)), pipeline=pipeline), [str(folder())], device="cpu")
+        summary = run(
+            Job(out=Path(tempfile.mkdtemp(dir=root)), pipeline=pipeline), [str(folder())], device="cpu"
+        )
         if summary.failed:
             raise RunError(f"{summary.failed} inputs failed: {summary.first_failures[0]}")
 

@@ -1,10 +1,10 @@
 """Write a mask as OCR programs and archives want it: a 1-bit Group 4 TIFF, with the foreground black."""
 
-import io
 import math
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import imagecodecs
 import numpy as np
@@ -12,7 +12,7 @@ import numpy as np
 from ..picture import Picture
 from .demand import LARGE_PLANE
 from .tiff_tags import plain_tags_of_pages
-from .writing import TiffOutput, open_tiff
+from .writing import TiffOutput, collector_of, open_tiff, write_bytes
 
 _STRIP_PIXELS = 1 << 24  # in a plane that is too large to be one strip
 
@@ -38,7 +38,7 @@ class BilevelRows:
             self._top += len(rows)
             self._waiting.append(rows if self._top == end else rows.copy())
             if self._top == end:
-                self._strips.append(_encode(np.concatenate(self._waiting) if self._waiting[1:] else rows))
+                self._strips.append(_strip(np.concatenate(self._waiting) if self._waiting[1:] else rows))
                 self._waiting = []
             if self._top == self._height:
                 shape = self._height, self._width
@@ -59,17 +59,26 @@ def write_bilevel_bands(
 def write_bilevel(path: str | os.PathLike[str], mask: np.ndarray, like: Picture | None = None) -> None:
     """Write (H, W) or (N, H, W), with the dpi of `like`, the picture that the mask belongs to."""
     mask = np.asarray(mask, bool)
+    if (
+        mask.ndim == 2
+        and mask.size <= LARGE_PLANE
+        and not (like and like.geo_tags)
+        and not collector_of(path)
+    ):
+        [tags] = plain_tags_of_pages(like, 1)
+        dpi = [dots / inches for dots, inches in tags.get("resolution", ())]
+        return write_bytes(path, _encode(mask, **({"resolution": dpi, "resolutionunit": 2} if dpi else {})))
     with write_bilevel_bands(path, mask.shape, like) as file:
         file.write(mask)
 
 
-def _encode(rows: np.ndarray) -> bytes:
-    """One strip. Only libtiff has an encoder, and it gives a whole file."""
-    import tifffile
+def _encode(rows: np.ndarray, **tags: Any) -> bytes:
+    """A TIFF of one page and one strip, from libtiff."""
+    tags |= {"compression": "ccittfax4", "photometric": "miniswhite", "rowsperstrip": len(rows)}
+    return bytes(imagecodecs.tiff_encode(np.ascontiguousarray(rows), byteorder="<", bigtiff=False, **tags))
 
-    data = imagecodecs.tiff_encode(
-        np.ascontiguousarray(rows), compression="ccittfax4", photometric="miniswhite", rowsperstrip=len(rows)
-    )
-    with tifffile.TiffFile(io.BytesIO(data)) as file:
-        [start], [length] = file.pages.first.dataoffsets, file.pages.first.databytecounts
-    return bytes(data[start : start + length])
+
+def _strip(rows: np.ndarray) -> bytes:
+    """Just the strip, which lies between the file's header and the tags that this points to."""
+    data = _encode(rows)
+    return data[8 : int.from_bytes(data[4:8], "little")]

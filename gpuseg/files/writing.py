@@ -26,6 +26,7 @@ from .tiff_tags import plain_tags_of_pages, tags_of_pages
 from .zarr_folders import is_zarr
 
 _JPEG_QUALITY = 90
+_STRIP_PIXELS = 1 << 20  # in the mask of a document's page
 # This goes into file names beside the process id, which may be the same on two machines that share a folder.
 PROCESS_TOKEN = os.urandom(4).hex()
 _temporary_numbers = itertools.count()
@@ -72,12 +73,17 @@ class TiffOutput:
         self.write(iter(strips), shape=shape, dtype=bool, rowsperstrip=strip_rows, photometric=0, **tags)
 
 
+def collector_of(path: str | os.PathLike[str]) -> TiffOutput | None:
+    """The TIFF that `collecting_pages` holds open at `path`, if any."""
+    return (_collecting.get() or {}).get(os.fspath(path))
+
+
 @contextmanager
 def open_tiff(path: str | os.PathLike[str], bigtiff: bool, is_document: bool = False) -> Iterator[TiffOutput]:
     """A new TIFF at `path`, or the one that `collecting_pages` holds open there."""
     import tifffile
 
-    if output := (_collecting.get() or {}).get(os.fspath(path)):
+    if output := collector_of(path):
         yield output
         return
     with _replacing(os.fspath(path)) as temporary:
@@ -109,10 +115,18 @@ def write_mask(path: str | os.PathLike[str], mask: np.ndarray, like: Picture | N
     """
     if is_nifti(path):
         return _write_nifti(path, np.asarray(mask, bool), 1, like)
+    if (document := collector_of(path)) and np.ndim(mask) == 2:
+        page = np.ascontiguousarray(mask, bool)
+        rows = max(1, _STRIP_PIXELS // page.shape[1])
+        strips = (deflate_mask(page[top : top + rows]) for top in range(0, len(page), rows))
+        [tags] = plain_tags_of_pages(like, 1)
+        return document.write(
+            strips, shape=page.shape, dtype="uint8", rowsperstrip=rows, photometric=1, **tags
+        )
     white = np.multiply(np.asarray(mask, bool), 255, dtype=np.uint8)
     if _is_png(path, white):
         # A mask consists of long runs, so unfiltered run-length coding is the fastest and is also compact.
-        _write_bytes(path, _encode_png(white, imagecodecs.PNG.FILTER.NONE, like))
+        write_bytes(path, _encode_png(white, imagecodecs.PNG.FILTER.NONE, like))
     else:
         _write_tiff(path, white, like=like, photometric="minisblack")
 
@@ -130,7 +144,7 @@ def write_labels(
     if k > 256:
         wide = labels.astype(np.uint16, copy=False)
         return (
-            _write_bytes(path, _encode_png(wide, like=like))
+            write_bytes(path, _encode_png(wide, like=like))
             if _is_png(path, wide)
             else _write_tiff(path, wide, like=like, photometric=1)
         )
@@ -148,7 +162,7 @@ def write_labels(
     putchunk(indexed, b"IHDR", grey[16:25], b"\x03", grey[26:29])
     putchunk(indexed, b"PLTE", grey_ramp(k)[:k].repeat(3).tobytes())
     indexed.write(grey[33:])
-    _write_bytes(path, indexed.getvalue())
+    write_bytes(path, indexed.getvalue())
 
 
 def write_objects(path: str | os.PathLike[str], labels: np.ndarray, like: Picture | None = None) -> None:
@@ -165,7 +179,7 @@ def write_objects(path: str | os.PathLike[str], labels: np.ndarray, like: Pictur
         tiles: Any = {"tile": (256, 256)} if is_map(like) else {}
         _write_tiff(path, numbers, like=like, photometric="minisblack", **tiles)
     elif numbers.ndim == 2 and numbers.dtype == np.uint16:
-        _write_bytes(path, _encode_png(numbers, like=like))
+        write_bytes(path, _encode_png(numbers, like=like))
     else:
         raise ValueError(f"a PNG cannot hold {largest:,} objects in shape {labels.shape}: use '.tif'")
 
@@ -217,9 +231,9 @@ def write_picture(path: str | os.PathLike[str], pixels: np.ndarray, channel_axis
     channels = {2: 1, 3: pixels.shape[-1]}.get(pixels.ndim)
     is_8_or_16_bit = pixels.dtype in (np.uint8, np.uint16)
     if suffix == ".png" and is_8_or_16_bit and channels in (1, 2, 3, 4):
-        _write_bytes(path, _encode_png(pixels))
+        write_bytes(path, _encode_png(pixels))
     elif suffix in (".jpg", ".jpeg") and pixels.dtype == np.uint8 and channels in (1, 3):
-        _write_bytes(path, encode_jpeg(pixels))
+        write_bytes(path, encode_jpeg(pixels))
     elif suffix in (".tif", ".tiff") and channel_axis is None:
         _write_tiff(path, pixels, photometric="minisblack")
     elif suffix in (".tif", ".tiff"):
@@ -275,7 +289,7 @@ def _write_nifti(
         write(values)
 
 
-def _write_bytes(path: str | os.PathLike[str], data: bytes) -> None:
+def write_bytes(path: str | os.PathLike[str], data: bytes) -> None:
     with _replacing(os.fspath(path), data) as temporary, open(temporary, "wb", buffering=0) as file:
         rest = memoryview(data)
         while rest:

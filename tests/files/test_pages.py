@@ -89,8 +89,12 @@ def test_jbig2(pdf):
         code = fax.read_bytes()[file.pages.first.dataoffsets[0] :][: file.pages.first.databytecounts[0]]
     size = struct.pack(">IIII", 153, 210, 0, 0)
     segments = (48, size + bytes(3)), (38, size + b"\0\1" + code)  # the page's description, and the region
-    data = b"".join(struct.pack(">IBBBI", i, kind, 0, 1, len(body)) + body for i, (kind, body) in enumerate(segments))
-    assert_array_equal(read(pdf.page(A=pdf.image(GREY > 99, "JBIG2Decode", data)).save()).pixels, (GREY <= 99) * 255)
+    data = b"".join(
+        struct.pack(">IBBBI", i, kind, 0, 1, len(body)) + body for i, (kind, body) in enumerate(segments)
+    )
+    assert_array_equal(
+        read(pdf.page(A=pdf.image(GREY > 99, "JBIG2Decode", data)).save()).pixels, (GREY <= 99) * 255
+    )
 
 
 def test_pages_are_as_a_viewer_shows_them(pdf):
