@@ -61,6 +61,15 @@ def test_outputs_keep_the_dpi_or_the_scale(tmp_path, kind, suffix):
         assert read(path).pixel_size == pytest.approx(size, rel=1e-9)
 
 
+@pytest.mark.parametrize("dpi", [None, (204, 195.5)])
+def test_one_bilevel_page(tmp_path, dpi):
+    files.write_bilevel(path := tmp_path / "a.tif", MASK, Picture(MASK, dpi=dpi))
+    with Image.open(path) as image:
+        assert (image.mode, image.info["compression"]) == ("1", "group4")
+        assert_array_equal(np.asarray(image), ~MASK)
+    assert read(path).dpi == dpi
+
+
 def test_other_programs_find_the_scale_in_a_png(tmp_path):
     files.write_mask(path := tmp_path / "a.png", MASK, Picture(MASK, pixel_size=(0.002, 0.001)))
     with Image.open(path) as image:
