@@ -75,6 +75,16 @@ def test_a_compressed_scan_is_as_its_own_file(pdf, pixels, code, codec):
     assert_array_equal(read(pdf.page(A=pdf.image(pixels, code, data)).save()).pixels, read(data).pixels)
 
 
+def test_a_page_size_in_whole_points_changes_no_pixel(pdf):
+    scan = np.resize(GREY, (1754, 1240))
+    rows = np.pad(scan, ((0, 0), (1, 0)))  # Each starts with PNG's byte for no filter.
+    parameters = {"/Predictor": 15, "/Columns": 1240}
+    image = pdf.image(scan, data=zlib.compress(rows.tobytes(), 1), DecodeParms=parameters)
+    picture = read(pdf.page("595 0 0 842 0 0 cm /A Do", (595, 842), A=image).save())
+    assert_array_equal(picture.pixels, scan)
+    assert picture.dpi == (150, 150)
+
+
 def test_a_fax_from_pillow(pdf):
     Image.fromarray(GREY > 99).save(pdf.path, resolution=200)
     assert b"CCITTFaxDecode" in pdf.path.read_bytes()
@@ -175,6 +185,9 @@ def test_a_damaged_image_is_not_taken_for_blank_paper(pdf, code, data):
     )
     with pytest.raises(ReadError, match="truncated"):
         read(path)
+    pdf.document.pages[0].Contents.write(f"{FULL_PAGE} BT /F 20 Tf 9 9 Td (stamp) Tj ET".encode())
+    with pytest.raises(ReadError, match="truncated"):
+        read(pdf.save(stream_decode_level=pdf.pikepdf.StreamDecodeLevel.none))
 
 
 def test_blank_pages_are_read(pdf):

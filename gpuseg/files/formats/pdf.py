@@ -91,15 +91,17 @@ class PdfPages:
     def read(self, number: int) -> Picture:
         with self._page(number) as (page, layout):
             samples = _render(page, layout)
-            # PDFium draws nothing for an image that it cannot find or decode.
-            if samples[::16].min() == 255 and not self._can_be_blank(layout):
+            # PDFium draws nothing for an image that it cannot find or decode. Checking decodes it again, so
+            # that is spared where the page is one image and shows something.
+            is_one_image = layout.has_only_images and len(layout.images) == 1
+            if not (is_one_image and samples[::16].min() < 255) and not self._has_its_images(layout):
                 raise ReadError("truncated or damaged PDF file: its image cannot be decoded")
             streams = [(image, *image.filter_and_data()) for image in layout.images]
         for image, name, data in streams:
             _check_stream(image, name, data)
         return to_picture(one_frame(samples), dpi=layout.dpi)
 
-    def _can_be_blank(self, layout: Layout) -> bool:
+    def _has_its_images(self, layout: Layout) -> bool:
         if layout.is_empty:
             return bool(raw.FPDF_DocumentHasValidCrossReferenceTable(self._document))
         for image in layout.images:
