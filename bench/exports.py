@@ -41,7 +41,7 @@ def coco(image: np.ndarray, mask: np.ndarray, stem: str) -> list[dict[str, Any]]
 
 
 def yolo(image: np.ndarray, mask: np.ndarray, stem: str) -> None:
-    """Like Ultralytics' own converter, it loses the holes and the smallest objects."""
+    """It does less: like Ultralytics' own converter, it loses the holes and the smallest objects."""
     import cv2
 
     outlines = cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]

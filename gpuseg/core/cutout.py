@@ -4,7 +4,8 @@ import numpy as np
 
 _SIDE_PER_RADIUS = 2500  # The edge widens with the picture, since a large one is seen scaled down.
 _MAX_RADIUS = 6
-_EDGE_PIXELS = 1 << 16  # So many are recoloured at a time.
+_EDGE_PIXELS = 1 << 13  # So many are recoloured at a time.
+_WEIGHTS = np.maximum(np.arange(256, dtype=np.float32) - 127, 0) ** 2  # of a colour, by its alpha
 
 
 def cut_out(rgb: np.ndarray, mask: np.ndarray, valid: np.ndarray | None) -> np.ndarray:
@@ -25,7 +26,7 @@ def cut_out(rgb: np.ndarray, mask: np.ndarray, valid: np.ndarray | None) -> np.n
     is_edge = (cover > 0) & (cover < full)
     edge = np.flatnonzero(is_edge if valid is None else is_edge & (valid.reshape(-1) | inside))
     alphas, is_inside = np.rint(np.arange(full + 1) * 255 / full).astype(np.uint8)[cover[edge]], inside[edge]
-    pixels[edge, 3] = np.where(is_inside, alphas.clip(128, 255), alphas.clip(0, 127))
+    pixels[edge, 3] = np.where(is_inside, np.maximum(alphas, 128), np.minimum(alphas, 127))
     outside = edge[~is_inside]
     for first in range(0, len(outside), _EDGE_PIXELS):
         _take_nearby_colours(pixels, mask, outside[first : first + _EDGE_PIXELS], radius)
@@ -47,16 +48,14 @@ def _take_nearby_colours(pixels: np.ndarray, mask: np.ndarray, places: np.ndarra
 
     The more opaque weigh more, since they lie deeper in the object and are less mixed with the background.
     """
-    (height, width), steps = mask.shape, range(-radius, radius + 1)
+    (height, width), steps = mask.shape, np.arange(-radius, radius + 1)[:, None]
     rows, columns = np.divmod(places, width)
-    sums, weights = np.zeros((3, len(places)), np.float32), np.zeros(len(places), np.float32)
-    weight_of = (np.arange(256, dtype=np.float32) - 127).clip(0) ** 2
-    across = [(columns + step).clip(0, width - 1) for step in steps]
-    for down in ((rows + step).clip(0, height - 1) * width for step in steps):
-        for each in across:
-            near = pixels.take(down + each, 0)
-            weight = weight_of.take(near[:, 3])
-            weights += weight
-            for channel in range(3):
-                sums[channel] += near[:, channel] * weight
-    pixels[places, :3] = np.rint(sums / weights).T
+    across = np.minimum(np.maximum(columns + steps, 0), width - 1)
+    sums = np.zeros((4, len(places)), np.float32)
+    for down in np.minimum(np.maximum(rows + steps, 0), height - 1) * width:
+        near = pixels.take(down + across, 0)
+        weights = _WEIGHTS.take(near[..., 3])
+        sums[3] += weights.sum(0)
+        for channel in range(3):
+            sums[channel] += (near[..., channel] * weights).sum(0)
+    pixels[places, :3] = np.rint(sums[:3] / sums[3]).T

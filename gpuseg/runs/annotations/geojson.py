@@ -11,7 +11,7 @@ import numpy as np
 from ...files.georeference import crs_of, transform_of
 from ...operations.regions.contours import Objects, Rings
 from ...picture import Picture
-from .text import separated
+from .text import exact, rounded
 
 # The bytes that stand for what follows a point, until they are replaced.
 _POINT, _RING, _POLYGON, _FEATURE = b"P", b"R", b"G", b"F"
@@ -43,7 +43,7 @@ class FeatureCollection:
         joints = iter(self._joints(objects, rings, plane, class_name))
         yield self._separator + next(joints)
         self._separator = b",\n"
-        for piece in separated(self._placed(rings), b",", after):
+        for piece in self._coordinates(rings, after):
             for mark, brackets in _BRACKETS.items():
                 piece = piece.replace(mark, brackets)
             *whole, rest = piece.split(_FEATURE)
@@ -63,15 +63,15 @@ class FeatureCollection:
         joints = [start % (end, label, area, properties, kinds[each]) for end, label, area, each in rows]
         return [*joints, ends[-1].removesuffix(b",\n")]
 
-    def _placed(self, rings: Rings) -> np.ndarray:
+    def _coordinates(self, rings: Rings, after: np.ndarray) -> Iterator[bytes]:
         """The points in the file's coordinates, with outer rings counter-clockwise, as RFC 7946 asks."""
         points, transform = rings.points, self._transform
         if transform is None:
-            return points.astype(np.int64)
+            return rounded(points, b",", after)
         if transform.a * transform.e < transform.b * transform.d:  # It mirrors, as for any map with north up.
             lengths = np.diff(rings.ends, prepend=0)
             points = points.take((2 * rings.ends - lengths - 1).repeat(lengths) - np.arange(len(points)), 0)
-        return np.stack(transform.to_map(points[:, 0], points[:, 1]), 1)
+        return exact(np.stack(transform.to_map(points[:, 0], points[:, 1]), 1), b",", after)
 
 
 def is_readable(text: bytes) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ...operations.regions.contours import Objects
-from .text import separated
+from .text import rounded
 
 # Ultralytics truncates the vertices, and fills the pixels that they lie in too. An outline just inside the
 # pixels' edges is right both for that and for tools that fill the pixels whose centres it encloses.
@@ -16,14 +16,12 @@ _INSET = 1 / 16
 def lines(objects: Objects, class_id: int) -> Iterator[bytes]:
     """Yield the text in pieces. An object that is not connected gets a line for each part."""
     rings, (height, width) = objects.bridged_outlines(_INSET), objects.shape
-    points, after = rings.points, np.full(len(rings.points), ord(" "), np.uint8)
-    points[:, 0] /= width
-    points[:, 1] /= height
-    points.round(max(6, len(str(max(height, width))) + 2), out=points)
+    after, decimals = np.full(len(rings.points), ord(" "), np.uint8), max(6, len(str(max(height, width))) + 2)
     after[rings.ends[:-1] - 1], after[-1] = ord("|"), ord("\n")
     start = b"%d " % class_id
     yield start
-    yield from (piece.replace(b"|", b"\n" + start) for piece in separated(points, b" ", after))
+    for piece in rounded(rings.points, b" ", after, (width, height), decimals):
+        yield piece.replace(b"|", b"\n" + start)
 
 
 def is_readable(text: bytes) -> bool:
