@@ -6,6 +6,7 @@ import os
 import signal
 from pathlib import Path
 
+import nibabel
 import numpy as np
 import pytest
 import tifffile
@@ -171,6 +172,26 @@ def test_a_stack_has_an_image_for_each_plane(desk, monkeypatch, how):
     assert desk.segment(*options)["already_done"] == 1
 
 
+@pytest.mark.parametrize("name", ["a.nii.gz", "a.zarr"])
+@pytest.mark.parametrize("on_demand", [False, True])
+def test_masks_in_other_formats_are_read_back(desk, monkeypatch, name, on_demand):
+    Path("in").mkdir()
+    if name.endswith(".zarr"):
+        pytest.importorskip("zarr").save_array(f"in/{name}", noise((20, 30), 0.3) * np.uint8(200))
+    else:
+        nibabel.Nifti1Image(noise((12, 16, 5), 0.3) * np.uint8(200), np.eye(4)).to_filename(f"in/{name}")
+    pixels = files.read(f"in/{name}").pixels
+    if on_demand:
+        monkeypatch.setattr(demand, "LARGE_PLANE", 300)
+        monkeypatch.setattr(demand, "LONG_STACK", 300)
+    desk.segment(*AT, "--save", "coco")
+    desk.segment(*AT, "--save", "polygons")  # This one takes the mask that the folder holds.
+    coco = from_coco()
+    for plane, labels in enumerate(map(label, pixels.reshape(-1, *pixels.shape[-2:]))):
+        assert_array_equal(coco[name, plane], labels)
+        assert_array_equal(from_polygons("out/polygons/a.geojson", labels.shape, plane), labels)
+
+
 def test_the_slices_of_a_volume_keep_their_names(desk):
     stack = noise((3, 12, 16), 0.1)
     for i, mask in enumerate(stack):
@@ -280,7 +301,8 @@ def test_split_objects_follow_a_retouched_mask_unless_they_are_retouched(desk):
 def test_they_can_be_added_and_follow_the_inputs(desk):
     desk.pictures(4)
     desk.segment()
-    desk.segment(*ALL)
+    assert "until a call names them: 3" in str(desk.segment(*ALL, inputs=["in/001.png"])["notes"])
+    assert not desk.segment()["notes"]
     Path("in/000.png").rename("in/z.png")
     Path("in/001.png").unlink()
     desk.picture("in/002.png")
@@ -318,3 +340,15 @@ def test_a_killed_run_ends_as_a_clean_one(desk, moment):
     assert ending(process)[0] == -signal.SIGKILL
     desk.segment(*ALL)
     assert desk.files() == desk.files("clean")
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
+def test_a_mask_that_is_retouched_after_a_kill_is_followed(desk):
+    desk.pictures(3)
+    kill = before_rename("masks/002.png", "os.kill(os.getpid(), signal.SIGKILL)")
+    assert ending(desk.start(*ALL, prelude=kill))[0] == -signal.SIGKILL
+    retouched = noise((12, 16), 0.5)
+    save("out/masks/001.png", retouched)
+    desk.segment(*ALL)
+    check("001.png", label(retouched))
+    assert not Path("out/set-aside").exists()

@@ -10,10 +10,11 @@ from ..jobs.job import Job
 from ..jobs.segment import SegmentPipeline
 from ..outputs.journal import Entry, Journal
 from ..outputs.tables import listed
-from . import ANNOTATED, COCO_FILE, YOLO_CLASSES_FILE, coco, yolo
+from . import ANNOTATED, COCO_FILE, DOCUMENTS, YOLO_CLASSES_FILE, coco, folders_of, yolo
 from .classes import classes_of
 
 _NOTES = {
+    "missing": "inputs of earlier calls that lack annotations until a call names them",
     "retouched": "inputs whose annotations follow your retouching, which the tables do not",
     "stacks": "stacks that have no file in yolo/, since that format has no planes (--save coco has)",
     "turned": "inputs that are annotated upright, so that a loader must apply their EXIF orientation",
@@ -25,8 +26,11 @@ def write_documents(journal: Journal, job: Job, inputs: Inputs) -> list[str]:
     assert isinstance(job.pipeline, SegmentPipeline)
     kinds, classes = job.pipeline.annotations, classes_of(job.pipeline)
     counts: Counter[str] = Counter()
-    last_class = 0
+    last_class, documents = 0, [DOCUMENTS[kind] for kind in kinds if kind in DOCUMENTS]
     for entry in listed(journal):
+        if entry.status == "ok":
+            has = {*entry.tables, *(name.partition("/")[0] for name in entry.files)}
+            counts["missing"] += not has.issuperset((*documents, *folders_of(kinds, entry.row["planes"])))
         if described := entry.row.get(ANNOTATED):
             written = {name.partition("/")[0]: checksum for name, checksum in entry.checksums.items()}
             counts["retouched"] += any(written.get(each, now) != now for each, now in described.items())
