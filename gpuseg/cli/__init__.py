@@ -49,7 +49,8 @@ def main() -> None:
     gc.set_threshold(100_000)  # importing and compiling make many objects and little garbage
     terminal.set_up()
     try:
-        status = app(prog_name="gpuseg", standalone_mode=False)
+        # Click would expand patterns on Windows, and with other rules than those of a folder search.
+        status = app(prog_name="gpuseg", standalone_mode=False, windows_expand_args=False)
     except RunError as error:
         terminal.say(f"Error: {error}")
         status = 2

@@ -43,7 +43,13 @@ def path_argument(metavar: str, help: str, parser: Any = require_local) -> Any:
     return typer.Argument(metavar=metavar, help=help, parser=parser)
 
 
-Inputs = Annotated[list[str], path_argument("INPUT", "Image files, and folders to search recursively.")]
+Inputs = Annotated[
+    list[str],
+    path_argument(
+        "INPUT",
+        "Files, folders to search, 'quoted/**/*.patterns', and lists of paths: @FILE, or - for a pipe.",
+    ),
+]
 Out = Annotated[Path, path_option("Output", "The folder to fill.", "-o", "--out", "--output", metavar="OUT")]
 Overwrite = Annotated[bool, option("Output", "Replace the run that OUT holds.", "--overwrite")]
 AsJson = Annotated[bool, option("Output", "Print the result as JSON.", "--json")]

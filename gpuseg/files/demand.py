@@ -43,6 +43,7 @@ class StoredImage(NamedTuple):
     read: Callable[[slice, slice, slice], Picture]  # decodes a range of frames, rows and columns
     has_invalid: bool  # whether some pixel may be invalid
     orientation: int = 1
+    is_counted: bool = False  # whether its frames were counted in the file, and not taken from a header
     # Given a block's key, which of its upright pixels lie inside a region of interest, as ([N,] rows, W).
     inside: Callable[[int, int, int, int], np.ndarray] | None = None
 
@@ -65,7 +66,9 @@ def open_picture(source: OpenFile, stored: StoredImage) -> Picture:
     """Check the image's size, and return a picture that decodes it on demand."""
     frames, height, width, channels = stored.shape
     source.check_size(height, width, frames, channels, limit=pixel_limit(source))
-    if (count := frames * height * width) > max(LARGE_PLANE, source.size * PIXELS_PER_BYTE):
+    if (count := (1 if stored.is_counted else frames) * height * width) > max(
+        LARGE_PLANE, source.size * PIXELS_PER_BYTE
+    ):
         raise truncated(f"{source.size:,} bytes cannot hold the {count:,} pixels that it claims")
     reader = BlockReader(
         stored._replace(read=partial(_read_if_unchanged, stored.read, source.path, source.stamp))

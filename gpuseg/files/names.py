@@ -10,18 +10,19 @@ from .formats import FORMATS, NIFTI, SNIFF_BYTES, UNSUPPORTED_SUFFIXES, identify
 
 # Those that gpuseg reads. A Zarr array is a folder, so it has no signature and is not among `FORMATS`.
 SUFFIXES = (*(suffix for each in FORMATS for suffix in each.suffixes.split()), ".zarr")
+VIDEO_SUFFIXES = tuple(s for each in FORMATS if each.module == "video" for s in each.suffixes.split())
 GZIPPED_NIFTI = ".nii.gz"
 TEMPORARY_SUFFIX = ".gpuseg-tmp"
 
 # An image that gpuseg cannot read is an input all the same, so that it fails with a reason and is not missed.
 _IMAGE_SUFFIXES = (*SUFFIXES, *UNSUPPORTED_SUFFIXES)
-SIDECAR = "sidecar"
+SIDECAR, VIDEO = "sidecar", "video"
 # The heading under which a run's closing summary counts a file that is no image, by suffix. Sidecars are
 # skipped even if they hold a picture, as GDAL's overviews and a camera's thumbnails do.
 _OTHER_FILE_KINDS = {
     suffix: kind
     for kind, suffixes in {
-        "video": ".3gp .avi .flv .m2ts .m4v .mkv .mov .mp4 .mpeg .mpg .mts .mxf .ogv .webm .wmv",
+        VIDEO: " ".join(VIDEO_SUFFIXES),
         "vector": ".ai .dxf .emf .eps .ps .svg .svgz .wmf",
         "archive": ".7z .bz2 .gz .npz .rar .tar .tgz .xz .zip .zst",
         "HDF5 or netCDF": ".h5 .hdf .hdf5 .nc",
@@ -51,9 +52,12 @@ def is_system_file(name: str) -> bool:
 
 
 def is_candidate(path: str | os.PathLike[str]) -> bool:
-    """Whether a file found in a folder should be read. Failing its extension, its first bytes decide."""
+    """Whether a file found in a folder should be read. Failing its extension, its first bytes decide.
+
+    A video is no candidate, since that depends on what else the folder holds.
+    """
     name = os.path.basename(path).lower()
-    if is_system_file(name) or is_sidecar(path):
+    if is_system_file(name) or is_sidecar(path) or is_video(name):
         return False
     if name.endswith(_IMAGE_SUFFIXES):
         return True
@@ -93,6 +97,11 @@ def kind_passed_over(path: str) -> str | None:
     if is_sidecar(path):
         return None if name.endswith(".msk") and os.path.lexists(path[:-4]) else SIDECAR
     return _OTHER_FILE_KINDS.get(os.path.splitext(name)[1], "other")
+
+
+def is_video(path: str) -> bool:
+    """Whether a name is that of a video."""
+    return path.lower().endswith(VIDEO_SUFFIXES)
 
 
 def is_nifti(path: str | os.PathLike[str]) -> bool:

@@ -69,7 +69,8 @@ def fit(  # type: ignore[misc]
 
     Parameters
     ----------
-    inputs : what `kmeans` takes, or any iterable of that; or files and folders, which are searched.
+    inputs : what `kmeans` takes, or any iterable of that; or files, folders, patterns and lists of
+        paths, as the command takes them.
     truth : masks or class labels, shaped like the images without their channels. In a list, None marks an
         image that is no example. For files: a file, a folder whose files are named like the inputs, or the
         output folder of a run, of which the retouched masks are taken. Or a list of these; a list of files

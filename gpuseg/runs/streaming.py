@@ -16,7 +16,9 @@ from ..methods.registry import FIND, METHOD_NAMES, apply, default_method, option
 from ..picture import Picture
 from .errors import RunError
 from .executors.threaded import ThreadExecutor
-from .inputs.discover import discover
+from .inputs.discover import discover, listed_inputs
+from .inputs.lists import is_list
+from .inputs.patterns import is_pattern, with_home
 from .jobs.readers import read_or_defer
 from .scheduler import DEFERRED, Deferred, Grouping, Scheduler, isolating_failures
 
@@ -51,7 +53,8 @@ def stream(
 
     Parameters
     ----------
-    paths : a file or a folder, or any iterable of them, even an endless one. Folders are searched.
+    paths : a file, a folder or a pattern, or any iterable of them, even an endless one; or a file that lists
+        paths, as the command takes it. Folders are searched.
     method : "adaptive", "threshold", "kmeans", "fcm", "subject", or a `Model`. With none, `segment` finds
         what `find` names, or guesses for each image on its own. `k` alone picks "kmeans", `at` picks
         "threshold", and the keywords of `adaptive_kmeans` alone pick "adaptive".
@@ -69,8 +72,16 @@ def stream(
         size_of=_size_of,
         grouping=_GROUPING,
     )
-    one_path = isinstance(paths, str | bytes | os.PathLike)
-    return _results(scheduler, _expand_folders([paths] if one_path else paths))  # type: ignore[arg-type, list-item]
+    if isinstance(paths, str | bytes | os.PathLike):
+        paths = _listed(text) if is_list(text := with_home(os.fsdecode(paths))) else [paths]  # type: ignore[list-item]
+    return _results(scheduler, _expand_folders(paths))
+
+
+def _listed(text: str) -> list[str]:
+    try:
+        return listed_inputs(text, {})
+    except RunError as error:
+        raise ValueError(str(error)) from None
 
 
 def _with_channels(
@@ -101,11 +112,12 @@ def _results(
 def _expand_folders(paths: Iterable[FilePath]) -> Iterator[FilePath | Streamed]:
     """Yield the path of each file, or its failure if the search shows that it must not be opened."""
     for path in paths:
-        if not os.path.exists(os.fspath(path)) or os.path.isfile(path):
-            yield path
+        text = with_home(given := os.fsdecode(path))
+        if os.path.isfile(text) or not (os.path.exists(text) or is_pattern(text)):
+            yield path if text == given else text
             continue
         try:
-            sources = discover([os.fsdecode(path)]).sources
+            sources = discover([text]).sources
         except RunError as error:
             yield Streamed(path, None, ValueError(str(error)))
         else:

@@ -175,6 +175,7 @@ def test_files_that_are_passed_over_are_counted_by_kind(desk):
         "segment", "in", "-o", "in/out", "--method", "threshold"
     )
     os.remove("in/a.png")
+    os.remove("in/c.mp4")  # With no still image beside it, it would be an input.
     assert "files passed over: 2 vector, " in desk.refusal()
 
 

@@ -25,6 +25,18 @@ SNIFF_BYTES = 1024
 # The signatures are the size of the header, in either byte order, and the mark of a single file.
 NIFTI = Format("NIfTI", "nifti", ".nii .nii.gz", rb"(\x5c\x01\0\0|\0\0\x01\x5c).{340}n\+1\0|.{4}n\+2\0")
 ND2 = Format("ND2", "nd2", ".nd2", rb"\xda\xce\xbe\x0a")
+# The suffixes and the signature of each container, by the name of FFmpeg's demuxer.
+VIDEO_CONTAINERS = {
+    "mov": (".mp4 .m4v .mov .3gp", rb".{4}(ftyp|moov|mdat)|\0\0.{2}(wide|free|skip)"),
+    "matroska": (".mkv .webm", rb"\x1a\x45\xdf\xa3"),
+    "avi": (".avi", rb"RIFF.{4}AVI "),
+    "mpegts": (".mts .m2ts", rb"(G.{187}){4}|(.{4}G.{187}){4}"),
+    "mpeg": (".mpg .mpeg", rb"\0\0\x01\xba"),
+    "asf": (".wmv", rb"\x30\x26\xb2\x75\x8e\x66\xcf\x11"),
+    "flv": (".flv", rb"FLV\x01"),
+    "ogg": (".ogv", rb"OggS\0"),
+    "mxf": (".mxf", rb"\x06\x0e\x2b\x34\x02\x05\x01\x01"),
+}
 
 # The first match wins. DICOM comes first because its 128-byte preamble may hold anything, even a TIFF header.
 FORMATS = (
@@ -52,6 +64,8 @@ FORMATS = (
     Format("QOI", "pillow", ".qoi", rb"qoif.{8}[\x03\x04]"),
     Format("PCX", "pillow", ".pcx", rb"\x0a[\0\x02\x03\x05]\x01[\x01\x08]", distinctive=False),
     Format("Sun raster", "pillow", ".ras", rb"\x59\xa6\x6a\x95"),
+    # These come after AVIF and HEIC, which start as MP4 does. Sound files start as all of them do.
+    *(Format("video", "video", *each, distinctive=False) for each in VIDEO_CONTAINERS.values()),
     Format("TGA", "pillow", ".tga", rb".[\0\x01][\x01-\x03\x09-\x0b].{13}[\x01\x08\x10\x18\x20]", False),
     Format("PDF", "pdf", "", rb".{1,1000}%PDF-\d", distinctive=False),  # Viewers skip junk before the header.
 )

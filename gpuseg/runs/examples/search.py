@@ -7,7 +7,9 @@ from typing import NamedTuple
 
 from ..errors import RunError, as_run_error
 from ..inputs.discover import InputFile, Inputs, discover
+from ..inputs.lists import is_list
 from ..inputs.pairing import TOOL_SUFFIXES, pair_up, split_overlap
+from ..inputs.patterns import is_pattern
 from ..inputs.roi import add_rois
 from ..outputs import checksums
 from ..outputs.journal import Entry
@@ -72,6 +74,8 @@ def find_examples(paths: Sequence[str], places: Sequence[str], option: str, roi:
 def given_pairs(paths: Sequence[str], places: Sequence[str | None], roi: str | None) -> Search | None:
     """Pair two lists of files by position; None in a list is no example. None if they are not such lists."""
     if len(paths) != len(places) or any(each and os.path.isdir(each) for each in (*paths, *places)):
+        return None
+    if any(each and (is_pattern(each) or is_list(each)) for each in (*paths, *places)):
         return None
     inputs = add_rois(discover(paths), roi)
     sources = {source.path: source for source in inputs.sources}

@@ -11,18 +11,21 @@ from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import PurePath
 from typing import NamedTuple, TypeVar
 
 import xxhash
 
 from ... import files
-from ...files.names import is_sidecar, kind_passed_over
+from ...files.names import VIDEO, VIDEO_SUFFIXES, is_sidecar, is_video, kind_passed_over
 from ...files.sidecars import MASK_SUFFIXES, mask_beside
 from ...files.slices import Slices
 from ...files.zarr_folders import ZARR_METADATA_FILES, is_zarr, stat_all_files
 from ..errors import RunError
 from ..outputs.layout import MANIFEST, output_folders
+from .lists import STANDARD_INPUT, is_list, read_list
+from .patterns import EVERYTHING, Pattern, is_pattern, split_pattern, with_home
 
 # A file's size, modification time and status-change time.
 _STAMP = struct.Struct("qdd")
@@ -85,6 +88,14 @@ class Inputs:
     root: str
     passed_over: dict[str, int] = field(default_factory=dict)  # the skipped files, counted by kind
     sole_volumes: frozenset[str] = frozenset()  # the keys of those that share their folder with no other
+    filtered: tuple[str, ...] = ()  # those of `folders` in which only a pattern was sought
+
+    def covers(self, key: str) -> bool:
+        """Whether the search would have found this input, so that its absence means that it is gone."""
+        if not key.startswith(self.folders):
+            return False
+        may_be_left_out = key.startswith(self.filtered) or is_video(key)
+        return not (may_be_left_out and os.path.lexists(place_of(key)))
 
     def root_after(self, earlier: str | None) -> str:
         """The root to use when an earlier run into the same folder had the root `earlier`.
@@ -101,7 +112,8 @@ class Inputs:
         name = key.removeprefix(self.root).removesuffix(os.sep)
         if key in self.sole_volumes:
             name = os.path.dirname(name) or os.path.basename(place_of(key)) or name
-        return name.replace(":", "").replace(os.sep, "/").lstrip("/") if os.name == "nt" else name
+        # An input on another drive, or a listed file that is missing, may lie outside the root.
+        return (name.replace(":", "").replace(os.sep, "/") if os.name == "nt" else name).lstrip("/")
 
 
 def place_of(key: str) -> str:
@@ -110,36 +122,121 @@ def place_of(key: str) -> str:
 
 
 def discover(paths: Sequence[str], also: tuple[str, ...] = ()) -> Inputs:
-    """Search files and folders, for images and for files with the suffixes `also`. Each is listed once."""
-    found: dict[str, InputFile] = {}
-    skipped: dict[str, str | None] = {}  # the kind of each skipped file, by its key
-    folders, parents, named = [], [], set(paths)
+    """Search files, folders, patterns and lists, for images and for files with the suffixes `also`.
+
+    Each is listed once.
+    """
+    search = _Search(also)
+    named = set(paths := [with_home(path) for path in paths])
     for path in paths:
-        if not os.path.lexists(path):
+        if is_list(path):
+            search.add_list(path, is_alone=len(paths) == 1)
+        elif is_pattern(path):
+            search.add_pattern(path)
+        elif not os.path.lexists(path):
             raise RunError(f"{path}: no such file or folder")
-        if os.path.isdir(path) and not is_zarr(path):
-            real = os.path.realpath(path)
-            folders.append(os.path.join(real, ""))
-            for source in _walk(path, real, skipped, also):
-                found.setdefault(source.key, source)
         elif len(paths) > 1 and is_sidecar(path) and _describes_one_of(path, named):
             # The shell's expansion of `in/*` names sidecar files along with their images.
-            skipped[os.path.abspath(path)] = kind_passed_over(path)
-            continue
+            search.skipped[os.path.abspath(path)] = kind_passed_over(path)
         else:
-            if os.path.isdir(path):  # Give "a.zarr/" or "." a final component to name the outputs by.
-                path = os.path.abspath(path) if PurePath(path).name in ("", "..") else str(PurePath(path))
-            real = os.path.realpath(os.path.dirname(path))
-            source = source_at(path, os.path.join(real, os.path.basename(path)))
-            found.setdefault(source.key, source)
-        parents.append(real)
-    kinds = dict(Counter(kind for key, kind in skipped.items() if kind and key not in found).most_common())
+            search.add(path)
+    found = search.found
+    kinds = Counter(kind for key, kind in search.skipped.items() if kind and key not in found)
+    passed_over = dict(kinds.most_common())
     if not found:
-        raise RunError("; ".join([str(no_images(paths)), *passed_over_notes(kinds)]))
+        raise RunError("; ".join([str(no_images(paths)), *passed_over_notes(passed_over)]))
     root = ""
     with suppress(ValueError):
-        root = os.path.join(os.path.commonpath(parents), "")
-    return Inputs([found[key] for key in sorted(found)], tuple(folders), root, kinds)
+        root = os.path.join(os.path.commonpath(list(search.parents)), "")
+    sources = [found[key] for key in sorted(found)]
+    return Inputs(sources, tuple(search.folders), root, passed_over, filtered=tuple(search.filtered))
+
+
+class _Search:
+    """What has been found so far."""
+
+    def __init__(self, also: tuple[str, ...]) -> None:
+        self.also = also
+        self.found: dict[str, InputFile] = {}
+        self.skipped: dict[str, str | None] = {}  # the kind of each skipped file, by its key
+        self.folders: list[str] = []
+        self.filtered: list[str] = []
+        self.parents: set[str] = set()  # the folders that the root must hold
+        self.real_folder = cache(os.path.realpath)
+
+    def add(self, path: str) -> None:
+        """Add a file or a folder that exists."""
+        if os.path.isdir(path):
+            if not is_zarr(path):
+                self.add_folder(path, EVERYTHING)
+                return
+            # Give "a.zarr/" or "." a final component to name the outputs by.
+            path = os.path.abspath(path) if PurePath(path).name in ("", "..") else str(PurePath(path))
+        self.parents.add(self.add_file(path))
+
+    def add_file(self, path: str, error: str = "") -> str:
+        """Returns the real path of its folder."""
+        parent, name = os.path.split(path)
+        real = self.real_folder(parent)
+        if (key := os.path.join(real, name)) not in self.found:
+            source = self.found[key] = source_at(path, key)
+            source.error = error or source.error
+        return real
+
+    def add_folder(self, path: str, pattern: Pattern) -> int:
+        """Add what matches in a folder, and return how many that are.
+
+        Videos count if the pattern asks for them, or if there are no still images. A phone's clips would
+        take far longer than all the photographs beside them.
+        """
+        real = self.real_folder(path)
+        self.folders.append(os.path.join(real, ""))
+        self.parents.add(real)
+        sources = list(_walk(path, real, self.skipped, (*self.also, *VIDEO_SUFFIXES), pattern))
+        has_stills = any(not (source.error or is_video(source.key)) for source in sources)
+        skips_videos = has_stills and not pattern.names_suffix(VIDEO_SUFFIXES)
+        for source in sources:
+            if skips_videos and is_video(source.key):
+                self.skipped[source.key] = kind_passed_over(source.key)
+            else:
+                self.found.setdefault(source.key, source)
+        return len(sources)
+
+    def add_pattern(self, text: str) -> None:
+        folder, pattern = split_pattern(text)
+        if not os.path.isdir(folder or os.curdir):
+            raise RunError(f"no image matches {text}: there is no folder {folder}")
+        if not self.add_folder(folder, pattern):
+            raise RunError(f"no image matches {text}; case matters, and only **/ looks into subfolders")
+        self.filtered.append(self.folders[-1])
+
+    def add_list(self, text: str, is_alone: bool) -> None:
+        """A missing file is an input that fails. It has no say in the root, so a typo renames no output."""
+        try:
+            paths = listed_inputs(text, self.skipped)
+        except RunError as error:
+            if is_alone or text == STANDARD_INPUT or not os.path.lexists(text):
+                raise
+            self.parents.add(self.add_file(text, str(error)))  # The shell's `in/*` names any notes too.
+            return
+        for path in paths:
+            if os.path.lexists(path):
+                self.add(path)
+            else:
+                self.add_file(path)
+
+
+def listed_inputs(text: str, skipped: dict[str, str | None]) -> list[str]:
+    """The inputs that a list names. What `find` and `ls` print besides is left out, or added to `skipped`."""
+    paths = read_list(text)
+    parents = {os.path.normpath(each) for each in set(map(os.path.dirname, paths))}
+    inputs = []
+    for path in paths:
+        if is_sidecar(path) or files.is_system_file(os.path.basename(path)):
+            skipped[os.path.abspath(path)] = kind_passed_over(path)
+        elif os.path.normpath(path) not in parents:  # Of a folder whose files are listed, only those count.
+            inputs.append(path)
+    return inputs
 
 
 def _describes_one_of(sidecar: str, paths: set[str]) -> bool:
@@ -155,7 +252,8 @@ def _describes_one_of(sidecar: str, paths: set[str]) -> bool:
 def passed_over_notes(kinds: dict[str, int], without_picture: int = 0) -> list[str]:
     """The summary's line that counts the skipped files, or an empty list if there are none."""
     counts = [f"{n:,} {kind}" for kind, n in (kinds | {"without a picture": without_picture}).items() if n]
-    return [f"files passed over: {', '.join(counts)}"] if counts else []
+    hint = "; to segment videos among still images, name them, as in 'FOLDER/**/*.mp4'" * (VIDEO in kinds)
+    return [f"files passed over: {', '.join(counts)}{hint}"] if counts else []
 
 
 def no_images(paths: Sequence[str]) -> RunError:
@@ -166,20 +264,22 @@ def no_images(paths: Sequence[str]) -> RunError:
     )
 
 
-def _walk(root: str, real: str, skipped: dict[str, str | None], also: tuple[str, ...]) -> Iterator[InputFile]:
-    """Yield the inputs below `root`, whose real path is `real`. Other files are added to `skipped`."""
+def _walk(
+    root: str, real: str, skipped: dict[str, str | None], also: tuple[str, ...], pattern: Pattern
+) -> Iterator[InputFile]:
+    """Yield the inputs below `root`, whose real path is `real`. Other files that match go to `skipped`."""
     # Links go to the back of the queue, so that a folder that is also linked to is found under its real name.
-    queue, seen = deque([(root, real)]), set()
+    queue, seen = deque([(root, real, pattern)]), set()
     while queue:
-        folder, key = queue.popleft()
+        folder, key, pattern = queue.popleft()
         target = os.path.realpath(folder)
-        if target in seen:
+        if (target, pattern) in seen:
             continue
-        seen.add(target)
+        seen.add((target, pattern))
         names: list[str] = []
         subfolders: list[str] = []
         try:
-            with os.scandir(folder) as entries:
+            with os.scandir(folder or os.curdir) as entries:
                 for entry in entries:
                     # Unlike `entry.is_dir`, `os.path.isdir` does not raise for a link to itself.
                     is_folder = os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()
@@ -188,12 +288,13 @@ def _walk(root: str, real: str, skipped: dict[str, str | None], also: tuple[str,
             yield InputFile(folder, key, _STAMP.pack(0, 0, 0), f"cannot list this folder: {error.strerror}")
             continue
         if not ZARR_METADATA_FILES.isdisjoint(names):
-            yield source_at(folder, key)
+            if pattern.is_matched:
+                yield source_at(folder, key)
             continue
         outputs = output_folders(folder) if MANIFEST in names else ()
         # Most folders have no `.msk` files, which saves looking for one beside each input.
         make = source_at if any(name[-4:].lower() in MASK_SUFFIXES for name in names) else _stat_input
-        for name in names:
+        for name in names if pattern.is_matched else (n for n in names if pattern.after(n).is_matched):
             path = os.path.join(folder, name)
             its_key = path if folder == key else os.path.join(key, name)
             if files.is_candidate(path) or (name.lower().endswith(also) and not files.is_system_file(name)):
@@ -203,7 +304,9 @@ def _walk(root: str, real: str, skipped: dict[str, str | None], also: tuple[str,
         for name in sorted(subfolders):
             if name.startswith(".") or files.is_system_file(name) or name in outputs:
                 continue
-            child = os.path.join(folder, name), os.path.join(key, name)
+            if not (below := pattern.after(name)).ways:
+                continue
+            child = os.path.join(folder, name), os.path.join(key, name), below
             if not os.path.islink(child[0]):
                 queue.appendleft(child)
             # A link to one of the folder's own ancestors is not followed.

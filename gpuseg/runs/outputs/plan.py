@@ -18,7 +18,7 @@ from ...files.slices import read_file_or_slices
 from ..annotations import is_annotation
 from ..annotations.reruns import are_current, is_readable
 from ..errors import cause_of
-from ..inputs.discover import InputFile, Inputs, place_of
+from ..inputs.discover import MODIFIED, InputFile, Inputs, place_of
 from ..jobs.job import Job
 from .journal import MEASURING, Entry, Journal
 from .matching import InputMatcher, UnmatchedEntry
@@ -88,12 +88,13 @@ class _Planner:
             elif source and entry.facts == source.facts and not source.error:
                 self.input_of[entry.key] = source
             elif not any(os.path.lexists(f"{out}/{name}") for name in entry.files) and (
-                source or entry.files or entry.key.startswith(inputs.folders)
+                # An entry without facts is that of a listed file that was missing.
+                source or entry.files or inputs.covers(entry.key) or not any(entry.facts[: MODIFIED + 1])
             ):
                 plan.stale.append(entry.key)
             elif source:
                 self.restamped.append(UnmatchedEntry.of(entry, searched=True))
-            elif entry.status == "gone" or entry.key.startswith(inputs.folders):
+            elif entry.status == "gone" or inputs.covers(entry.key):
                 self.unmatched.append(UnmatchedEntry.of(entry, searched=True))
             elif os.path.lexists(place_of(entry.key)):
                 self.reserved.add(fold(entry.base))
