@@ -46,6 +46,7 @@ ON_CPU = {
     "overheads": (["help|of `threshold`|16 x 16| over ", *TINY], r"`subject`.*x the memory"),
     "quality": (["data", "--paper"], r"\| carrots \| vegetation \| 3 \|"),
     "scans": (["of 54 rows", *TINY], r"PDFs of CCITT.* \| [\d.,]+x"),
+    "remote": (["to S3, . x 8²", *TINY, "--shrink", "1024"], r"copy, run, copy.* \| [\d.,]+x"),
     "season": (["data"], r"\| carrots \| .* \| all \| 15 \|"),
     "sweep": (
         [r"^cpu, (?!.*k=(7|32)\b).*: stack, 8-bit|^Command on cpu, `threshold.*grey", *TINY],

@@ -18,7 +18,7 @@ methods metrics
 operations
 core files
 picture
-backends channels
+addresses backends channels
 kernels
 """
 HEIGHTS = {name: height for height, line in enumerate(LAYERS.split("\n")[::-1]) for name in line.split()}

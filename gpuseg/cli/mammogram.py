@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from ..runs.errors import as_run_error
-from .options import AsJson, Cluster, Device, Inputs, MaxPixels, Out, Overwrite, Quiet, option
+from .options import AsJson, Cluster, Device, Inputs, MaxPixels, OutOrAddress, Overwrite, Quiet, option
 
 EXAMPLES = """Examples:
 
@@ -14,7 +14,7 @@ gpuseg mammogram scans -o out --pixel-size 0.2"""
 
 def mammogram(
     inputs: Inputs,
-    out: Out,
+    out: OutOrAddress,
     pixel_size: Annotated[
         float | None,
         option("Method", "In millimetres, for every film. Default: from each DICOM header.", metavar="MM"),

@@ -1,8 +1,8 @@
 """Turn the options of a command into a method's `Options`, or into a model. Errors name flags."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ..addresses import is_address, shown
 from ..core.options import Conflict, Options, Setting
 from ..methods.registry import FIND, METHOD_NAMES, default_method, options_class
 from ..runs.choices import NOTHING
@@ -53,24 +53,36 @@ def parse_options(
     return options
 
 
-def load_model(path: Path, values: dict[str, Any], *, saves_memberships: bool) -> "Model":
+def load_model(path: str, values: dict[str, Any], *, saves_memberships: bool) -> "Model":
     """`values` are as for `parse_options`. Of them, only the foreground may be given with a model."""
-    from ..methods.model import Model
-
     for name, value in values.items():
         if value is not None and name != "foreground":
             raise RunError(f"{_flag(name)} does not go with --model, which is applied as it was fitted")
     try:
-        model = Model.load(path)
+        model = _load(path)
         if values["foreground"] is not None:
             model = model.with_foreground(values["foreground"])
     except OSError as error:
-        raise RunError(f"cannot read the model {path}: {cause_of(error)}") from error
+        raise RunError(f"cannot read the model {shown(path)}: {cause_of(error)}") from error
     except ValueError as error:
         raise RunError(cause_of(error)) from error
     if saves_memberships and not model.has_memberships:
-        raise RunError(f"--save memberships does not go with {path}, which is a {model.method} model")
+        raise RunError(f"--save memberships does not go with {shown(path)}, which is a {model.method} model")
     return model
+
+
+def _load(path: str) -> "Model":
+    from ..methods.model import Model
+
+    if not is_address(path):
+        return Model.load(path)
+    from ..files.remote.copies import local_copy
+
+    with local_copy(path) as copy:
+        try:
+            return Model.load(copy)
+        except ValueError as error:
+            raise ValueError(str(error).replace(copy, shown(path))) from None
 
 
 def _flag(option: str) -> str:

@@ -7,13 +7,13 @@ from typing import Annotated, Any
 
 import typer
 
+from ..addresses import OutAddress, as_local, is_address, shown
 from ..channels import ChannelChoice
 from ..runs.errors import RunError, as_run_error
 
-# A URL. Its scheme has two letters or more, since one is a Windows drive, and may be a chain: `zip::s3://`.
-_URL = re.compile(r"[A-Za-z][\w+.:-]+://")
 # A URL that has lost a slash, scp's `user@host:`, and GDAL's `/vsis3/`. A local folder may be named so too.
 _REMOTE = re.compile(r"[A-Za-z0-9][\w+.-]+:(?=/)|[\w.-]+@[\w.-]+:[^/]*|/vsi\w+(?=/)")
+_LOGIN_OR_QUERY = re.compile(r"(?<=:/).*@|\?.*")
 
 
 def option(panel: str, help: str, *names: str, **more: Any) -> Any:
@@ -21,14 +21,27 @@ def option(panel: str, help: str, *names: str, **more: Any) -> Any:
     return typer.Option(*names, help=help, rich_help_panel=panel, show_default=False, **more)
 
 
-def require_local(text: str) -> str:
-    """Refuse an address, which the system would take for a folder named `s3:` or the like."""
-    if _URL.match(text) or ((remote := _REMOTE.match(text)) and not os.path.lexists(remote[0])):
+def path_or_address(text: str) -> str:
+    """Refuse what is neither, and which the system would take for a folder named `s3:` or the like."""
+    if not is_address(text) and (remote := _REMOTE.match(text)) and not os.path.lexists(remote[0]):
         raise RunError(
-            f"{text} is an address, and gpuseg reads and writes only local paths; "
+            f"{_LOGIN_OR_QUERY.sub('', text)} is an address of a form that gpuseg does not know; "
+            "write it as in s3://bucket/folder or sftp://user@host/folder"
+        )
+    return as_local(text)
+
+
+def require_local(text: str) -> str:
+    if is_address(text := path_or_address(text)):
+        raise RunError(
+            f"{shown(text)} is an address, and only a local path will do here; "
             "mount the storage, or use a local folder and copy it"
         )
     return text
+
+
+def folder_or_address(text: str) -> Any:
+    return OutAddress(text) if is_address(text := path_or_address(text)) else Path(text)
 
 
 def local_path(text: str) -> Path:
@@ -47,10 +60,24 @@ Inputs = Annotated[
     list[str],
     path_argument(
         "INPUT",
-        "Files, folders to search, 'quoted/**/*.patterns', and lists of paths: @FILE, or - for a pipe.",
+        "Files, folders to search, 'quoted/**/*.patterns', and lists of paths: @FILE, or - for a pipe. "
+        "They may be addresses, such as s3://BUCKET/PREFIX.",
+        path_or_address,
     ),
 ]
 Out = Annotated[Path, path_option("Output", "The folder to fill.", "-o", "--out", "--output", metavar="OUT")]
+OutOrAddress = Annotated[
+    Path,
+    path_option(
+        "Output",
+        "The folder to fill, or s3://BUCKET/PREFIX.",
+        "-o",
+        "--out",
+        "--output",
+        metavar="OUT",
+        parser=folder_or_address,
+    ),
+]
 Overwrite = Annotated[bool, option("Output", "Replace the run that OUT holds.", "--overwrite")]
 AsJson = Annotated[bool, option("Output", "Print the result as JSON.", "--json")]
 Quiet = Annotated[bool, option("Output", "No progress bar and no summary.", "-q", "--quiet")]

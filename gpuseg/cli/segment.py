@@ -3,7 +3,6 @@
 import os
 from dataclasses import replace
 from enum import StrEnum
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from ..methods.registry import FIND, METHOD_NAMES
@@ -26,7 +25,7 @@ from .options import (
     M,
     MaxIter,
     MaxPixels,
-    Out,
+    OutOrAddress,
     Overwrite,
     Quiet,
     Roi,
@@ -37,6 +36,7 @@ from .options import (
     parse_k,
     parse_size,
     path_option,
+    path_or_address,
     require_local,
 )
 from .pixel_size import lacks_unit, parse_pixel_size
@@ -74,7 +74,7 @@ else:
 
 def segment(
     inputs: Inputs,
-    out: Out,
+    out: OutOrAddress,
     save: Annotated[
         list[Extra] | None,
         option("Output", f"Also write these: {', '.join(EXTRAS)}. Repeat for several.", metavar="KIND"),
@@ -107,8 +107,13 @@ def segment(
         option("Method", f"In place of --find, one of {', '.join(METHOD_NAMES)}.", metavar="NAME"),
     ] = None,
     model: Annotated[
-        Path | None,
-        path_option("Method", "Apply this model from `gpuseg fit` to every image.", metavar="FILE"),
+        str | None,
+        path_option(
+            "Method",
+            "Apply this model from `gpuseg fit` to every image.",
+            metavar="FILE",
+            parser=path_or_address,
+        ),
     ] = None,
     at: At = None,
     k: K = None,

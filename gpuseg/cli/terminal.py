@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from threading import Event
 from typing import NoReturn
 
+from ..addresses import without_keys
 from ..runs.errors import silence_decoder_warnings
 
 _stop_event: Event | None = None  # while a run can stop in good order, the event that asks it to
@@ -24,7 +25,7 @@ def printable(text: str) -> str:
 
 def say(text: str) -> None:
     """Print one line to stderr."""
-    print(printable(text), file=sys.stderr, flush=True)
+    print(printable(without_keys(text)), file=sys.stderr, flush=True)
 
 
 def list_failures(first: list[dict[str, str]], total: int, table: object) -> None:

@@ -51,6 +51,10 @@ def is_system_file(name: str) -> bool:
     return name in _SYSTEM_NAMES or name.startswith(("._", ".trash-", ".trashed-")) or is_temporary(name)
 
 
+def has_image_suffix(name: str) -> bool:
+    return name.lower().endswith(_IMAGE_SUFFIXES)
+
+
 def is_candidate(path: str | os.PathLike[str]) -> bool:
     """Whether a file found in a folder should be read. Failing its extension, its first bytes decide.
 

@@ -10,6 +10,7 @@ from typing import Any, cast
 
 import numpy as np
 
+from ..addresses import as_local, is_address
 from ..picture import Picture
 from . import sidecars
 from .contents import Contents, Data, is_data
@@ -40,6 +41,7 @@ def read(
     path : a PNG, JPEG, TIFF, DICOM, NIfTI, CZI, ND2, LIF, Netpbm, BMP, GIF, WebP, JPEG 2000, JPEG XL, AVIF,
         HEIC, Photoshop, TGA, PCX, QOI, Sun raster or .npy file, or a Zarr folder. In place of a path,
         it takes a file's bytes, or a binary file object, which is read from its position and left open.
+        A file at an address, such as "s3://bucket/a.png", is fetched to a temporary folder.
     max_pixels : a file whose header declares more pixels, over all its frames, is refused before decoding.
     lazy : True leaves a TIFF, .npy, Zarr, NIfTI, CZI, ND2 or LIF picture in its file to be read on demand,
         and "auto" does so if it is large. Methods then read it a band of rows at a time, and their result has
@@ -55,6 +57,10 @@ def read(
     """
     if is_data(path):
         return _read(cast("Data", path), max_pixels, indices=False, lazy=lazy)
+    if is_address(path := as_local(path)):
+        from .remote.copies import read_copy
+
+        return read_copy(cast("str", path), lambda copy: read(copy, max_pixels=max_pixels, lazy=lazy))
     if volume:
         from .volumes import read_volume  # which reads each slice with this function
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
+from ..addresses import is_address
 from ..picture import Picture
 from . import slice_names
 from .errors import PagesDiffer, ReadError, TooLarge
@@ -105,6 +106,8 @@ def read_volume(
         paths = [path for path in listed if not os.path.isdir(path) and is_candidate(path)]
     else:
         paths = [os.fspath(path) for path in where]
+        if any(map(is_address, paths)):
+            raise ReadError("slices at an address are not gathered: copy them to a local folder")
     volumes, single_images = group_slices([os.path.abspath(path) for path in paths])
     if len(volumes) > 1:
         labels = ", ".join(volume.label for volume in volumes[:8]) + (", ..." if len(volumes) > 8 else "")

@@ -9,7 +9,8 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
-from .inputs.discover import InputFile, evenly_spaced
+from ..addresses import is_address
+from .inputs.discover import SIZE, InputFile, evenly_spaced
 from .inputs.one_plane import read_one_plane
 from .jobs.job import Job
 from .jobs.segment import SegmentPipeline
@@ -74,6 +75,11 @@ def decide(votes: list[Vote]) -> tuple[str | None, str]:
 
 def _votes(pipeline: SegmentPipeline, sources: list[InputFile], max_pixels: int) -> Iterator[Vote]:
     sample = evenly_spaced([source for source in sources if not source.error], N_SAMPLED)
+    if any(is_address(source.key) for source in sample):
+        from ..files.remote import copies
+
+        sample = [s for s in sample if not is_address(s.key) or s.facts[SIZE] <= copies.BUDGET_BYTES]
+        copies.expect([source.key for source in sample])
     n_pixels_read = 0
     # Every fourth file comes first, so that a sample that is cut short still covers all the inputs.
     for source in (source for start in (2, 0, 3, 1) for source in sample[start::4]):

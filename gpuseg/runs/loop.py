@@ -7,10 +7,11 @@ group of files there as soon as it is done, so that the same command can resume 
 import sqlite3
 import time
 from collections.abc import Iterable, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
 
+from ..addresses import OutAddress
 from ..backends import DeviceError, notices
 from ..backends.selection import DeviceChoice, devices_used
 from .areas.notes import notes_on_zones
@@ -34,6 +35,7 @@ from .outputs.journal import MEASURING, Entry, Journal
 from .outputs.layout import SET_ASIDE, STATE, new_manifest, read_manifest, write_manifest
 from .outputs.old_rows import upgrade_old_rows
 from .outputs.ownership import OverwriteGuard
+from .outputs.publishing import Publisher
 from .outputs.tables import write_tables
 from .pages.render import SAMPLE_SIZE
 from .pages.report import write_report
@@ -54,12 +56,47 @@ def run(
     listener: ProgressListener | None = None,
 ) -> RunSummary:
     """Do `job` for every image under `paths` that its output folder does not hold yet."""
-    start = time.perf_counter()
+    start, out = time.perf_counter(), job.out
+    run_in = partial(_run_in_folder, paths, device, cluster, overwrite, listener or ProgressListener())
+    if isinstance(out, OutAddress):
+        from .outputs.bucket.stand_in import standing_in
+
+        _require_one_machine(cluster)
+        with standing_in(out, job, overwrite=overwrite) as stand_in:
+            summary = run_in(replace(job, out=stand_in.folder), stand_in)
+        summary.notes = [note.replace(str(stand_in.folder), str(out)) for note in summary.notes]
+    else:
+        summary = run_in(job, Publisher())
+    summary.seconds = time.perf_counter() - start
+    return summary
+
+
+def _require_one_machine(cluster: str | None) -> None:
+    if cluster not in (None, "local"):
+        raise RunError(
+            "addresses go only with --cluster local, since their files pass through this machine's temporary "
+            "folder; mount the storage on every machine instead"
+        )
+
+
+def _run_in_folder(
+    paths: Sequence[str],
+    device: str,
+    cluster: str | None,
+    overwrite: bool,
+    listener: ProgressListener,
+    job: Job,
+    publisher: Publisher,
+) -> RunSummary:
+    """`job.out` is a local folder, which `publisher` may pass on."""
     earlier = {} if overwrite else read_manifest(job.out) or {}
     inputs = discover_with_roi(paths, job.pipeline.roi, earlier.get("input_root"))
     keep_outputs_from_inputs(inputs, job)
+    publisher.check_inputs(inputs)
     if not inputs.sources:
         raise no_images(paths)
+    if inputs.copies:
+        _require_one_machine(cluster)
     inputs, notes = gather_volumes(inputs, job, overwrite)
     try:
         executor, choice = make_executor(
@@ -72,8 +109,10 @@ def run(
         )
         summary = RunSummary(choice.device, choice.reason, passed_over=inputs.passed_over, notes=notes)
         with closing(executor), locked(job.out, overwrite=overwrite) as (journal, guard):
-            listener = listener or ProgressListener()
-            _fill_folder(job, inputs, journal, guard, summary, executor, listener, overwrite=overwrite)
+            guard.before_reading = publisher.fetch
+            _fill_folder(
+                job, inputs, journal, guard, summary, executor, listener, publisher, overwrite=overwrite
+            )
     except DeviceError as error:
         raise RunError(str(error)) from error
     except (OSError, sqlite3.OperationalError) as error:
@@ -86,9 +125,11 @@ def run(
             f"the journal in {job.out / STATE} is damaged ({error}); choose another folder, "
             f"or add --overwrite, which moves the masks to {SET_ASIDE}/ and starts afresh"
         ) from error
+    finally:
+        if inputs.copies:
+            inputs.copies.close()
     if summary.ignored == len(inputs.sources):
         raise no_images(paths)
-    summary.seconds = time.perf_counter() - start
     return summary
 
 
@@ -100,6 +141,7 @@ def _fill_folder(
     summary: RunSummary,
     executor: Executor,
     listener: ProgressListener,
+    publisher: Publisher,
     *,
     overwrite: bool,
 ) -> None:
@@ -128,7 +170,10 @@ def _fill_folder(
         manifest[MEASURING] = job.pipeline.measuring
     if summary.expect_reason:
         manifest["expect_reason"] = summary.expect_reason
+    was_finished = (read_manifest(job.out) or {}).get("finished")
     plan = prepare_folder(inputs, journal, guard, job, manifest, overwrite=overwrite)
+    publisher.prepared(journal)
+    publisher.fetch(*(name for source in plan.todo for name in source.kept or ()))
     summary.already_done = len(inputs.sources) - len(plan.todo) - len(plan.unreadable)
     summary.gone, summary.renamed = len(plan.gone), plan.renamed
     summary.recovered = len(plan.damaged)
@@ -139,13 +184,18 @@ def _fill_folder(
 
     choice = DeviceChoice(summary.device, summary.device_reason)
     scheduler = _make_scheduler(job, inputs, executor, listener)
+    as_completed = scheduler.as_completed
+    if inputs.copies:
+        from . import fetching
+
+        as_completed = partial(fetching.as_completed, scheduler, copies=inputs.copies)  # type: ignore[assignment]
     listener.begin(summary, len(readable))
     try:
         # The executor is closed here, so that its workers end while the folder is still locked.
         with (
             notices.recording() as recorded,
             closing(executor),
-            closing(scheduler.as_completed(readable)) as groups,
+            closing(as_completed(readable)) as groups,
         ):
             for group in groups:
                 summary.device, summary.device_reason = devices_used(choice, recorded)
@@ -153,6 +203,7 @@ def _fill_folder(
                     manifest |= {"device": summary.device, "device_reason": summary.device_reason}
                     write_manifest(job.out, manifest)  # now, in case the run is killed
                 _record(group, journal, summary)
+                publisher.recorded(journal, (name for _, outcome in group for name in outcome.files))
                 listener.advance(len(group))
         if executor.may_have_lost_workers:
             remove_temporaries(job.out)
@@ -164,14 +215,22 @@ def _fill_folder(
             summary.notes += write_documents(journal, job, inputs)
         summary.notes += notes_on_stacks(job, journal)
         summary.notes += notes_on_zones(job, journal)
-        tally = write_report(journal, job, manifest, inputs.sources)
+        if inputs.copies:  # An earlier report has drawn what it could.
+            inputs.copies.fetch_no_more(unless_small=bool(summary.segmented or not was_finished))
+        tally = write_report(journal, job, manifest, inputs.sources, publisher.fetch)
         summary.found, summary.doubtful = dict(tally.found.most_common()), tally.doubtful
         summary.channels, summary.objects = dict(tally.channels.most_common()), tally.objects
         summary.scales, summary.debris = dict(tally.scales.most_common()), tally.debris
         write_manifest(job.out, manifest | {"finished": True})
+        publisher.finished(journal)
         summary.replaced, summary.set_aside = guard.finish()
-    except Stopped:
-        remove_temporaries(job.out)
+        publisher.finished(journal)  # The receipts have changed.
+        summary.set_aside += publisher.n_set_aside
+    except (Stopped, RunError) as error:
+        if isinstance(error, Stopped):
+            remove_temporaries(job.out)
+        with suppress(OSError, RunError):
+            publisher.stopped(journal)
         raise
     finally:
         listener.end()

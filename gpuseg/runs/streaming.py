@@ -7,9 +7,11 @@ from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 from .. import files
+from ..addresses import as_local, is_address, shown
 from ..channels import ChannelChoice
 from ..core import validation
 from ..core.result import Segmentation
+from ..files.names import has_image_suffix
 from ..files.pages import open_pages
 from ..methods.model import Model
 from ..methods.registry import FIND, METHOD_NAMES, apply, default_method, options_class
@@ -18,7 +20,7 @@ from .errors import RunError
 from .executors.threaded import ThreadExecutor
 from .inputs.discover import discover, listed_inputs
 from .inputs.lists import is_list
-from .inputs.patterns import is_pattern, with_home
+from .inputs.patterns import has_wildcard, is_pattern, with_home
 from .jobs.readers import read_or_defer
 from .scheduler import DEFERRED, Deferred, Grouping, Scheduler, isolating_failures
 
@@ -106,13 +108,17 @@ def _results(
 ) -> Generator[Streamed, None, None]:
     with closing(scheduler.executor), closing(scheduler.in_order(items)) as pairs:
         for _, streamed in pairs:
-            yield streamed
+            path = streamed.path
+            yield streamed._replace(path=shown(str(path))) if is_address(path) else streamed
 
 
 def _expand_folders(paths: Iterable[FilePath]) -> Iterator[FilePath | Streamed]:
     """Yield the path of each file, or its failure if the search shows that it must not be opened."""
     for path in paths:
-        text = with_home(given := os.fsdecode(path))
+        text = with_home(as_local(given := os.fsdecode(path)))
+        if is_address(text):
+            yield from _remote_files(text)
+            continue
         if os.path.isfile(text) or not (os.path.exists(text) or is_pattern(text)):
             yield path if text == given else text
             continue
@@ -124,7 +130,33 @@ def _expand_folders(paths: Iterable[FilePath]) -> Iterator[FilePath | Streamed]:
             yield from (Streamed(s.path, None, OSError(s.error)) if s.error else s.path for s in sources)
 
 
+class _Remote(str):
+    """An address without its keys. It keeps alive the copies among which its file is fetched ahead."""
+
+    copies: object
+    size: int
+
+
+def _remote_files(text: str) -> Iterator[FilePath | Streamed]:
+    if has_image_suffix(shown(text)) and not has_wildcard(shown(text).partition("://")[2]):
+        yield text  # A worker looks it up, and so several are looked up at once.
+        return
+    try:
+        inputs = discover([text])
+    except RunError as error:
+        yield Streamed(shown(text), None, ValueError(str(error)))
+        return
+    assert inputs.copies
+    inputs.copies.expect(source.key for source in inputs.sources)
+    for source in inputs.sources:
+        item = _Remote(source.key)
+        item.copies, item.size = inputs.copies, inputs.copies.files[source.key].size
+        yield item
+
+
 def _size_of(item: FilePath | Streamed) -> int:
+    if is_address(item):  # One of unknown size makes a group of its own.
+        return getattr(item, "size", _GROUPING.max_bytes)
     try:
         return 0 if isinstance(item, Streamed) else os.path.getsize(item)
     except (OSError, ValueError):  # reading it will give the error
@@ -132,8 +164,10 @@ def _size_of(item: FilePath | Streamed) -> int:
 
 
 def _segment_pages(segment: _Segment, path: FilePath, max_pixels: int, device: str) -> Streamed:
+    from ..files.remote.copies import local_copy
+
     try:
-        with open_pages(os.fsdecode(path), max_pixels) as pages:
+        with local_copy(os.fsdecode(path)) as local, open_pages(local, max_pixels) as pages:
             if not pages:
                 raise files.ReadError("the file changed while it was being read")
             pages.check_total(max_pixels, in_memory=True)

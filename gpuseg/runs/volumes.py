@@ -36,6 +36,10 @@ def gather_volumes(inputs: Inputs, job: Job, overwrite: bool) -> tuple[Inputs, l
             "each file of a DICOM series was segmented on its own; --volume takes a series as one 3-D image"
         )
         return inputs, [note] if has_dicom_series(inputs) else []
+    if inputs.copies:
+        from .fetching import refuse_slices
+
+        refuse_slices(inputs.copies)
     gathered, n_single = with_volumes(inputs)
     volumes = [source.slices for source in gathered.sources if source.slices]
     if keeps_slices_apart(job, overwrite):

@@ -179,13 +179,28 @@ def test_files_that_are_passed_over_are_counted_by_kind(desk):
     assert "files passed over: 2 vector, " in desk.refusal()
 
 
-@pytest.mark.parametrize("address", ["s3://bucket/out", "gs:/bucket/out", "zip::s3://b/a", "me@host:out"])
+ONLY_LOCAL = (
+    *(
+        "segment in -o out --roi @",
+        "compare in -o @",
+        "compare in -o out --truth @",
+        "fit in -o @",
+        "samples @",
+    ),
+    *("evaluate @ in", "evaluate in @", "evaluate in in --csv @"),
+)
+REMOTE_TOO = ("segment in -o @", "segment @ -o out", "segment in -o out --model @", "mammogram in -o @")
+
+
 @pytest.mark.parametrize(
-    "call",
+    "call, address",
     [
-        *("segment in -o @", "segment @ -o out", "segment in -o out --roi @", "segment in -o out --model @"),
-        *("mammogram in -o @", "compare in -o @", "compare in -o out --truth @", "fit in -o @", "samples @"),
-        *("evaluate @ in", "evaluate in @", "evaluate in in --csv @"),
+        *((call, address) for call in ONLY_LOCAL for address in ("s3://bucket/out", "zip::s3://b/a")),
+        *(
+            (call, address)
+            for call in (*ONLY_LOCAL, *REMOTE_TOO)
+            for address in ("gs:/bucket/out", "me@host:out")
+        ),
     ],
 )
 def test_an_address_is_refused(desk, call, address):

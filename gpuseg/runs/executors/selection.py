@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from ... import backends, files
+from ...addresses import is_address
 from ...backends import threads
 from ...backends.selection import DeviceChoice, check_device, device_for_run
 from ..errors import as_run_error
@@ -36,7 +37,7 @@ def make_executor(
         return LocalExecutor(device_for_run(device, choice.device)), choice
     from .cluster import DaskExecutor, RunDescription
 
-    paths = [source.first_file for source in sources if not source.error][:1]
+    paths = [source.first_file for source in sources if not (source.error or is_address(source.key))][:1]
     paths += [str(out.absolute() / STATE)] if out else []
     pixels, workload = _estimate_work(sources, device, max_pixels, workload)
     executor = DaskExecutor(cluster, RunDescription(device, pixels, workload, tuple(paths)))
@@ -53,7 +54,9 @@ def _estimate_work(sources: list[InputFile], device: str, max_pixels: int, workl
     """The pixels and the workload of all the files, judged by one of median size. Checks `device` too."""
     pixels = int(sum(map(file_size, sources)))  # one pixel for each byte, unless a file can be read
     if device == "auto":
-        sample = sorted((s for s in evenly_spaced(sources, _SIZE_SAMPLE) if not s.error), key=file_size)
+        # An input at an address is not fetched for this, since the run may have nothing to do.
+        at_hand = (s for s in evenly_spaced(sources, _SIZE_SAMPLE) if not (s.error or is_address(s.key)))
+        sample = sorted(at_hand, key=file_size)
         for source in sample[len(sample) // 2 :][:_MAX_PROBES]:
             try:
                 picture = files.read(source.first_file, max_pixels=min(PIXELS_PER_WORKER, max_pixels))

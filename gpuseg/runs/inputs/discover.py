@@ -13,11 +13,12 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import PurePath
-from typing import NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import xxhash
 
 from ... import files
+from ...addresses import as_local, is_address, name_below, shown
 from ...files.names import VIDEO, VIDEO_SUFFIXES, is_sidecar, is_video, kind_passed_over
 from ...files.sidecars import MASK_SUFFIXES, mask_beside
 from ...files.slices import Slices
@@ -26,6 +27,10 @@ from ..errors import RunError
 from ..outputs.layout import MANIFEST, output_folders
 from .lists import STANDARD_INPUT, is_list, read_list
 from .patterns import EVERYTHING, Pattern, is_pattern, split_pattern, with_home
+
+if TYPE_CHECKING:
+    from ...files.remote.copies import Copies
+    from ...files.remote.search import RemoteFile
 
 # A file's size, modification time and status-change time.
 _STAMP = struct.Struct("qdd")
@@ -89,10 +94,12 @@ class Inputs:
     passed_over: dict[str, int] = field(default_factory=dict)  # the skipped files, counted by kind
     sole_volumes: frozenset[str] = frozenset()  # the keys of those that share their folder with no other
     filtered: tuple[str, ...] = ()  # those of `folders` in which only a pattern was sought
+    copies: "Copies | None" = None  # of the inputs at addresses, whose keys and paths are those addresses
+    left_out: frozenset[str] = frozenset()  # the addresses in `folders` that exist but were not sought
 
     def covers(self, key: str) -> bool:
         """Whether the search would have found this input, so that its absence means that it is gone."""
-        if not key.startswith(self.folders):
+        if not key.startswith(self.folders) or key in self.left_out:
             return False
         may_be_left_out = key.startswith(self.filtered) or is_video(key)
         return not (may_be_left_out and os.path.lexists(place_of(key)))
@@ -109,6 +116,8 @@ class Inputs:
 
     def name(self, key: str) -> str:
         """The path of an input relative to `root`, with forward slashes. A sole volume has its folder's."""
+        if is_address(key):
+            return name_below(self.root, key)
         name = key.removeprefix(self.root).removesuffix(os.sep)
         if key in self.sole_volumes:
             name = os.path.dirname(name) or os.path.basename(place_of(key)) or name
@@ -127,9 +136,11 @@ def discover(paths: Sequence[str], also: tuple[str, ...] = ()) -> Inputs:
     Each is listed once.
     """
     search = _Search(also)
-    named = set(paths := [with_home(path) for path in paths])
+    named = set(paths := [with_home(as_local(path)) for path in paths])
     for path in paths:
-        if is_list(path):
+        if is_address(path):
+            search.addresses[path] = True
+        elif is_list(path):
             search.add_list(path, is_alone=len(paths) == 1)
         elif is_pattern(path):
             search.add_pattern(path)
@@ -140,16 +151,22 @@ def discover(paths: Sequence[str], also: tuple[str, ...] = ()) -> Inputs:
             search.skipped[os.path.abspath(path)] = kind_passed_over(path)
         else:
             search.add(path)
+    remote_root = search.add_addresses() if search.addresses else ""
     found = search.found
     kinds = Counter(kind for key, kind in search.skipped.items() if kind and key not in found)
     passed_over = dict(kinds.most_common())
     if not found:
         raise RunError("; ".join([str(no_images(paths)), *passed_over_notes(passed_over)]))
-    root = ""
+    root = "" if search.parents else remote_root
     with suppress(ValueError):
         root = os.path.join(os.path.commonpath(list(search.parents)), "")
     sources = [found[key] for key in sorted(found)]
-    return Inputs(sources, tuple(search.folders), root, passed_over, filtered=tuple(search.filtered))
+    inputs = Inputs(sources, tuple(search.folders), root, passed_over, filtered=tuple(search.filtered))
+    if search.remote:
+        from ...files.remote.copies import Copies
+
+        inputs.copies, inputs.left_out = Copies(search.remote), frozenset(search.left_out)
+    return inputs
 
 
 class _Search:
@@ -163,6 +180,33 @@ class _Search:
         self.filtered: list[str] = []
         self.parents: set[str] = set()  # the folders that the root must hold
         self.real_folder = cache(os.path.realpath)
+        self.addresses: dict[str, bool] = {}  # whether each must exist, as one in a list need not
+        self.remote: dict[str, RemoteFile] = {}
+        self.left_out: set[str] = set()
+
+    def add_addresses(self) -> str:
+        """Search all `addresses` at once, and return the folder that holds what they stand for."""
+        from . import remote
+
+        roots = set()
+        for (text, must_exist), found in zip(
+            self.addresses.items(), remote.search_all([*self.addresses]), strict=True
+        ):
+            if found.error and must_exist:
+                raise RunError(f"{shown(text)}: {found.error}")
+            if found.error:
+                self.found.setdefault(
+                    key := shown(text), InputFile(key, key, _STAMP.pack(0, 0, 0), found.error)
+                )
+                continue
+            for key, file in found.files.items():
+                self.found[key] = InputFile(key, key, _STAMP.pack(*remote.facts_of(file)))
+            self.remote |= found.files
+            self.skipped |= found.skipped
+            self.left_out |= found.left_out
+            self.folders += [found.root] * found.was_listed
+            roots.add(found.root)
+        return remote.common_root(roots)
 
     def add(self, path: str) -> None:
         """Add a file or a folder that exists."""
@@ -220,7 +264,9 @@ class _Search:
             self.parents.add(self.add_file(text, str(error)))  # The shell's `in/*` names any notes too.
             return
         for path in paths:
-            if os.path.lexists(path):
+            if is_address(path):
+                self.addresses.setdefault(path, False)
+            elif os.path.lexists(path):
                 self.add(path)
             else:
                 self.add_file(path)
@@ -257,7 +303,7 @@ def passed_over_notes(kinds: dict[str, int], without_picture: int = 0) -> list[s
 
 
 def no_images(paths: Sequence[str]) -> RunError:
-    where = ", ".join(paths[:3]) + (", ..." if len(paths) > 3 else "")
+    where = ", ".join(map(shown, paths[:3])) + (", ..." if len(paths) > 3 else "")
     return RunError(
         f"no images found in {where}; looked in every subfolder for {' '.join(sorted(files.SUFFIXES))} "
         "in any case, and for images with no extension"

@@ -1,6 +1,7 @@
 """Read a single plane of an input, to guess what a folder shows or to draw a thumbnail."""
 
 from ... import files
+from ...addresses import is_address
 from ...files.demand import one_plane
 from ...files.pages import is_long_pdf, open_pages
 from ...files.slices import Slices, read_file_or_slices
@@ -17,6 +18,11 @@ def read_one_plane(
 
     Raises `files.TooLarge` if a plane is too large to hold in memory.
     """
+    if is_address(path):
+        from ...files.remote.copies import local_copy
+
+        with local_copy(path) as copy:
+            return read_one_plane(copy, roi, max_pixels, plane)
     if slices and not roi and not slices.error:  # The other planes' files are not even opened.
         first = slices.channels * (len(slices.paths) // slices.channels // 2 if plane is None else plane)
         slices = slices._replace(paths=slices.paths[first : first + slices.channels], depth=1)

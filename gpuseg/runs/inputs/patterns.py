@@ -46,9 +46,13 @@ class Pattern(NamedTuple):
 EVERYTHING = Pattern(frozenset({()}))
 
 
+def has_wildcard(text: str) -> bool:
+    return bool(_WILDCARD.search(text))
+
+
 def is_pattern(text: str) -> bool:
     """A name that exists is never a pattern, whatever brackets it has."""
-    return bool(_WILDCARD.search(text)) and not os.path.lexists(text)
+    return has_wildcard(text) and not os.path.lexists(text)
 
 
 def with_home(text: str) -> str:
@@ -66,8 +70,12 @@ def split_pattern(text: str) -> tuple[str, Pattern]:
         if _WILDCARD.search(parts[0]) and not os.path.isdir(longer):
             break
         folder, parts = longer, parts[1:]
+    return folder, pattern_of(parts)
+
+
+def pattern_of(parts: list[str]) -> Pattern:
     rest = re.sub(r"(?<![^/])(\*\*/)+(?=\*\*(/|$))", "", "/".join(parts))
-    return folder, Pattern(frozenset(tuple(each.split("/")) for each in (rest, *_choices(rest))))
+    return Pattern(frozenset(tuple(each.split("/")) for each in (rest, *_choices(rest))))
 
 
 def _choices(text: str) -> list[str]:

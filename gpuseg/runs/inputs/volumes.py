@@ -4,6 +4,7 @@ import os
 from collections import defaultdict
 from dataclasses import replace
 
+from ...addresses import is_address
 from ...files.names import is_candidate
 from ...files.slices import Slices
 from ...files.volumes import are_of_one_dicom_series, group_slices
@@ -22,7 +23,7 @@ def with_volumes(inputs: Inputs) -> tuple[Inputs, int]:
     for folder, files in by_folder.items():
         # A file that cannot be opened may be a slice, but a folder that cannot be listed is none.
         volumes, single_images = group_slices(
-            [k for k, s in files.items() if not (s.error and os.path.isdir(k))]
+            [k for k, s in files.items() if not ((s.error and os.path.isdir(k)) or is_address(k))]
         )
         n_single += len(single_images)
         for slices in volumes:

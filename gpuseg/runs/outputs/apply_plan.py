@@ -10,6 +10,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from ...addresses import is_address
 from ..errors import RunError
 from ..inputs.discover import Inputs
 from ..jobs.job import Job
@@ -60,7 +61,9 @@ def files_in_the_way(plan: Plan, inputs: Inputs, journal: Journal, job: Job, *, 
         identities = {_file_identity(job.out / name) for name in foreign if os.path.exists(job.out / name)}
         for source in inputs.sources:
             paths = source.slices.paths if source.slices else [source.path]
-            if not source.error and not identities.isdisjoint(map(_file_identity, paths)):
+            if not (source.error or is_address(source.key)) and not identities.isdisjoint(
+                map(_file_identity, paths)
+            ):
                 raise RunError(f"the input {source.path} would be overwritten; choose another output folder")
     return [name for name in foreign if name.endswith(".zarr") or not os.path.isdir(job.out / name)]
 

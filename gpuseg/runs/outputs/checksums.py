@@ -5,6 +5,7 @@ from functools import lru_cache
 
 import xxhash
 
+from ...addresses import is_address
 from ...backends import threads
 from ...files.sidecars import mask_beside
 from ...files.slices import Slices
@@ -45,6 +46,11 @@ def of_input(path: str, roi: Roi | None, slices: Slices | None = None) -> str:
     """One checksum for all the files that an input's outputs depend on: itself, its `.msk` and its roi."""
     if slices:
         return _of_slices(slices) + (_of_roi(roi) if roi else "")
+    if is_address(path):
+        from ...files.remote.copies import local_copy
+
+        with local_copy(path) as copy:
+            return of_input(copy, roi)
     sidecar = mask_beside(path)
     return of_file(path) + (of_file(sidecar) if sidecar else "") + (_of_roi(roi) if roi else "")
 

@@ -16,6 +16,7 @@ from typing import Any
 import filelock
 
 from ... import files
+from ...addresses import OutAddress, is_address
 from ..errors import RunError, as_run_error
 from ..inputs.discover import Inputs
 from ..jobs.job import Job
@@ -57,7 +58,9 @@ def keep_outputs_from_inputs(inputs: Inputs, job: Job) -> None:
             raise RunError(f"the zones {zones.path} lie where the outputs go; choose another output folder")
         linked |= {real, zones.path}  # A label image among the inputs is not one of them.
     for source in inputs.sources:
-        if os.path.islink(source.key):
+        if is_address(source.key):
+            real = source.key
+        elif os.path.islink(source.key):
             real = os.path.realpath(source.key)
         else:
             parent, separator, name = source.key.rpartition(os.sep)
@@ -123,7 +126,7 @@ def with_earlier_default(job: Job, overwrite: bool) -> Job:
 
     In release 0.1.0 such a call meant `adaptive`, and the same command must still resume its folder.
     """
-    if (read_manifest(job.out) or {}).get("method") != "adaptive":
+    if isinstance(job.out, OutAddress) or (read_manifest(job.out) or {}).get("method") != "adaptive":
         return job
     assert isinstance(job.pipeline, SegmentPipeline)
     adaptive = SegmentPipeline.from_json("adaptive", job.pipeline.to_json()).segmenter

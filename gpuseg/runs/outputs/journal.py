@@ -9,6 +9,7 @@ import os
 import re
 import sqlite3
 from collections.abc import Iterable, Iterator
+from contextlib import closing
 from pathlib import Path
 from typing import Any, Literal, NotRequired, TypedDict
 
@@ -110,6 +111,11 @@ class Journal:
             # Unlike msgspec's encoder, `json` preserves NaN and file names that are not UTF-8.
             rows = ((os.fsencode(entry.key), json.dumps(msgspec.structs.asdict(entry))) for entry in put)
             self._db.executemany("INSERT OR REPLACE INTO entries VALUES (?, ?)", rows)
+
+    def save_copy(self, path: Path) -> None:
+        with closing(sqlite3.connect(path)) as copy:
+            copy.execute("PRAGMA synchronous = OFF")
+            self._db.backup(copy)
 
     def verify(self) -> None:
         """Raise, and close the file, if SQLite finds damage in it."""

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from ... import files
+from ...addresses import is_address
 from ...backends import threads
 from ..inputs.discover import SIZE, InputFile, Inputs, place_of
 from ..jobs.job import Job
@@ -44,9 +45,12 @@ class InputMatcher:
             try:
                 self.checksums[source.key] = checksums.of_input(source.path, source.roi, source.slices)
             except OSError as cause:
-                self.errors[source.key] = f"cannot open {cause.filename or 'this file'}: {cause.strerror}"
+                what = "" if is_address(source.key) else f"cannot open {cause.filename or 'this file'}: "
+                self.errors[source.key] = f"{what}{cause.strerror}"
 
         unread = [s for s in sources if s.key not in self.checksums and s.key not in self.errors]
+        if self._inputs.copies:
+            self._inputs.copies.expect(source.key for source in unread)
         threads.for_each(read_one, unread)
 
     def same(self, entry: UnmatchedEntry, source: InputFile) -> bool:

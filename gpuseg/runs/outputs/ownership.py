@@ -12,7 +12,7 @@ There are four kinds of receipt:
 
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, suppress
 from itertools import count
 from pathlib import Path
@@ -66,6 +66,7 @@ class OverwriteGuard:
         self.out, self._input_checksum = out, input_checksum
         self.written: dict[str, str] = {}  # the checksums of what was written, by name
         self._documents: dict[str, set[str]] = {}  # the checksums that gpuseg recorded, by name
+        self.before_reading: Callable[[str], None] = lambda name: None  # It may have to fetch the content.
 
     def guarding(self) -> AbstractContextManager[None]:
         """In this context, each file that this thread writes gets a receipt, and replaces no user's file."""
@@ -86,6 +87,7 @@ class OverwriteGuard:
         path, known = f"{self.out}/{name}", {*own_checksums, *self._documents.get(name, ())} - {""}
         if not known or os.path.islink(path) or not (os.path.isfile(path) or os.path.isdir(path)):
             return False
+        self.before_reading(name)
         try:
             return checksums.of_file(path) in known
         except OSError:

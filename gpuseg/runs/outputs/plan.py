@@ -14,6 +14,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ... import files
+from ...addresses import is_address, safe_name
 from ...files.slices import read_file_or_slices
 from ..annotations import is_annotation
 from ..annotations.reruns import are_current, is_readable
@@ -96,7 +97,7 @@ class _Planner:
                 self.restamped.append(UnmatchedEntry.of(entry, searched=True))
             elif entry.status == "gone" or inputs.covers(entry.key):
                 self.unmatched.append(UnmatchedEntry.of(entry, searched=True))
-            elif os.path.lexists(place_of(entry.key)):
+            elif os.path.lexists(place_of(entry.key)) or is_address(entry.key):
                 self.reserved.add(fold(entry.base))
                 # `a.jpg` and `a.png` must keep their distinct bases even if this call names only one.
                 if entry.key.startswith(inputs.root):
@@ -160,7 +161,9 @@ class _Planner:
             needed = {fold(source.base) for source in inputs.sources}
             gone = {key: self.journal[key].base for key in plan.gone}
             displaced = [key for key, base in gone.items() if fold(base) in needed]
-            names = [posixpath.join(posixpath.dirname(gone[key]), Path(key).name) for key in displaced]
+            names = [
+                posixpath.join(posixpath.dirname(gone[key]), safe_name(Path(key).name)) for key in displaced
+            ]
             taken = needed | self.reserved | set(map(fold, gone.values()))
             plan.bases |= zip(displaced, bases(names, taken), strict=True)
 

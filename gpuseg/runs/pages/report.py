@@ -26,9 +26,16 @@ _HISTOGRAM_BINS = 40
 
 
 def write_report(
-    journal: Journal, job: Job, manifest: dict[str, Any], sources: list[InputFile]
+    journal: Journal,
+    job: Job,
+    manifest: dict[str, Any],
+    sources: list[InputFile],
+    fetch: Callable[..., None] = lambda *names: None,
 ) -> doubts.DoubtTally:
-    """Write the report from the journal, and return the counts of targets and doubts for the summary."""
+    """Write the report from the journal, and return the counts of targets and doubts for the summary.
+
+    `fetch` is given the names of the outputs that are about to be read.
+    """
     keys, shares, with_thumbnail, unconverged = [], [], [], []
     failures: list[Entry] = []
     failed, tally = 0, doubts.DoubtTally()
@@ -63,8 +70,10 @@ def write_report(
     shown_outliers = (key for kind in outliers.values() for key in kind[:_MAX_OUTLIERS_SHOWN])
     shown = {key: journal[key] for key in {*sample, *shown_outliers, *tally.worst}}
     without_thumbnail = [entry for entry in shown.values() if not entry.thumbnail]
-    _add_thumbnails(without_thumbnail, job)
     doubted = [shown[key] for key in tally.worst]
+    fetch(*(name for entry in without_thumbnail for name in entry.files))
+    fetch(*(e.row["mask"] for e in doubted if e.row["planes"] > 1 and "other" not in e.row))
+    _add_thumbnails(without_thumbnail, job)
     named = {source.key: source for source in sources if source.key in shown}
     model = job.pipeline.learned_model if isinstance(job.pipeline, SegmentPipeline) else None
     with_rival = [] if model else doubted  # The examples have ruled the other targets out.
