@@ -23,6 +23,7 @@ from ...files.names import VIDEO, VIDEO_SUFFIXES, is_sidecar, is_video, kind_pas
 from ...files.sidecars import MASK_SUFFIXES, mask_beside
 from ...files.slices import Slices
 from ...files.zarr_folders import ZARR_METADATA_FILES, is_zarr, stat_all_files
+from .. import annotations
 from ..errors import RunError
 from ..outputs.layout import MANIFEST, output_folders
 from .lists import STANDARD_INPUT, is_list, read_list
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
     from ...files.remote.search import RemoteFile
 
 # A file's size, modification time and status-change time.
+_DOCUMENTS = (MANIFEST, ".csv", ".html", *annotations.DOCUMENTS.values())
 _STAMP = struct.Struct("qdd")
 # Positions in `InputFile.facts`. The second file is the `.msk` or the roi, if there is one.
 SIZE, MODIFIED = 0, 1
@@ -345,7 +347,7 @@ def _walk(
             its_key = path if folder == key else os.path.join(key, name)
             if files.is_candidate(path) or (name.lower().endswith(also) and not files.is_system_file(name)):
                 yield make(path, its_key)
-            elif not (outputs and name.endswith((MANIFEST, ".csv", ".html"))):  # not a run's own files
+            elif not (outputs and name.endswith(_DOCUMENTS)):  # not a run's own files
                 skipped[its_key] = kind_passed_over(path)
         for name in sorted(subfolders):
             if name.startswith(".") or files.is_system_file(name) or name in outputs:
