@@ -33,8 +33,8 @@ if TYPE_CHECKING:
     from ...files.remote.copies import Copies
     from ...files.remote.search import RemoteFile
 
-# A file's size, modification time and status-change time.
 _DOCUMENTS = (MANIFEST, ".csv", ".html", *annotations.DOCUMENTS.values())
+# A file's size, modification time and status-change time.
 _STAMP = struct.Struct("qdd")
 # Positions in `InputFile.facts`. The second file is the `.msk` or the roi, if there is one.
 SIZE, MODIFIED = 0, 1
