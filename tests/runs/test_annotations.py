@@ -314,6 +314,17 @@ def test_they_can_be_added_and_follow_the_inputs(desk):
     assert all(ours[name] == clean[name] for name in clean.keys() - {"report.html"})
 
 
+def test_an_earlier_input_outside_the_root_is_still_found(desk):
+    desk.picture("mon/a.png")
+    desk.picture("tue/a.png")
+    desk.segment("--save", "coco", inputs=["mon"])
+    desk.segment(inputs=["tue"])
+    root = json.loads(Path("out/run.json").read_text())["input_root"]
+    found = {Path(root, name): labels for (name, _), labels in from_coco().items()}
+    for path, mask in desk.truth.items():
+        assert_array_equal(found[Path(path).absolute()], label(mask))
+
+
 def test_edited_annotations_are_never_destroyed(desk):
     desk.pictures(1)
     Path("out").mkdir()

@@ -4,6 +4,7 @@ import base64
 import gc
 import io
 import itertools
+import json
 import os
 import shutil
 import subprocess
@@ -137,6 +138,18 @@ def start(*args, prelude=""):
     environment = os.environ | {"PYTHONPATH": str(Path(gpuseg.__file__).parents[1])}
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
     return subprocess.Popen([sys.executable, "-c", code, *args], env=environment, **pipes)
+
+
+def test_annotations_on_s3_follow_a_retouched_mask(bucket):
+    bucket.picture("in/a.png", "in/sub/b.png")
+    bucket.segment("--save", "coco", "--save", "yolo")
+    bucket.put("out/masks/a.png", RETOUCHED)
+    assert bucket.segment()["already_done"] == 1
+    objects = bucket.objects()
+    coco = json.loads(objects["coco.json"])
+    assert [image["file_name"] for image in coco["images"]] == ["a.png", "sub/b.png"]
+    assert [each["area"] for each in coco["annotations"] if each["image_id"] == 1] == [12]
+    assert objects["yolo/a.txt"].count(b"\n") == 1 and objects["masks/a.png"] == RETOUCHED
 
 
 def test_a_prefix_is_searched_like_a_folder_and_fetched_once(bucket, desk):

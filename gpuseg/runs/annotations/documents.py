@@ -54,7 +54,7 @@ def _write_coco(journal: Journal, job: Job, inputs: Inputs, classes: tuple[str, 
     def files_of(entry: Entry) -> list[str]:
         paths = slices.get(entry.key, ())
         keys = map(os.path.abspath, paths) if len(paths) == entry.row["planes"] else [entry.key]
-        return [*map(inputs.name, keys)]
+        return [inputs.name(key) if key.startswith(inputs.root) else key for key in keys]
 
     with files.atomic(job.out / COCO_FILE) as temporary, open(temporary, "wb") as stream:
         stream.writelines(coco.document(entries, files_of, classes))
