@@ -23,7 +23,7 @@ _MAX_FAILURES_IN_A_ROW = 64  # So many fetches that fail mean that the store is 
 def as_completed(
     scheduler: Scheduler[InputFile, Outcome], sources: Sequence[InputFile], copies: Copies
 ) -> Generator[list[tuple[InputFile, Outcome]], None, None]:
-    """As the scheduler's method. An input that cannot be fetched fails with the cause."""
+    """As the scheduler's method, for sources that `copies` expects. One that cannot be fetched fails."""
     paths: dict[str, str] = {}
     errors: dict[str, OSError] = {}
     to_task = scheduler.to_task
@@ -42,7 +42,6 @@ def as_completed(
             return task._replace(path="")  # No file has this path, so nothing is written.
         return task._replace(path=paths[key], stamp=stamp_of(paths[key]))
 
-    copies.expect(source.key for source in sources)
     local, n_failures = replace(scheduler, to_task=to_local_task), 0
     for wave in _waves(sources, scheduler.executor.cores):
         with closing(local.as_completed(wave)) as groups:

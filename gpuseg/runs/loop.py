@@ -172,6 +172,8 @@ def _fill_folder(
         manifest["expect_reason"] = summary.expect_reason
     was_finished = (read_manifest(job.out) or {}).get("finished")
     plan = prepare_folder(inputs, journal, guard, job, manifest, overwrite=overwrite)
+    if inputs.copies:
+        inputs.copies.expect(source.key for source in plan.todo)
     publisher.prepared(journal)
     publisher.fetch(*(name for source in plan.todo for name in source.kept or ()))
     summary.already_done = len(inputs.sources) - len(plan.todo) - len(plan.unreadable)

@@ -190,6 +190,7 @@ def test_files_patterns_and_lists(bucket, desk):
     assert "no such file" in desk.rows("listed")[f"{root}/missing.png"]["error"]
     assert "no image matches" in desk.refusal(inputs=[f"{root}/*.gif"])
     assert desk.refusal(inputs=[f"{root}/none"]) == f"{root}/none: no such file or folder"
+    assert desk.refusal(inputs=[root], out="s3://none/out") == "cannot write to s3://none/out: no such bucket"
 
 
 def test_odd_keys_stay_inside_out(bucket, desk):
@@ -333,6 +334,20 @@ def test_out_resumes_and_keeps_the_users_objects(bucket, desk):
     assert "lies where the outputs go" in desk.refusal(inputs=[f"{bucket.out}/masks/a.png"], out=bucket.out)
     gc.collect()
     assert os.listdir(tempfile.tempdir) == []
+
+
+def test_annotations_in_out_follow_a_retouched_mask(bucket, desk):
+    bucket.picture("in/a.png", "in/b.png")
+    Path("roi.png").write_bytes(png(np.full((12, 16), 255, np.uint8)))
+    options = "--save", "coco", "--save", "yolo", "--roi", "roi.png"
+    bucket.segment(*options)
+    before = bucket.objects()
+    assert bucket.segment(*options[4:])["already_done"] == 2
+    bucket.put("out/masks/a.png", RETOUCHED)
+    assert not bucket.segment(*options)["set_aside"]
+    after = bucket.objects()
+    assert after["masks/a.png"] == RETOUCHED and after["yolo/b.txt"] == before["yolo/b.txt"]
+    assert after["coco.json"] != before["coco.json"] and after["yolo/a.txt"] != before["yolo/a.txt"]
 
 
 def test_out_may_lie_within_the_inputs(bucket):

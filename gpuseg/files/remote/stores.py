@@ -51,7 +51,9 @@ def _failure(error: BaseException, address: Address) -> OSError:
         error = error.__cause__ or error
     status = getattr(error, "status", None)
     if isinstance(error, FileNotFoundError) or status == 404:
-        return FileNotFoundError(errno.ENOENT, "no such file or folder")
+        return FileNotFoundError(
+            errno.ENOENT, f"no such {'bucket' if 'bucket does not' in str(error) else 'file or folder'}"
+        )
     text = str(getattr(error, "strerror", None) or error) or type(error).__name__
     text = f"the server answers {status} {getattr(error, 'message', '')}" if status else text
     code = errno.EACCES if isinstance(error, PermissionError) or status in (401, 403) else errno.EIO

@@ -9,6 +9,7 @@ import os
 import posixpath
 import tempfile
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
@@ -31,11 +32,23 @@ class Prefix:
         self.store, self.out, self._scratch = store, out, scratch
         self._start = f"{store.address.place.rstrip('/')}/"
         self.moved_aside: list[str] = []
-        self.can_delete = self._try_conditions()
-        self._lease = Lease(store, f"{self._start}{STATE}/lease", out)
+        # The test takes several requests, during which the run can go on until its first write.
+        pool = ThreadPoolExecutor(1)
+        self._conditions = pool.submit(self._try_conditions)
+        pool.shutdown(wait=False)
+        try:
+            self._lease = Lease(store, f"{self._start}{STATE}/lease", out)
+        except OSError:
+            self.can_delete()
+            raise
+
+    def can_delete(self) -> bool:
+        """Whether a deletion can be conditional. Raises `RunError` if not even a write can."""
+        return self._conditions.result()
 
     def close(self) -> None:
         self._lease.release()
+        self._conditions.exception()  # This waits until the test has removed its object.
 
     def listing(self) -> dict[str, tuple[int, str]]:
         """The size and ETag of each object."""

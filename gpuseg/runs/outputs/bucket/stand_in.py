@@ -146,6 +146,7 @@ class StandIn(Publisher):
         self._published[name] = _Published(etag, _identity(self._path(name)))
 
     def check_inputs(self, inputs: Inputs) -> None:
+        self._prefix.can_delete()  # An unsafe store is refused before any work.
         folders = tuple(f"{self._prefix.out}/{name}" for name in self._output_folders)
         for source in inputs.sources:
             if source.key.startswith(folders):
@@ -203,7 +204,7 @@ class StandIn(Publisher):
         ]
         outdated = [name for name in removed or () if not name.startswith((f"{STATE}/", f"{SET_ASIDE}/"))]
         outdated += [name for name in changed if name in published and "/" in name]
-        if outdated and not prefix.can_delete:
+        if outdated and not prefix.can_delete():
             raise RunError(
                 f"{prefix.out}/{outdated[0]} is outdated, but its server has no conditional deletes, without "
                 "which a retouched mask could be lost; choose another output folder"
@@ -227,7 +228,7 @@ class StandIn(Publisher):
         self._publish_state(journal)
         for tier in _in_tiers(name for name in changed if name not in aside):
             self._for_each(self._upload, tier)
-        if prefix.can_delete:
+        if prefix.can_delete():
             self._for_each(lambda spare: prefix.delete(*spare), spares)
 
     def _publish_state(self, journal: Journal) -> None:
@@ -237,14 +238,16 @@ class StandIn(Publisher):
             n for n in self._walk(_RECEIPTS) if not n.startswith(f"{_RECEIPTS}/outputs-")
         )
         changed = [n for n in receipts if n not in published or published[n].identity != receipts[n]]
-        self._for_each(self._upload, changed)
+        uploads = self._pool.map(self._upload, changed)  # Neither they nor the journal need the other.
         journal.save_copy(copy := self.folder.with_name(JOURNAL))
         if (checksum := checksums.of_file(copy)) != self._journal_checksum:
             self._journal_etag = self._prefix.write(_JOURNAL, str(copy), self._journal_etag)
             self._journal_checksum = checksum
         copy.unlink()
-        for name in [name for name in published if name.startswith(_RECEIPTS) and name not in receipts]:
-            self._prefix.forget(name)
+        list(uploads)
+        dropped = [name for name in published if name.startswith(_RECEIPTS) and name not in receipts]
+        self._for_each(self._prefix.forget, dropped)
+        for name in dropped:
             del published[name]
         now = time.monotonic()
         self._next_publication = now + max(_PUBLISH_SECONDS, (now - began) / _JOURNAL_SHARE)
