@@ -48,6 +48,7 @@ ON_CPU = {
     "scans": (["of 54 rows", *TINY], r"PDFs of CCITT.* \| [\d.,]+x"),
     "remote": (["to S3, . x 8²", *TINY, "--shrink", "1024"], r"copy, run, copy.* \| [\d.,]+x"),
     "season": (["data"], r"\| carrots \| .* \| all \| 15 \|"),
+    "sources": (TINY, r"(?s)Pattern.*Video.*Dask, one image.* \| [\d.,]+x"),
     "sweep": (
         [r"^cpu, (?!.*k=(7|32)\b).*: stack, 8-bit|^Command on cpu, `threshold.*grey", *TINY],
         r"(?s)(?=.*`regions\(\)`).*Command on cpu",

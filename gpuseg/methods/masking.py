@@ -9,7 +9,7 @@ from ..backends.base import Backend
 from ..core import chunking
 from ..core.banded import BandedSolution, solve_with_fallback
 from ..core.batch import Batch
-from ..core.inputs import for_batches
+from ..core.containers import segment_inputs
 from ..core.options import Options
 from ..core.result import Segmentation
 from ..core.solution import Assessment, Solution
@@ -41,8 +41,14 @@ def find_masks(
 ) -> Segmentation | list[Segmentation]:
     solve = partial(solve_batches, options=options, method=method, device=device)
     volume = method.solve_volumes is not None
-    return for_batches(
-        images, channel_axis, roi, solve, volume=volume, choose_channels=options.choose_channels
+    return segment_inputs(
+        images,
+        channel_axis,
+        roi,
+        solve,
+        needs_whole_image=bool(options.needs_whole_image),
+        volume=volume,
+        choose_channels=options.choose_channels,
     )
 
 

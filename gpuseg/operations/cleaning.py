@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeAlias, cast, overload
 
 import numpy as np
@@ -11,6 +12,8 @@ from numpy.typing import NDArray
 from ..backends import backend_of, threads
 from ..backends.base import Backend
 from ..core import validation
+from ..core.containers import has_containers
+from ..core.containers.masks import transform
 from ..core.inputs import as_array, is_list
 from ..core.result import Segmentation, batch_of, with_mask
 from ..kernels.language import Array
@@ -77,6 +80,11 @@ def clean(
     keep_largest = validation.boolean("keep_largest", keep_largest)
     min_size = 0 if min_size is None else validation.integer("min_size", min_size, 0)
     volume = validation.boolean("volume", volume)
+    if has_containers(masks):
+        again = partial(
+            clean, fill_holes=fill_holes, min_size=min_size, keep_largest=keep_largest, volume=volume
+        )
+        return transform(again, masks, bool, volume)
     items = masks if is_list(masks) else [masks]
     arrays = [as_mask(item) for item in items]
     valid_masks = [_valid_mask(item) if fill_holes else None for item in items]

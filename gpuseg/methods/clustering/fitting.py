@@ -14,7 +14,7 @@ from ...backends.base import Backend
 from ...core import chunking
 from ...core.banded import BandedSolution, solve_with_fallback
 from ...core.batch import Batch
-from ...core.inputs import for_batches
+from ...core.containers import segment_inputs
 from ...core.result import Segmentation
 from ...kernels.language import Array
 from . import foreground, memberships
@@ -76,11 +76,12 @@ def cluster_images(
         ]
 
     has_alpha = options.color_space != "raw"
-    return for_batches(
+    return segment_inputs(
         images,
         channel_axis,
         roi,
         solve,
+        needs_whole_image=bool(options.needs_whole_image),
         alpha=has_alpha,
         volume=options.volume,
         choose_channels=options.choose_channels,

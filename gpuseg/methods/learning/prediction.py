@@ -11,7 +11,7 @@ from ...backends.base import Backend
 from ...core import chunking
 from ...core.banded import BandedSolution, solve_with_fallback
 from ...core.batch import Batch
-from ...core.inputs import for_batches
+from ...core.containers import segment_inputs
 from ...core.result import Segmentation
 from ...core.solution import Assessment, Band, Solution
 from ...kernels.language import Array
@@ -213,4 +213,4 @@ def predict(
         chunking.run(backend, jobs, device)
         return [Segmentation(solution) for solution in solutions]
 
-    return for_batches(images, channel_axis, roi, solve)
+    return segment_inputs(images, channel_axis, roi, solve)

@@ -1,6 +1,7 @@
 """`regions`: a table of the objects in masks."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,9 @@ from ...backends import backend_named, backend_of, threads
 from ...core import validation
 from ...core.batch import Batch
 from ...core.channel_axes import declared_axis
+from ...core.containers import has_containers
+from ...core.containers.masks import LabelImage
+from ...core.containers.masks import tables as tables_of_blocks
 from ...core.inputs import as_array, as_batch, is_list
 from ...core.result import Segmentation, batch_of, picture_of
 from ...picture import Picture
@@ -64,6 +68,8 @@ def regions(masks: Any, images: Any = None, *, volume: bool = False, pixel_size:
     elif len(images) != len(items):
         raise ValueError(f"images must be {len(items)} like the masks, got {len(images)}")
     volume = validation.boolean("volume", volume)
+    if has_containers(masks):
+        return _measure_by_blocks(items, images, volume, pixel_size)
     cpu = backend_named("cpu")  # `properties` says why a GPU is not used.
     chunks: list[tuple[int, tuple[Any, ...]]] = []  # the first image, and the arguments of `measure_regions`
     n_images = 0
@@ -101,6 +107,18 @@ def regions(masks: Any, images: Any = None, *, volume: bool = False, pixel_size:
     return tables[0] if len(tables) == 1 else concatenate(tables)
 
 
+def _measure_by_blocks(items: Any, images: Any, volume: bool, pixel_size: Any) -> RegionTable:
+    """Dask arrays and DataArrays. Blocks may interleave, so the rows are put in order afterwards."""
+    measure, tables, n_images = partial(regions, volume=volume, pixel_size=pixel_size), [], 0
+    for item, image in zip(items, images, strict=True):
+        blocks = list(tables_of_blocks(measure, item, image, volume))
+        tables += [table | {"image": n_images + places[table["image"]]} for table, places in blocks]
+        n_images += sum(len(places) for _, places in blocks)
+    table = concatenate(tables)
+    order = np.argsort(table["image"], kind="stable")
+    return {name: column[order] for name, column in table.items()}
+
+
 def concatenate(tables: list[RegionTable]) -> RegionTable:
     """Where a table lacks a column, as that of a grey image lacks "mean_red", its objects get NaN."""
 
@@ -116,6 +134,8 @@ def _labels_or_mask(item: Any, mask: np.ndarray) -> np.ndarray:
     if isinstance(item, Segmentation) or not mask.any():
         return mask
     array = as_array(item, "masks")
+    if isinstance(item, LabelImage):
+        return array
     if array.dtype == bool:
         return mask
     array = backend_of(array).get(array)

@@ -17,6 +17,8 @@ from ...backends import backend_of
 from ...backends.base import Backend
 from ...core import chunking, validation
 from ...core.batch import Batch
+from ...core.containers import has_containers
+from ...core.containers.masks import transform
 from ...core.inputs import is_list
 from ...core.result import picture_of
 from ...kernels.language import Array
@@ -74,6 +76,16 @@ def split(  # type: ignore[misc]
     """
     volume, drop_border = validation.boolean("volume", volume), validation.boolean("drop_border", drop_border)
     min_size = None if min_size is None else validation.integer("min_size", min_size, 0)
+    if has_containers(masks):
+        again = partial(
+            split,
+            volume=volume,
+            pixel_size=pixel_size,
+            min_size=min_size,
+            drop_border=drop_border,
+            device=device,
+        )
+        return transform(again, masks, np.int32, volume)
     items = masks if is_list(masks) else [masks]
     arrays = [as_mask(item) for item in items]
     grids = [grid_of(m.shape, picture_of(i), volume, pixel_size) for m, i in zip(arrays, items, strict=True)]

@@ -1,0 +1,175 @@
+"""Dask arrays and DataArrays give the results of their NumPy arrays, in their own kind."""
+
+import subprocess
+import sys
+from functools import partial
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import gpuseg
+from gpuseg.core.containers import FIGURES
+
+da = pytest.importorskip("dask.array")
+xr = pytest.importorskip("xarray")
+
+
+def discs(*leading, side=(60, 72)):
+    random = np.random.default_rng(0)
+    y, x = np.mgrid[: side[0], : side[1]]
+    images = random.integers(10, 40, (*leading, *side), np.uint8)
+    for where in np.ndindex(leading):
+        for top, left in random.random((5, 2)) * side:
+            images[where][np.hypot(y - top, x - left) < side[0] / 9] = random.integers(150, 250)
+    return images
+
+
+GREY = discs(2, 3)
+COLOUR = np.stack([GREY[0], GREY[0] // 2, 255 - GREY[0]], -1)
+ROI = np.mgrid[:60, :72][1] > 9
+METHODS = {
+    "segment": gpuseg.segment,
+    "threshold": partial(gpuseg.threshold, roi=ROI),
+    "kmeans": partial(gpuseg.kmeans, k="auto"),
+    "fcm": gpuseg.fcm,
+    "adaptive": gpuseg.adaptive_kmeans,
+    "subject": gpuseg.subject,
+    "volume": partial(gpuseg.threshold, volume=True),
+    "model": lambda images, **keywords: gpuseg.fit(np.asarray(images), k=3, **keywords).predict(
+        images, **keywords
+    ),
+}
+
+
+def counted(array, chunks):
+    """A Dask array, and the list that gets an entry whenever one of its chunks is computed."""
+    calls = []
+    source = da.from_array(array, chunks)
+    return source.map_blocks(lambda block: calls.append(1) or block, meta=source._meta), calls
+
+
+def assert_same(result, expected, names=("mask", "labels", *FIGURES)):
+    for name in names:
+        assert_array_equal(np.asarray(getattr(result, name)), getattr(expected, name), err_msg=name)
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize(("images", "axis"), [(GREY, None), (COLOUR, -1), (GREY[0, 0], None)])
+def test_chunks_may_cut_through_images(method, images, axis):
+    chunks = [2 if n < 5 else 25 for n in images.shape]
+    result = METHODS[method](da.from_array(images, chunks), channel_axis=axis)
+    assert isinstance(result.mask, da.Array) and isinstance(result.labels, da.Array)
+    assert_same(result, METHODS[method](images, channel_axis=axis))
+
+
+def test_each_chunk_is_computed_once_and_only_when_needed():
+    images, calls = counted(GREY[0], (1, 30, -1))
+    result = gpuseg.threshold(images)
+    assert repr(result) and result.mask.shape == result.shape and not calls
+    np.asarray(result.mask[1])
+    assert len(calls) == 2
+    assert result.threshold.shape == result.foreground_share.shape == (3,) and len(calls) == 6
+    images, calls = counted(GREY[0], -1)
+    for one, expected in zip(gpuseg.threshold(images), gpuseg.threshold(GREY[0]), strict=True):
+        assert_same(one, expected)
+    assert len(calls) == 1
+    with pytest.raises(ValueError, match="roi must have shape"):
+        gpuseg.threshold(images, roi=ROI.T)
+
+
+def test_what_is_derived_from_a_result():
+    init = np.array([[20, 200], [30, 100], [10, 250]])
+    result, expected = (
+        gpuseg.fcm(each, init=init, max_iter=1) for each in (da.from_array(GREY[0], 2), GREY[0])
+    )
+    assert_same(result[2], expected[2])
+    for name in "memberships", "quantized", "overlay", "cutout":
+        assert_array_equal(getattr(result, name)().compute(), getattr(expected, name)())
+
+
+@pytest.mark.parametrize("method", ["segment", "threshold", "fcm", "adaptive", "subject"])
+@pytest.mark.parametrize("images", [GREY[0, 0], GREY[0, :2], np.dstack([COLOUR[0], ROI * np.uint8(255)])])
+def test_a_large_image_is_read_in_bands(monkeypatch, method, images):
+    from gpuseg.core.containers import large_planes
+
+    monkeypatch.setattr(large_planes, "LARGE_PLANE", 100)
+    monkeypatch.setattr(large_planes, "_BLOCK_PIXELS", 100)
+    result, expected = METHODS[method](da.from_array(images, 25)), METHODS[method](images)
+    assert result._is_large == (method != "subject")
+    assert_same(result, expected, ("mask", "labels", "found", "valid_pixels", "foreground_share"))
+
+
+def field(lazy):
+    coords = {"time": [10, 20, 30], "band": [1, 2, 3], "y": -np.arange(60.0), "x": np.arange(72.0)}
+    array = xr.DataArray(
+        COLOUR, coords | {"spatial_ref": ((), 0, {"crs_wkt": "a CRS"})}, ("time", "y", "x", "band")
+    )
+    array.encoding["grid_mapping"] = "spatial_ref"
+    return array.copy(data=da.from_array(COLOUR, (2, 25, 25, 1))) if lazy else array
+
+
+@pytest.mark.parametrize("lazy", [False, True])
+@pytest.mark.parametrize("dims", [("time", "band", "y", "x"), ("x", "band", "y", "time")])
+def test_names_decide_the_axes_and_coordinates_stay(lazy, dims):
+    images = field(lazy).transpose(*dims)
+    roi = xr.DataArray(ROI, {"y": images.y, "x": images.x})
+    result, expected = gpuseg.kmeans(images, 3, roi=roi), gpuseg.kmeans(COLOUR, 3, roi=ROI)
+    for name in "mask", "labels":
+        array = getattr(result, name)
+        assert isinstance(array.data, da.Array) == lazy
+        assert array.dims == tuple(dim for dim in dims if dim != "band")
+        xr.testing.assert_identical(array.coords.to_dataset(), images.coords.to_dataset().drop_dims("band"))
+        assert array.encoding["grid_mapping"] == "spatial_ref"
+        assert_array_equal(array.transpose("time", "y", "x"), getattr(expected, name))
+    assert_same(result, expected, FIGURES)
+    assert result.foreground_share.sel(time=20) == expected.foreground_share[1] == result[1].foreground_share
+    assert result[1].mask.time == 20
+    assert_array_equal(result.overlay().transpose("time", "y", "x", "rgb"), expected.overlay())
+    with pytest.raises(ValueError, match="differ in their 'y' coordinates"):
+        gpuseg.kmeans(images, roi=roi[::-1])
+
+
+def test_no_data_takes_no_part():
+    pixels = np.where(ROI, GREY[0, 0], np.int16(-9999))
+    result = gpuseg.threshold(xr.DataArray(pixels, dims=("y", "x"), attrs={"_FillValue": -9999}))
+    assert_same(result, gpuseg.threshold(pixels, roi=ROI))
+    assert not result.mask.attrs
+
+
+@pytest.mark.parametrize("volume", [False, True])
+@pytest.mark.parametrize("kind", ["dask", "xarray", "both"])
+def test_clean_split_and_regions(kind, volume):
+    images = GREY if kind == "xarray" else da.from_array(GREY, (2, 1, 25, 25))
+    if kind != "dask":
+        images = xr.DataArray(images, dims=("time", "z", "y", "x"))
+    result, expected = (gpuseg.threshold(each, channel_axis=None) for each in (images, GREY))
+    clean = partial(gpuseg.clean, keep_largest=True, volume=volume)
+    assert_same(clean(result), clean(expected))
+    assert_same(clean(result)[1][2], clean(expected)[1][2])
+    objects = gpuseg.split(expected, volume=volume)
+    for made, right in (
+        (clean(result.mask), clean(expected.mask)),
+        (gpuseg.split(result, volume=volume), objects),
+        (split := gpuseg.split(result.mask, volume=volume), objects),
+    ):
+        assert type(made) is type(images)
+        assert_array_equal(made, right)
+    for arguments, in_memory in ((result,), (expected,)), ((split, images), (objects, GREY)):
+        table, right = (gpuseg.regions(*each, volume=volume) for each in (arguments, in_memory))
+        assert list(table) == list(right)
+        for name in right:
+            np.testing.assert_allclose(table[name], right[name], err_msg=name)
+
+
+def test_blocks_can_be_segmented_in_other_processes():
+    result = gpuseg.threshold(da.from_array(GREY[0], (2, -1, -1)))
+    assert_array_equal(
+        result.mask.compute(scheduler="processes", num_workers=1), gpuseg.threshold(GREY[0]).mask
+    )
+
+
+def test_neither_library_is_imported_for_numpy():
+    code = "import sys, gpuseg; gpuseg.clean(gpuseg.threshold([[1, 2]]));"
+    code += "print({'dask', 'xarray'} & {*sys.modules})"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
