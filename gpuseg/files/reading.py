@@ -39,8 +39,8 @@ def read(
     Parameters
     ----------
     path : a PNG, JPEG, TIFF, DICOM, NIfTI, CZI, ND2, LIF, Netpbm, BMP, GIF, WebP, JPEG 2000, JPEG XL, AVIF,
-        HEIC, Photoshop, TGA, PCX, QOI, Sun raster or .npy file, or a Zarr folder. In place of a path,
-        it takes a file's bytes, or a binary file object, which is read from its position and left open.
+        HEIC, Photoshop, TGA, PCX, QOI, Sun raster or .npy file, a video, or a Zarr folder. In place of a
+        path, it takes a file's bytes, or a binary file object, which is read from its position and left open.
         A file at an address, such as "s3://bucket/a.png", is fetched to a temporary folder.
     max_pixels : a file whose header declares more pixels, over all its frames, is refused before decoding.
     lazy : True leaves a TIFF, .npy, Zarr, NIfTI, CZI, ND2 or LIF picture in its file to be read on demand,

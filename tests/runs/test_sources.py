@@ -138,7 +138,7 @@ def test_where_relative_paths_start(three):
     ("content", "cause"),
     [
         ("\n", "lists no paths"),
-        ("Some notes\non the trial", "none of its 2 paths exists"),
+        ("Some notes\non the trial", "names no file that exists"),
         ("left,right\nin/a b.png,in/sub/c.png", "'left' and 'right' all hold paths"),
         ('in/a b.png,"x\nin/sub/c.png,y\n', "quotes do not pair up"),
     ],

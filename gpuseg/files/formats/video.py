@@ -217,5 +217,9 @@ def _decode(
     import imageio.v3
 
     # Given a name, imageio would take some for a camera, an address or a place in an archive.
-    with open_file() as file, imageio.v3.imopen(file, "r", plugin="pyav", **keywords) as film:
-        yield from film.iter(format=pixel_format, thread_type="AUTO")
+    with open_file() as file:
+        # The plugin closes itself when it is dropped. Closing it here too would collect all garbage twice,
+        # which takes longer than decoding a short clip.
+        yield from imageio.v3.imopen(file, "r", plugin="pyav", **keywords).iter(
+            format=pixel_format, thread_type="AUTO"
+        )

@@ -84,7 +84,11 @@ def _decode(data: bytes) -> str:
         raise ValueError("it is a workbook or an archive; save it as CSV")
     # `find . -print0` starts with one letter and a NUL, which is not UTF-16.
     encoding = "utf-8" if re.match(rb"[^\0]\0[^\0]{2}", data) else json.detect_encoding(data)
-    return data.decode(encoding, "surrogateescape")
+    text = data.decode(encoding, "surrogateescape")
+    # Under a locale that is not UTF-8, Python spells the same names on the disk in another way.
+    return (
+        text if sys.getfilesystemencoding() == "utf-8" else os.fsdecode(text.encode(errors="surrogateescape"))
+    )
 
 
 def _cells(content: str, folder: str) -> list[str]:
@@ -97,7 +101,8 @@ def _cells(content: str, folder: str) -> list[str]:
         rows = (next(_rows(line, separator)) if separator else [line] for line in lines[:_SAMPLE_ROWS])
         return sum(_likeness(cell, folder) for row in rows for cell in row)
 
-    if separator := max(("", *(each for each in "\t,;|" if each in content)), key=n_paths):
+    separators = [each for each in "\t,;|" if each in content]
+    if separators and (separator := max(("", *separators), key=n_paths)):
         reader = _rows(content, separator, strict=True)
         try:
             rows = [row for row in reader if any(row)]
@@ -223,7 +228,7 @@ def _locate(cells: Sequence[str], folder: str) -> list[str]:
     if not any(found) and not any(map(_ADDRESS.match, paths)):
         places = "the working directory" + f" or from {folder}" * bool(folder)
         some = ", ".join(repr(path[:80]) for path in islice(paths, 2))
-        raise ValueError(f"none of its {len(paths):,} paths exists, from {places}; it starts with {some}")
+        raise ValueError(f"it names no file that exists, from {places}; it starts with {some}")
     return paths
 
 
