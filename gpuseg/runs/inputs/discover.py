@@ -268,6 +268,8 @@ class _Search:
         for path in paths:
             if is_address(path):
                 self.addresses.setdefault(path, False)
+            elif os.path.isfile(path):  # This is the usual case, and takes one system call less.
+                self.parents.add(self.add_file(path))
             elif os.path.lexists(path):
                 self.add(path)
             else:
