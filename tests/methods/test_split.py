@@ -198,3 +198,13 @@ def test_a_result_keeps_the_scale_the_axes_and_the_channels_of_its_picture():
 def test_a_wrong_pixel_size_is_refused(pixel_size):
     with pytest.raises(ValueError, match="pixel_size must"):
         gpuseg.regions(np.ones((2, 2)), pixel_size=pixel_size)
+
+
+@pytest.mark.parametrize("turns", range(4))
+def test_a_thin_object_as_large_as_the_others_is_no_debris(turns):
+    y, x = np.mgrid[:120, :200]
+    mask = (np.hypot(y - 40, x - 47) <= 18) | (np.hypot(y - 40, x - 77) <= 18)
+    mask[80:110, 20:60], mask[90:100, 30:40] = True, False  # A frame, which may be cut at its hole.
+    mask[10:110, 150:155] = True  # A fibre.
+    mask = np.rot90(mask, turns)
+    assert np.array_equal(gpuseg.split(mask) > 0, mask)

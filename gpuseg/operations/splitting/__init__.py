@@ -58,7 +58,7 @@ def split(  # type: ignore[misc]
     pixel_size : (y, x) or (z, y, x). Only the proportions matter. By default, the scale of the `Picture` that
         a `Segmentation` was made from.
     min_size : leave out objects of fewer pixels; 0 keeps all. By default, specks and threads that are much
-        thinner than the typical object are left out, but not compact ones.
+        thinner and smaller than the typical object are left out, but not compact ones.
     drop_border : leave out the objects that touch the image's edge.
     device : "auto", "cpu", "cuda" or "cuda:N".
 

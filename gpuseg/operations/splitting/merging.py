@@ -24,6 +24,9 @@ MAX_WEIGHT = 0.15  # An object counts for at most this share of the foreground, 
 # An object is debris if its inscribed radius is below this share of the typical one, unless it is too large
 # and too compact to be noise or lettering.
 DEBRIS_RADIUS = 0.36
+DEBRIS_AREA = (
+    1 / 3
+)  # With this share of the typical area it is kept however thin it is, as a fibre should be.
 SOLID_PIXELS = 25  # In 3-D this size is enough.
 # In 2-D it must also be hardly larger than its inscribed disc: by a factor on the radius, and some pixels.
 DISC_FACTOR, DISC_SLACK = 1.05, 0.4
@@ -130,4 +133,5 @@ def is_debris(groups: Groups, basins: Basins) -> np.ndarray:
     if len(basins.frame.shape) == 2:
         is_disc = areas <= np.pi * (DISC_FACTOR * radii + DISC_SLACK) ** 2
         is_solid &= is_disc | ((radii >= SOLID_RADIUS) & (areas <= SOLID_AREA * np.pi * radii**2))
-    return (radii < DEBRIS_RADIUS * groups.typical(radii, basins.images)) & ~is_solid
+    is_small = groups.areas < DEBRIS_AREA * groups.typical(groups.areas, basins.images)
+    return (radii < DEBRIS_RADIUS * groups.typical(radii, basins.images)) & is_small & ~is_solid
