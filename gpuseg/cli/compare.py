@@ -10,6 +10,7 @@ from . import terminal
 from .evaluate import Ignore, Object
 from .method_options import parse_options
 from .options import (
+    FIRST,
     AsJson,
     At,
     Channel,
@@ -39,7 +40,7 @@ def compare(
     inputs: Inputs,
     out: Out,
     truth: Annotated[
-        str | None, path_option("Truth", "True masks, to score against.", metavar="DIR", parser=require_local)
+        str | None, path_option(FIRST, "True masks, to score against.", metavar="DIR", parser=require_local)
     ] = None,
     ignore: Ignore = "auto",
     object_value: Object = None,
@@ -47,9 +48,9 @@ def compare(
     index: Index = None,
     at: At = None,
     device: Device = "auto",
+    max_pixels: MaxPixels = None,
     as_json: AsJson = False,
     quiet: Quiet = False,
-    max_pixels: MaxPixels = None,
 ) -> None:
     """Try every target and method on the images, and write a page that shows them side by side.
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from . import terminal
-from .options import AsJson, MaxPixels, option, path_argument, path_option
+from .options import FIRST, PRINTING, AsJson, MaxPixels, option, path_argument, path_option
 
 EXAMPLES = """Examples:
 
@@ -15,10 +15,12 @@ gpuseg evaluate out truth
 
 gpuseg evaluate out/masks truth --ignore 255 --csv scores.csv"""
 
+_TRUTH = "Reading the truth"
+
 Ignore = Annotated[
     str,
     option(
-        "Truth",
+        _TRUTH,
         "A value of the truth that is not scored, or none. "
         "Default: auto, which is 128 between 0 and 255, and 255 beside class numbers.",
         metavar="VALUE",
@@ -26,22 +28,20 @@ Ignore = Annotated[
 ]
 Object = Annotated[
     float | None,
-    option("Truth", "The object's value in the truth. Default: all but 0.", "--object", metavar="VALUE"),
+    option(_TRUTH, "The object's value in the truth. Default: all but 0.", "--object", metavar="VALUE"),
 ]
 
 
 def evaluate(
     masks: Annotated[str, path_argument("MASKS", "A mask, a folder of them, or a run's OUT.")],
     truth: Annotated[str, path_argument("TRUTH", "The true mask, or a folder of them.")],
+    csv: Annotated[Path | None, path_option(FIRST, "Also write the table here.", metavar="FILE")] = None,
+    overwrite: Annotated[bool, option(FIRST, "Let --csv take the name of any table.", "--overwrite")] = False,
     ignore: Ignore = "auto",
     object_value: Object = None,
-    csv: Annotated[Path | None, path_option("Output", "Also write the table here.", metavar="FILE")] = None,
-    overwrite: Annotated[
-        bool, option("Output", "Let --csv take the name of any table.", "--overwrite")
-    ] = False,
-    as_json: AsJson = False,
-    quiet: Annotated[bool, option("Output", "No line for each image.", "-q", "--quiet")] = False,
     max_pixels: MaxPixels = None,
+    as_json: AsJson = False,
+    quiet: Annotated[bool, option(PRINTING, "No line for each image.", "-q", "--quiet")] = False,
 ) -> None:
     """Score masks against truth: Dice (SI), Jaccard (TC), precision and recall.
 

@@ -15,6 +15,8 @@ from . import terminal
 from .evaluate import Ignore, Object
 from .method_options import parse_options
 from .options import (
+    FIRST,
+    METHOD,
     AsJson,
     Channel,
     Cluster,
@@ -57,13 +59,11 @@ _MAX_MODEL_BYTES = 1 << 24  # no model is larger, so a larger file need not be r
 
 def fit(
     inputs: Inputs,
-    out: Annotated[
-        Path, path_option("Output", "The model's file.", "-o", "--out", "--output", metavar="FILE")
-    ],
+    out: Annotated[Path, path_option(FIRST, "The model's file.", "-o", "--out", "--output", metavar="FILE")],
     truth: Annotated[
         list[str] | None,
         path_option(
-            "Examples",
+            FIRST,
             "Learn from masks or class labels named like some inputs, or from the retouched masks of a run's "
             "OUT. Repeat for several.",
             metavar="PATH",
@@ -73,7 +73,7 @@ def fit(
     scribbles: Annotated[
         list[str] | None,
         path_option(
-            "Examples",
+            FIRST,
             "Learn from strokes made in napari, Labkit or ilastik: 0 unlabelled, 1 to k the classes.",
             metavar="PATH",
             parser=require_local,
@@ -83,15 +83,15 @@ def fit(
     object_value: Object = None,
     channel: Channel = None,
     index: Index = None,
+    roi: Roi = None,
     method: Annotated[
         str | None,
-        option("Method", "Without examples: threshold, kmeans or fcm. Default: kmeans.", metavar="NAME"),
+        option(METHOD, "Without examples: threshold, kmeans or fcm. Default: kmeans.", metavar="NAME"),
     ] = None,
     k: K = None,
     m: M = None,
     foreground: Foreground = None,
     color_space: ColorSpace = None,
-    roi: Roi = None,
     init: Init = None,
     max_iter: MaxIter = None,
     tol: Tol = None,

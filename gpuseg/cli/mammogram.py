@@ -3,7 +3,19 @@
 from typing import Annotated
 
 from ..runs.errors import as_run_error
-from .options import AsJson, Cluster, Device, Inputs, MaxPixels, OutOrAddress, Overwrite, Quiet, option
+from .options import (
+    FIRST,
+    METHOD,
+    AsJson,
+    Cluster,
+    Device,
+    Inputs,
+    MaxPixels,
+    OutOrAddress,
+    Overwrite,
+    Quiet,
+    option,
+)
 
 EXAMPLES = """Examples:
 
@@ -17,20 +29,20 @@ def mammogram(
     out: OutOrAddress,
     pixel_size: Annotated[
         float | None,
-        option("Method", "In millimetres, for every film. Default: from each DICOM header.", metavar="MM"),
+        option(FIRST, "In millimetres, for every film. Default: from each DICOM header.", metavar="MM"),
     ] = None,
+    overwrite: Overwrite = False,
     method: Annotated[
-        str, option("Method", "For masks/: kmeans (the default) or threshold.", metavar="NAME")
+        str, option(METHOD, "For masks/: kmeans (the default) or threshold.", metavar="NAME")
     ] = "kmeans",
     k: Annotated[
-        int | None, option("Method", "Clusters of kmeans. Default: 7.", "-k", "--k", metavar="N")
+        int | None, option(METHOD, "Clusters of kmeans. Default: 7.", "-k", "--k", metavar="N")
     ] = None,
     device: Device = "auto",
-    overwrite: Overwrite = False,
+    cluster: Cluster = None,
+    max_pixels: MaxPixels = None,
     as_json: AsJson = False,
     quiet: Quiet = False,
-    max_pixels: MaxPixels = None,
-    cluster: Cluster = None,
 ) -> None:
     """Outline breast and muscle, and mark places to look at. For research, not diagnosis.
 

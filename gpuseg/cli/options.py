@@ -15,6 +15,14 @@ from ..runs.errors import RunError, as_run_error
 _REMOTE = re.compile(r"[A-Za-z0-9][\w+.-]+:(?=/)|[\w.-]+@[\w.-]+:[^/]*|/vsi\w+(?=/)")
 _LOGIN_OR_QUERY = re.compile(r"(?<=:/).*@|\?.*")
 
+# The headings of `--help`, which lists them in the order of a command's parameters.
+FIRST = "Options"  # Typer's own heading comes first, and holds the few options that most people need.
+LOOKING = "Which pixels to look at"
+METHOD = "Choosing the method yourself"
+FITTING = "Start and end of a fit"
+MACHINE = "Machine"
+PRINTING = "Printing"
+
 
 def option(panel: str, help: str, *names: str, **more: Any) -> Any:
     """An option that `--help` lists under the heading `panel`."""
@@ -65,11 +73,11 @@ Inputs = Annotated[
         path_or_address,
     ),
 ]
-Out = Annotated[Path, path_option("Output", "The folder to fill.", "-o", "--out", "--output", metavar="OUT")]
+Out = Annotated[Path, path_option(FIRST, "The folder to fill.", "-o", "--out", "--output", metavar="OUT")]
 OutOrAddress = Annotated[
     Path,
     path_option(
-        "Output",
+        FIRST,
         "The folder to fill, or s3://BUCKET/PREFIX.",
         "-o",
         "--out",
@@ -78,33 +86,33 @@ OutOrAddress = Annotated[
         parser=folder_or_address,
     ),
 ]
-Overwrite = Annotated[bool, option("Output", "Replace the run that OUT holds.", "--overwrite")]
-AsJson = Annotated[bool, option("Output", "Print the result as JSON.", "--json")]
-Quiet = Annotated[bool, option("Output", "No progress bar and no summary.", "-q", "--quiet")]
+Overwrite = Annotated[bool, option(FIRST, "Replace the run that OUT holds.", "--overwrite")]
+AsJson = Annotated[bool, option(PRINTING, "Print the result as JSON.", "--json")]
+Quiet = Annotated[bool, option(PRINTING, "No progress bar and no summary.", "-q", "--quiet")]
 
 Channel = Annotated[
     str | None,
-    option("Channels", "Use one channel, by its name or its number from 1; or all.", metavar="NAME|N"),
+    option(LOOKING, "Use one channel, by its name or its number from 1; or all.", metavar="NAME|N"),
 ]
 Index = Annotated[
     str | None,
-    option("Channels", "Use (A - B) / (A + B) of two channels. NDVI is nir,red.", metavar="A,B"),
+    option(LOOKING, "Use (A - B) / (A + B) of two channels. NDVI is nir,red.", metavar="A,B"),
 ]
 At = Annotated[
     float | None,
-    option("Method", "A fixed threshold, in the file's units; the mask is what lies above.", metavar="VALUE"),
+    option(METHOD, "A fixed threshold, in the file's units; the mask is what lies above.", metavar="VALUE"),
 ]
 
 K = Annotated[
-    str | None, option("Method", "Clusters of kmeans or fcm, or auto. Default: 2.", "-k", "--k", metavar="N")
+    str | None, option(METHOD, "Clusters of kmeans or fcm, or auto. Default: 2.", "-k", "--k", metavar="N")
 ]
 M = Annotated[
-    float | None, option("Method", "Fuzziness of fcm, above 1. Default: 2.", "-m", "--m", metavar="X")
+    float | None, option(METHOD, "Fuzziness of fcm, above 1. Default: 2.", "-m", "--m", metavar="X")
 ]
 Foreground = Annotated[
     str | None,
     option(
-        "Method",
+        METHOD,
         "bright, dark, center, auto, or a colour such as green or '#c03020'. "
         "With a model of examples: a class, or several such as 2,3.",
         metavar="WHAT",
@@ -112,12 +120,12 @@ Foreground = Annotated[
 ]
 ColorSpace = Annotated[
     str | None,
-    option("Method", "For colour images: lab, ab, rgb, gray or raw. Default: lab.", metavar="SPACE"),
+    option(METHOD, "For colour images: lab, ab, rgb, gray or raw. Default: lab.", metavar="SPACE"),
 ]
 Roi = Annotated[
     str | None,
     path_option(
-        "Method",
+        LOOKING,
         "Look only inside this mask, these polygons, or a folder of masks named like the inputs.",
         metavar="PATH",
         parser=require_local,
@@ -127,22 +135,22 @@ Roi = Annotated[
 Init = Annotated[
     str | None,
     option(
-        "Fit",
+        FITTING,
         "The start: optimal (for grey), a threshold, greys (30,120,200) or colours ('20,0,0;70,-40,40').",
         metavar="START",
     ),
 ]
-MaxIter = Annotated[int | None, option("Fit", "Stop after this many iterations.", metavar="N")]
-Tol = Annotated[float | None, option("Fit", "Stop once the centres move this little.", metavar="X")]
+MaxIter = Annotated[int | None, option(FITTING, "Stop after this many iterations.", metavar="N")]
+Tol = Annotated[float | None, option(FITTING, "Stop once the centres move this little.", metavar="X")]
 
 Device = Annotated[
-    str, option("Machine", "auto, cpu, cuda or cuda:N. Default: auto, whichever is quicker.", metavar="NAME")
+    str, option(MACHINE, "auto, cpu, cuda or cuda:N. Default: auto, whichever is quicker.", metavar="NAME")
 ]
 Cluster = Annotated[
-    str | None, option("Machine", "Run on Dask: local, or a scheduler's address.", metavar="ADDRESS")
+    str | None, option(MACHINE, "Run on Dask: local, or a scheduler's address.", metavar="ADDRESS")
 ]
 MaxPixels = Annotated[
-    int | None, option("Machine", "Change the limit on the pixels of one file.", metavar="N", min=1)
+    int | None, option(MACHINE, "Change the limit on the pixels of one file.", metavar="N", min=1)
 ]
 
 

@@ -11,6 +11,10 @@ from ..runs.errors import RunError, as_run_error
 from . import terminal
 from .method_options import load_model, parse_options
 from .options import (
+    FIRST,
+    LOOKING,
+    MACHINE,
+    METHOD,
     AsJson,
     At,
     Channel,
@@ -55,11 +59,18 @@ gpuseg segment plates -o out --channel DAPI --split
 
 gpuseg segment mosaic.tif -o out --index nir,red --at 0.3 --zones plots.gpkg
 
-gpuseg segment scans -o out --method threshold --foreground dark
+gpuseg segment scans -o out --find ink --save bilevel
+
+gpuseg segment slices -o out --volume
 
 gpuseg segment leaves -o out --method fcm -k 3 --foreground green --save overlays
 
 gpuseg segment cells -o out --roi dish.png --fill-holes --min-size 20 --regions"""
+
+_MEASURING = "Counting and measuring"
+_CLEANING = "Cleaning the mask"
+_FILTERING = "Filtering the image first"
+_TILES = "Tiles of --method adaptive"
 
 # Typer takes the choices of an option as an enum, and mypy cannot follow one that is built from a list.
 if TYPE_CHECKING:
@@ -75,83 +86,49 @@ else:
 def segment(
     inputs: Inputs,
     out: OutOrAddress,
-    save: Annotated[
-        list[Extra] | None,
-        option("Output", f"Also write these: {', '.join(EXTRAS)}. Repeat for several.", metavar="KIND"),
-    ] = None,
-    overwrite: Overwrite = False,
-    as_json: AsJson = False,
-    quiet: Quiet = False,
     find: Annotated[
         str | None,
         option(
-            "What to find",
+            FIRST,
             "vegetation, ink, cells, stain, particles, lines, subject, or a colour such as red or '#c03020'. "
             "Default: auto, which guesses.",
             metavar="WHAT",
         ),
     ] = None,
-    expect: Annotated[
-        str | None,
-        option(
-            "What to find",
-            "The target that auto takes unless an image plainly shows another, or nothing. "
-            "Default: what most of a sample of the inputs shows.",
-            metavar="WHAT",
-        ),
-    ] = None,
-    channel: Channel = None,
-    index: Index = None,
-    method: Annotated[
-        MethodName | None,
-        option("Method", f"In place of --find, one of {', '.join(METHOD_NAMES)}.", metavar="NAME"),
+    split: Annotated[
+        bool,
+        option(FIRST, "Separate touching objects, count them, and measure each in regions.csv.", "--split"),
+    ] = False,
+    save: Annotated[
+        list[Extra] | None,
+        option(FIRST, f"Also write these: {', '.join(EXTRAS)}. Repeat for several.", metavar="KIND"),
     ] = None,
     model: Annotated[
         str | None,
         path_option(
-            "Method",
-            "Apply this model from `gpuseg fit` to every image.",
+            FIRST,
+            "In place of --find, apply this model from `gpuseg fit`.",
             metavar="FILE",
             parser=path_or_address,
         ),
     ] = None,
-    at: At = None,
-    k: K = None,
-    m: M = None,
-    foreground: Foreground = None,
-    color_space: ColorSpace = None,
-    spatial: Annotated[
-        int | None, option("Method", "Against noise, fcm uses neighbours within R pixels.", metavar="R")
-    ] = None,
+    overwrite: Overwrite = False,
+    channel: Channel = None,
+    index: Index = None,
     volume: Annotated[
-        bool, option("Method", "A stack, or a folder of slices, is one 3-D image.", "--volume")
+        bool, option(LOOKING, "A stack, or a folder of slices, is one 3-D image.", "--volume")
     ] = False,
     roi: Roi = None,
-    enhance: Annotated[bool, option("Before the method", "Stretch the contrast.", "--enhance")] = False,
-    smooth: Annotated[
-        float | None, option("Before the method", "Then blur by a Gaussian, in pixels.", metavar="SIGMA")
-    ] = None,
-    fill_holes: Annotated[
-        bool, option("After the method", "Fill the holes in objects.", "--fill-holes")
-    ] = False,
-    min_size: Annotated[
-        int | None, option("After the method", "Then drop objects of fewer pixels.", metavar="N", min=0)
-    ] = None,
-    keep_largest: Annotated[
-        bool, option("After the method", "Then keep only the largest object.", "--keep-largest")
-    ] = False,
-    regions: Annotated[bool, option("Objects", "Measure every object, in regions.csv.", "--regions")] = False,
-    split: Annotated[
-        bool,
-        option("Objects", "Separate touching objects, number them in objects/, and measure them.", "--split"),
+    regions: Annotated[
+        bool, option(_MEASURING, "Measure every object, in regions.csv.", "--regions")
     ] = False,
     drop_border: Annotated[
-        bool, option("Objects", "Do not count or list objects that touch the image's edge.", "--drop-border")
+        bool, option(_MEASURING, "Do not count or list objects that touch the image's edge.", "--drop-border")
     ] = False,
     pixel_size: Annotated[
         str | None,
         option(
-            "Objects",
+            _MEASURING,
             "Such as 0.65um, or 2,0.65,0.65um for Z,Y,X. A bare number is mm. Default: from the file.",
             metavar="SIZE",
         ),
@@ -159,7 +136,7 @@ def segment(
     zones: Annotated[
         str | None,
         path_option(
-            "Objects",
+            _MEASURING,
             "Write each zone's cover to zones.csv. Polygons, or a label image.",
             metavar="FILE",
             parser=require_local,
@@ -167,20 +144,50 @@ def segment(
     ] = None,
     zone_field: Annotated[
         str | None,
-        option("Objects", "The polygons' field that names them. Default: guessed.", metavar="NAME"),
+        option(_MEASURING, "The polygons' field that names them. Default: guessed.", metavar="NAME"),
+    ] = None,
+    fill_holes: Annotated[bool, option(_CLEANING, "Fill the holes in objects.", "--fill-holes")] = False,
+    min_size: Annotated[
+        int | None, option(_CLEANING, "Then drop objects of fewer pixels.", metavar="N", min=0)
+    ] = None,
+    keep_largest: Annotated[
+        bool, option(_CLEANING, "Then keep only the largest object.", "--keep-largest")
+    ] = False,
+    enhance: Annotated[bool, option(_FILTERING, "Stretch the contrast.", "--enhance")] = False,
+    smooth: Annotated[
+        float | None, option(_FILTERING, "Then blur by a Gaussian, in pixels.", metavar="SIGMA")
+    ] = None,
+    expect: Annotated[
+        str | None,
+        option(
+            "Guiding the guess",
+            "The target that auto takes unless an image plainly shows another, or nothing. "
+            "Default: what most of a sample of the inputs shows.",
+            metavar="WHAT",
+        ),
+    ] = None,
+    method: Annotated[
+        MethodName | None,
+        option(METHOD, f"In place of --find, one of {', '.join(METHOD_NAMES)}.", metavar="NAME"),
+    ] = None,
+    at: At = None,
+    k: K = None,
+    m: M = None,
+    foreground: Foreground = None,
+    color_space: ColorSpace = None,
+    spatial: Annotated[
+        int | None, option(METHOD, "Against noise, fcm uses neighbours within R pixels.", metavar="R")
     ] = None,
     tile: Annotated[
         str | None,
-        option(
-            "Tiles", "Their size in pixels, such as 64 or 64x96. Default: from the image.", metavar="SIZE"
-        ),
+        option(_TILES, "Their size in pixels, such as 64 or 64x96. Default: from the image.", metavar="SIZE"),
     ] = None,
-    grid: Annotated[str | None, option("Tiles", "Their number, such as 4 or 3x4.", metavar="SIZE")] = None,
+    grid: Annotated[str | None, option(_TILES, "Their number, such as 4 or 3x4.", metavar="SIZE")] = None,
     independent: Annotated[
-        bool, option("Tiles", "Cluster each tile on its own, and paste.", "--independent")
+        bool, option(_TILES, "Cluster each tile on its own, and paste.", "--independent")
     ] = False,
     resize: Annotated[
-        str | None, option("Tiles", "Fit at this size, such as 474. Masks keep the input's.", metavar="SIZE")
+        str | None, option(_TILES, "Fit at this size, such as 474. Masks keep the input's.", metavar="SIZE")
     ] = None,
     init: Init = None,
     max_iter: MaxIter = None,
@@ -189,13 +196,15 @@ def segment(
     cluster: Cluster = None,
     decoder: Annotated[
         Decoder | None,
-        option(
-            "Machine", "For JPEG: cpu, or gpu, whose pixels differ a little. Default: cpu.", metavar="NAME"
-        ),
+        option(MACHINE, "For JPEG: cpu, or gpu, whose pixels differ a little. Default: cpu.", metavar="NAME"),
     ] = None,
     max_pixels: MaxPixels = None,
+    as_json: AsJson = False,
+    quiet: Quiet = False,
 ) -> None:
     """Write a mask for every image, with a table and a report.
+
+    Most people need only the first few options. Then open OUT/report.html.
 
     Safe to stop at any moment: the same command again finishes what is missing.
 
