@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -20,6 +21,7 @@ import gpuseg
 from gpuseg.cli import app, main
 from gpuseg.core.display import overlay
 from gpuseg.runs.errors import RunError
+from gpuseg.runs.samples import DRAWN_SETS
 
 
 def test_masks_mirror_the_tree_and_rows_hold_the_figures(desk):
@@ -243,6 +245,13 @@ def test_help_has_examples_and_imports_nothing_heavy():
     assert subprocess.check_output([sys.executable, "-c", code], text=True).count("Example") == 4
 
 
+def test_help_starts_with_the_few_options_that_most_people_need():
+    output = CliRunner().invoke(app, ["segment", "--help"], env={"COLUMNS": "200"}).output
+    listed = re.findall(r"^\W+?(--[a-z-]+)", re.sub(r"\x1b\[[\d;]*m", "", output), re.M)
+    first = ["--out", "--find", "--split", "--save", "--model", "--overwrite"]
+    assert listed[: listed.index("--help")] == first
+
+
 def test_info_shows_the_survey():
     from gpuseg.backends import describe_machine
 
@@ -257,3 +266,15 @@ def test_samples_can_be_segmented_and_replace_nothing(desk):
     Path("in/coins.png").write_text("mine")
     assert isinstance(CliRunner().invoke(app, ["samples", "in"]).exception, RunError)
     assert Path("in/coins.png").read_text() == "mine"
+
+
+@pytest.mark.parametrize("name", DRAWN_SETS)
+def test_a_drawn_set_is_the_same_every_time(desk, name):
+    for _ in range(2):  # The second call would refuse to replace a file that differed.
+        assert CliRunner().invoke(app, ["samples", "in", "--draw", name]).exit_code == 0
+    assert all(gpuseg.read(path).pixels.any() for path in Path("in/truth").iterdir())
+
+
+def test_an_unknown_set_is_refused_with_the_names(desk):
+    assert "nuclei" in str(CliRunner().invoke(app, ["samples", "in", "--draw", "drawing"]).exception)
+    assert not Path("in").exists()
