@@ -27,6 +27,7 @@ ORIENTATIONS = {
 }
 # So many pixels are handled at a time, since they fit in the processor's cache.
 _BLOCK_PIXELS = 1 << 16
+_MIN_TURNED_SAMPLES = 1 << 20
 
 
 def to_picture(
@@ -67,7 +68,7 @@ def to_picture(
         # A wider type does not imply a peak: 16-bit files often hold 12-bit data.
         peak = 255
     channel_axis = -1 if samples.shape[-1] > 1 else None
-    pixels = _as_picture_array(upright(samples, orientation))
+    pixels = _as_picture_array(_upright_samples(samples, orientation))
     orientation = applied_orientation(orientation)
     return Picture(
         pixels,
@@ -117,6 +118,16 @@ def upright(samples: np.ndarray, orientation: int) -> np.ndarray:
         return samples
     swap, down, across = ORIENTATIONS[orientation]
     return (samples.swapaxes(1, 2) if swap else samples)[:, ::down, ::across]
+
+
+def _upright_samples(samples: np.ndarray, orientation: int) -> np.ndarray:
+    """`upright`, but a large frame that is turned is copied now, by a kernel that is faster than NumPy."""
+    swap, down, across = ORIENTATIONS.get(orientation, (False, 1, 1))
+    if not (swap and len(samples) == 1 and samples.flags.c_contiguous and samples.size > _MIN_TURNED_SAMPLES):
+        return upright(samples, orientation)
+    from ..backends.cpu.turning import turned
+
+    return turned(samples[0], down, across)[None]
 
 
 def applied_orientation(orientation: int) -> int:

@@ -64,13 +64,13 @@ def png_chunks(like: Picture | None) -> bytes:
     chunks, per_metre = b"", [each / METRE for each in like.dpi or ()]
     if like.pixel_size:
         metres = [size / 1000 for size in reversed(like.pixel_size)]
-        chunks = _chunk(b"sCAL", b"\x01%.15g\0%.15g" % tuple(metres))
+        chunks = png_chunk(b"sCAL", b"\x01%.15g\0%.15g" % tuple(metres))
         per_metre = [1 / size for size in metres]
     # pHYs holds whole numbers, so it is left out where they would be wrong by over 0.5%.
     if all(0 < round(each) < 2**31 and abs(round(each) - each) <= each / 200 for each in per_metre):
-        chunks = _chunk(b"pHYs", struct.pack(">IIB", *map(round, per_metre), 1)) + chunks
+        chunks = png_chunk(b"pHYs", struct.pack(">IIB", *map(round, per_metre), 1)) + chunks
     return chunks
 
 
-def _chunk(name: bytes, body: bytes) -> bytes:
+def png_chunk(name: bytes, body: bytes) -> bytes:
     return len(body).to_bytes(4) + name + body + zlib.crc32(name + body).to_bytes(4)

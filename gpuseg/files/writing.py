@@ -7,6 +7,7 @@ import io
 import itertools
 import os
 import shutil
+import struct
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -21,12 +22,13 @@ from ..picture import Picture
 from .georeference import is_map
 from .names import TEMPORARY_SUFFIX, is_nifti, is_temporary
 from .nifti_writing import open_nifti
-from .resolution import PNG_HEADER_BYTES, png_chunks
+from .resolution import PNG_HEADER_BYTES, png_chunk, png_chunks
 from .tiff_tags import plain_tags_of_pages, tags_of_pages
 from .zarr_folders import is_zarr
 
 _JPEG_QUALITY = 90
 _STRIP_PIXELS = 1 << 20  # in the mask of a document's page
+_PNG_START, _PNG_END = b"\x89PNG\r\n\x1a\n", png_chunk(b"IEND", b"")
 # This goes into file names beside the process id, which may be the same on two machines that share a folder.
 PROCESS_TOKEN = os.urandom(4).hex()
 _temporary_numbers = itertools.count()
@@ -123,12 +125,11 @@ def write_mask(path: str | os.PathLike[str], mask: np.ndarray, like: Picture | N
         return document.write(
             strips, shape=page.shape, dtype="uint8", rowsperstrip=rows, photometric=1, **tags
         )
-    white = np.multiply(np.asarray(mask, bool), 255, dtype=np.uint8)
-    if _is_png(path, white):
-        # A mask consists of long runs, so unfiltered run-length coding is the fastest and is also compact.
-        write_bytes(path, _encode_png(white, imagecodecs.PNG.FILTER.NONE, like))
+    mask = np.asarray(mask, bool)
+    if _is_png(path, mask):
+        write_bytes(path, _encode_mask_png(mask, like))
     else:
-        _write_tiff(path, white, like=like, photometric="minisblack")
+        _write_tiff(path, np.multiply(mask, 255, dtype=np.uint8), like=like, photometric="minisblack")
 
 
 def write_labels(
@@ -254,6 +255,16 @@ def _suffix(path: str | os.PathLike[str]) -> str:
 
 def _is_png(path: str | os.PathLike[str], values: np.ndarray) -> bool:
     return values.ndim == 2 and not os.fspath(path).lower().endswith((".tif", ".tiff"))
+
+
+def _encode_mask_png(mask: np.ndarray, like: Picture | None) -> bytes:
+    height, width = mask.shape
+    if not 0 < mask.size < 1 << 30:  # libpng refuses an empty one, and cuts a huge one into chunks.
+        return _encode_png(np.multiply(mask, 255, dtype=np.uint8), imagecodecs.PNG.FILTER.NONE, like)
+    rows = np.empty((height, 1 + width), bool)
+    rows[:, 0], rows[:, 1:] = False, mask  # Each row starts with the number of its filter, and 0 is none.
+    header = png_chunk(b"IHDR", struct.pack(">IIB4x", width, height, 8))
+    return b"".join((_PNG_START, header, png_chunks(like), png_chunk(b"IDAT", deflate_mask(rows)), _PNG_END))
 
 
 def _encode_png(pixels: np.ndarray, row_filter: int | None = None, like: Picture | None = None) -> Any:

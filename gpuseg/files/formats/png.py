@@ -1,8 +1,9 @@
-"""Read PNG with libpng, which keeps 16-bit colour and expands palettes and tRNS to colours and alpha."""
+"""Read PNG. The usual kinds are inflated by libdeflate; libpng expands palettes and tRNS, and does the rest."""
 
 import struct
 
 import imagecodecs
+import numpy as np
 
 from ...picture import Picture
 from ..errors import truncated, unsupported
@@ -12,6 +13,8 @@ from ..resolution import read_png_chunks
 
 # Colour types in the PNG header.
 _GREY, _PALETTE = 0, 3
+_CHANNELS = {_GREY: 1, 4: 2, 2: 3, 6: 4}
+_KNOWN_CHUNKS = (b"IHDR", b"IDAT", b"IEND")
 # The highest possible compression: one bit a pixel, at deflate's best ratio of 1032.
 _PIXELS_PER_BYTE = 8 * 1032
 # EXIF data after the pixels is searched for within so many bytes of the end.
@@ -38,12 +41,42 @@ def read(source: OpenFile) -> Picture:
 
         with open_with_own_limit(PngImageFile, source, _PIXELS_PER_BYTE) as image:
             return read_frames(source, image, orientation, dpi, size)
-    samples = one_frame(imagecodecs.png_decode(data))
+    samples = _decode_plain(data)
+    samples = one_frame(imagecodecs.png_decode(data)) if samples is None else samples
     if source.indices and colour == _GREY and bits < 8:
         samples //= 255 // (2**bits - 1)  # libpng has scaled the values to 0..255.
     return to_picture(
         samples, alpha=samples.shape[-1] in (2, 4), orientation=orientation, dpi=dpi, pixel_size=size
     )
+
+
+def _decode_plain(data: bytes) -> np.ndarray | None:
+    """(1, H, W, C), or None for a file that is left to libpng: one that is unusual, or damaged in any way."""
+    width, height, bits, colour, *methods = struct.unpack_from(">IIBBBBB", data, 16)
+    if bits not in (8, 16) or colour not in _CHANNELS or any(methods):
+        return None
+    view, at, parts, name = memoryview(data), 8, [], b""
+    while name != b"IEND":
+        end, name = at + 8 + int.from_bytes(data[at : at + 4]), data[at + 4 : at + 8]
+        is_intact = imagecodecs.deflate_crc32(view[at + 4 : end]).to_bytes(4) == data[end : end + 4]
+        # A chunk with a capital letter first must be understood.
+        if not is_intact or name == b"tRNS" or (name[:1].isupper() and name not in _KNOWN_CHUNKS):
+            return None
+        if name == b"IDAT":
+            parts.append(view[at + 8 : end])
+        at = end + 4
+    step = _CHANNELS[colour] * bits // 8
+    stored = np.empty((height, 1 + width * step), np.uint8)
+    try:
+        inflated = imagecodecs.deflate_decode(b"".join(parts), out=stored.reshape(-1))
+    except imagecodecs.DeflateError:
+        return None
+    from ...backends.cpu.png_filters import PAETH, unfilter
+
+    if len(inflated) != stored.size or stored[:, 0].max() > PAETH:
+        return None
+    rows = unfilter(stored, step)
+    return (rows if bits == 8 else rows.view(">u2").astype(np.uint16)).reshape(1, height, width, -1)
 
 
 def _exif(data: bytes, start: int) -> bytes | None:
