@@ -33,7 +33,10 @@ class OpenFile:
         max_pixels: int,
         indices: bool,
         lazy: Lazy = False,
+        head_bytes: int = _HEAD_BYTES,
     ) -> None:
+        self._head_bytes = head_bytes
+        self._streams: list[io.BytesIO] = []
         self._file: Any = file
         self._name = name
         self.lazy = lazy
@@ -47,7 +50,7 @@ class OpenFile:
     def _open(self, file: io.FileIO) -> None:
         status = os.fstat(file.fileno())
         self._file, self.size, self.stamp = file, status.st_size, [(status.st_size, status.st_mtime_ns)]
-        self.head = file.read(_HEAD_BYTES)
+        self.head = file.read(self._head_bytes)
 
     @property
     def name(self) -> str:
@@ -69,11 +72,17 @@ class OpenFile:
     def stream(self) -> IO[bytes]:
         """The file from its start, for libraries that read only what they need."""
         if len(self.head) == self.size:
-            return io.BytesIO(self.head)
+            self._streams.append(io.BytesIO(self.head))
+            return self._streams[-1]
         if isinstance(self._file, io.FileIO):
             self._file = io.BufferedReader(self._file)
         self._file.seek(0)
         return self._file
+
+    def release_streams(self) -> None:
+        """A library's objects may refer to each other, and keep the bytes until garbage is collected."""
+        for stream in self._streams:
+            stream.close()
 
     def check_size(
         self,

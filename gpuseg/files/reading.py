@@ -14,6 +14,7 @@ from ..addresses import as_local, is_address
 from ..picture import Picture
 from . import sidecars
 from .contents import Contents, Data, is_data
+from .demand import is_on_demand
 from .errors import ReadError, as_read_error
 from .formats import CAMERA_RAW, FORMATS, ND2, SNIFF_BYTES, UNSUPPORTED_SUFFIXES, identify
 from .open_file import MAX_PIXELS, Lazy, OpenFile
@@ -112,7 +113,22 @@ def _read(path: Any, max_pixels: int, indices: bool, lazy: Lazy = False) -> Pict
         with as_read_error("Zarr"):
             return _read_function("zarr")(OpenFile(path, None, max_pixels, indices, lazy))
     with file:
-        return _decode(OpenFile(path, file, max_pixels, indices, lazy))
+        source = OpenFile(path, file, max_pixels, indices, lazy)  # It must live until the file is closed.
+        return _decode(source)
+
+
+def read_with_content(path: str, size: int, max_pixels: int, lazy: Lazy) -> tuple[Picture, bytes | None]:
+    """`read` for a file of about `size` bytes that has no mask file, which is fetched in one call.
+
+    It also returns the bytes that it decoded, unless the file has grown or the picture is read on demand.
+    """
+    with open(path, "rb", buffering=0) as file:
+        source = OpenFile(path, file, max_pixels, False, lazy, size)
+        picture = _decode(source)
+    if is_on_demand(picture):
+        return picture, None
+    source.release_streams()
+    return picture, source.head if len(source.head) == source.size else None
 
 
 def _decode(source: OpenFile) -> Picture:

@@ -27,6 +27,7 @@ from .tiff_tags import plain_tags_of_pages, tags_of_pages
 from .zarr_folders import is_zarr
 
 _JPEG_QUALITY = 90
+_WRITE_FLAGS = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | getattr(os, "O_BINARY", 0)
 _STRIP_PIXELS = 1 << 20  # in the mask of a document's page
 _PNG_START, _PNG_END = b"\x89PNG\r\n\x1a\n", png_chunk(b"IEND", b"")
 # This goes into file names beside the process id, which may be the same on two machines that share a folder.
@@ -301,10 +302,14 @@ def _write_nifti(
 
 
 def write_bytes(path: str | os.PathLike[str], data: bytes) -> None:
-    with _replacing(os.fspath(path), data) as temporary, open(temporary, "wb", buffering=0) as file:
-        rest = memoryview(data)
-        while rest:
-            rest = rest[file.write(rest) :]
+    with _replacing(os.fspath(path), data) as temporary:
+        # For a small file, making a Python file object would take longer than the writing.
+        descriptor, rest = os.open(temporary, _WRITE_FLAGS, 0o666), memoryview(data)
+        try:
+            while rest:
+                rest = rest[os.write(descriptor, rest) :]
+        finally:
+            os.close(descriptor)
 
 
 def _temporary_path(folder: str, name: str) -> str:

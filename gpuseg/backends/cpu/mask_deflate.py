@@ -9,7 +9,6 @@ A *code* here is some bits and their number, packed as `bits << 8 | number`. The
 
 from functools import cache, reduce
 from itertools import groupby
-from typing import NamedTuple
 
 import numpy as np
 
@@ -28,16 +27,7 @@ _HEADER_LENGTHS = dict.fromkeys((0, 1, 2, 3, 6, 7, 17, 18), 3)
 ONES = np.uint64(0x0101010101010101)
 GATHER = np.uint64(0x0102040810204080)  # A product with this has each byte's lowest bit in its top byte.
 FIRST_BIT = np.array([(i & -i).bit_length() - 1 for i in range(256)], np.int8)  # of those set in a byte
-CODE, LEADING, TRAILING, COUNT, POSITION_SUM = range(5)  # the columns of `_Tables.words`
-
-
-class _Tables(NamedTuple):
-    header: np.ndarray  # codes
-    literals: np.ndarray  # the codes of a pixel that is 0, of one that is set, and of the end of the block
-    repeats: np.ndarray  # (2, MAX_MATCH + 1): for each value, the code that repeats it so many times
-    # (2, 256, 5): for the value before and eight pixels: how many continue that value, the code of the next
-    # ones, how many then repeat the last, and the count and summed positions of those that the code sets.
-    words: np.ndarray
+CODE, LEADING, TRAILING, COUNT, POSITION_SUM = range(5)  # the columns of `words`
 
 
 def _joined(*codes: int) -> int:
@@ -59,7 +49,15 @@ def _huffman_codes(lengths: dict[int, int]) -> dict[int, int]:
 
 
 @cache
-def _tables() -> _Tables:
+def _tables() -> dict[str, np.ndarray]:
+    """The kernel's arguments of these names.
+
+    header : codes.
+    literals : the codes of a pixel that is 0, of one that is set, and of the end of the block.
+    repeats : (2, MAX_MATCH + 1): for each value, the code that repeats it so many times.
+    words : (2, 256, 5): for the value before and eight pixels: how many continue that value, the code of the
+        next ones, how many then repeat the last, and the count and summed positions of those the code sets.
+    """
     codes, in_header = _huffman_codes(_CODE_LENGTHS), _huffman_codes(_HEADER_LENGTHS)
     literals, distance_one = (codes[0], codes[255]), _number(0, 1)
     # The zlib header; the last block, with its own codes; 286 of those, 2 distances and 18 for the header.
@@ -89,7 +87,13 @@ def _tables() -> _Tables:
                 places = [i for i in range(leading, 8 - trailing) if pixels[i]]
                 code = _joined(*inner, literals[own[-1][0]])
                 words[before, pattern] = code, leading, trailing, len(places), sum(places)
-    return _Tables(np.array(header), np.array([*literals, codes[END_OF_BLOCK]]), np.array(repeats), words)
+    ends = [*literals, codes[END_OF_BLOCK]]
+    return {
+        "header": np.array(header),
+        "literals": np.array(ends),
+        "repeats": np.array(repeats),
+        "words": words,
+    }
 
 
 def put(code: Number, bits: Number, filled: Number, out: Array) -> tuple[Number, Number]:
@@ -169,7 +173,7 @@ def compress(mask: np.ndarray) -> bytes:
     out = np.empty(len(pixels) // 10 + 32, "<u4")  # No pixel takes more than three bits.
     eights = pixels[: len(pixels) & ~7].view("<u8")
     backend_named("cpu").launch(
-        deflate_mask, (1, 1), pixels=pixels, eights=eights, **_tables()._asdict(), out=out, totals=totals
+        deflate_mask, (1, 1), pixels=pixels, eights=eights, **_tables(), out=out, totals=totals
     )
     (filled, count, position_sum), size = totals.tolist(), len(pixels)
     low, high = 1 + 255 * count, size + 255 * (size * count - position_sum)

@@ -1,4 +1,4 @@
-"""Undo the filters of a PNG's rows. With these and libdeflate, decoding is several times faster than libpng's.
+"""Undo the filters of a PNG's rows. With libdeflate, this decodes about twice as fast as libpng.
 
 Each byte of a row is stored as its difference from a prediction, which is made from the same byte of the
 pixels to the left, above, and above left. The first byte of each row names the prediction.
@@ -13,7 +13,9 @@ from ...kernels.language import Array, Number, Task, i32, u8, unsigned
 from ..selection import backend_named
 
 NONE, SUB, UP, AVERAGE, PAETH = range(5)
-ONE_BYTE: Any = Constant()  # bool: whether a pixel is one byte, so that the one to the left stays in a register
+ONE_BYTE: Any = (
+    Constant()
+)  # bool: whether a pixel is one byte, so that the one to the left stays in a register
 
 
 def paeth(left: Number, above: Number, corner: Number) -> Number:
@@ -25,7 +27,7 @@ def paeth(left: Number, above: Number, corner: Number) -> Number:
 
 @kernel(constants=("ONE_BYTE",))
 def unfilter_rows(task: Task, stored: Array, step: int, zeros: Array, out: Array) -> None:
-    """From (H, 1 + bytes) to (H, bytes), for pixels of `step` bytes. `zeros` stands for the row above the first."""
+    """From (H, 1 + bytes) to (H, bytes), for pixels of `step` bytes. `zeros` lies above the first row."""
     size = out.shape[1]
     for y in range(out.shape[0]):
         source, row, above, kind = stored[y], out[y], out[y - 1] if y else zeros, stored[y, 0]

@@ -1,6 +1,7 @@
-"""Read PNG. The usual kinds are inflated by libdeflate; libpng expands palettes and tRNS, and does the rest."""
+"""Read PNG. libdeflate inflates the usual kinds. libpng does the rest, and expands palettes and tRNS."""
 
 import struct
+from typing import Any
 
 import imagecodecs
 import numpy as np
@@ -55,7 +56,8 @@ def _decode_plain(data: bytes) -> np.ndarray | None:
     width, height, bits, colour, *methods = struct.unpack_from(">IIBBBBB", data, 16)
     if bits not in (8, 16) or colour not in _CHANNELS or any(methods):
         return None
-    view, at, parts, name = memoryview(data), 8, [], b""
+    view: Any = memoryview(data)
+    at, parts, name = 8, [], b""
     while name != b"IEND":
         end, name = at + 8 + int.from_bytes(data[at : at + 4]), data[at + 4 : at + 8]
         is_intact = imagecodecs.deflate_crc32(view[at + 4 : end]).to_bytes(4) == data[end : end + 4]
@@ -68,7 +70,7 @@ def _decode_plain(data: bytes) -> np.ndarray | None:
     step = _CHANNELS[colour] * bits // 8
     stored = np.empty((height, 1 + width * step), np.uint8)
     try:
-        inflated = imagecodecs.deflate_decode(b"".join(parts), out=stored.reshape(-1))
+        inflated = imagecodecs.deflate_decode(b"".join(parts), out=stored.reshape(-1).data)
     except imagecodecs.DeflateError:
         return None
     from ...backends.cpu.png_filters import PAETH, unfilter

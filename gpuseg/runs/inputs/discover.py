@@ -388,6 +388,11 @@ def _stat_input(path: str, key: str) -> InputFile:
     return InputFile(path, key, _STAMP.pack(status.st_size, status.st_mtime, status.st_ctime), error_text)
 
 
+def size_in_single(stamp: bytes) -> int | None:
+    """The size in the stamp of one file; None for a stamp that covers several."""
+    return _STAMP.unpack(stamp)[SIZE] if len(stamp) == _STAMP.size else None
+
+
 def stamp_of(path: str) -> bytes:
     return source_at(path).stamp
 

@@ -27,7 +27,7 @@ from ..pages.thumbnails import thumbnail
 from ..scheduler import DEFERRED, Deferred, isolating_failures
 from .figures import to_host, with_host_mask
 from .pipeline import Pipeline
-from .readers import CpuInputReader, Document, GpuInputReader, InputReader, ReadResult
+from .readers import Checksums, CpuInputReader, Document, GpuInputReader, InputReader, ReadResult
 from .segment import SegmentPipeline
 from .task import Outcome, Task
 from .writers import ImageWriter, Processed, TableWriter
@@ -114,14 +114,15 @@ class Job:
     ) -> list[Outcome | Deferred]:
         """The scheduler's `work`. A bad input is an outcome; only a fault of `out` or the device raises."""
         outcomes: dict[Task, Outcome | Deferred] = {}
-        with closing(self.reader.batches(tasks, pixel_limit, device)) as batches:
+        known: Checksums = {}
+        with closing(self.reader.batches(tasks, pixel_limit, device, known)) as batches:
             for batch in batches:
-                outcomes |= self._process_batch(batch, device)
+                outcomes |= self._process_batch(batch, device, known)
                 del batch  # or it would stay in memory while the next is read
         return [outcomes[task] for task in tasks]
 
     def _process_batch(
-        self, batch: dict[Task, ReadResult | Document], device: str
+        self, batch: dict[Task, ReadResult | Document], device: str, known: Checksums
     ) -> dict[Task, Outcome | Deferred]:
         outcomes: dict[Task, Outcome | Deferred] = {}
         in_memory = []
@@ -145,7 +146,9 @@ class Job:
             for (task, picture), result in zip(in_memory, results, strict=True):
                 write = partial(self._write, task, picture, result, device)
                 outcomes[task] = (
-                    result if isinstance(result, Outcome) else self._write_all_or_nothing(task, write)
+                    result
+                    if isinstance(result, Outcome)
+                    else self._write_all_or_nothing(task, write, known.get(task))
                 )
         return outcomes
 
@@ -198,8 +201,10 @@ class Job:
                 os.makedirs(parent, exist_ok=True)
         return paths
 
-    def _write_all_or_nothing(self, task: Task, write: Callable[[], Outcome]) -> Outcome:
-        checksum = checksums.of_input_as_read(task.path, task.roi, task.stamp, task.slices)
+    def _write_all_or_nothing(
+        self, task: Task, write: Callable[[], Outcome], checksum: str | None = None
+    ) -> Outcome:
+        checksum = checksum or checksums.of_input_as_read(task.path, task.roi, task.stamp, task.slices)
         guard = OverwriteGuard(self.out, checksum)
         with guard.guarding():
             try:

@@ -1,6 +1,6 @@
 """The first part of a job: turn the tasks of a group into batches of pictures."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -11,10 +11,12 @@ from ... import files
 from ...backends import DeviceError, choose
 from ...files.open_file import Lazy
 from ...files.pages import is_long_pdf
+from ...files.reading import read_with_content
 from ...files.slices import Slices, read_file_or_slices
 from ...picture import Picture
 from ..errors import RunError, as_run_error, cause_of
 from ..inputs.roi import apply_roi
+from ..outputs import checksums
 from ..scheduler import DEFERRED, Deferred, Grouping
 from .task import Outcome, Task
 
@@ -30,6 +32,10 @@ class Document(NamedTuple):
     pixel_limit: int | None  # the scheduler's, which is for each page
 
 
+_MAX_WHOLE_FILE_BYTES = 1 << 25  # A file of up to this size and of these kinds is fetched in one call.
+_READ_WHOLE = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".pgm", ".ppm", ".npy", ".dcm", ".webp")
+
+Checksums = dict[Task, str]
 ReadResult = Picture | Outcome | Deferred  # a picture, or why there is none
 
 
@@ -39,9 +45,12 @@ class InputReader(Protocol):
         """The size of group that it reads best."""
 
     def batches(
-        self, tasks: Sequence[Task], pixel_limit: int | None, device: str
+        self, tasks: Sequence[Task], pixel_limit: int | None, device: str, known: Checksums
     ) -> Generator[dict[Task, ReadResult | Document], None, None]:
-        """Yield every task once. The pictures of a batch may be used only until the next is asked for."""
+        """Yield every task once. The pictures of a batch may be used only until the next is asked for.
+
+        `known` gets the checksums of the inputs whose bytes it had at hand, to spare a second reading.
+        """
 
 
 def read_or_defer(
@@ -50,15 +59,25 @@ def read_or_defer(
     max_pixels: int,
     lazy: Lazy = False,
     slices: Slices | None = None,
+    read: Callable[..., Picture] = read_file_or_slices,
 ) -> Picture | Deferred:
     """`files.read`, but a file that exceeds the scheduler's limit, and not the user's, is deferred."""
     limit = min(pixel_limit or max_pixels, max_pixels)
     try:
-        return read_file_or_slices(path, slices, max_pixels=limit, lazy=lazy)
+        return read(path, slices, max_pixels=limit, lazy=lazy)
     except (files.TooLarge, MemoryError):
         if limit < max_pixels:
             return DEFERRED
         raise
+
+
+def _read_noting_checksum(
+    task: Task, known: Checksums, path: str, _: None, *, max_pixels: int, lazy: Lazy
+) -> Picture:
+    picture, content = read_with_content(path, task.plain_size or 0, max_pixels, lazy)
+    if content is not None:
+        known[task] = checksums.of_bytes(content)
+    return picture
 
 
 @dataclass(frozen=True)
@@ -74,14 +93,16 @@ class CpuInputReader:
 
     def read(self, task: Task, pixel_limit: int | None = None) -> ReadResult:
         """Pixels outside the task's roi are marked invalid."""
-        loaded = self._read(task, pixel_limit)
+        loaded = self._read(task, pixel_limit, {})
         return Outcome.of_error(loaded) if isinstance(loaded, files.PagesDiffer) else loaded
 
-    def _read_or_leave_pages(self, task: Task, pixel_limit: int | None) -> ReadResult | Document:
+    def _read_or_leave_pages(
+        self, task: Task, pixel_limit: int | None, known: Checksums
+    ) -> ReadResult | Document:
         with suppress(Exception):  # Reading it meets the same fault, and reports it.
             if not self.needs_one_stack and is_long_pdf(task.path):
                 return Document(pixel_limit)
-        if not isinstance(loaded := self._read(task, pixel_limit), files.PagesDiffer):
+        if not isinstance(loaded := self._read(task, pixel_limit, known), files.PagesDiffer):
             return loaded
         if cause := self.needs_one_stack:
             return Outcome(
@@ -89,10 +110,14 @@ class CpuInputReader:
             )
         return Document(pixel_limit)
 
-    def _read(self, task: Task, pixel_limit: int | None) -> ReadResult | files.PagesDiffer:
+    def _read(self, task: Task, pixel_limit: int | None, known: Checksums) -> ReadResult | files.PagesDiffer:
         cause = self.needs_whole_image
         try:
             read = partial(read_or_defer, task.path, pixel_limit, self.max_pixels, slices=task.slices)
+            if 0 < (task.plain_size or 0) <= _MAX_WHOLE_FILE_BYTES and task.path.lower().endswith(
+                _READ_WHOLE
+            ):
+                read = partial(read, read=partial(_read_noting_checksum, task, known))
             picture = read(lazy=False if cause else "auto")
             # A kept mask that this release would not make is measured in memory too.
             if (
@@ -116,12 +141,12 @@ class CpuInputReader:
             return Outcome.of_error(error)
 
     def batches(
-        self, tasks: Sequence[Task], pixel_limit: int | None, device: str
+        self, tasks: Sequence[Task], pixel_limit: int | None, device: str, known: Checksums
     ) -> Generator[dict[Task, ReadResult | Document], None, None]:
         batch: dict[Task, ReadResult | Document] = {}
         n_bytes = 0
         for task in tasks:
-            loaded = batch[task] = self._read_or_leave_pages(task, pixel_limit)
+            loaded = batch[task] = self._read_or_leave_pages(task, pixel_limit, known)
             if isinstance(loaded, Picture):
                 n_bytes += _BATCH_BYTES if files.is_on_demand(loaded) else loaded.pixels.nbytes
             del loaded  # or it would stay in memory while the next batch is read
@@ -142,7 +167,7 @@ class GpuInputReader:
     grouping = Grouping(max_bytes=1 << 26, taper=False)
 
     def batches(
-        self, tasks: Sequence[Task], pixel_limit: int | None, device: str
+        self, tasks: Sequence[Task], pixel_limit: int | None, device: str, known: Checksums
     ) -> Generator[dict[Task, ReadResult | Document], None, None]:
         max_pixels = self.fallback.max_pixels
         decoded: set[Task] = set()
@@ -156,7 +181,9 @@ class GpuInputReader:
                         batch[whole_files[i]] = apply_roi(picture, whole_files[i].roi, max_pixels)
                 decoded.update(batch)
                 yield batch
-        yield from self.fallback.batches([task for task in tasks if task not in decoded], pixel_limit, device)
+        yield from self.fallback.batches(
+            [task for task in tasks if task not in decoded], pixel_limit, device, known
+        )
 
 
 def device_for_gpu_decoder(device: str, *, try_here: bool = True) -> str:

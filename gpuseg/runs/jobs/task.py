@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from ...files.slices import Slices
 from ...picture import Picture
 from ..errors import cause_of
-from ..inputs.discover import SIZE, InputFile, Roi
+from ..inputs.discover import SIZE, InputFile, Roi, size_in_single
 from ..outputs.journal import Row
 
 
@@ -21,6 +21,11 @@ class Task(NamedTuple):
     stamp: bytes = b""  # the file's size and times when it was discovered
     slices: Slices | None = None  # which are read in place of `path`
     predates_channels: bool = False  # whether the kept mask is from a release that took any channels for RGB
+
+    @property
+    def plain_size(self) -> int | None:
+        """The bytes of an input that is one file, with no mask file, roi or slices."""
+        return None if self.roi or self.slices else size_in_single(self.stamp)
 
     def inherits_mask(self, picture: Picture) -> bool:
         """Whether added outputs must show the kept mask, since this picture would now get another."""

@@ -67,7 +67,7 @@ class Entry(msgspec.Struct, forbid_unknown_fields=True):
     checksums: dict[str, str] = {}
 
 
-_DECODER = msgspec.json.Decoder(Entry)
+_ENCODER, _DECODER = msgspec.json.Encoder(), msgspec.json.Decoder(Entry)
 
 
 class Journal:
@@ -108,8 +108,7 @@ class Journal:
         """Drop the entries with the keys `drop` and store those of `put`, in one transaction."""
         with self._db:
             self._db.executemany("DELETE FROM entries WHERE key = ?", ((os.fsencode(key),) for key in drop))
-            # Unlike msgspec's encoder, `json` preserves NaN and file names that are not UTF-8.
-            rows = ((os.fsencode(entry.key), json.dumps(msgspec.structs.asdict(entry))) for entry in put)
+            rows = ((os.fsencode(entry.key), _encoded(entry)) for entry in put)
             self._db.executemany("INSERT OR REPLACE INTO entries VALUES (?, ?)", rows)
 
     def save_copy(self, path: Path) -> None:
@@ -130,13 +129,20 @@ class Journal:
         self._db.close()
 
 
+def _encoded(entry: Entry) -> str:
+    try:
+        return _ENCODER.encode(entry).decode()
+    except (UnicodeEncodeError, TypeError):  # `json` is slower, but takes file names that are not UTF-8.
+        return json.dumps(msgspec.structs.asdict(entry))
+
+
 def _decoded(stored_key: bytes, text: bytes) -> Entry:
     key = os.fsdecode(stored_key)
     try:
         try:
             entry = _DECODER.decode(text)
         except msgspec.DecodeError:
-            # msgspec is faster, but cannot parse the NaN and the non-UTF-8 names that `update` may store.
+            # msgspec is faster, but cannot parse NaN, which 0.1.0 stored, or names that are not UTF-8.
             entry = msgspec.convert(json.loads(text), Entry)
     except (msgspec.MsgspecError, ValueError, TypeError):
         return _damaged(key)
