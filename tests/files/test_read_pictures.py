@@ -13,6 +13,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image, ImageOps, PngImagePlugin
 
 from gpuseg.files import NotAnImage, ReadError, read, read_indices
+from gpuseg.files.formats import png
+from gpuseg.files.pixels import to_picture, upright
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -212,3 +214,20 @@ def test_heic_without_its_plugin_says_what_to_install(path, monkeypatch):
     path.write_bytes(b"\0\0\0\x18ftypheic\0\0\0\0mif1heic")
     with pytest.raises(ReadError, match="pip install pillow-heif"):
         read(path)
+
+
+@pytest.mark.parametrize("row_filter", ["NONE", "SUB", "UP", "AVG", "PAETH", "ALL"])
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
+def test_every_png_filter_is_undone(row_filter, dtype):
+    for shape in (1, 1), (9, 1), (1, 9), (37, 41), (11, 13, 2), (11, 13, 3), (11, 13, 4):
+        pixels = np.random.default_rng(0).integers(0, np.iinfo(dtype).max + 1, shape, dtype)
+        data = imagecodecs.png_encode(pixels, filter=getattr(imagecodecs.PNG.FILTER, row_filter))
+        np.testing.assert_array_equal(png._decode_plain(data).reshape(shape), pixels)
+
+
+@pytest.mark.parametrize("orientation", range(5, 9))
+@pytest.mark.parametrize(("channels", "dtype"), [(3, "u1"), (1, "u2")])
+def test_a_large_picture_is_turned_like_a_small_one(orientation, channels, dtype):
+    stored = np.random.default_rng(0).integers(0, 256, (1, 1030, 1101, channels)).astype(dtype)
+    turned = to_picture(stored, orientation=orientation).pixels
+    np.testing.assert_array_equal(turned, upright(stored, orientation).reshape(turned.shape))

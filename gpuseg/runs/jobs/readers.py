@@ -23,7 +23,7 @@ from .task import Outcome, Task
 if TYPE_CHECKING:
     from ...files.gpu_jpeg import GpuJpegReader
 
-_BATCH_BYTES = 8 << 20  # small pictures are collected up to this size for one call of the library
+_BATCH_BYTES = 4 << 20  # small pictures are collected up to this size for one call of the library
 
 
 class Document(NamedTuple):
@@ -89,7 +89,8 @@ class CpuInputReader:
     needs_whole_planes: str = ""  # likewise, if a stack may still come a few planes at a time
     needs_one_stack: str = ""  # likewise, what rules out pages that differ
 
-    grouping = Grouping()
+    # Each group costs the run's own thread a hand-over and a transaction, so a group is several 1 MP files.
+    grouping = Grouping(max_files=256, max_bytes=1 << 23)
 
     def read(self, task: Task, pixel_limit: int | None = None) -> ReadResult:
         """Pixels outside the task's roi are marked invalid."""
