@@ -1,9 +1,10 @@
-"""From files to masks: a whole run against its decoding and encoding alone, and against an OpenCV script.
+"""From files to masks: the command against an OpenCV script, as whole processes with their start-up.
 
 The script gets as many threads as gpuseg. The row of peak memory writes 100,000 files, so it runs only when a
 pattern that matches it is given, such as `memory`.
 """
 
+import os
 import shutil
 import subprocess
 import sys
@@ -14,9 +15,11 @@ from contextlib import suppress
 from functools import cache, partial
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import tifffile
+from PIL import ExifTags, Image
 
 from gpuseg import files
 from gpuseg.methods.clustering.options import ThresholdOptions
@@ -27,6 +30,22 @@ from gpuseg.runs.loop import run
 from . import inputs
 from .harness import Bench, Row
 
+OPENCV_SCRIPT = """
+import os, sys
+from concurrent.futures import ThreadPoolExecutor
+import cv2
+
+source, out, threads = sys.argv[1:]
+cv2.setNumThreads(1)
+
+def one(name):
+    image = cv2.imread(f"{source}/{name}", cv2.IMREAD_GRAYSCALE)
+    assert cv2.imwrite(f"{out}/{name[:-4]}.png", cv2.threshold(image, 0, 255, cv2.THRESH_OTSU)[1])
+
+with ThreadPoolExecutor(int(threads)) as pool:
+    list(pool.map(one, os.listdir(source)))
+"""
+
 
 def noisy(count: int, side: int) -> np.ndarray:
     """Pictures whose masks have many tiny objects and holes, which is the worst case for clean-up."""
@@ -34,75 +53,100 @@ def noisy(count: int, side: int) -> np.ndarray:
     return (inputs.grey(count, side) + noise).clip(0, 255).astype(np.uint8)
 
 
-# For each kind of folder: the function that makes its pictures, their suffix, their number and their side.
-KINDS: dict[str, Any] = {
-    "grey PNG": (inputs.grey, ".png", 1024, 1024),
-    "noisy PNG": (noisy, ".png", 256, 1024),
-    "colour JPEG": (inputs.colour, ".jpg", 1024, 1024),
-    "thumbnail PNG": (inputs.grey, ".png", 20_000, 64),
+def photographs(count: int, side: int) -> np.ndarray:
+    """Enlarged pictures are smoother than a camera's, and would decode too quickly without some grain."""
+    grain = np.random.default_rng(0).integers(-5, 6, (count, side, side, 1), np.int16)
+    return (inputs.colour(count, side) + grain).clip(0, 255).astype(np.uint8)
+
+
+def write_as_camera(path: Path, image: np.ndarray) -> None:
+    """Three files in four are stored on their side."""
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6 if int(path.stem) % 4 else 1
+    Image.fromarray(image).save(path, quality=92, exif=exif)
+
+
+def write_with_pillow(path: Path, image: np.ndarray) -> None:
+    Image.fromarray(image).save(path)
+
+
+class Kind(NamedTuple):
+    """A kind of folder."""
+
+    make: Callable[[int, int], np.ndarray]
+    suffix: str
+    write: Callable[[Path, np.ndarray], object]
+    number: int
+    side: int
+    target: float  # The least ratio to the OpenCV script.
+
+
+KINDS = {
+    "uncompressed TIFF": Kind(inputs.grey, ".tif", tifffile.imwrite, 4000, 1024, 2.5),
+    "grey PNG": Kind(inputs.grey, ".png", write_with_pillow, 2000, 1024, 2),
+    "noisy PNG": Kind(noisy, ".png", write_with_pillow, 500, 1024, 1),
+    "colour JPEG": Kind(inputs.colour, ".jpg", files.write_picture, 2000, 1024, 1),
+    "camera JPEG": Kind(photographs, ".jpg", write_as_camera, 200, 2828, 1.2),
+    "thumbnail PNG": Kind(inputs.grey, ".png", write_with_pillow, 40_000, 64, 1),
 }
 
 
 @cache
-def folder(root: Path, kind: str, number: int, side: int) -> list[Path]:
-    make, suffix = KINDS[kind][:2]
-    home = Path(tempfile.mkdtemp(dir=root))
-    paths = [home / f"{i:06}{suffix}" for i in range(number)]
-    for path, image in zip(paths, make(inputs.N_PICTURES, side), strict=False):
-        files.write_picture(path, image)
+def folder(root: Path, name: str, number: int, side: int) -> list[Path]:
+    kind, home = KINDS[name], Path(tempfile.mkdtemp(dir=root))
+    paths = [home / f"{i:06}{kind.suffix}" for i in range(number)]
+    for path, image in zip(paths, kind.make(inputs.N_PICTURES, side), strict=False):
+        kind.write(path, image)
     for i in range(inputs.N_PICTURES, number):
         shutil.copyfile(paths[i % inputs.N_PICTURES], paths[i])
     return paths
 
 
 def ours(bench: Bench, paths: list[Path], out: Path, **more: Any) -> None:
+    """A run in this process."""
     job = Job(out=out, pipeline=SegmentPipeline(segmenter=ThresholdOptions(), **more))
     assert run(job, [str(paths[0].parent)]).segmented == len(paths)
 
 
-def cleaned(bench: Bench, paths: list[Path], out: Path) -> None:
-    ours(bench, paths, out, fill_holes=True, min_size=20)
+def command_line(paths: list[Path], out: Path, *options: str) -> list[str]:
+    arguments = ["segment", str(paths[0].parent), "-o", str(out), "--method", "threshold", "-q", *options]
+    return [sys.executable, "-m", "gpuseg", *arguments]
 
 
-@cache
-def known_mask(path: Path) -> np.ndarray:
-    import gpuseg
-
-    return gpuseg.threshold(files.read(path)).mask
-
-
-def codecs(bench: Bench, paths: list[Path], out: Path) -> None:
-    """Read each file and write a mask that is already known. No run can be faster than this."""
-    masks = [known_mask(path) for path in paths[: inputs.N_PICTURES]]
-
-    def one(i: int) -> None:
-        files.read(paths[i])
-        files.write_mask(f"{out}/{i}.png", masks[i % inputs.N_PICTURES])
-
-    bench.map_on_threads(one, range(len(paths)))
+def command(bench: Bench, paths: list[Path], out: Path) -> None:
+    subprocess.run(command_line(paths, out), check=True, stdout=subprocess.DEVNULL)
 
 
 def opencv(bench: Bench, paths: list[Path], out: Path) -> None:
-    import cv2
+    import cv2  # noqa: F401  # The row is skipped, and does not fail, where OpenCV is missing.
 
-    def one(path: Path) -> None:
-        image = cv2.imread(str(path), cv2.IMREAD_GRAYSCALE)
-        cv2.imwrite(f"{out}/{path.stem}.png", cv2.threshold(image, 0, 255, cv2.THRESH_OTSU)[1])
+    script = [sys.executable, "-c", OPENCV_SCRIPT, str(paths[0].parent), str(out), str(bench.threads)]
+    subprocess.run(script, check=True)
 
-    cv2.setNumThreads(1)
-    bench.map_on_threads(one, paths)
+
+def serial_share(bench: Bench, paths: list[Path], out: Path) -> str:
+    """The share of a run's CPU time that only one thread can spend.
+
+    That thread finds the inputs, plans the run, and writes the journal, the tables and the report.
+    """
+
+    def cpu_seconds() -> float:
+        return sum(os.times()[:4])  # These include the worker processes.
+
+    ours(bench, paths, out / "warm-up")
+    all_before, own_before = cpu_seconds(), time.thread_time()
+    ours(bench, paths, out / "timed")
+    own = time.thread_time() - own_before
+    share = own / max(cpu_seconds() - all_before, own)
+    return f"serial share {share:.1%}, {own / len(paths) * 1e6:.0f} µs a file"
 
 
 def peak_memory(paths: list[Path], out: Path, *options: str) -> str:
     """Run the command, and describe its peak resident memory with and without its worker processes."""
     import psutil
 
-    call = ["segment", str(paths[0].parent), "-o", str(out), "--method", "threshold", "-q", *options]
-    process, own, total = (
-        psutil.Popen([sys.executable, "-m", "gpuseg", *call], stdout=subprocess.DEVNULL),
-        0,
-        0,
-    )
+    process = psutil.Popen(command_line(paths, out, *options), stdout=subprocess.DEVNULL)
+    own = total = 0
     while process.poll() is None:
         with suppress(psutil.Error):
             sizes = [each.memory_info().rss for each in (process, *process.children())]
@@ -112,9 +156,8 @@ def peak_memory(paths: list[Path], out: Path, *options: str) -> str:
 
 
 def rows(bench: Bench, root: Path) -> Iterator[Row]:
-    @cache
-    def rate(variant: Callable[..., None], kind: str, number: int, side: int) -> float:
-        paths, run_number = folder(root, kind, number, side), count()
+    def rate(variant: Callable[..., None], name: str, number: int, side: int) -> float:
+        paths, run_number = folder(root, name, number, side), count()
         with tempfile.TemporaryDirectory(dir=root) as scratch:
 
             def call() -> None:
@@ -123,17 +166,19 @@ def rows(bench: Bench, root: Path) -> Iterator[Row]:
 
             return bench.rate(number * side * side, call)
 
-    for kind, (_, _, *full) in KINDS.items():
-        number, side = bench.size(*full)
-        name = f"Threshold, {number:,} x {side}² {kind} files"
-        mine, codecs_alone, peer = (
-            partial(rate, variant, kind, number, side) for variant in (ours, codecs, opencv)
-        )
-        yield Row(name, mine, "decoding and encoding alone", codecs_alone, 0.85)
-        yield Row(name, mine, "OpenCV read, Otsu, write", peer, 1.2)
-        with_clean_up = partial(rate, cleaned, kind, number, side)
+    def serial(name: str, number: int, side: int) -> str:
+        with tempfile.TemporaryDirectory(dir=root) as scratch:
+            return serial_share(bench, folder(root, name, number, side), Path(scratch))
+
+    for name, kind in KINDS.items():
+        size = number, side = bench.size(kind.number, kind.side)
         yield Row(
-            f"{name}, holes filled and specks dropped", with_clean_up, "the same without clean-up", mine, 0.5
+            f"{number:,} x {side}² {name} files",
+            partial(rate, command, name, *size),
+            "OpenCV read, Otsu, write",
+            partial(rate, opencv, name, *size),
+            kind.target,
+            note=partial(serial, name, *size),
         )
     if bench.options.rows.pattern:
         few, many = bench.size(1000, 64), bench.size(100_000, 64)

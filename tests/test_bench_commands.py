@@ -33,7 +33,7 @@ ON_CPU = {
     "disturbances": (["data", "--part", "held", "--worst", "1"], r"\| All \| 18 \|"),
     "exports": (["grey PNG|memory", *TINY, "--shrink", "512"], r"(?s)(`--save .*?[\d.,]+x.*){4}MB with"),
     "finding": ([" 1 x 16²|one thread|First run", *TINY], r"First run ever.* ms"),
-    "folder": (["grey PNG|memory", *TINY, "--shrink", "512"], r"MB with worker processes"),
+    "folder": (["camera|memory", *TINY, "--shrink", "512"], r"(?s)serial share \d.*MB with worker processes"),
     "large": (["--side", "600", "--methods", "threshold"], r"\| threshold \| \d"),
     "learning": (["data"], r"\| carrots \| 2 \|.*\| 0\.\d+ \|\n"),
     "learning_speed": (

@@ -17,8 +17,8 @@ from typer.testing import CliRunner
 import gpuseg
 from gpuseg.cli import app
 from gpuseg.runs.errors import RunError
+from gpuseg.runs.jobs import readers
 from gpuseg.runs.jobs.scale import SIZE_COLUMNS
-from gpuseg.runs.outputs import checksums
 
 
 def retouch(path):
@@ -41,7 +41,8 @@ def command(*words):
 def edit_journal(change):
     with closing(sqlite3.connect("out/.gpuseg/journal.sqlite")) as db, db:
         for key, text in db.execute("SELECT key, entry FROM entries").fetchall():
-            db.execute("UPDATE entries SET entry = ? WHERE key = ?", (change(text), key))
+            spaced = json.dumps(json.loads(text))
+            db.execute("UPDATE entries SET entry = ? WHERE key = ?", (change(spaced), key))
 
 
 def edit_manifest(**changes):
@@ -181,11 +182,18 @@ def test_a_second_card_is_announced_and_spares_retouched_masks(desk):
     assert desk.segment()["set_aside"] == 0
 
 
-def test_an_input_that_changes_while_it_is_segmented_is_done_again(desk, monkeypatch):
+@pytest.mark.parametrize("is_read_once", [True, False])
+def test_an_input_that_changes_while_it_is_segmented_is_done_again(desk, monkeypatch, is_read_once):
     desk.pictures(1)
-    of_input = checksums.of_input
+    read = readers.read_with_content
+
+    def read_and_change(*arguments):
+        picture, content = read(*arguments)
+        desk.picture("in/000.png", (20, 20))
+        return picture, content if is_read_once else None
+
     with monkeypatch.context() as patch:
-        patch.setattr(checksums, "of_input", lambda *a: desk.picture("in/000.png", (20, 20)) or of_input(*a))
+        patch.setattr(readers, "read_with_content", read_and_change)
         desk.segment()
     assert desk.segment()["replaced"] == 1
     desk.check()
