@@ -1,7 +1,7 @@
 """A whole run of `segment` or `mammogram`, from paths to a finished output folder.
 
-The folder's *manifest* is its `run.json`, and its *journal* has an entry for each input. A run records each
-group of files there as soon as it is done, so that the same command can resume after any interruption.
+The folder's *manifest* is its `run.json`, and its *journal* has an entry for each input. A run records
+finished files there several times a second, so that the same command can resume after any interruption.
 """
 
 import sqlite3

@@ -9,6 +9,7 @@ each call has a *pixel limit*, and answers `DEFERRED` for a file above it. Such 
 fewer workers share the memory.
 """
 
+import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence, Sized
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import closing
@@ -77,7 +78,7 @@ class Scheduler(Generic[Item, Result]):
     _n_unfinished: int | None = field(default=None, init=False)  # of this round; None if it is unknown
 
     def as_completed(self, items: Sequence[Item]) -> Generator[list[tuple[Item, Result]], None, None]:
-        """Yield every item with its result, a group at a time, as the groups finish.
+        """Yield every item with its result, as the groups finish.
 
         Deferred items get another round with half the workers and twice the pixel limit, and so on. A
         single worker has no limit.
@@ -88,7 +89,7 @@ class Scheduler(Generic[Item, Result]):
             pixel_limit = PIXELS_PER_WORKER * cores // workers if workers > 1 else None
             deferred: list[Item] = []
             with closing(self._round(items, workers, pixel_limit, ordered=False)) as groups:
-                for group in groups:
+                for group in _joined(groups):
                     deferred += [item for item, result in group if result is DEFERRED]
                     yield [(item, result) for item, result in group if result is not DEFERRED]
             items, workers = deferred, workers // 2
@@ -110,7 +111,10 @@ class Scheduler(Generic[Item, Result]):
     def _round(
         self, items: Iterable[Item], workers: int, pixel_limit: int | None, *, ordered: bool
     ) -> Generator[list[tuple[Item, Result | Deferred]], None, None]:
-        """Try each item once, with at most `workers` groups running on each machine."""
+        """Try each item once, with at most `workers` groups running on each machine.
+
+        While no group finishes, an empty one is yielded now and then.
+        """
         executor = self.executor
         n_items = self._n_unfinished = len(items) if isinstance(items, Sized) else None
         # With a file for every core, the library's own threads would only compete with the workers.
@@ -126,7 +130,9 @@ class Scheduler(Generic[Item, Result]):
                 if finished := not in_flight:
                     return
                 awaited = in_flight[:1] if ordered else in_flight
-                for future in wait(awaited, _POLL_SECONDS, FIRST_COMPLETED).done:
+                if not (done := wait(awaited, _POLL_SECONDS, FIRST_COMPLETED).done):
+                    yield []
+                for future in done:
                     in_flight.remove(future)
                     if self._n_unfinished:
                         self._n_unfinished -= len(future.result())
@@ -174,6 +180,23 @@ class Scheduler(Generic[Item, Result]):
                     raise
                 return [(group[0], self.if_workers_die(error))]
         return [self._run_group([item], pixel_limit, single_threaded, is_retry=True)[0] for item in group]
+
+
+def _joined(groups: Iterator[list[Item]]) -> Iterator[list[Item]]:
+    """Join the groups that follow each other quickly, since the caller pays a transaction for each."""
+    held: list[Item] = []
+    due = 0.0
+    try:
+        for group in groups:
+            held += group
+            if held and time.monotonic() >= due:
+                ready, held, due = held, [], time.monotonic() + _POLL_SECONDS
+                yield ready
+    except Exception:  # What was finished before a stop or a fault is still recorded.
+        yield held
+        raise
+    if held:
+        yield held
 
 
 def isolating_failures(

@@ -93,6 +93,11 @@ class Journal:
         for key, text in self._db.execute("SELECT key, entry FROM entries ORDER BY key"):
             yield _decoded(key, text)
 
+    def lacking(self, column: str) -> Iterator[Entry]:
+        """The entries without this column. SQLite passes over the others faster than they are decoded."""
+        query = "SELECT key, entry FROM entries WHERE NOT instr(entry, ?) ORDER BY key"
+        return (_decoded(key, text) for key, text in self._db.execute(query, (f'"{column}":',)))
+
     def checked(self) -> Iterator[Entry]:
         """Like iterating, but also validate each entry's content. A run does this once, at its start."""
         return (entry if _is_valid(entry) else _damaged(entry.key) for entry in self)

@@ -28,7 +28,7 @@ def upgrade_old_rows(journal: Journal, job: Job, sources: list[InputFile], stop:
 
     A row whose input cannot be read is left for a later run, and until then shows no share.
     """
-    keys = [entry.key for entry in journal if entry.status == "ok" and "valid_pixels" not in entry.row]
+    keys = [entry.key for entry in journal.lacking("valid_pixels") if entry.status == "ok"]
     named = {source.key: source for source in sources} if keys else {}
 
     def update(entry: Entry) -> None:
