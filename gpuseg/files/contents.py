@@ -30,9 +30,8 @@ class Contents(OpenFile):
     """
 
     def __init__(self, data: Any, max_pixels: int, indices: bool, lazy: Lazy) -> None:
-        self.lazy, self.max_pixels, self.indices = lazy, max_pixels, indices
-        self._name = name if isinstance(name := getattr(data, "name", ""), str) else ""
-        self._file = None
+        name = getattr(data, "name", "")
+        self._set_up(name if isinstance(name, str) else "", max_pixels, indices, lazy)
         self._copy = ""
         if not hasattr(data, "read"):
             self.head = bytes(data)

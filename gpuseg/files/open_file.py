@@ -35,22 +35,21 @@ class OpenFile:
         lazy: Lazy = False,
         head_bytes: int = _HEAD_BYTES,
     ) -> None:
-        self._head_bytes = head_bytes
-        self._streams: list[io.BytesIO] = []
-        self._file: Any = file
-        self._name = name
-        self.lazy = lazy
-        self.max_pixels = max_pixels
-        self.indices = indices
+        self._set_up(name, max_pixels, indices, lazy)
         if file:
-            self._open(file)
+            self._open(file, head_bytes)
         else:
             self.size, self.stamp, self.head = size_of(name), change_stamp(self.path), b""
 
-    def _open(self, file: io.FileIO) -> None:
+    def _set_up(self, name: str | os.PathLike[str], max_pixels: int, indices: bool, lazy: Lazy) -> None:
+        self._name, self.max_pixels, self.indices, self.lazy = name, max_pixels, indices, lazy
+        self._file: Any = None
+        self._streams: list[io.BytesIO] = []
+
+    def _open(self, file: io.FileIO, head_bytes: int = _HEAD_BYTES) -> None:
         status = os.fstat(file.fileno())
         self._file, self.size, self.stamp = file, status.st_size, [(status.st_size, status.st_mtime_ns)]
-        self.head = file.read(self._head_bytes)
+        self.head = file.read(head_bytes)
 
     @property
     def name(self) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Container
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from ...addresses import is_address
 from ...files.slices import Slices
 from ...picture import Picture
 from ..errors import cause_of
@@ -24,8 +25,8 @@ class Task(NamedTuple):
 
     @property
     def plain_size(self) -> int | None:
-        """The bytes of an input that is one file, with no mask file, roi or slices."""
-        return None if self.roi or self.slices else size_in_single(self.stamp)
+        """The bytes of an input that is one local file, with no mask file, roi or slices."""
+        return None if self.roi or self.slices or is_address(self.path) else size_in_single(self.stamp)
 
     def inherits_mask(self, picture: Picture) -> bool:
         """Whether added outputs must show the kept mask, since this picture would now get another."""
