@@ -29,6 +29,7 @@ class Backend(ABC):
     iterations_per_sync: int  # iterations to launch before the host waits to see whether all have converged
     gains_from_cache = False  # whether several passes are faster over data that is small enough for its cache
     max_two_means_pixels = 0  # the largest image that `two_means` takes
+    max_converge_pixels = 0  # the largest image that `converge_colours` takes
 
     def launch(self, kernel: Kernel, grid: tuple[int, int], /, **keywords: Any) -> None:
         """Run a kernel for each (problem, part) of `grid`. Keywords give all its parameters and constants."""
@@ -145,6 +146,15 @@ class Backend(ABC):
         It returns the variant of the kernel that suits this device, and the pixels in one part.
         """
         return kernel, PART_SIZE
+
+    def converge_colours(
+        self, features: Array, centres: Array, report: Array, tols: Array, max_iter: int, **constants: Any
+    ) -> None:
+        """Run `sum_clusters` and `update_centres` of colour K-means in turn, until no image is RUNNING.
+
+        A device has this only if it sets `max_converge_pixels`.
+        """
+        raise NotImplementedError(f"{self.name} launches each iteration")
 
     def label_levels(self, pixels: Array, centres: Array, n_clusters: Array, labels: Array) -> None:
         """Fill `labels` with the number of the nearest centre to each of (n, size) grey pixels.

@@ -204,3 +204,20 @@ def test_warm_starts_keep_rare_colours_and_do_not_depend_on_pieces(monkeypatch):
     monkeypatch.setattr("gpuseg.core.chunking.MAX_UNCUT_PIXELS", 7001)
     monkeypatch.setattr("gpuseg.backends.cpu.backend.CHUNK_BYTES", 1)
     assert (gpuseg.kmeans(image, 5, roi=image[..., 0] > 20).labels == whole.labels).all()
+
+
+@pytest.mark.parametrize(("k", "space"), [(2, "rgb"), (7, "lab"), (7, "ab"), (130, "rgb")])
+def test_the_cpus_own_loops_give_the_bits_of_the_portable_ones(monkeypatch, k, space):
+    from gpuseg.backends.base import Backend
+    from gpuseg.backends.cpu.backend import Cpu
+
+    image = np.random.default_rng(0).integers(0, 256, (301, 333, 3), np.uint8)
+    image[:60], image[-60:] = 0, 255  # long runs of the extremes would overflow a total that is kept too long
+    roi = image[..., 0] != 7
+    own = gpuseg.kmeans(image, k, color_space=space, roi=roi, device="cpu")
+    monkeypatch.setattr(Cpu, "colour_pass", Backend.colour_pass)
+    monkeypatch.setattr(Cpu, "max_converge_pixels", 0)
+    portable = gpuseg.kmeans(image, k, color_space=space, roi=roi, device="cpu")
+    assert_array_equal(own.labels, portable.labels)
+    assert_array_equal(own.centers, portable.centers)
+    assert own.n_iter == portable.n_iter

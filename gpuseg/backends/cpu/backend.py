@@ -8,10 +8,10 @@ import numpy as np
 
 from ...kernels.definition import Constants, Kernel
 from ...kernels.fit_report import REPORT_ROWS
-from ...kernels.language import Array, count_parts
+from ...kernels.language import PART_SIZE, Array, count_parts
 from .. import threads
 from ..base import Backend, T
-from . import components, histogram, interleave, metric_sums
+from . import colours, components, histogram, interleave, metric_sums
 from . import two_means as cpu_two_means
 from .compiler import compiled
 
@@ -29,6 +29,7 @@ class Cpu(Backend):
     iterations_per_sync = 1
     gains_from_cache = True
     max_two_means_pixels = cpu_two_means.MAX_PIXELS
+    max_converge_pixels = colours.MAX_CONVERGE_PIXELS
 
     def _execute(
         self, kernel: Kernel, grid: tuple[int, int], args: tuple[Any, ...], constants: Constants
@@ -69,6 +70,27 @@ class Cpu(Backend):
             report=report,
         )
         return centres, report
+
+    def colour_pass(
+        self, kernel: Kernel, n: int, size: int, k: int, channels: int, packed: bool
+    ) -> tuple[Kernel, int]:
+        return colours.variant_for(kernel, packed), PART_SIZE
+
+    def converge_colours(
+        self, features: Array, centres: Array, report: Array, tols: Array, max_iter: int, **constants: Any
+    ) -> None:
+        n, k, channels = centres.shape
+        self.launch(
+            colours.variant_for(colours.converge, constants["PACKED"]),
+            (n, 1),
+            features=features,
+            centres=centres,
+            report=report,
+            sums=np.empty((n, 1, k, channels + 1), np.int64),
+            tols=tols,
+            max_iter=max_iter,
+            **constants,
+        )
 
     def count_overlap(
         self, predicted: Array, truth: Array, valid: Array | None, ignore: float | None, trimap: bool

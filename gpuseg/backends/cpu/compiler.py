@@ -19,7 +19,7 @@ from numba.extending import is_jitted
 from ...kernels.definition import Constants, Function, Kernel
 from .. import notices
 from ..binding import bind
-from . import language, public_cache
+from . import language, public_cache, vectors
 
 # Add a release here once tests/methods/test_kernel_cache.py passes with it added.
 RELEASES_WITH_TESTED_INTERNALS = {(0, 68)}
@@ -72,7 +72,8 @@ def compiled(kernel: Kernel, constants: Constants) -> Callable[..., None]:
 
 def _digest(functions: list[Function], settings: list[object]) -> str:
     """A hash of the functions' source files, of every global that they read, and of the settings."""
-    digest = hashlib.sha1(_source(language.__file__) + repr(settings).encode(), usedforsecurity=False)
+    intrinsics = _source(language.__file__) + _source(vectors.__file__)
+    digest = hashlib.sha1(intrinsics + repr(settings).encode(), usedforsecurity=False)
     for function in functions:
         read = {name: _fingerprint(value) for name, value in function.__globals__.items()}
         digest.update(_source(function.__code__.co_filename) + repr((_identify(function), read)).encode())

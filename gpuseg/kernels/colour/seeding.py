@@ -61,18 +61,27 @@ def rms_error(inertia: Number, n_valid: Number) -> Number:
     return sqrt(f64(inertia) * unit / f64(max(n_valid, 1)))
 
 
+def draw_key(product: Number) -> Number:
+    """The fourth root keeps the order of the products of `draw_pixel`, and fits in 32 bits."""
+    return i32(sqrt(sqrt(product)) * f32(4096))
+
+
+def draw_range(errors: Array, random_factors: Array, offset: Number) -> tuple[Number, Number]:
+    """A range of pixels that holds the last of those with the greatest key. A backend may narrow it."""
+    return index(0), index(errors.shape[0])
+
+
 def draw_pixel(errors: Array, random_factors: Array, draw_number: Number, lane: Number) -> Number:
     """The index of a pixel, drawn with a probability in proportion to its error.
 
     `random_factors` holds 2 * SAMPLE_SIZE reciprocals of exponential variates, and each draw reads them from
     another offset. The pixel with the greatest product of error and factor has the probability wanted.
     """
-    size = index(errors.shape[0])
     offset = (draw_number * 977) & (SAMPLE_SIZE - 1)
+    first, last = draw_range(errors, random_factors, offset)
     best = i64(0)
-    for i in range(lane, size, LANES):
-        # The fourth root keeps the order of the products, and fits in 32 bits.
-        key = i32(sqrt(sqrt(errors[unsigned(i)] * random_factors[unsigned(offset + i)])) * f32(4096))
+    for i in range(first + lane, last, LANES):
+        key = draw_key(errors[unsigned(i)] * random_factors[unsigned(offset + i)])
         best = max(best, i64(key) * SAMPLE_SIZE + i)
     return index(i64(team_max(best)) & (SAMPLE_SIZE - 1))
 

@@ -318,7 +318,7 @@ class ColourFit:
         # centres away.
         report[STATE] = np.where(self._has_added_centres | (report[N_CLUSTERS] < 2), STOPPED, RUNNING)
         moved, report = self._iterate(
-            [subsample], centres.copy(), report, tols, DEFAULT_MAX_ITER, replace_empty=False
+            subsample, centres.copy(), report, tols, DEFAULT_MAX_ITER, replace_empty=False
         )
         return np.where(report[STATE, :, None, None] == NEEDS_CENTRES, centres, moved)
 
@@ -369,7 +369,7 @@ class ColourFit:
 
     def _iterate(
         self,
-        pieces: Iterable[Piece],
+        pieces: Pieces | Piece,
         centres: np.ndarray,
         report: np.ndarray,
         tols: np.ndarray,
@@ -381,25 +381,34 @@ class ColourFit:
         The kernels skip images that have finished, so several iterations can be launched between two looks
         at the report.
         """
-        backend = self.backend
-        if self.options.fuzziness is None:
+        backend, is_hard = self.backend, self.options.fuzziness is None
+        if is_hard:
             update, device_centres = kmeans.update_centres, backend.put(np.rint(centres), np.int32)
         else:
             update, device_centres = fcm.update_fuzzy_centres, backend.put(centres, np.float32)
         device_report, device_tols = backend.put(report), backend.put(tols)
+        is_whole = isinstance(pieces, Piece) or pieces.count == 1
+        in_one_launch = is_hard and is_whole and pieces.size <= backend.max_converge_pixels
+        each_piece: Iterable[Piece] = [pieces] if isinstance(pieces, Piece) else pieces
         while (report[STATE] == RUNNING).any():
-            for _ in range(backend.iterations_per_sync if self.pieces.count == 1 else 1):
-                sums = [self._sum_clusters(piece, device_centres, device_report) for piece in pieces]
-                backend.launch(
-                    update,
-                    (self.pieces.n, 1),
-                    sums=sums[0] if len(sums) == 1 else backend.xp.concatenate(sums, 1),
-                    centres=device_centres,
-                    report=device_report,
-                    tols=device_tols,
-                    max_iter=max_iter,
-                    CHANNELS=self.encoding.channels,
+            if in_one_launch:
+                (piece,), constants = each_piece, _format_constants(self.encoding.format)
+                backend.converge_colours(
+                    piece.pixels, device_centres, device_report, device_tols, max_iter, **constants
                 )
+            else:
+                for _ in range(backend.iterations_per_sync if self.pieces.count == 1 else 1):
+                    sums = [self._sum_clusters(piece, device_centres, device_report) for piece in each_piece]
+                    backend.launch(
+                        update,
+                        (self.pieces.n, 1),
+                        sums=sums[0] if len(sums) == 1 else backend.xp.concatenate(sums, 1),
+                        centres=device_centres,
+                        report=device_report,
+                        tols=device_tols,
+                        max_iter=max_iter,
+                        CHANNELS=self.encoding.channels,
+                    )
             report = backend.get(device_report)
             if replace_empty and (report[STATE] == NEEDS_CENTRES).any():
                 centres = backend.get(device_centres)
