@@ -12,7 +12,7 @@ from ..targets.guess import GUESSES
 from ..targets.lattice import LUMINANCE
 from ..targets.recipes import Recipe
 from ..targets.search import SearchRequest
-from ..targets.statistics import SortedRows
+from ..targets.statistics import SortedRows, edges_of
 from ..targets.structure import Structure
 from .options import AdaptiveOptions
 
@@ -60,5 +60,5 @@ def _centre_vote(structure: Structure) -> np.ndarray:
     """The polarity for `foreground="center"`: the mean of the central points less the border's median."""
     grid = structure.denoised
     centre = slice(grid.shape[1] // 2 - 1, grid.shape[1] // 2 + 1)
-    border = np.hstack([grid[:, 0], grid[:, -1], grid[:, :, 0], grid[:, :, -1]])
+    border = edges_of(grid)
     return SortedRows(grid[:, centre, centre]).even_quantiles(4).mean(1) - SortedRows(border).quantile(0.5)

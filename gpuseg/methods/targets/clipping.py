@@ -12,7 +12,7 @@ import numpy as np
 from ...kernels.targets import plane
 from .lattice import LatticeSample
 from .planes import Projection
-from .statistics import SortedRows
+from .statistics import SortedRows, clamp
 
 ZONES = 4  # along each side
 OUTLIER_ZONES = 3  # A scale bar and a label may take this many zones along the edge, or debris anywhere.
@@ -20,7 +20,8 @@ MAX_DEBRIS_RATIO = 4  # Those zones count as reaching at most this many times as
 HEADROOM = 1.5  # The clipping range is this many times the scene's own.
 # The range is at least this many times the noise, or objects that lie in one corner would be clipped into it.
 MIN_RANGE_IN_NOISE = 24
-_INNER_ZONES = np.pad(np.ones((ZONES - 2, ZONES - 2), bool), 1).ravel()
+_IS_INNER = np.pad(np.ones((ZONES - 2, ZONES - 2), bool), 1)
+_INNER_ZONES, _OUTER_ZONES = np.flatnonzero(_IS_INNER), np.flatnonzero(~_IS_INNER)
 
 
 class ClippedPlane(NamedTuple):
@@ -37,11 +38,11 @@ def clip_plane(sample: LatticeSample, values: np.ndarray) -> ClippedPlane:
     median = SortedRows(values[:, ::3]).quantile(0.5)
     deviations = np.where(sample.valid, values - median[:, None], 0)
     zones = deviations.reshape(n, ZONES, side // ZONES, ZONES, -1).swapaxes(2, 3).reshape(n, ZONES**2, -1)
-    zones = np.sort(zones)
+    zones.sort()
     # A zone's second most extreme value is its extent, so that a single hot pixel does not count.
-    zone_extents = np.stack([-zones[..., 1], zones[..., -2]])
-    along_edge = np.sort(zone_extents[..., ~_INNER_ZONES])[..., -1 - OUTLIER_ZONES]
-    extents = np.maximum(zone_extents[..., _INNER_ZONES].max(2), along_edge)
+    zone_extents = np.array([-zones[..., 1], zones[..., -2]])
+    along_edge = np.sort(zone_extents.take(_OUTER_ZONES, 2))[..., -1 - OUTLIER_ZONES]
+    extents = np.maximum(zone_extents.take(_INNER_ZONES, 2).max(2), along_edge)
     common = np.sort(zone_extents)[..., -1 - OUTLIER_ZONES]
     noise = SortedRows(abs(values[:, 1::5] - values[:, :-1:5])).quantile(0.5)
     has_objects_all_over = common > 6 * (noise + sample.rounding_step)
@@ -50,7 +51,7 @@ def clip_plane(sample: LatticeSample, values: np.ndarray) -> ClippedPlane:
     # If the sample shows neither noise nor objects, then whatever stands out between its points is the scene.
     limits = np.where((extents > 0) | (noise > 0), limits, 1e6)
     low, high = (median - limits[0]).astype(np.float32), (median + limits[1]).astype(np.float32)
-    return ClippedPlane(values.clip(low[:, None], high[:, None]), median, low, high, extents)
+    return ClippedPlane(clamp(values, low[:, None], high[:, None]), median, low, high, extents)
 
 
 def projection_table(sample: LatticeSample, projection: Projection, clipped: ClippedPlane) -> np.ndarray:

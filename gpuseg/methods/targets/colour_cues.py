@@ -11,7 +11,7 @@ import numpy as np
 
 from . import planes
 from .lattice import mix_channels
-from .statistics import SortedRows, ramp
+from .statistics import SortedRows, clamp, ramp
 from .structure import Structure
 
 HISTOGRAM_BINS = 6  # along each of the three axes of the colour histogram
@@ -54,7 +54,7 @@ def _radii(side: int) -> np.ndarray:
 def _centre_and_border(valid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Two (n, side, side) masks. The border also follows the edge of a round field of view."""
     radii = _radii(valid.shape[1])
-    border = np.broadcast_to(radii > BORDER_RADIUS, valid.shape)
+    border = radii > BORDER_RADIUS
     if not valid.all():
         inner = np.zeros_like(valid)
         inner[:, 2:-2, 2:-2] = (
@@ -66,7 +66,7 @@ def _centre_and_border(valid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def _means_within(zone: np.ndarray, **memberships: np.ndarray) -> dict[str, np.ndarray]:
     """The (n,) mean of each (n, side, side) membership over the points of `zone`."""
-    means = (np.stack(list(memberships.values())) * zone).sum((2, 3)) / np.maximum(zone.sum((1, 2)), 1)
+    means = (np.array(list(memberships.values())) * zone).sum((2, 3)) / np.maximum(zone.sum((1, 2)), 1)
     return dict(zip(memberships, means, strict=True))
 
 
@@ -128,7 +128,7 @@ def _novelty(rgb: np.ndarray, flattened: np.ndarray, centre: np.ndarray, border:
     )
     bins = np.arange(n)[:, None, None]
     for axis in axes:
-        bins = bins * HISTOGRAM_BINS + (axis * HISTOGRAM_BINS).clip(0, HISTOGRAM_BINS - 1).astype(np.intp)
+        bins = bins * HISTOGRAM_BINS + clamp(axis * HISTOGRAM_BINS, 0, HISTOGRAM_BINS - 1).astype(np.intp)
     in_centre, on_border = (
         np.bincount(bins[zone], minlength=n * HISTOGRAM_BINS**3)[bins]
         / np.maximum(zone.sum((1, 2), keepdims=True), 1)

@@ -11,7 +11,7 @@ import numpy as np
 from ...core.caching import cached_property
 from . import even_objects
 from .recipes import Recipe
-from .statistics import TINY, SortedRows, otsu_classes, ramp, weighted_mean
+from .statistics import TINY, SortedRows, clamp, has_any, otsu_classes, ramp, weighted_mean
 
 N_QUANTILES = 512  # This many quantiles stand in for a sample.
 # These two quantiles lie in the background, about one sigma apart, even if objects cover a third of it.
@@ -84,8 +84,8 @@ class ContrastModel:
         # It gives itself away by being white, which means that a blur removes most of it.
         self._is_clipped_noise = np.zeros(len(pixel))
         if not recipe.needs_colour:
-            without_detail = np.count_nonzero(details < 1e-3, axis=1) / (ordered.counts + TINY)
-            if (is_clipped := ramp(without_detail, 0.01, 0.05)).any():
+            without_detail = (details < 1e-3).sum(1) / (ordered.counts + TINY)
+            if has_any(is_clipped := ramp(without_detail, 0.01, 0.05)):
                 valid = blurred == blurred
                 detail = np.sqrt(weighted_mean(details**2, valid)) + TINY
                 deviations = blurred - weighted_mean(blurred, valid)[:, None]
@@ -98,7 +98,7 @@ class ContrastModel:
             in_objects = fine > (low + 0.4 * highest)[:, None]
             in_interiors = in_objects & (abs(fine - blurred) < 0.1 * highest[:, None])
             interiors = SortedRows(np.where(in_interiors, details, np.nan))
-            n_in_objects = np.count_nonzero(in_objects, axis=1)
+            n_in_objects = in_objects.sum(1)
             is_solid = ramp(interiors.counts / (n_in_objects + TINY), 0.5, 0.65)
             texture = 1.7 * interiors.quantile(0.5)
             if recipe.outlines_even_objects:
@@ -109,9 +109,9 @@ class ContrastModel:
             roughness = np.maximum(roughness, texture * is_solid)
         extra = recipe.smoothing_per_noise * np.maximum(roughness / highest - HARMLESS_GRAIN, 0)
         self.smoothing = np.minimum(recipe.smoothing + extra, 0.95 if recipe.along_lines else 2)
-        fine_weight, blur_weight = (
-            np.stack([self.smoothing, self.smoothing - 1]).clip(0, 1).astype(np.float32)[..., None]
-        )
+        fine_weight, blur_weight = clamp(np.array([self.smoothing, self.smoothing - 1]), 0, 1).astype(
+            np.float32
+        )[..., None]
         self.contrasts = pixel + fine_weight * (fine - pixel) + blur_weight * (blurred - fine)
         # Where noise is clipped, the lower quantiles show none of it, so the grain gives sigma a minimum.
         self._min_sigma = 0.6 * grain * np.interp(self.smoothing, (0, 1, 2), NOISE_LEFT) + TINY
@@ -127,13 +127,13 @@ class ContrastModel:
         if recipe.opening_widths:
             self.offset = self._null_offset = ordered.quantile(BACKGROUND_QUANTILE)
             # Square roots keep a few very bright objects from outweighing the typical ones.
-            roots = np.sqrt((quantiles - self.offset[:, None]).clip(0))
+            roots = np.sqrt(np.maximum(quantiles - self.offset[:, None], 0))
             self.object_contrast = otsu_classes(roots).upper_mean ** 2
             sigma = null_sigma = self.offset - ordered.quantile(LOW_QUANTILE)
         else:
             outliers = int(N_QUANTILES * OUTLIER_SHARE)
             top = -1 - outliers if recipe.quadratic_background else -1  # A colour may be rare, and yet real.
-            quantiles = quantiles.clip(quantiles[:, outliers, None], quantiles[:, top, None])
+            quantiles = clamp(quantiles, quantiles[:, outliers, None], quantiles[:, top, None])
             _, upper_mean, share = otsu_classes(quantiles)
             self.offset, self._null_offset = ordered.quantile((1 - share) / 2), ordered.quantile(0.5)
             self.object_contrast = upper_mean - self.offset

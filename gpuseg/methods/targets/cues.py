@@ -4,7 +4,7 @@ import numpy as np
 
 from .colour_cues import measure_colours
 from .polarity import has_concave_gaps, particle_vote
-from .statistics import TINY, SortedRows, class_separation, ramp, weighted_mean
+from .statistics import TINY, SortedRows, class_separation, has_any, ramp, steps_along_rows, weighted_mean
 from .structure import Structure
 
 
@@ -13,6 +13,7 @@ class Cues:
 
     Attributes
     ----------
+    is_rgb : one bool for the whole chunk.
     colours : the `ColourCues`.
     skew, thin_skew, convexity : as in `Structure`.
     darkest : how far the darkest points lie from the background towards black, from 0 to 1.
@@ -22,20 +23,20 @@ class Cues:
     contrast : the gap between those classes, over the background's brightness.
     fineness : how many times the picture must be halved to be as small as its objects are wide.
 
-    The attributes that start with `is_` are soft truth values, from 0 to 1.
+    The other attributes that start with `is_` are soft truth values, from 0 to 1.
     """
 
     def __init__(self, structure: Structure) -> None:
         scene, flattened = structure.pyramid.scene, structure.flattened
         self.skew, self.thin_skew, self.convexity = structure.skew, structure.thin_skew, structure.convexity
-        self.colours = measure_colours(structure)
+        self.is_rgb, self.colours = scene.sample.is_rgb, measure_colours(structure)
         # These quantiles are of the unblurred pixels, so that thin strokes keep their contrast.
         correction = (flattened - structure.denoised).reshape(len(self.skew), -1)
         ordered = SortedRows(structure.pyramid.clipped.values + correction)
         low, median, high = (ordered.quantile(q) - scene.sample.black for q in (0.005, 0.5, 0.995))
         self.darkest = 1 - low / (median + TINY)
         self.asymmetry = (high + low - 2 * median) / (high - low + TINY)
-        steps = abs(np.diff(structure.denoised)).reshape(len(median), -1)
+        steps = steps_along_rows(structure.denoised).reshape(len(median), -1)
         self.texture = SortedRows(steps).quantile(0.5) / (median + TINY)
         gap, self.separability, self.bright_share = class_separation(flattened)
         self.contrast = gap / (median + 1)
@@ -53,10 +54,10 @@ class Cues:
         # Bright objects are packed so closely that the gaps between them could pass for strokes of ink.
         self.is_heap = ramp(self.separability, 3.5, 4.2)
         self.is_heap *= ramp(self.bright_share, 0.9, 0.78) * (self.bright_share > 0.55)
-        if self.is_heap.any():  # Gaps as fine as print must show that they are concave.
+        if has_any(self.is_heap):  # Gaps as fine as print must show that they are concave.
             is_concave = has_concave_gaps(structure, np.ones(len(median)))
             self.is_heap *= np.maximum(ramp(self.fineness, 6.7, 6), is_concave)
-        if self.is_heap.any():  # The vote is costly, and seldom needed.
+        if has_any(self.is_heap):  # The vote is costly, and seldom needed.
             self.is_heap *= ramp(particle_vote(structure), 0, 0.08)
         self.is_smooth = ramp(self.texture, 0.05, 0.025)
         self.is_colourful = ramp(self.colours.coloured, 0.05, 0.2)
@@ -70,9 +71,10 @@ class Cues:
 def _ridge_share(grids: np.ndarray) -> np.ndarray:
     """Of the high points of (n, side, side) samples, the share that have low neighbours on opposite sides."""
     ordered = SortedRows(grids)
-    step = 0.3 * (ordered.quantile(0.998) - ordered.quantile(0.5))[:, None, None]
+    median = ordered.quantile(0.5)
+    step = 0.3 * (ordered.quantile(0.998) - median)[:, None, None]
     here = grids[:, 1:-1, 1:-1]
     horizontal = np.maximum(grids[:, 1:-1, :-2], grids[:, 1:-1, 2:])
     vertical = np.maximum(grids[:, :-2, 1:-1], grids[:, 2:, 1:-1])
-    high = here > ordered.quantile(0.5)[:, None, None] + step
+    high = here > median[:, None, None] + step
     return (high & (here > np.minimum(horizontal, vertical) + step)).sum((1, 2)) / (high.sum((1, 2)) + TINY)

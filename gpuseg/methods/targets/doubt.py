@@ -16,7 +16,17 @@ import numpy as np
 from .contrast_model import ContrastModel
 from .polarity import particle_vote
 from .recipes import Members
-from .statistics import TINY, SortedRows, class_separation, ramp, weighted_mean
+from .statistics import (
+    TINY,
+    SortedRows,
+    clamp,
+    class_separation,
+    edges_of,
+    has_any,
+    ramp,
+    steps_along_rows,
+    weighted_mean,
+)
 from .structure import Structure
 
 # The log-odds of a mask that has no symptom.
@@ -57,7 +67,7 @@ def check_thresholds(
     if not recipe.needs_colour:  # An empty mask is right if the colour is absent, however busy the picture.
         failure[:] = _missed_objects(model, plane)
     log_odds = THRESHOLD_BASELINE + _weighted_instability(model) + MISSED_OBJECTS_WEIGHT * failure
-    if (overlay_points := overlays[0, members] | overlays[1, members]).any():
+    if has_any(overlay_points := overlays[0, members] | overlays[1, members]):
         log_odds += ON_OVERLAY_WEIGHT * _mostly_on_overlay(model, overlay_points)
     if recipe.name in ("cells", "stain"):
         log_odds += WRONG_POLARITY_WEIGHT * _wrong_polarity(structure, members)
@@ -77,33 +87,31 @@ def check_thresholds(
 def _weighted_instability(model: ContrastModel) -> np.ndarray:
     """The share of the mask that would come or go if its threshold moved by a third, times its weight."""
     threshold = np.maximum(model.floor, model.threshold_fraction * model.object_contrast)[:, None]
-    loose, tight = (
-        np.count_nonzero(model.contrasts > threshold * factor, axis=1) for factor in (2 / 3, 4 / 3)
-    )
+    loose, tight = ((model.contrasts > threshold * factor).sum(1) for factor in (2 / 3, 4 / 3))
     return INSTABILITY_WEIGHT * (loose - tight) / (loose + 1)
 
 
 def _missed_objects(model: ContrastModel, plane: np.ndarray) -> np.ndarray:
     """Whether the mask is nearly empty although the (n, points) plane is full of edges."""
-    steps = abs(plane[:, 1:] - plane[:, :-1])
-    in_mask = np.count_nonzero(model.contrasts > model.floor[:, None], axis=1)
-    edges = np.count_nonzero(steps > (10 * SortedRows(steps).quantile(0.4) + MIN_EDGE_STEP)[:, None], axis=1)
+    steps = steps_along_rows(plane)
+    in_mask = (model.contrasts > model.floor[:, None]).sum(1)
+    edges = (steps > (10 * SortedRows(steps).quantile(0.4) + MIN_EDGE_STEP)[:, None]).sum(1)
     return ramp(edges / (in_mask + 0.005 * plane.shape[1]), 2, 5)
 
 
 def _is_confluent(plane: np.ndarray) -> np.ndarray:
     """Whether the (n, points) plane is mostly of a clear upper class, with small gaps all over it."""
     gap, separability, share = class_separation(plane)
-    if not (is_mostly_upper := (separability > 4) & (share > 0.55)).any():
+    if not has_any(is_mostly_upper := (separability > 4) & (share > 0.55)):
         return is_mostly_upper
-    edge_share = (abs(plane[:, 1:] - plane[:, :-1]) > gap[:, None] / 2).mean(1)
+    edge_share = (steps_along_rows(plane) > gap[:, None] / 2).mean(1)
     return is_mostly_upper & (edge_share > 0.3 * (1 - share))
 
 
 def _wrong_polarity(structure: Structure, members: Members) -> np.ndarray:
     """Whether the objects are clearly lower in the plane than their background, though sought as higher."""
     by_skew = ramp(-structure.skew[members], 0.05, 0.12)
-    return by_skew * ramp(-particle_vote(structure)[members], 0, 0.4) if by_skew.any() else by_skew
+    return by_skew * ramp(-particle_vote(structure)[members], 0, 0.4) if has_any(by_skew) else by_skew
 
 
 def _mostly_on_overlay(model: ContrastModel, overlay_points: np.ndarray) -> np.ndarray:
@@ -119,9 +127,9 @@ def _shadow(model: ContrastModel) -> np.ndarray:
     counts = model.rough_mask.reshape(-1, blocks, BLOCK_SIDE, side).sum(2)
     counts = counts.reshape(-1, blocks, blocks, BLOCK_SIDE).sum(3)
     full, sparse = counts == area, (counts > 0) & (counts < 0.4 * area)
-    if not full.any():
+    if not has_any(full):
         return np.zeros(len(full))
-    full_on_border = np.hstack([full[:, 0], full[:, -1], full[:, :, 0], full[:, :, -1]]).mean(1)
+    full_on_border = edges_of(full).mean(1)
     dense = (counts >= 0.4 * area) & ~full  # Such blocks lie all over a heap, and along any large outline.
     sparse_ratio = sparse.sum((1, 2)) / (dense.sum((1, 2)) + 1)
     return ramp(full.mean((1, 2)), 0.04, 0.1) * ramp(full_on_border, 0.08, 0.16) * ramp(sparse_ratio, 1, 1.6)
@@ -141,16 +149,16 @@ def subject_log_odds(values: np.ndarray, inside: np.ndarray, valid: np.ndarray) 
     similarity = np.where(sides[0].any((1, 2)), within / (within + between + TINY), 1)
     # An outline that is drawn across a vignette has sides that differ, but no step between them.
     crossings = (inside[:, 1:] != inside[:, :-1]) & valid[:, 1:] & valid[:, :-1]
-    step = weighted_mean((np.diff(values) ** 2).sum(1), crossings)
+    step = weighted_mean((steps_along_rows(values) ** 2).sum(1), crossings)
     no_edge = NO_EDGE_WEIGHT * ramp(step / (between + TINY), 0.25, 0.12) * crossings.any(1)
-    size = np.sqrt(weighted_mean(inside, valid).clip(max=0.3))
+    size = np.sqrt(np.minimum(weighted_mean(inside, valid), 0.3))
     return SUBJECT_BASELINE + INSTABILITY_WEIGHT * similarity + no_edge - SUBJECT_SIZE_WEIGHT * size
 
 
 def guess_log_odds(best_evidence: np.ndarray, rival_evidence: np.ndarray) -> np.ndarray:
     """What a guessed target adds to the log-odds, if its evidence is weak or its rival's is strong."""
     weakness = 1 - best_evidence + RIVAL_WEIGHT * np.maximum(rival_evidence - 0.3, 0)
-    return WEAK_GUESS_WEIGHT * weakness.clip(0, 1)
+    return WEAK_GUESS_WEIGHT * clamp(weakness, 0, 1)
 
 
 def probability(log_odds: np.ndarray) -> np.ndarray:

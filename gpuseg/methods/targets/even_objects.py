@@ -6,7 +6,7 @@ dim parts of uneven objects, but makes even ones too large. The tests of evennes
 
 import numpy as np
 
-from .statistics import TINY, SortedRows, ramp
+from .statistics import TINY, SortedRows, has_any, ramp
 
 # Each class has its plain level this far from its outer end. Edges do not reach there, and noise moves both
 # levels apart by the same amount.
@@ -38,10 +38,10 @@ def edge_middle(
     top, brightest = (contrasts.quantile(1 - part * share) for part in (PLAIN_SHARE, BRIGHTEST_SHARE))
     middle, step = (bottom + top) / 2, top - bottom + TINY
     is_level = ramp((brightest - top - SPREAD_PER_NOISE * noise) / step, *SPREAD)
-    if not is_level.any():
+    if not has_any(is_level):
         return middle, is_level
-    low, below, half, above, high = (
-        contrasts.share_below(middle + place * BAND * step) for place in (-1, -1 / 3, 0, 1 / 3, 1)
+    low, below, half, above, high = contrasts.share_below(
+        np.array([middle + place * BAND * step for place in (-1, -1 / 3, 0, 1 / 3, 1)])
     )
     in_bands = high - low + PRIOR_POINTS / (contrasts.counts + TINY)
     excess = (high + low - 2 * half) / in_bands

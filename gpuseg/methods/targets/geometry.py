@@ -10,6 +10,7 @@ from ...kernels.targets.pyramid import START
 from ...kernels.targets.rows import MARGIN
 from .pyramid import PyramidLevels
 from .recipes import Members, Recipe, RecipeGroups
+from .statistics import clamp
 from .structure import Structure
 
 # Without an opening, tiles need only follow the illumination, and a picture is at least this many cells wide.
@@ -70,16 +71,16 @@ class TileGeometry:
             cell_side = np.full_like(sizes, tile_side / (2 * recipe.tile_radius + 1))
         else:
             cell_side = sizes / CELLS_PER_SIDE
-        cell_level = np.log2(cell_side).astype(int).clip(levels.first + 1, len(levels.table) - 1)
+        cell_level = clamp(np.log2(cell_side).astype(int), levels.first + 1, len(levels.table) - 1)
         fine_side = np.maximum(widths / recipe.pixels_per_width, 1)
-        fine_level = np.log2(fine_side).round().astype(int).clip(levels.first, cell_level - 1)
+        fine_level = clamp(np.rint(np.log2(fine_side)).astype(int), levels.first, cell_level - 1)
         table[members, tables.CELL_LEVEL], table[members, tables.FINE_LEVEL] = cell_level, fine_level
         # Smoothing along lines writes its copy of the fine level after all the levels.
         table[members, tables.FINE_START] = (
             levels.total_size if recipe.along_lines else levels.table[fine_level, START]
         )
         if recipe.opening_widths:
-            radius = np.rint((window / 2.0**cell_level - 1) / 2).clip(1, MARGIN)
+            radius = clamp(np.rint((window / 2.0**cell_level - 1) / 2), 1, MARGIN)
             table[members, tables.OPENING_RADIUS], table[members, tables.OVERHANG] = radius, recipe.overhang
             table[members, tables.BACKGROUND_RADIUS] = 1
             table[members, tables.SHARPNESS_RADIUS] = recipe.blur_penalty > 0

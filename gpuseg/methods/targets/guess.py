@@ -31,32 +31,41 @@ class Ranking(NamedTuple):
 
 def rank_targets(cues: Cues, allowed: Sequence[str], expected: str | None) -> Ranking:
     """Rank the `allowed` targets, of which there are at least two."""
-    scores = evidence(cues)[:, [GUESSES.index(name) for name in allowed]]
+    by_target = dict(zip(GUESSES, evidence(cues), strict=True))
+    scores = np.array([by_target[name] for name in allowed], np.float64).T
     votes = scores
     if expected is not None and expected in allowed:
         scores[:, allowed.index(expected)] += EXPECTED_BONUS
         generic = {"particles", "subject"} - {expected}
         votes = scores * [GENERIC_DISCOUNT if name in generic else 1 for name in allowed]
-    order = np.argsort(-votes, axis=1, kind="stable")[:, :2]
-    best_evidence, rival_evidence = np.take_along_axis(scores, order, 1).T
+    order = (-votes).argsort(1, kind="stable")[:, :2]
+    best_evidence, rival_evidence = scores[np.arange(len(scores)), order.T]
     best = [allowed[i] for i in order[:, 0].tolist()]
     return Ranking(best, np.array(allowed)[order[:, 1]], best_evidence, rival_evidence)
 
 
-def evidence(cues: Cues) -> np.ndarray:
-    """(n, len(GUESSES)). Evidence for one kind of scene lowers that for the kinds that it could pass for."""
-    ink, cells, vessels = _written_page(cues), _cells_on_dark_field(cues), _retina(cues)
+def evidence(cues: Cues) -> list[np.ndarray]:
+    """(n,) for each of GUESSES. Evidence for one kind of scene lowers that for those it could pass for."""
+    ink, cells = _written_page(cues), _cells_on_dark_field(cues)
     thin = np.maximum(_cracked_surface(cues), _bright_strokes(cues))
-    vegetation = _crop_field(cues) * (1 - ink) * (1 - cues.is_dense_print) * (1 - 0.5 * cells)
-    stain = _tissue_section(cues) * (1 - ink) * (1 - cells)
+    vegetation = stain = vessels = red = subject = np.zeros(len(ink))
+    if cues.is_rgb:  # Each of these needs some colour.
+        vegetation = _crop_field(cues) * (1 - ink) * (1 - cues.is_dense_print) * (1 - 0.5 * cells)
+        stain = _tissue_section(cues) * (1 - ink) * (1 - cells)
+        vessels = _retina(cues)
+        red = np.maximum(0.6 * _red_among_leaves(cues), _heap_of_red_fruit(cues))
+        subject = _distinct_centre(cues)
+        subject *= cues.is_colourful * (1 - ink) * (1 - 0.7 * vessels) * (1 - 0.5 * vegetation)
+        subject *= (1 - 0.6 * cues.is_dense_print) * (1 - 0.5 * cells)
     solid = _solid_objects(cues) * (1 - np.maximum.reduce([ink, 0.5 * cells, 0.8 * thin]))
     particles = BASE_EVIDENCE + 0.4 * solid
     lines = np.maximum(vessels, 0.8 * thin) * (1 - ink)
-    red = np.maximum(0.6 * _red_among_leaves(cues), _heap_of_red_fruit(cues))
-    subject = 1.2 * BASE_EVIDENCE * ramp(cues.contrast, 0.1, 0.3) + 0.6 * ramp(cues.colours.novel, 0.08, 0.35)
-    subject *= cues.is_colourful * (1 - ink) * (1 - 0.7 * vessels) * (1 - 0.5 * vegetation)
-    subject *= (1 - 0.6 * cues.is_dense_print) * (1 - 0.5 * cells)
-    return np.stack([vegetation, ink, cells, stain, particles, lines, red, subject], 1)
+    return [vegetation, ink, cells, stain, particles, lines, red, subject]
+
+
+def _distinct_centre(cues: Cues) -> np.ndarray:
+    """A photograph of a subject has contrast, and colours in its centre that its border lacks."""
+    return 1.2 * BASE_EVIDENCE * ramp(cues.contrast, 0.1, 0.3) + 0.6 * ramp(cues.colours.novel, 0.08, 0.35)
 
 
 def _written_page(cues: Cues) -> np.ndarray:

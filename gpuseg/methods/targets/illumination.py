@@ -19,6 +19,7 @@ N_REWEIGHTINGS = 3
 GENTLE_SHARE = 0.6  # At least this share of the slopes is assumed to cross no edge.
 MAX_BACKGROUND_CONTRAST = 0.3  # Points with less than this share of the objects' contrast are background.
 RIDGE = 0.003  # This penalty keeps the surface from bending under objects, where little background shows.
+_SLOPE_RIDGE = 1e-4 * np.eye(N_TERMS - 1)  # This keeps the fit solvable where no slope is valid.
 
 
 @lru_cache
@@ -34,9 +35,19 @@ def _blocks(grids: np.ndarray) -> np.ndarray:
     return grids.reshape(n, BLOCKS, size, BLOCKS, size).swapaxes(2, 3).reshape(n, BLOCKS, BLOCKS, -1)
 
 
+def _block_medians(grids: np.ndarray) -> np.ndarray:
+    """(n, BLOCKS, BLOCKS): NaN for a block that has an invalid point."""
+    if grids.shape[1] == BLOCKS:
+        return grids
+    blocks = np.sort(_blocks(grids))
+    medians = blocks[..., (blocks.shape[3] - 1) // 2] / 2 + blocks[..., blocks.shape[3] // 2] / 2
+    return np.where(np.isnan(blocks[..., -1]), np.nan, medians)
+
+
 def _slopes(blocks: np.ndarray) -> np.ndarray:
     """The differences between neighbours in (n, BLOCKS, BLOCKS) values: all vertical, then all horizontal."""
-    return np.hstack([np.diff(blocks, axis=axis).reshape(len(blocks), -1) for axis in (1, 2)])
+    vertical, horizontal = blocks[:, 1:] - blocks[:, :-1], blocks[:, :, 1:] - blocks[:, :, :-1]
+    return np.concatenate([vertical.reshape(len(blocks), -1), horizontal.reshape(len(blocks), -1)], 1)
 
 
 @lru_cache
@@ -47,11 +58,10 @@ def _slope_design(side: int) -> np.ndarray:
 
 def fit_to_slopes(grids: np.ndarray) -> np.ndarray:
     """The (n, N_TERMS) surfaces, with a constant of 0. One that explains few of the gentle slopes is 0."""
-    blocks = np.sort(_blocks(grids))
-    medians = blocks[..., (blocks.shape[3] - 1) // 2] / 2 + blocks[..., blocks.shape[3] // 2] / 2
-    slopes = _slopes(np.where(np.isnan(blocks[..., -1]), np.nan, medians))
+    slopes = _slopes(_block_medians(grids))
     design = _slope_design(grids.shape[1])
-    valid, filled = ~np.isnan(slopes), np.nan_to_num(slopes).astype(np.float64)
+    valid = slopes == slopes
+    filled = np.where(valid, slopes, 0).astype(np.float64)[..., None]
     terms, n = np.zeros((len(grids), N_TERMS)), len(grids)
     # Start from a flat ramp that has the median vertical and the median horizontal slope.
     median_slopes = SortedRows(slopes.reshape(2 * n, -1)).quantile(0.5).reshape(n, 2, 1)
@@ -59,9 +69,10 @@ def fit_to_slopes(grids: np.ndarray) -> np.ndarray:
     for _ in range(N_REWEIGHTINGS):
         scale = 3 * SortedRows(errors).quantile(0.35)[:, None] + 0.05
         weighted = design * np.where(valid, 1 / (1 + (errors / scale) ** 2) ** 2, 0)[:, None]
-        normal = weighted @ design.T + 1e-4 * np.eye(N_TERMS - 1)
-        solution = np.linalg.solve(normal, weighted @ filled[..., None])
-        terms[:, 1:], errors = solution[..., 0], abs(slopes - (solution * design).sum(1))
+        normal = weighted @ design.T + _SLOPE_RIDGE
+        solution = np.linalg.solve(normal, weighted @ filled)
+        errors = abs(slopes - (solution * design).sum(1))
+    terms[:, 1:] = solution[..., 0]
     gentle_slope = SortedRows(abs(slopes)).quantile(GENTLE_SHARE)
     unexplained = SortedRows(errors).quantile(GENTLE_SHARE) / (gentle_slope + TINY)
     return terms * ramp(unexplained, 0.95, 0.75)[:, None]
@@ -75,11 +86,12 @@ def refit_to_background(grids: np.ndarray, terms: np.ndarray, object_contrast: n
     n, side = grids.shape[:2]
     design = _monomials(side)[:, 1::2, 1::2].reshape(N_TERMS, -1)
     values = grids[:, 1::2, 1::2].reshape(n, -1)
+    ridge = RIDGE * values.shape[1] * np.eye(N_TERMS)
     for _ in range(2):
         errors = values - (terms[:, None] @ design)[:, 0]
         background = errors < MAX_BACKGROUND_CONTRAST * object_contrast[:, None]
         weighted = design * background[:, None]
-        normal = weighted @ design.T + RIDGE * values.shape[1] * np.eye(N_TERMS)
+        normal = weighted @ design.T + ridge
         terms = terms + np.linalg.solve(normal, weighted @ np.where(background, errors, 0)[..., None])[..., 0]
     return terms
 

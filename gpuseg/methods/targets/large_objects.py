@@ -10,7 +10,7 @@ import numpy as np
 
 from ...kernels.targets.tables import SURFACE_COLUMNS, TERM_1
 from . import illumination
-from .statistics import SortedRows
+from .statistics import SortedRows, steps_along_rows
 
 MIN_TOP_SHARE = 0.6  # At least this share of a plateau lies near its top, whereas a glow falls off gradually.
 MAX_GROUND_SHARE = 0.3  # Less of an object's flank than this is bare ground, whereas most of a glow's is.
@@ -33,7 +33,7 @@ def surfaces_beneath(
     # Most images can be ruled out quickly, because their background has no step within a few points.
     all_grids = background.reshape(-1, side, side)
     steps = abs(all_grids[:, :, 3:] - all_grids[:, :, :-3]).reshape(len(background), -1)
-    (candidates,) = np.nonzero(np.count_nonzero(steps > 0.6 * min_contrast[:, None], axis=1) > 2)
+    (candidates,) = ((steps > 0.6 * min_contrast[:, None]).sum(1) > 2).nonzero()
     if not len(candidates):
         return surfaces
     grids = all_grids[candidates]
@@ -60,7 +60,7 @@ def surfaces_beneath(
         height = np.where(is_plain, np.minimum(height, 2 * min_contrast[candidates]), height)
     is_object &= height > min_contrast[candidates]
     terms[:, TERM_1] = base
-    surfaces[candidates[is_object]] = np.c_[terms, height][is_object]
+    surfaces[candidates[is_object]] = np.concatenate([terms, height[:, None]], 1)[is_object]
     return surfaces
 
 
@@ -72,7 +72,7 @@ def _are_plain_objects(rises: np.ndarray, in_plane: np.ndarray) -> np.ndarray:
     """
     on_flank = (rises > 0.15) & (rises < 0.4)
     on_ground = on_flank & (in_plane > rises / 2) & (in_plane < rises + 0.12)
-    steps = abs(np.diff(in_plane))
+    steps = steps_along_rows(in_plane)
     texture, noise = (
         SortedRows(np.where(where[..., 1:] & where[..., :-1], steps, np.nan)).quantile(0.5)
         for where in (rises > 0.3, (rises < 0.15) & (in_plane < 0.3))

@@ -16,7 +16,7 @@ from ...core.caching import cached_property
 from ...core.value_range import black_and_span
 from ...kernels import floats
 from ...kernels.colour_spaces import BLUE_WEIGHT, RED_WEIGHT
-from .statistics import SortedRows
+from .statistics import SortedRows, clamp
 
 MAX_SIDE = 64  # points along each side of the lattice
 LUMINANCE = np.array([RED_WEIGHT, 1 - RED_WEIGHT - BLUE_WEIGHT, BLUE_WEIGHT])
@@ -110,10 +110,10 @@ class LatticeSample:
         self.origin, self.scale = origin.astype(raw.dtype), 255 / span
         with np.errstate(over="ignore"):
             values = (raw - self.origin[:, None, None]) * self.scale.astype(raw.dtype)[:, None, None]
-        self.values = values.clip(-1e6, 1e6).astype(np.float32, copy=False)
+        self.values = clamp(values, -1e6, 1e6).astype(np.float32, copy=False)
         self.rounding_step = np.full(self.n, 0.25) if batch.dtype.kind == "f" else self.scale
         lowest = -np.inf if batch.dtype.itemsize == 1 else -255 * PEDESTAL_RANGES
-        self.black = np.zeros(self.n) if self.is_rgb else (-self.origin * self.scale).clip(lowest, 0)
+        self.black = np.zeros(self.n) if self.is_rgb else clamp(-self.origin * self.scale, lowest, 0)
 
     @cached_property
     def brightness(self) -> np.ndarray:
@@ -139,13 +139,13 @@ def _colour_range(batch: Batch, raw: np.ndarray, valid: np.ndarray) -> tuple[np.
         black = np.where(has_pedestal, low - 0.2 * (high - low), black)
         span = np.where(has_pedestal, 1.5 * (high - low), span)
     highlights = SortedRows(raw.max(1)[:, ::3]).quantile(0.9) - black
-    return black, np.clip(2.5 * highlights, MIN_EXPOSURE * span, span)
+    return black, clamp(2.5 * highlights, MIN_EXPOSURE * span, span)
 
 
 def _grey_range(raw: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The origin and span of other samples. The span makes the scale a power of two, which adds no error."""
     ordered = SortedRows(brightness_of(raw, is_rgb=False))
-    low, high, lowest, highest = (ordered.quantile(q).astype(np.float64) for q in (0.002, 0.998, 0, 1))
+    low, high, lowest, highest = np.array([ordered.quantile(q) for q in (0.002, 0.998, 0, 1)], np.float64)
     span_if_flat = np.where(highest > lowest, highest - lowest, np.where(low, abs(low), 1))
     span = np.where(high > low, high - low, span_if_flat)
-    return low, np.ldexp(255 / 256, np.frexp(span)[1].clip(-100 if raw.dtype == np.float32 else -900))
+    return low, np.ldexp(255 / 256, np.maximum(np.frexp(span)[1], -100 if raw.dtype == np.float32 else -900))

@@ -7,6 +7,7 @@ rare, extreme brightness that occurs only near the top or the bottom. The test i
 import numpy as np
 
 from ...kernels.targets.pyramid import OVERLAY_LEFT, OVERLAY_TOP
+from .statistics import has_any
 
 EXTREME_SHARE = 0.03  # A value within this share of the range from the lowest or highest is extreme.
 MARGIN_SHARE = 0.25  # Overlays lie within this share of the height from the top or the bottom.
@@ -25,8 +26,8 @@ def candidate_points(grids: np.ndarray) -> np.ndarray:
     flat, margin_points = grids.reshape(n, -1), int(MARGIN_SHARE * side) * side
     low, high = np.fmin.reduce(flat, 1)[:, None], np.fmax.reduce(flat, 1)[:, None]
     tolerance = EXTREME_SHARE * high - EXTREME_SHARE * low  # The difference itself might overflow.
-    extremes = np.stack([flat < low + tolerance, flat > high - tolerance])
-    counts = np.count_nonzero(extremes, axis=2)
+    extremes = np.array([flat < low + tolerance, flat > high - tolerance])
+    counts = extremes.sum(2)
     between_margins = extremes[..., margin_points:-margin_points].any(2)
     may_be_overlay = (counts > 1) & (counts < MAX_AREA_SHARE * side**2) & ~between_margins
     return (extremes & may_be_overlay[..., None]).reshape(2, n, side, side)
@@ -41,15 +42,15 @@ def bounding_boxes(candidates: np.ndarray, scene_boxes: np.ndarray) -> np.ndarra
     n, side = candidates.shape[1:3]
     points, depth = candidates[0] | candidates[1], int(MARGIN_SHARE * side)
     boxes = np.full((n, 2, 4), -1, np.int32)
-    if not points.any():
+    if not has_any(points):
         return boxes
     for margin, first_row in enumerate((0, side - depth)):
         part = points[:, first_row : first_row + depth]
         axes = (part.any(2), first_row, OVERLAY_TOP), (part.any(1), 0, OVERLAY_LEFT)
         for axis, (occupied, start, column) in enumerate(axes):
-            if not occupied.any():
+            if not has_any(occupied):
                 break
-            ends = np.stack([occupied.argmax(1), occupied.shape[1] - occupied[:, ::-1].argmax(1)], 1) + start
+            ends = np.array([occupied.argmax(1), occupied.shape[1] - occupied[:, ::-1].argmax(1)]).T + start
             shares = ends / side + [-BOX_GROWTH[axis], BOX_GROWTH[axis]]
             pixels = scene_boxes[:, axis, None] + scene_boxes[:, 2 + axis, None] * shares
             boxes[:, margin, column : column + 2] = np.where(occupied.any(1)[:, None], pixels, -1)

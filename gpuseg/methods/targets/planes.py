@@ -4,13 +4,14 @@ That number, at every pixel, is the image's *plane*. Each function here that tak
 `Projection` for one kind of plane. The weights and the rules for choosing between them are gpuseg's own.
 """
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from ...core.validation import Colour
 from .lattice import LUMINANCE, LatticeSample, brightness_weights, mix_channels
-from .statistics import SortedRows, class_separation, weighted_mean
+from .statistics import SortedRows, class_separation, has_any, weighted_mean
 
 # A variant of the excess green index of Woebbecke et al. (1995). Soil, straw and stone score no more than 0,
 # however bright they are.
@@ -40,7 +41,7 @@ class Projection(NamedTuple):
     def apply(self, sample: LatticeSample) -> np.ndarray:
         """The (n, points) plane at the sample's points."""
         values = mix_channels(sample.values, self.weights)
-        return values - abs(mix_channels(sample.values, self.penalty)) if self.penalty.any() else values
+        return values - abs(mix_channels(sample.values, self.penalty)) if has_any(self.penalty) else values
 
 
 def brightness(sample: LatticeSample) -> Projection:
@@ -52,7 +53,7 @@ def brightness_less_tint(sample: LatticeSample) -> Projection:
     if not sample.is_rgb:
         return brightness(sample)
     channels = SortedRows(sample.values[..., ::5].reshape(3 * sample.n, -1))
-    paper = channels.quantile(0.6).reshape(-1, 3).clip(16)
+    paper = np.maximum(channels.quantile(0.6).reshape(-1, 3), 16)
     paper_level = paper.mean(1, keepdims=True)
     # Dark paper has light ink, which a penalty would only hide.
     return Projection.broadcast(sample, LUMINANCE, INK_TINT * paper_level / paper * (paper_level > 100))
@@ -72,16 +73,21 @@ def nuclear_stain(sample: LatticeSample) -> Projection:
     return _where(shows_nuclei, blue, dark)
 
 
+@lru_cache
 def hue_axis(colour: Colour) -> np.ndarray:
     """RGB weights that give 0 for any grey, and grow towards this hue: by 1 a level, if it is a primary."""
     chroma = np.array(colour) - np.mean(colour)
     return chroma / np.linalg.norm(chroma) * np.sqrt(1.5)
 
 
+@lru_cache
+def _off_hue_penalty(colour: Colour) -> np.ndarray:
+    return OFF_HUE_PENALTY * np.cross(hue_axis(colour), [1, 1, 1]) / np.sqrt(3)
+
+
 def hue(colour: Colour, sample: LatticeSample) -> Projection:
     """The chroma along a colour's hue, less a penalty for the chroma at right angles to it."""
-    axis = hue_axis(colour)
-    return Projection.broadcast(sample, axis, OFF_HUE_PENALTY * np.cross(axis, [1, 1, 1]) / np.sqrt(3))
+    return Projection.broadcast(sample, hue_axis(colour), _off_hue_penalty(colour))
 
 
 def range_weighted(sample: LatticeSample) -> Projection:
@@ -104,13 +110,13 @@ def principal_tint(sample: LatticeSample) -> Projection:
     valid, values = sample.valid[:, ::3], sample.values[..., ::3]
     mean_colour = weighted_mean(values, valid[:, None]) + 1
     to_tint = np.eye(3) - mean_colour[:, :, None] * LUMINANCE / (mean_colour @ LUMINANCE)[:, None, None]
-    tints = np.stack([mix_channels(values, to_tint[:, c]) for c in range(3)], 1)
-    tints = np.nan_to_num(tints).astype(np.float64)
+    tints = np.concatenate([mix_channels(values, to_tint[:, c])[:, None] for c in range(3)], 1)
+    tints = np.where(valid[:, None], tints, 0).astype(np.float64)
     axis = np.linalg.eigh(tints @ tints.transpose(0, 2, 1))[1][..., -1]
     # Point the axis at the lighter class, as in the other planes. This lightness is close to CIE L*, in which
     # a pure red is not dark.
     lightness = np.sqrt(mix_channels(values**2, LUMINANCE[None]))
-    lighter = np.nan_to_num(lightness - weighted_mean(lightness, valid)[:, None])
+    lighter = np.where(valid, lightness - weighted_mean(lightness, valid)[:, None], 0)
     axis *= np.where(((axis[..., None] * tints).sum(1) * lighter).sum(1, keepdims=True) < 0, -1, 1)
     return Projection.broadcast(sample, (axis[:, :, None] * to_tint).sum(1))
 

@@ -6,18 +6,24 @@ is uncertain. The rules and their weights are gpuseg's own.
 
 import numpy as np
 
-from .statistics import ramp
+from .statistics import clamp, has_any, ramp
 from .structure import Structure
 
 
 def particle_vote(structure: Structure) -> np.ndarray:
     """Particles are convex, have more texture than their background, and keep away from the border."""
+    if structure.particle_votes is None:
+        structure.particle_votes = _particle_vote(structure)
+    return structure.particle_votes
+
+
+def _particle_vote(structure: Structure) -> np.ndarray:
     classes, skew, convexity = structure.classes, structure.skew, structure.convexity
     inwardness = classes.upper_inwardness
     rarity = np.log(1 / classes.upper_share - 1)  # the log-odds against the upper class
     # Rarity and skew count only by how far they exceed what either polarity could give.
-    extremes = 1.3 * (rarity - rarity.clip(-1.4, 1.4)) + 6 * (skew - skew.clip(-0.08, 0.08))
-    if_scattered = 8 * convexity + 0.3 * classes.log_texture_ratio.clip(-3, 3) + 1.5 * inwardness + extremes
+    extremes = 1.3 * (rarity - clamp(rarity, -1.4, 1.4)) + 6 * (skew - clamp(skew, -0.08, 0.08))
+    if_scattered = 8 * convexity + 0.3 * clamp(classes.log_texture_ratio, -3, 3) + 1.5 * inwardness + extremes
     # In a heap, the gaps are the rarer class and look like spots. But close up, their sides are concave.
     if_heaped = 4 * convexity + 6 * structure.fine_convexity + 2 * inwardness - 3 * skew
     compactness = structure.roundness(np.where(skew < 0, -1, 1)) + np.sign(rarity) * convexity
@@ -38,7 +44,9 @@ def has_concave_gaps(structure: Structure, polarity: np.ndarray) -> np.ndarray:
     Writing curves both ways. Straight strokes that cross have concave corners, but are less round than gaps.
     """
     is_concave = ramp(polarity * (structure.convexity + structure.fine_convexity), 0.05, 0.1)
-    return is_concave * ramp(structure.roundness(-polarity), 0.27, 0.33) if is_concave.any() else is_concave
+    return (
+        is_concave * ramp(structure.roundness(-polarity), 0.27, 0.33) if has_any(is_concave) else is_concave
+    )
 
 
 def ink_vote(structure: Structure) -> np.ndarray:

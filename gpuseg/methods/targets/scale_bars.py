@@ -13,7 +13,7 @@ import numpy as np
 from ...backends.base import Backend
 from ...kernels.language import Array
 from . import overlays
-from .statistics import valid_quantile
+from .statistics import clamp, valid_quantile
 from .surround import ReadBrightness
 
 MIN_LENGTH, MAX_LENGTH = 0.04, 0.5  # as shares of the picture's width
@@ -52,11 +52,11 @@ def possible_hits(grids: np.ndarray, candidates: np.ndarray) -> Iterator[tuple[i
 
     `grids` is the samples' (n, side, side) brightness, and `candidates` is from `overlays.candidate_points`.
     """
-    for extreme, i in np.argwhere(candidates.any((2, 3))).tolist():
+    for extreme, i in np.array(np.nonzero(candidates.any((2, 3)))).T.tolist():
         # A bar is thinner than the lattice's spacing, so there is a large step above or below each hit.
         grid, (rows, columns) = grids[i], np.nonzero(candidates[extreme, i])
         hits = grid[rows, columns]
-        neighbours = grid[np.add(rows, [[-1], [1]]).clip(0, len(grid) - 1), columns]
+        neighbours = grid[clamp(np.add(rows, [[-1], [1]]), 0, len(grid) - 1), columns]
         contrast = valid_quantile(abs(hits[0] - grid[len(grid) // 2, :: len(grid) // 8]))
         if np.count_nonzero(abs(neighbours - hits).max(0) > 0.5 * contrast) > 1:
             yield i, candidates[extreme, i]

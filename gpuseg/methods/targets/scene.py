@@ -14,10 +14,11 @@ import numpy as np
 from ...backends import backend_named
 from ...backends.base import Backend
 from ...core.batch import Batch, Piece
+from ...core.caching import cached_property
 from ...core.value_range import white_of
 from . import lattice, overlays, scale_bars, surround
 from .lattice import LatticeSample, brightness_of
-from .statistics import SortedRows, valid_quantile
+from .statistics import SortedRows, edges_of, has_any, valid_quantile
 from .surround import Box
 
 MAX_NESTED_STRIPS = 3  # such as a line within a margin
@@ -54,13 +55,13 @@ class Scene:
         self.initially_valid = ~np.isnan(raw[:, 0])
         grids = brightness_of(raw, batch.is_rgb)
         ordered = SortedRows(grids)
-        ranges = ordered.quantile(0.99).astype(np.float64) - ordered.quantile(0.01)
         if min(batch.shape[-2:]) >= max(self.side, MIN_SIDE):
+            ranges = ordered.quantile(0.99).astype(np.float64) - ordered.quantile(0.01)
             for i in np.flatnonzero(_may_have_surround(grids, ranges)).tolist():
                 raw[i] = self._exclude_surround(i, raw[i : i + 1], ranges[i])
         if self._spans is not None:
             ordered = SortedRows(grids := brightness_of(raw, batch.is_rgb))
-        for i in np.flatnonzero(_may_have_no_data(ordered)).tolist():
+        for i in _may_have_no_data(ordered).nonzero()[0].tolist():
             self._exclude_no_data(i, raw[i])
             grids[i] = brightness_of(raw[i : i + 1], batch.is_rgb)[0]
         self.overlay_points = overlays.candidate_points(grids)
@@ -154,12 +155,12 @@ class Scene:
             self._bars.append((i, bar))
             raw[:, bar.covers(*points)] = np.nan
 
-    @property
+    @cached_property
     def sizes(self) -> np.ndarray:
         """(n,): the side, in pixels, of a square that is as large as each box."""
         return np.sqrt(self.boxes[:, 2:].prod(1, dtype=np.float64))
 
-    @property
+    @cached_property
     def is_whole(self) -> bool:
         """Whether nothing has been excluded from any of the images."""
         return self._spans is None and not self._bars and bool(np.isnan(self._no_data).all())
@@ -199,11 +200,11 @@ class Scene:
 def _may_have_surround(grids: np.ndarray, ranges: np.ndarray) -> np.ndarray:
     """(n,): whether an edge or a corner of a grid has nearly one value, which is rare in its centre."""
     n, side = grids.shape[:2]
-    edges = np.sort(np.stack([grids[:, 0], grids[:, -1], grids[:, :, 0], grids[:, :, -1]], 1))
+    edges = np.sort(edges_of(grids).reshape(n, 4, side))
     corners = np.sort(grids[:, _CORNER_POINTS[0], _CORNER_POINTS[1]])
     # Each is (n, 8): a quartile of the four edges, then the minimum, median or maximum of the corners.
     low, median, high = (
-        np.hstack([edges[..., side * i // 4], corners[..., j]]) for i, j in ((1, 0), (2, 2), (3, -1))
+        np.concatenate([edges[..., side * i // 4], corners[..., j]], 1) for i, j in ((1, 0), (2, 2), (3, -1))
     )
     centre = grids[:, side * 3 // 8 : side * 5 // 8, side * 3 // 8 : side * 5 // 8].reshape(n, 1, -1)
     with np.errstate(over="ignore", invalid="ignore"):
@@ -235,11 +236,11 @@ def _may_have_no_data(ordered: SortedRows) -> np.ndarray:
     If no image of the chunk repeats either value, the answer is False at once.
     """
     values, rows, last = ordered.values, ordered.rows, np.maximum(ordered.counts - 1, 0)
-    if not ((values[:, 0] == values[:, 1]) | (values[rows, last] == values[rows, last - 1])).any():
+    if not has_any((values[:, 0] == values[:, 1]) | (values[rows, last] == values[rows, last - 1])):
         return np.zeros(len(values), bool)
     low, high = values[:, :1], values[rows, last, None]
     valid = np.arange(values.shape[1]) <= last[:, None]
-    next_above = values[rows, np.minimum(np.count_nonzero(valid & (values == low), 1), last)]
-    next_below = values[rows, np.maximum(last - np.count_nonzero(valid & (values == high), 1), 0)]
+    next_above = values[rows, np.minimum((valid & (values == low)).sum(1), last)]
+    next_below = values[rows, np.maximum(last - (valid & (values == high)).sum(1), 0)]
     low, high = low[:, 0] / 2, high[:, 0] / 2  # All values are halved, so that no difference overflows.
     return np.maximum(next_above / 2 - low, high - next_below / 2) > (high - low) / 2

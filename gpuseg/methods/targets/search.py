@@ -73,8 +73,8 @@ class TargetSearch:
         self._target_names = [recipe.name for recipe in recipes]
         self._mask_log_odds, self._scene_pixels = np.zeros(n), np.zeros(n, np.int64)
         self.polarity_votes = np.ones(n)  # as in `TileGeometry`
-        self._subjects = np.flatnonzero([recipe is SUBJECT for recipe in recipes])
-        self._drawings = np.flatnonzero(transparent_ink.are_drawings(scene, request.recipe))
+        (self._subjects,) = np.array([recipe is SUBJECT for recipe in recipes]).nonzero()
+        (self._drawings,) = transparent_ink.are_drawings(scene, request.recipe).nonzero()
         self.thresholds: TileThresholds | None = None  # None if every image is a subject
         if len(self._subjects) < n:
             # Kernels run on the whole chunk, so a subject borrows another image's recipe. The mask that

@@ -1,8 +1,15 @@
-"""Statistics of sampled values. Arrays have a row for each image, and NaN marks an invalid value."""
+"""Statistics of sampled values. Arrays have a row for each image, and NaN marks an invalid value.
 
+Samples are small, so the number of NumPy calls decides the time, and not the number of values. Hence the
+helpers here that stand in for NumPy's slower functions.
+"""
+
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
+
+from ...core.caching import cached_property
 
 TINY = 1e-12  # added to a denominator that may be 0
 
@@ -12,7 +19,32 @@ def ramp(value: Any, start: float, end: float) -> Any:
 
     If `end` is below `start`, the ramp falls, and so tests for a small value.
     """
-    return np.fmin(np.fmax((value - start) / (end - start), 0), 1)
+    is_lone = isinstance(value, np.ndarray) and value.shape == (1,)
+    # NumPy's scalars give the same bits as its arrays, in a fraction of the time.
+    share = ((value[0] if is_lone else value) - start) / (end - start)
+    if is_lone:
+        return np.array([share if 0 < share < 1 else int(share >= 1)], share.dtype)
+    return np.fmin(np.fmax(share, 0), 1)
+
+
+def clamp(values: np.ndarray, low: Any, high: Any) -> np.ndarray:
+    """`values.clip(low, high)`, which takes longer on a few values."""
+    return np.minimum(np.maximum(values, low), high)
+
+
+def has_any(values: np.ndarray) -> bool:
+    """`values.any()`, which takes longer on a few values."""
+    return bool(np.count_nonzero(values))
+
+
+def steps_along_rows(values: np.ndarray) -> np.ndarray:
+    """The absolute differences between neighbours on the last axis."""
+    return abs(values[..., 1:] - values[..., :-1])
+
+
+def edges_of(grids: np.ndarray) -> np.ndarray:
+    """The (n, 4 * side) top, bottom, left and right edges of (n, side, side) grids."""
+    return np.concatenate([grids[:, 0], grids[:, -1], grids[:, :, 0], grids[:, :, -1]], 1)
 
 
 def weighted_mean(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -38,28 +70,48 @@ class SortedRows:
     """
 
     def __init__(self, values: np.ndarray) -> None:
-        self.values = np.sort(values.reshape(len(values), -1))
-        self.counts = np.full(len(values), self.values.shape[1])
-        self.rows = np.arange(len(values))
-        if np.isnan(self.values[:, -1]).any():
+        self.values = values.copy().reshape(len(values), -1)
+        self.values.sort()
+        self._shared_count: int | None = self.values.shape[1]  # None if the rows' counts may differ
+        if has_any(np.isnan(self.values[:, -1])):
             invalid = np.isnan(self.values)
-            self.counts -= invalid.sum(1)
+            self.counts = self.values.shape[1] - invalid.sum(1)
             self.values[invalid] = 0
+            self._shared_count = int(self.counts[0]) if len(values) == 1 else None
+
+    @cached_property
+    def counts(self) -> np.ndarray:
+        return np.full(len(self.values), self.values.shape[1])
+
+    @cached_property
+    def rows(self) -> np.ndarray:
+        return np.arange(len(self.values))
 
     def quantile(self, q: float | np.ndarray) -> np.ndarray:
         """The (n,) quantiles, without interpolation. `q` may differ from row to row."""
+        if self._shared_count is not None and not isinstance(q, np.ndarray):
+            return self.values[:, int(q * (self._shared_count - 0.5))].copy()
         return self.values[self.rows, (q * (self.counts - 0.5)).astype(np.intp)]
 
     def share_below(self, limits: np.ndarray) -> np.ndarray:
-        """The share of each row's valid values that lie below its one of the (n,) `limits`."""
-        below = np.count_nonzero(self.values < limits[:, None].astype(self.values.dtype), axis=1)
+        """The share of each row's valid values that lie below its one of the (..., n) `limits`."""
+        below = (self.values < limits[..., None].astype(self.values.dtype)).sum(-1)
+        if self._shared_count == self.values.shape[1]:
+            return below / self._shared_count
         invalid = self.values.shape[1] - self.counts
         return (below - invalid * (limits > 0)) / np.maximum(self.counts, 1)
 
     def even_quantiles(self, count: int) -> np.ndarray:
         """(n, count) evenly spaced quantiles: a small stand-in for each row that has no invalid values."""
-        places = (np.arange(0.5, count) / count * self.counts[:, None]).astype(np.intp)
+        if self._shared_count is not None:
+            return self.values.take(_even_places(count, self._shared_count), 1).astype(np.float64)
+        places = np.array([_even_places(count, n_valid) for n_valid in self.counts.tolist()])
         return self.values[self.rows[:, None], places].astype(np.float64)
+
+
+@lru_cache
+def _even_places(count: int, n_valid: int) -> np.ndarray:
+    return (np.arange(0.5, count) / count * n_valid).astype(np.intp)
 
 
 class TwoClasses(NamedTuple):
@@ -74,9 +126,9 @@ def otsu_classes(ascending: np.ndarray) -> TwoClasses:
     This is the criterion of Otsu (1979), and also the exact solution of two-means in one dimension.
     """
     size, rows = ascending.shape[1], np.arange(len(ascending))
-    sums, below = ascending.cumsum(1), np.arange(1, size)
-    lower, upper = sums[:, :-1] / below, (sums[:, -1:] - sums[:, :-1]) / below[::-1]
-    best = ((upper - lower) ** 2 * (below * below[::-1])).argmax(1)
+    sums, below, above = ascending.cumsum(1), np.arange(1.0, size), np.arange(size - 1.0, 0, -1)
+    lower, upper = sums[:, :-1] / below, (sums[:, -1:] - sums[:, :-1]) / above
+    best = ((upper - lower) ** 2 * (below * above)).argmax(1)
     return TwoClasses(lower[rows, best], upper[rows, best], 1 - (best + 1) / size)
 
 
@@ -91,5 +143,7 @@ def class_separation(values: np.ndarray) -> ClassSeparation:
     quantiles = SortedRows(values).even_quantiles(256)
     lower, upper, share = otsu_classes(quantiles)
     gap = upper - lower
-    within_variance = np.maximum(quantiles.var(1) - share * (1 - share) * gap**2, TINY)
+    size = quantiles.shape[1]
+    variance = ((quantiles - quantiles.sum(1, keepdims=True) / size) ** 2).sum(1) / size
+    within_variance = np.maximum(variance - share * (1 - share) * gap**2, TINY)
     return ClassSeparation(gap, gap / np.sqrt(within_variance + 1), share)

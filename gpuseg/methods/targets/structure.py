@@ -23,10 +23,10 @@ from ...kernels.targets.pyramid import (
     SIGNED_ENERGY,
 )
 from ...kernels.targets.smoothing import READ_BLURRED
-from ...kernels.targets.tables import N_TERMS
+from ...kernels.targets.tables import TERM_1
 from . import illumination
 from .pyramid import Pyramid
-from .statistics import TINY, SortedRows, otsu_classes, ramp, weighted_mean
+from .statistics import TINY, SortedRows, clamp, edges_of, otsu_classes, ramp, steps_along_rows, weighted_mean
 
 PRIOR_COUNT = 150  # This is added to a level's pixel count, so that a level of so few pixels counts for half.
 NOISE_BOUND = 5.0  # about three standard deviations of the signed energy of noise, relative to its energy
@@ -41,6 +41,7 @@ POLARITY_DECAY = 0.8
 WIDTH_DECAY = 0.4
 UNSIGNED_WEIGHT = 0.03  # For the width, this share of a level's energy counts as if it were signed.
 THIN_WIDTH = 1 / 100  # Objects are thin up to this share of the picture's size.
+_POLARITIES = np.array([1.0, -1.0])[:, None, None]  # Measuring for both at once takes no more calls.
 
 
 class FlattenedClasses(NamedTuple):
@@ -58,11 +59,12 @@ class Structure:
 
     def __init__(self, pyramid: Pyramid) -> None:
         self.pyramid = pyramid
+        self.particle_votes: np.ndarray | None = None  # `polarity.particle_vote` keeps its result here.
 
     @cached_property
     def _sums(self) -> np.ndarray:
         """(N_SUMS, n, levels)."""
-        return self.pyramid.derivative_sums().transpose(2, 0, 1)
+        return self.pyramid.derivative_sums().transpose(2, 0, 1).copy()
 
     @cached_property
     def _mean_energy(self) -> np.ndarray:
@@ -89,7 +91,7 @@ class Structure:
         signed = sums[SIGNED_ENERGY] - bias * (2 * sums[ABS_LAPLACIAN] - abs(bias) * count)
         # The finest level is taken to be all noise, whose energy falls fourfold with each level.
         chance = NOISE_BOUND * self._mean_energy[:, :1] / 4.0**levels * np.sqrt(count)
-        return (signed - signed.clip(-chance, chance)) / (count + PRIOR_COUNT) * self._from_edges
+        return (signed - clamp(signed, -chance, chance)) / (count + PRIOR_COUNT) * self._from_edges
 
     @cached_property
     def _unsigned_energy(self) -> np.ndarray:
@@ -116,30 +118,39 @@ class Structure:
         thin = np.maximum(THIN_WIDTH * self.pyramid.scene.sizes[:, None], 8)
         return self._skew(ramp(pixel_sizes / thin, 2, 1))
 
-    def _scale_weights(self, polarity: np.ndarray) -> np.ndarray:
-        """(n, levels), summing to 1: how strongly each level responds to objects of this polarity."""
-        signed = np.maximum(self._signed_energy * polarity[:, None], 0)
+    @cached_property
+    def _scale_weights(self) -> np.ndarray:
+        """(2, n, levels), summing to 1: how strongly each level responds to objects of each polarity."""
+        signed = np.maximum(self._signed_energy * _POLARITIES, 0)
         # Closely packed objects have little signed energy, and then the unsigned energy gives their size.
         weights = signed**3 + (UNSIGNED_WEIGHT * self._unsigned_energy) ** 3
-        weights = weights * 8 ** (-WIDTH_DECAY * np.arange(signed.shape[1]))
-        weights[:, 1] += TINY**3  # An image with nothing in it gets the size of the second level.
-        return weights / weights.sum(1, keepdims=True)
+        weights = weights * 8 ** (-WIDTH_DECAY * np.arange(signed.shape[2]))
+        weights[..., 1] += TINY**3  # An image with nothing in it gets the size of the second level.
+        return weights / weights.sum(2, keepdims=True)
+
+    @cached_property
+    def _widths(self) -> np.ndarray:
+        weights = self._scale_weights
+        return 2 ** (self.pyramid.levels.first + (weights * np.arange(weights.shape[2])).sum(2))
+
+    @cached_property
+    def _roundnesses(self) -> np.ndarray:
+        sums = self._sums
+        determinants = sums[DETERMINANT] + _POLARITIES * sums[SIGNED_DETERMINANT]
+        ratios = determinants / (abs(sums[ENERGY] + _POLARITIES * sums[SIGNED_ENERGY]) + TINY)
+        one_level_finer = np.concatenate([ratios[..., :1], ratios[..., :-1]], 2)
+        return (self._scale_weights * one_level_finer).sum(2)
 
     def width(self, polarity: np.ndarray) -> np.ndarray:
         """The typical width of the objects of this polarity, in pixels."""
-        weights = self._scale_weights(polarity)
-        return 2 ** (self.pyramid.levels.first + (weights * np.arange(weights.shape[1])).sum(1))
+        return np.where(polarity > 0, self._widths[0], self._widths[1])
 
     def roundness(self, polarity: np.ndarray) -> np.ndarray:
         """From 0 for straight strokes to 1 for discs: the Hessian's determinant over the squared Laplacian.
 
         It counts the pixels whose Laplacian has this polarity, one level below the objects' own size.
         """
-        sums, weights, polarity = self._sums, self._scale_weights(polarity), polarity[:, None]
-        determinants = sums[DETERMINANT] + polarity * sums[SIGNED_DETERMINANT]
-        ratios = determinants / (abs(sums[ENERGY] + polarity * sums[SIGNED_ENERGY]) + TINY)
-        one_level_finer = np.c_[ratios[:, :1], ratios[:, :-1]]
-        return (weights * one_level_finer).sum(1)
+        return np.where(polarity > 0, self._roundnesses[0], self._roundnesses[1])
 
     @cached_property
     def convexity(self) -> np.ndarray:
@@ -180,23 +191,23 @@ class Structure:
     def classes(self) -> FlattenedClasses:
         grid = self.flattened
         quantiles = SortedRows(grid).even_quantiles(256)
-        lower, upper, share = otsu_classes(quantiles.clip(quantiles[:, 2:3], quantiles[:, -3:-2]))
+        lower, upper, share = otsu_classes(clamp(quantiles, quantiles[:, 2:3], quantiles[:, -3:-2]))
         threshold = ((lower + upper) / 2)[:, None, None]
-        changes = abs(np.diff(grid[:, :-1])) + abs(np.diff(grid[..., :-1], axis=1))
-        members = np.stack([grid > threshold, grid <= threshold])[..., :-1, :-1]
+        changes = steps_along_rows(grid[:, :-1]) + abs(grid[:, 1:, :-1] - grid[:, :-1, :-1])
+        members = np.array([grid > threshold, grid <= threshold])[..., :-1, :-1]
         changes_by_class = np.where(members, changes, np.nan).reshape(2 * len(grid), -1)
         texture = SortedRows(changes_by_class).quantile(0.5).reshape(2, -1)
         texture += 0.02 * (upper - lower) + TINY
-        border = np.hstack([grid[:, 0], grid[:, -1], grid[:, :, 0], grid[:, :, -1]])
+        border = edges_of(grid)
         border_share = weighted_mean(np.sign(border - threshold[:, 0]), border == border) / 2 + 0.5
-        inwardness = np.where((border == border).mean(1) > 0.3, share - border_share, 0)
+        inwardness = np.where((border == border).sum(1) > 0.3 * border.shape[1], share - border_share, 0)
         return FlattenedClasses(share, inwardness, np.log(texture[0] / texture[1]), lower, upper)
 
     def background_surface(self, polarity: np.ndarray) -> np.ndarray:
         """(n, N_TERMS): a quadratic surface through the background class, times the polarity."""
         classes = self.classes
-        level = np.where(polarity > 0, classes.lower_mean, classes.upper_mean)
-        terms = self._illumination + np.c_[level, np.zeros((len(level), N_TERMS - 1))]
+        terms = self._illumination.copy()
+        terms[:, TERM_1] = np.where(polarity > 0, classes.lower_mean, classes.upper_mean)
         return illumination.refit_to_background(
             self.denoised * polarity[:, None, None],
             terms * polarity[:, None],

@@ -16,6 +16,7 @@ from . import large_objects, threshold_params
 from .geometry import TileGeometry
 from .pyramid import PixelBand, Pyramid
 from .recipes import RecipeGroups
+from .statistics import has_any
 
 LINE_DIRECTIONS = 8
 
@@ -48,7 +49,7 @@ class TileThresholds:
         self.grids = self.backend.xp.empty((self.n, tables.N_LAYERS, rows, columns), np.float32)
         self._cell_parts = self.n, count_parts(rows, cells.PART_ROWS)
 
-        if table[:, tables.OPENING_RADIUS].any():
+        if has_any(table[:, tables.OPENING_RADIUS]):
             self._open_background()
         self._apply_surfaces(geometry.surfaces)
         background = self._estimate_params()
@@ -91,7 +92,7 @@ class TileThresholds:
             grids=self.grids,
             **self._tables,
         )
-        if self.geometry.table[:, tables.SHARPNESS_RADIUS].any():
+        if has_any(self.geometry.table[:, tables.SHARPNESS_RADIUS]):
             self._box_filter(
                 cells.MAXIMUM, tables.SHARPNESS_RADIUS, source=tables.PEAKS, target=tables.SHARPNESS
             )
@@ -101,7 +102,7 @@ class TileThresholds:
 
     def _apply_surfaces(self, surfaces: np.ndarray) -> bool:
         """Put quadratic surfaces into the background. Returns whether any image has one."""
-        if np.isnan(surfaces[:, tables.TERM_1]).all():
+        if not has_any(~np.isnan(surfaces[:, tables.TERM_1])):
             return False
         on_device = self.backend.put(surfaces, np.float32)
         self.backend.launch(
