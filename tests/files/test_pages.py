@@ -228,3 +228,29 @@ def test_the_unmarked_thumbnail_of_each_page_is_left_out(tmp_path):
 def test_any_other_file_gives_its_planes(tmp_path):
     np.save(path := tmp_path / "a.npy", [GREY, ~GREY])
     assert_array_equal([page.pixels for page in read_pages(path)], [GREY, ~GREY])
+
+
+@pytest.mark.parametrize("small_page", [1 << 22, 40_000, 100], ids=["whole", "windows", "windows of both"])
+@pytest.mark.parametrize("metadata", [None, {"axes": "YX"}])
+def test_a_smaller_tiled_page_is_a_level_only_if_it_shows_the_same(
+    tmp_path, monkeypatch, small_page, metadata
+):
+    monkeypatch.setattr("gpuseg.files.formats.tiff_previews._SMALL_PAGE", small_page)
+    page = Image.fromarray(GREY[:40, :30]).resize((301, 403), Image.BICUBIC)
+    large, other = np.asarray(page), np.asarray(page)[:201, :150]
+    levels = [np.asarray(each) for each in (page.reduce(2), page.resize((60, 80), Image.LANCZOS))]
+    for pages, kept in [([large, other, large[::-1]], 3), ([large, other], 2), ([large, *levels], 1)]:
+        with tifffile.TiffWriter(path := tmp_path / "a.tif") as file:
+            for each in pages:
+                file.write(each, tile=(32, 32), metadata=metadata)
+        for source in (path, path.read_bytes()):
+            for picture, expected in zip(read_pages(source), pages[:kept], strict=True):
+                assert_array_equal(picture.pixels, expected)
+
+
+def test_a_smaller_stack_that_shows_something_else_is_not_dropped(tmp_path):
+    with tifffile.TiffWriter(path := tmp_path / "a.tif") as file:
+        for plane in (GREY[:, :152], GREY[:105, :76]):
+            file.write(np.stack([plane] * 2), metadata={"axes": "ZYX"})
+    with pytest.raises(ReadError, match="its images differ"):
+        read(path)

@@ -11,6 +11,7 @@ import struct
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import imagecodecs
@@ -27,7 +28,7 @@ from ..pixels import turned, upright
 from ..resolution import dpi_of_planes, dpi_of_tags
 from . import tiff_ome, tiff_windows
 from .tiff_metadata import DAMAGE, Metadata, read_metadata
-from .tiff_previews import has_reduced_size, without_previews
+from .tiff_previews import without_previews
 from .tiff_samples import interpret
 from .tiff_strict import refusing_short_data
 
@@ -37,7 +38,7 @@ _JPEGS = (COMPRESSION.JPEG, COMPRESSION.OJPEG, COMPRESSION.ALT_JPEG, COMPRESSION
 def read(source: OpenFile) -> Picture:
     with _open(source) as file:
         _check_file(source, file)
-        if series := _series_with_named_axes(file):
+        if series := _series_with_named_axes(source, file):
             return _read_series(source, series, read_metadata(file, series[0].keyframe, series))
         pages = _full_size_pages(source, file)
         if difference := _difference(pages):
@@ -74,7 +75,7 @@ def open_pages(source: OpenFile) -> Iterator[TiffPages | None]:
     """This yields None if metadata arranges the pages along axes."""
     with _open(source) as file:
         _check_file(source, file)
-        yield None if _series_with_named_axes(file) else TiffPages(source, file)
+        yield None if _series_with_named_axes(source, file) else TiffPages(source, file)
 
 
 def _check_file(source: OpenFile, file: Any) -> None:
@@ -156,7 +157,7 @@ def _check_data(source: OpenFile, page: Any) -> None:
         raise truncated("the TIFF holds less data than its size needs")
 
 
-def _series_with_named_axes(file: Any) -> list[Any]:
+def _series_with_named_axes(source: OpenFile, file: Any) -> list[Any]:
     """The series to read, if metadata names the axes. If this is empty, each page is one plane."""
     page = file.pages.first
     if not page.description and len(file.pages) == 1 and not file.is_stk:
@@ -178,10 +179,9 @@ def _series_with_named_axes(file: Any) -> list[Any]:
     if len(series) == 1:
         return list(series)
     kept = _unmarked([each.keyframe for each in series])
-    main = max(kept, key=lambda page: page.imagelength * page.imagewidth)
     if _difference(kept) and all(each.size == each.keyframe.size for each in series):
         return []  # Each image is just a page.
-    kept = [page for page in kept if not has_reduced_size(page, main)]
+    kept = without_previews(kept, partial(_decode_as_shown, source))
     if difference := _difference(kept):
         raise ReadError(
             "its images differ ({} and {}), so they do not form a stack: split the file".format(*difference)
@@ -197,14 +197,20 @@ def _unmarked(pages: list[Any]) -> list[Any]:
 
 def _full_size_pages(source: OpenFile, file: Any) -> list[Any]:
     """The pages without previews, pyramid levels and masks."""
+    pages = list(file.pages)
+    return pages if len(pages) == 1 else without_previews(_unmarked(pages), partial(_decode_as_shown, source))
 
-    def decode(page: Any) -> np.ndarray:
+
+def _decode_as_shown(source: OpenFile, page: Any, window: tuple[slice, slice] | None) -> np.ndarray:
+    """The first plane of a page, or some of its stored rows and columns, as (H, W[, C])."""
+    if window and _can_read_on_demand(page):
+        source.check_size(*((1, 1) if page.is_final else tiff_windows.segment_shape(page)))
+        samples = tiff_windows.read_page(source.path, page, *window)
+    else:
         source.check_size(page.imagelength, page.imagewidth, page.imagedepth, page.samplesperpixel)
         _check_data(source, page)
-        return interpret(source, page, Metadata(), _decode_page(source, page)[:1]).pixels
-
-    pages = list(file.pages)
-    return pages if len(pages) == 1 else without_previews(_unmarked(pages), decode)
+        samples = _decode_page(source, page)[(slice(1), *(window or ()))]
+    return interpret(source, page, Metadata(), samples).pixels
 
 
 def _difference(pages: list[Any]) -> tuple[str, ...]:

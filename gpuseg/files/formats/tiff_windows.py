@@ -71,20 +71,20 @@ def _open_picture(
 ) -> Picture:
     def read(wanted_frames: slice, rows: slice, columns: slice) -> Picture:
         planes = [frame(rows, columns) for frame in frames[wanted_frames]]
-        valid = None if mask is None else _read_page(source.path, mask, rows, columns)[..., 0] != 0
+        valid = None if mask is None else read_page(source.path, mask, rows, columns)[..., 0] != 0
         samples = planes[0] if len(planes) == 1 else np.concatenate(planes)
         return interpret(source, keyframe, metadata, samples, valid)
 
     has_invalid = bool(mask is not None or keyframe.extrasamples or keyframe.samplesperpixel == 4)
     has_invalid |= "GDAL_NODATA" in keyframe.tags
-    chunk = (1, 1) if keyframe.is_final else _segment_shape(keyframe)
+    chunk = (1, 1) if keyframe.is_final else segment_shape(keyframe)
     orientation = keyframe.tags.valueof("Orientation", 1)
     return demand.open_picture(
         source, demand.StoredImage("TIFF", shape, (1, *chunk), read, has_invalid, orientation)
     )
 
 
-def _segment_shape(keyframe: Any) -> tuple[int, int]:
+def segment_shape(keyframe: Any) -> tuple[int, int]:
     """The height and width of a tile or strip."""
     if keyframe.is_tiled:
         return keyframe.tilelength, keyframe.tilewidth
@@ -97,18 +97,18 @@ def _stored_type(keyframe: Any) -> np.dtype[Any]:
 
 def _read_channels(path: str, pages: list[Any], rows: slice, columns: slice) -> np.ndarray:
     """Decode a window of a frame whose channels may lie on several pages, to (1, H, W, C)."""
-    channels = [_read_page(path, page, rows, columns) for page in pages]
+    channels = [read_page(path, page, rows, columns) for page in pages]
     return channels[0] if len(channels) == 1 else np.concatenate(channels, axis=-1)
 
 
-def _read_page(path: str, page: Any, rows: slice, columns: slice) -> np.ndarray:
+def read_page(path: str, page: Any, rows: slice, columns: slice) -> np.ndarray:
     """Decode a window of one page to (1, H, W, C)."""
     keyframe = page.keyframe
     if keyframe.is_final and page.is_contiguous:
         raw = RawArray(path, page.dataoffsets[0], keyframe.shaped, _stored_type(keyframe))
         return read_window(raw, "SZYXS", slice(0, 1), rows, columns)
     planes, _, height, width, samples = keyframe.shaped
-    segment_height, segment_width = _segment_shape(keyframe)
+    segment_height, segment_width = segment_shape(keyframe)
     down, across = -(-height // segment_height), -(-width // segment_width)
     out = np.empty((planes, 1, rows.stop - rows.start, columns.stop - columns.start, samples), keyframe.dtype)
     decode = partial(keyframe.decode, jpegtables=page.jpegtables, jpegheader=keyframe.jpegheader)
