@@ -17,6 +17,7 @@ import numpy as np
 from ..backends import DeviceError, backend_named, install_advice, threads
 from ..backends.errors import DeviceFull
 from ..picture import Picture
+from . import world_files
 from .formats import identify, jpeg
 from .open_file import OpenFile
 from .pixels import applied_orientation, turned, upright
@@ -178,7 +179,7 @@ def _open(path: str, max_pixels: int) -> _Jpeg | None:
         return None
     channels = len(header.components)
     untransformed = channels == 3 and (header.adobe_transform == 0 or header.components == b"RGB")
-    if channels == 4 or untransformed or mask_beside(path):
+    if channels == 4 or untransformed or mask_beside(path) or world_files.beside(os.fsdecode(path)):
         return None
     shape = header.height, header.width, channels
     return _Jpeg(data, scan, shape, *header.orientation_and_dpi())

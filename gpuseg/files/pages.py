@@ -10,7 +10,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from ..picture import Picture
-from . import sidecars
+from . import sidecars, world_files
 from .contents import Contents, Data, is_data
 from .demand import one_plane
 from .errors import ReadError, TooLarge, as_read_error
@@ -63,6 +63,8 @@ class Pages:
 
     def read(self, number: int) -> Picture:
         picture: Picture = self._call(self._reader.read, number)
+        if self._path and len(self) == 1:
+            picture = world_files.placed(picture, self._source.name)
         if self._path and (mask := sidecars.mask_beside(self._source.name)):
             return sidecars.apply_mask_file(picture, mask, lambda lazy: Picture(read_indices(mask)))
         return picture

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..addresses import as_local, is_address
 from ..picture import Picture
-from . import sidecars
+from . import sidecars, world_files
 from .contents import Contents, Data, is_data
 from .demand import is_on_demand
 from .errors import ReadError, as_read_error
@@ -35,7 +35,8 @@ def read(
     """Read an image file as a viewer shows it: upright, and higher where it is brighter.
 
     The format is told from the content. Samples keep their depth; pages, frames, Z and T make a stack.
-    Pixels that GDAL's mask file, `path` + ".msk", marks with 0 are invalid.
+    Pixels that GDAL's mask file, `path` + ".msk", marks with 0 are invalid. A world file or an `.aux.xml`
+    beside the image makes it a map, if rasterio is installed.
 
     Parameters
     ----------
@@ -69,7 +70,7 @@ def read(
     if isinstance(path, list | tuple):
         raise TypeError("path must be one file, got a list: add volume=True to read slices as one picture")
     path = cast("str | os.PathLike[str]", path)
-    picture = _read(path, max_pixels, indices=False, lazy=lazy)
+    picture = world_files.placed(_read(path, max_pixels, indices=False, lazy=lazy), path)
     if mask := sidecars.mask_beside(path):
         return sidecars.apply_mask_file(
             picture, mask, lambda lazy: _read(mask, max_pixels, indices=True, lazy=lazy)
@@ -91,7 +92,7 @@ def read_indices(path: str | os.PathLike[str], *, max_pixels: int = MAX_PIXELS) 
 
 def read_labels(path: str, max_pixels: int) -> Picture:
     """Like `read_indices`, as a picture with its `valid` and `no_data`. A large one is read on demand."""
-    return _read(path, max_pixels, indices=True, lazy="auto")
+    return world_files.placed(_read(path, max_pixels, indices=True, lazy="auto"), path)
 
 
 def _read(path: Any, max_pixels: int, indices: bool, lazy: Lazy = False) -> Picture:

@@ -14,7 +14,7 @@ from functools import partial
 from ..addresses import OutAddress
 from ..backends import DeviceError, notices
 from ..backends.selection import DeviceChoice, devices_used
-from .areas.notes import notes_on_zones
+from .areas.notes import notes_on_world_files, notes_on_zones
 from .errors import RunError, Stopped
 from .executors.protocol import Executor
 from .executors.selection import make_executor
@@ -216,7 +216,7 @@ def _fill_folder(
 
             summary.notes += write_documents(journal, job, inputs)
         summary.notes += notes_on_stacks(job, journal)
-        summary.notes += notes_on_zones(job, journal)
+        summary.notes += notes_on_zones(job, journal) + notes_on_world_files(inputs)
         if inputs.copies:  # An earlier report has drawn what it could.
             inputs.copies.fetch_no_more(unless_small=bool(summary.segmented or not was_finished))
         tally = write_report(journal, job, manifest, inputs.sources, publisher.fetch)

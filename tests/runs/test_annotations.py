@@ -363,3 +363,11 @@ def test_a_mask_that_is_retouched_after_a_kill_is_followed(desk):
     desk.segment(*ALL)
     check("001.png", label(retouched))
     assert not Path("out/set-aside").exists()
+
+
+def test_the_summary_counts_labels_that_ultralytics_cannot_pair(desk):
+    for name in ("a.jpg", "a.png", "b.1.png"):
+        desk.picture(f"in/{name}")
+    [note] = desk.segment("--save", "yolo")["notes"]
+    assert "cannot pair" in note
+    assert note.endswith(": 2")

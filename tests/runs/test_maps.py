@@ -261,3 +261,76 @@ def test_zones_that_cannot_be_used_are_refused_before_any_work(desk):
         assert cause in desk.refusal("--zones", *words.split()) and not os.path.exists("out")
     desk.segment("--zones", "two.gpkg:south")
     assert [row["zone"] for row in zones()] == ["4"]
+
+
+def save_with_sidecars(name, sidecars, transform=GRID):
+    Path("in").mkdir(exist_ok=True)
+    Image.fromarray(np.where(PLANTS, 200, 40).astype(np.uint8)).save(f"in/{name}", quality=100)
+    a, b, _, d, e, _ = transform[:6]
+    wkt, numbers = rasterio.CRS.from_string(UTM).to_wkt(), ",".join(map(str, transform.to_gdal()))
+    grid = f"<GeoTransform>{numbers}</GeoTransform>" * (len(sidecars) == 1)
+    texts = {".xml": f"<PAMDataset><SRS>{wkt}</SRS>{grid}</PAMDataset>", ".prj": wkt}
+    world = "\r\n".join(map(str, (a, d, b, e, *(transform @ (0.5, 0.5)))))
+    for each in sidecars:
+        Path("in", each).write_text(texts.get(Path(each).suffix, world))
+
+
+@pytest.mark.parametrize(
+    ("name", "sidecars"),
+    [
+        ("a.tif", ["a.tfw", "a.tif.aux.xml"]),
+        ("a.tif", ["a.tif.aux.xml"]),
+        ("a.JPG", ["a.JGW", "a.prj"]),
+        ("a.png", ["a.wld", "a.png.aux.xml"]),
+    ],
+)
+def test_sidecars_make_an_image_a_map(desk, any_size, name, sidecars):
+    save_with_sidecars(name, sidecars)
+    save_plots("plots.gpkg", plots())
+    desk.segment("--zones", "plots.gpkg")
+    with rasterio.open("out/masks/a.tif") as mask:
+        assert (mask.crs, mask.transform) == (UTM, GRID)
+    assert_counts(zones(), map(inside, plots()), valid=True)
+    assert float(zones()[0]["area_m2"]) == inside(plots()[0]).sum() / 4
+
+
+def test_a_rerun_follows_the_place_in_a_sidecar_but_not_its_statistics(desk):
+    save_with_sidecars("a.png", ["a.pgw"])
+    desk.segment()
+    Path("in/a.png.aux.xml").write_text('<PAMDataset><PAMRasterBand band="1"/></PAMDataset>')
+    assert desk.segment()["already_done"] == 1
+    save_with_sidecars("a.png", ["a.pgw"], moved := GRID @ Affine.translation(8, 0))
+    desk.segment()
+    with rasterio.open("out/masks/a.tif") as mask:
+        assert mask.transform == moved
+    Path("in/a.pgw").write_text("0.5")
+    with pytest.raises(ValueError, match=r"georeferencing in a\.pgw"):
+        read("in/a.png")
+
+
+def test_the_summary_names_a_sidecar_that_cannot_be_used(desk, monkeypatch):
+    save_with_sidecars("a.png", ["a.pgw"])
+    monkeypatch.setattr("gpuseg.files.world_files.can_be_read", lambda: False)
+    [note] = desk.segment()["notes"]
+    assert "a.pgw" in note
+    assert "gdal_translate" in note
+
+
+def test_sidecars_are_fetched_with_their_image(desk):
+    memory = pytest.importorskip("fsspec").filesystem("memory")
+    save_with_sidecars("a.png", ["a.pgw", "a.prj"])
+    memory.put("in", "/placed", recursive=True)
+    desk.segment(inputs=["memory://placed"])
+    memory.rm("/placed", recursive=True)
+    with rasterio.open("out/masks/a.tif") as mask:
+        assert (mask.crs, mask.transform) == (UTM, GRID)
+
+
+def test_what_is_said_of_zones_that_are_alike_or_gone_or_the_only_input(desk):
+    save_map()
+    save_plots("plots.gpkg", plots(), Plot=["1.1", "1_1", "11", "1.10"])
+    assert "1.1 and 1.10 are one" in " ".join(desk.segment("--zones", "plots.gpkg")["notes"])
+    os.remove("plots.gpkg")
+    assert "--overwrite" in desk.refusal()
+    assert desk.segment("--overwrite")["segmented"] == 1
+    assert "is the zones" in desk.refusal("--zones", "in/field.tif", out="other")

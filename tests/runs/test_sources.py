@@ -158,3 +158,9 @@ def test_the_library_takes_both(three):
     assert [each.path for each in gpuseg.stream("in/*.png", "threshold")] == NAMES[:2]
     assert "no image matches" in str(next(gpuseg.stream("in/*.jpg", "threshold")).error)
     assert gpuseg.fit("in/**/*.png", k=2).centers.tolist() == [20, 200]
+
+
+def test_a_list_at_an_address_is_refused_without_its_keys(desk):
+    message = desk.refusal(inputs=["@memory://me:secret@lists/l.txt"])
+    assert "must be a local file" in message
+    assert "secret" not in message

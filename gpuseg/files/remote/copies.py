@@ -136,10 +136,11 @@ class Copies:
 
     def _drop(self, address: str) -> None:
         path = self._copies.pop(address).path
-        for each in self.files[address].objects[:2]:  # The second may be a `.msk`.
-            rest = each.name[len(self.files[address].name) :]
+        file = self.files[address]
+        is_folder = file.objects[0].name.startswith(f"{file.name}/")
+        for each in [path] if is_folder else [_path_of(file, stored, path) for stored in file.objects]:
             with suppress(OSError):
-                remove(path if rest.startswith("/") else path + rest)
+                remove(each)
 
 
 _shared: WeakValueDictionary[int, Copies] = WeakValueDictionary()
@@ -149,15 +150,22 @@ def _latest_first() -> list[Copies]:
     return [copies for reference in _shared.valuerefs()[::-1] if (copies := reference())]
 
 
+def _path_of(file: RemoteFile, stored: StoredObject, path: str) -> str:
+    """Where one of a file's objects goes, if the file's copy is at `path`."""
+    if not stored.name.startswith(file.name):  # A world file's suffix takes the place of its image's.
+        return os.path.splitext(path)[0] + os.path.splitext(stored.name)[1]
+    rest = stored.name[len(file.name) :]
+    return f"{path}/{safe_name(rest[1:])}" if rest.startswith("/") else path + rest
+
+
 def _fetch(file: RemoteFile, stored: StoredObject, path: str) -> None:
-    if (rest := stored.name[len(file.name) :]).startswith("/"):
-        rest = f"/{safe_name(rest[1:])}"
-        os.makedirs(os.path.dirname(path + rest), exist_ok=True)
+    if (target := _path_of(file, stored, path)).startswith(f"{path}/"):
+        os.makedirs(os.path.dirname(target), exist_ok=True)
     try:
-        file.store.fetch(stored.name, path + rest)
+        file.store.fetch(stored.name, target)
     except OSError as error:
         raise OSError(error.errno, f"cannot fetch it: {error.strerror}") from None
-    if os.path.getsize(path + rest) < stored.size:
+    if os.path.getsize(target) < stored.size:
         raise OSError(errno.ESTALE, "cannot fetch it: it was cut short, or has changed since it was listed")
 
 

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 from ...addresses import Address
+from .. import world_files
 from ..formats import SNIFF_BYTES, identify
 from ..names import has_image_suffix, is_sidecar, is_system_file, is_video, kind_passed_over
 from ..sidecars import MASK_SUFFIXES
@@ -99,7 +100,8 @@ def images_among(
         outputs.update(f"{folder}/{name}" for name in filled)
         for leaf, each in here.items():
             masks = [here[leaf + suffix] for suffix in MASK_SUFFIXES if leaf + suffix in here]
-            file = RemoteFile(store, each.name, (each, *masks[:1]))
+            placing = [here[name] for name in world_files.beside(leaf, here.__contains__)]
+            file = RemoteFile(store, each.name, (each, *masks[:1], *placing))
             is_used = leaf.endswith(MASK_SUFFIXES) and leaf[:-4] in here
             if is_system_file(leaf) or is_used or (filled and leaf.endswith((".json", ".csv", ".html"))):
                 continue

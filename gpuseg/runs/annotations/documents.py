@@ -17,6 +17,8 @@ _NOTES = {
     "missing": "inputs of earlier calls that lack annotations until a call names them",
     "retouched": "inputs whose annotations follow your retouching, which the tables do not",
     "stacks": "stacks that have no file in yolo/, since that format has no planes (--save coco has)",
+    "unpaired": "files in yolo/ that Ultralytics cannot pair with their images (rename inputs that share a "
+    "stem, as a.jpg and a.png do)",
     "turned": "inputs that are annotated upright, so that a loader must apply their EXIF orientation",
 }
 
@@ -35,6 +37,10 @@ def write_documents(journal: Journal, job: Job, inputs: Inputs) -> list[str]:
             written = {name.partition("/")[0]: checksum for name, checksum in entry.checksums.items()}
             counts["retouched"] += any(written.get(each, now) != now for each, now in described.items())
             counts["stacks"] += "yolo" in kinds and entry.row["planes"] > 1
+            counts["unpaired"] += any(
+                name.startswith("yolo/") and _stem(name) != _stem(inputs.name(entry.key))
+                for name in entry.files
+            )
             counts["turned"] += entry.row.get("exif_orientation", 1) != 1
             last_class = max([last_class, *(row["class"] for row in entry.tables.get(YOLO_CLASSES_FILE, ()))])
     if "yolo" in kinds:
@@ -43,6 +49,10 @@ def write_documents(journal: Journal, job: Job, inputs: Inputs) -> list[str]:
     if "coco" in kinds:
         _write_coco(journal, job, inputs, classes)
     return [f"{note}: {counts[name]:,}" for name, note in _NOTES.items() if counts[name]]
+
+
+def _stem(name: str) -> str:
+    return os.path.splitext(os.path.basename(name))[0]
 
 
 def _write_coco(journal: Journal, job: Job, inputs: Inputs, classes: tuple[str, ...]) -> None:

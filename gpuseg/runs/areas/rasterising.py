@@ -12,6 +12,8 @@ from ...files.georeference import crs_of, maps_library, transform_of
 from ...picture import Picture
 from .vector_files import Polygons
 
+_SIDECAR_ADVICE = "; if a world file or an .aux.xml places it, make it a GeoTIFF with gdal_translate"
+
 
 class Runs(NamedTuple):
     """In the order of their rows. Those of one feature do not overlap."""
@@ -61,12 +63,13 @@ def _in_pixels(polygons: Polygons, picture: Picture) -> tuple[np.ndarray, np.nda
     x, y = polygons.points.T
     has_own_crs = polygons.crs is not None and not polygons.crs_is_assumed
     if (transform := transform_of(picture)) is None:
+        advice = "" if picture.geo_tags else _SIDECAR_ADVICE
         if has_own_crs or picture.geo_tags:
             raise ValueError(
-                "the image has no georeferencing on a regular grid, so they cannot be placed on it"
+                "the image has no georeferencing on a regular grid, so they cannot be placed on it" + advice
             )
         if polygons.crs_is_assumed and _are_degrees(x, y) and max(np.ptp(x), np.ptp(y)) < 1:
-            raise ValueError("they are in longitude and latitude, and the image is not a GeoTIFF")
+            raise ValueError("they are in longitude and latitude, and the image is not a GeoTIFF" + advice)
         return x, y
     crs = crs_of(picture)
     # GeoJSON that a script wrote often has the map's own coordinates, and does not say so.

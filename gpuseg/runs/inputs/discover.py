@@ -19,6 +19,7 @@ import xxhash
 
 from ... import files
 from ...addresses import as_local, is_address, name_below, shown
+from ...files import world_files
 from ...files.names import VIDEO, VIDEO_SUFFIXES, is_sidecar, is_video, kind_passed_over
 from ...files.sidecars import MASK_SUFFIXES, mask_beside
 from ...files.slices import Slices
@@ -34,9 +35,10 @@ if TYPE_CHECKING:
     from ...files.remote.search import RemoteFile
 
 _DOCUMENTS = (MANIFEST, ".csv", ".html", *annotations.DOCUMENTS.values())
+_USED_SIDECARS = (*MASK_SUFFIXES, *world_files.SUFFIXES)
 # A file's size, modification time and status-change time.
 _STAMP = struct.Struct("qdd")
-# Positions in `InputFile.facts`. The second file is the `.msk` or the roi, if there is one.
+# Positions in `InputFile.facts`. The second file is a sidecar or the roi, if there is one.
 SIZE, MODIFIED = 0, 1
 SECOND_FILE_SIZE_AND_MODIFIED = slice(3, 5)
 
@@ -78,7 +80,7 @@ class InputFile:
 
     @property
     def facts(self) -> list[float]:
-        """The size, modification time and status-change time of the file, then of its `.msk` and roi.
+        """The size, modification time and status-change time of the file, then of its sidecars and roi.
 
         The status-change time reveals an edit that preserved the size and the modification time.
         """
@@ -342,8 +344,8 @@ def _walk(
                 yield source_at(folder, key)
             continue
         outputs = output_folders(folder) if MANIFEST in names else ()
-        # Most folders have no `.msk` files, which saves looking for one beside each input.
-        make = source_at if any(name[-4:].lower() in MASK_SUFFIXES for name in names) else _stat_input
+        # Most folders have no sidecars, which saves looking for them beside each input.
+        make = source_at if any(name.lower().endswith(_USED_SIDECARS) for name in names) else _stat_input
         for name in names if pattern.is_matched else (n for n in names if pattern.after(n).is_matched):
             path = os.path.join(folder, name)
             its_key = path if folder == key else os.path.join(key, name)
@@ -365,10 +367,13 @@ def _walk(
 
 
 def source_at(path: str, key: str | None = None) -> InputFile:
-    """The input at `path`. Its stamp also covers its `.msk` file, which says which pixels are valid."""
+    """The input at `path`. Its stamp also covers the sidecars that mask it or place it on a map."""
     source = _stat_input(path, key or path)
     if mask := mask_beside(path):
         source.stamp += _stat_input(mask, mask).stamp
+    for sidecar in world_files.beside(path):
+        if world_files.can_be_read():
+            source.stamp += _stat_input(sidecar, sidecar).stamp
     return source
 
 

@@ -17,6 +17,7 @@ from functools import lru_cache
 from itertools import islice
 from typing import Any
 
+from ...addresses import as_local, is_address, shown
 from ...files.names import SUFFIXES, is_candidate
 from ..errors import RunError, cause_of
 from .patterns import with_home
@@ -51,7 +52,12 @@ def is_list(text: str) -> bool:
 
 def read_list(text: str) -> list[str]:
     """The paths and addresses in the list that the input `text` names, in order. Some may not exist."""
-    path = text if os.path.lexists(text) else with_home(text.removeprefix("@"))
+    path = text if os.path.lexists(text) else with_home(as_local(text.removeprefix("@")))
+    if is_address(path):
+        raise RunError(
+            f"{shown(path)}: a list must be a local file, though it may name addresses; "
+            "download it, or pipe it in and give - as the input"
+        )
     name, folder = ("standard input", "") if path == STANDARD_INPUT else (path, os.path.dirname(path))
     if os.path.realpath(folder) == os.path.realpath(""):
         folder = ""

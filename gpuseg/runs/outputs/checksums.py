@@ -7,6 +7,7 @@ import xxhash
 
 from ...addresses import is_address
 from ...backends import threads
+from ...files import world_files
 from ...files.sidecars import mask_beside
 from ...files.slices import Slices
 from ..areas.vector_files import files_of
@@ -43,7 +44,7 @@ def of_file(path: str | os.PathLike[str]) -> str:
 
 
 def of_input(path: str, roi: Roi | None, slices: Slices | None = None) -> str:
-    """One checksum for all the files that an input's outputs depend on: itself, its `.msk` and its roi."""
+    """One checksum for all the files that an input's outputs depend on: itself, its sidecars and its roi."""
     if slices:
         return _of_slices(slices) + (_of_roi(roi) if roi else "")
     if is_address(path):
@@ -52,7 +53,10 @@ def of_input(path: str, roi: Roi | None, slices: Slices | None = None) -> str:
         with local_copy(path) as copy:
             return of_input(copy, roi)
     sidecar = mask_beside(path)
-    return of_file(path) + (of_file(sidecar) if sidecar else "") + (_of_roi(roi) if roi else "")
+    checksum = of_file(path) + (of_file(sidecar) if sidecar else "")
+    if (place := world_files.contents(path)) and world_files.can_be_read():
+        checksum += of_bytes(b"".join(place.values()))
+    return checksum + (_of_roi(roi) if roi else "")
 
 
 def _of_slices(slices: Slices) -> str:

@@ -17,7 +17,7 @@ import filelock
 
 from ... import files
 from ...addresses import OutAddress, is_address
-from ..errors import RunError, as_run_error
+from ..errors import RunError
 from ..inputs.discover import Inputs
 from ..jobs.job import Job
 from ..jobs.segment import SegmentPipeline
@@ -52,11 +52,11 @@ def keep_outputs_from_inputs(inputs: Inputs, job: Job) -> None:
 
     earlier_folders = real_paths(output_folders(job.out))
     folders, real_folder = (*real_paths(job.folders), *earlier_folders), cache(os.path.realpath)
-    linked = set()
+    linked, zones_paths = set(), set()
     if isinstance(job.pipeline, SegmentPipeline) and (zones := job.pipeline.zones):
         if (real := os.path.realpath(zones.path)).startswith(folders):
             raise RunError(f"the zones {zones.path} lie where the outputs go; choose another output folder")
-        linked |= {real, zones.path}  # A label image among the inputs is not one of them.
+        zones_paths = {real, zones.path}
     for source in inputs.sources:
         if is_address(source.key):
             real = source.key
@@ -76,7 +76,12 @@ def keep_outputs_from_inputs(inputs: Inputs, job: Job) -> None:
             raise RunError(
                 f"the roi {source.roi.path} lies where the outputs go; choose another output folder"
             )
-    inputs.sources = [source for source in inputs.sources if source.key not in linked]
+    if inputs.sources and all(source.key in zones_paths for source in inputs.sources):
+        raise RunError(
+            f"{inputs.sources[0].path} is the zones, so it is no input; give the images to segment"
+        )
+    left_out = linked | zones_paths  # A label image among the inputs is not one of them.
+    inputs.sources = [source for source in inputs.sources if source.key not in left_out]
 
 
 def forget_failed_run(job: Job, journal: Journal, guard: OverwriteGuard) -> None:
@@ -103,8 +108,13 @@ def with_earlier_extras(job: Job) -> Job:
     if (zones := earlier.get(MEASURING, {}).get("zones")) and not pipeline.zones:
         from ..areas.zones import Zones
 
-        with as_run_error(RunError, about=f"{job.out} was made with --zones"):
+        try:
             pipeline = replace(pipeline, zones=Zones.checked(zones["path"], zones["field"], job.max_pixels))
+        except RunError as error:
+            raise RunError(
+                f"{job.out} was made with --zones: {error}; put that file back, name another with --zones, "
+                "or add --overwrite to segment everything again without zones"
+            ) from error
     return replace(job, pipeline=pipeline)
 
 
