@@ -23,7 +23,7 @@ from .pixels import turned
 
 AUX_XML, _PRJ = ".aux.xml", ".prj"
 # An image's world file has one of these suffixes. They are in the order in which GDAL tries them.
-_WORLD_SUFFIXES = {
+_WORLD_SUFFIXES: dict[str, tuple[str, ...]] = {
     f".{each}": (f".{each[0]}{each[-1]}w", f".{each}w", ".wld")
     for each in ("tif", "tiff", "jpg", "jpeg", "png", "jp2", "bmp", "gif")
 }
@@ -87,8 +87,9 @@ def placed(picture: Picture, path: str | os.PathLike[str]) -> Picture:
     try:
         place = _read_place(path, list(sidecars))
     except (OSError, ValueError) as error:
-        names = " and ".join(map(os.path.basename, sidecars))
-        raise ReadError(f"cannot read its georeferencing in {names}: {error}") from error
+        # Only the suffixes are named, since the copy of a file at an address has another stem.
+        names = " and ".join(each.removeprefix(os.path.splitext(path)[0]) for each in sidecars)
+        raise ReadError(f"cannot read the georeferencing in its {names}: {error}") from error
     if place is None:
         return picture
     change = partial(_with_place, *place)

@@ -304,7 +304,7 @@ def test_a_rerun_follows_the_place_in_a_sidecar_but_not_its_statistics(desk):
     with rasterio.open("out/masks/a.tif") as mask:
         assert mask.transform == moved
     Path("in/a.pgw").write_text("0.5")
-    with pytest.raises(ValueError, match=r"georeferencing in a\.pgw"):
+    with pytest.raises(ValueError, match=r"georeferencing in its \.pgw"):
         read("in/a.png")
 
 

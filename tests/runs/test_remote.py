@@ -154,7 +154,7 @@ def test_annotations_on_s3_follow_a_retouched_mask(bucket):
 
 def test_a_prefix_is_searched_like_a_folder_and_fetched_once(bucket, desk):
     bucket.picture("in/a.png", "in/sub/b.png", "in/sub/no-suffix")
-    for key in ("in/.hidden/c.png", "in/._a.png", "in/notes.txt", "in/empty/", "inner/d.png", "in/a.pgw"):
+    for key in ("in/.hidden/c.png", "in/._a.png", "in/notes.txt", "in/empty/", "inner/d.png", "in/a.xmp"):
         bucket.put(key, b"" if key.endswith("/") else RETOUCHED)
     summary = bucket.segment(out="out")
     assert summary["passed_over"] == {"other": 1, "sidecar": 1}
