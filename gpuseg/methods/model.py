@@ -11,6 +11,7 @@ import numpy as np
 
 from ..channels import Chosen
 from ..core.channel_choice import with_default_channels
+from ..core.containers import is_xarray
 from ..core.inputs import is_list
 from ..core.options import Setting
 from ..core.result import Segmentation
@@ -87,7 +88,15 @@ class Model(ABC):
         self, images: Any, *, roi: Any = None, channel_axis: int | str | None = "auto", device: str = "auto"
     ) -> Segmentation | list[Segmentation]:
         """Label each pixel. Takes and returns what `kmeans` does."""
-        images = [*map(self.choose_channels, images)] if is_list(images) else self.choose_channels(images)
+
+        def choose(image: Any) -> Any:
+            if not is_xarray(image):
+                return self.choose_channels(image)
+            from ..core.containers.labelled import choose_bands
+
+            return choose_bands(image, channel_axis, self.choose_channels, volume=True)
+
+        images = [*map(choose, images)] if is_list(images) else choose(images)
         return self._predict(images, roi=roi, channel_axis=channel_axis, device=device)
 
     def choose_channels(self, image: Any) -> Any:

@@ -12,6 +12,7 @@ from ..backends.base import Backend
 from ..core import chunking, validation
 from ..core.batch import Batch, Piece
 from ..core.channel_axes import find_channel_axis
+from ..core.containers import is_xarray
 from ..core.inputs import as_array, for_batches, is_list
 from ..core.value_range import to_integers
 from ..kernels.floats import float_type_for
@@ -145,6 +146,13 @@ def _filter_images(images: Any, piece_filter: _PieceFilter, channel_axis: Any, d
         chunking.run(chunking.pick_backend(device, batches, "colour"), jobs, device)
         return results
 
+    again: Any = partial(_filter_images, piece_filter=piece_filter, channel_axis=channel_axis, device=device)
+    if is_list(images) and any(map(is_xarray, images)):
+        return [*map(again, images)]
+    if is_xarray(images):
+        from ..core.containers.labelled import filter_labelled
+
+        return filter_labelled(images, channel_axis, again)
     results = for_batches(images, channel_axis, None, filter_batches)
     if is_list(images):
         pairs = zip(images, results, strict=True)

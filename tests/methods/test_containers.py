@@ -173,3 +173,41 @@ def test_neither_library_is_imported_for_numpy():
     code = "import sys, gpuseg; gpuseg.clean(gpuseg.threshold([[1, 2]]));"
     code += "print({'dask', 'xarray'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+@pytest.mark.parametrize("lazy", [False, True])
+@pytest.mark.parametrize("names", ["blue green red", "B G R", "nir blue red green", "alpha blue green red"])
+def test_bands_are_taken_by_their_names(names, lazy):
+    rgb = np.full((3, 60, 72), 110, np.uint8)
+    rgb[:, 10:30, 10:30], rgb[:, 40:50, 40:50] = [[[200]], [[30]], [[30]]], [[[30]], [[30]], [[200]]]
+    planes = dict(zip("rgb", rgb, strict=True)) | {"n": 0 * rgb[0], "a": np.full_like(rgb[0], 255)}
+    data = np.stack([planes[name[0].lower()] for name in names.split()])
+    array = xr.DataArray(data, {"band": names.split()}, ("band", "y", "x"))
+    array, plain = array.chunk(y=30) if lazy else array, np.moveaxis(rgb, 0, -1)
+    assert_array_equal(gpuseg.segment(array, find="red").mask, gpuseg.segment(plain, find="red").mask)
+    model = gpuseg.fit(plain, k=3)
+    assert_array_equal(model.predict(array).labels, model.predict(plain).labels)
+    assert_array_equal(gpuseg.fit(array, k=3).predict(array).labels, gpuseg.kmeans(array, k=3).labels)
+
+
+def test_bands_that_are_no_colours_are_chosen_as_in_a_file():
+    array = xr.DataArray(GREY[0], {"band": ["GFP", "DAPI", "RFP"]}, ("band", "y", "x"))
+    for each in (array, array.chunk()):
+        result = gpuseg.segment(each, find="cells")
+        assert result.channel == "DAPI"
+        assert_array_equal(result.mask, gpuseg.segment(GREY[0, 1], find="cells").mask)
+    with pytest.raises(ValueError, match=r"sel\(band="):
+        gpuseg.segment(array.assign_coords(band=["B8", "B4", "B3"]))
+
+
+@pytest.mark.parametrize("key", ["_FillValue", "missing_value"])
+@pytest.mark.parametrize("change", [lambda array: array, partial(gpuseg.smooth, sigma=1), gpuseg.enhance])
+@pytest.mark.parametrize(("dtype", "fill"), [("f4", -9999), ("u1", 0)])
+def test_filters_keep_coordinates_and_missing_pixels(key, change, dtype, fill):
+    pixels = np.where(ROI, GREY[0, 0].astype(dtype), fill)
+    array = xr.DataArray(pixels, {"x": np.arange(72) / 2}, ("y", "x"), "dem", {key: fill}).T
+    changed = change(array)
+    xr.testing.assert_identical(changed.copy(data=array.data), array)
+    assert_array_equal(fill != changed.T, ROI)
+    expected = gpuseg.threshold(change(gpuseg.Picture(pixels, valid=ROI)))
+    assert_array_equal(gpuseg.threshold(changed).mask.T, expected.mask)

@@ -5,9 +5,13 @@ Neither library is imported here until an array of its kind arrives, and then th
 
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
+from ...picture import Picture
 from ..batch import Batch
 from ..inputs import for_batches, is_list
 from ..result import Segmentation
@@ -71,10 +75,15 @@ def segment_inputs(
     method: Callable[[list[Batch]], list[Segmentation]],
     *,
     needs_whole_image: bool = False,
+    like: Picture | None = None,
     **keywords: Any,
 ) -> Segmentation | list[Segmentation]:
-    """`for_batches` for a method that segments, which takes these arrays too."""
+    """`for_batches` for a method that segments, which takes these arrays too.
+
+    `like` says what the channels of an array are, if they are the named bands of a DataArray.
+    """
     if not has_containers(images):
+        images = replace(like, pixels=np.asarray(images)) if like else images
         return for_batches(images, channel_axis, roi, method, **keywords)
     again: Any = partial(segment_inputs, method=method, needs_whole_image=needs_whole_image, **keywords)
     if is_list(images):
@@ -86,10 +95,11 @@ def segment_inputs(
     if is_xarray(images):
         from .labelled import segment_labelled
 
-        return segment_labelled(images, channel_axis, roi, again, volume)
+        choose = keywords.get("choose_channels", lambda picture: picture)
+        return segment_labelled(images, channel_axis, roi, again, volume, choose)
     if is_dask(images):
         from .chunked import segment_chunked
 
         alpha = keywords.get("alpha", True)
-        return segment_chunked(images, channel_axis, roi, method, alpha, volume, needs_whole_image)
+        return segment_chunked(images, channel_axis, roi, method, alpha, volume, needs_whole_image, like)
     raise TypeError("images must be arrays, got the result of a method")

@@ -16,6 +16,7 @@ import dask
 import dask.array as da
 import numpy as np
 
+from ...picture import Picture
 from ..batch import Batch
 from ..caching import cached_property
 from ..channel_axes import find_channel_axis
@@ -36,6 +37,7 @@ def segment_chunked(
     alpha: bool,
     volume: bool,
     needs_whole_image: bool,
+    like: Picture | None,
 ) -> "ChunkedSegmentation":
     """Check the call now, without computing anything."""
     if any(map(math.isnan, images.shape)):
@@ -52,7 +54,7 @@ def segment_chunked(
         roi = da.broadcast_to(abs(roi) > 0 if roi.dtype.kind == "f" else roi != 0, shape)[..., None]
     own_axes = 3 if volume and len(shape) > 2 else 2
     leading = shape[:-own_axes]
-    solver = _Solver(method, channel_axis is not None, alpha, own_axes == 3, math.prod(leading))
+    solver = _Solver(method, channel_axis is not None, alpha, own_axes == 3, math.prod(leading), like)
     solver(np.empty((0, *pixels.shape[len(leading) :]), pixels.dtype), None, np.zeros(1, int))
     is_large = own_axes == 2 and not needs_whole_image and large_planes.is_large(pixels)
     return ChunkedSegmentation(pixels, roi, np.arange(solver.count).reshape(leading), solver, is_large)
@@ -72,6 +74,7 @@ class _Solver:
     alpha: bool
     volume: bool
     count: int  # the images of the whole array
+    like: Picture | None  # as for `segment_inputs`
     changes: tuple[Callable[[Any], Segmentation], ...] = ()
     changes_stacks: bool = False  # whether one of those looks through each (Z, H, W) stack
 
@@ -79,6 +82,10 @@ class _Solver:
         return self.solve(self.batch(pixels, None if roi is None else roi[..., 0]), places)
 
     def batch(self, pixels: Any, roi: Any) -> Batch:
+        if self.like:
+            return as_batch(
+                replace(self.like, pixels=pixels if self.has_channels else pixels[..., 0]), None, roi
+            )
         if self.has_channels:
             return as_batch(pixels, -1, roi, alpha=self.alpha)
         return as_batch(pixels[..., 0], None, roi, alpha=self.alpha)
@@ -156,7 +163,7 @@ class ChunkedSegmentation(Delegating):
 
     @property
     def channel(self) -> str:
-        return ""
+        return str((self._solver.like and self._solver.like.chosen) or "")
 
     @cached_property
     def results(self) -> Any:

@@ -2,17 +2,18 @@
 
 import operator
 from collections.abc import Callable, Hashable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from ...picture import are_data
+from ...picture import Picture
 from ..caching import cached_property
 from ..channel_axes import CHANNEL_NAMES, OTHER_NAMES, find_channel_axis
 from ..result import Segmentation
 from ..solution import Band
-from . import Delegating, is_xarray
+from . import Delegating, bands, is_xarray
 
 _ROWS = {"y", "h", "height", "row", "line", "lat", "latitude", "northing"}
 _COLUMNS = {"x", "w", "width", "col", "column", "lon", "longitude", "easting"}
@@ -42,7 +43,11 @@ def image_order(dims: tuple[Hashable, ...], volume: bool = False) -> tuple[Hasha
 
 def channel_dim(images: Any, channel_axis: Any, volume: bool) -> Hashable | None:
     """The dimension that `channel_axis` means. It may also be that dimension's name."""
+    if bands.CHOSEN in images.attrs:
+        return images.attrs[bands.CHOSEN][0]
     if channel_axis == "auto":
+        if (dim := bands.named_dim(images)) is not None:
+            return dim
         axis = find_channel_axis(images, images.shape, volume)
         dim = None if axis is None else images.dims[axis]
         is_place_or_time = _word(dim) in _ROWS | _COLUMNS or (
@@ -63,6 +68,7 @@ class Layout:
 
     def __init__(self, array: Any, channel: Hashable | None, volume: bool) -> None:
         self.channel = channel
+        self.band_labels = {channel: array[channel].values} if channel in array.coords else {}
         self.dims = tuple(dim for dim in array.dims if dim != channel)
         self.sizes = {dim: array.sizes[dim] for dim in self.dims}
         self.order = image_order(self.dims, volume)
@@ -118,20 +124,52 @@ class Layout:
         return other.expand_dims(missing).transpose(*self.order, *extra).data
 
 
+def choose_bands(images: Any, channel_axis: Any, choose: Callable[[Picture], Picture], volume: bool) -> Any:
+    return bands.with_bands_chosen(images, channel_dim(images, channel_axis, volume), choose)
+
+
 def segment_labelled(
-    images: Any, channel_axis: Any, roi: Any, segment: Callable[..., Segmentation], volume: bool
+    images: Any,
+    channel_axis: Any,
+    roi: Any,
+    segment: Callable[..., Segmentation],
+    volume: bool,
+    choose: Callable[[Picture], Picture],
 ) -> "LabelledSegmentation":
-    """`segment(pixels, channel_axis, roi)` takes the NumPy or Dask array within."""
+    """`segment(pixels, channel_axis, roi, like=)` takes the NumPy or Dask array within."""
+    images = choose_bands(images, channel_axis, choose, volume)
     channel = channel_dim(images, channel_axis, volume)
     layout = Layout(images, channel, volume)
     pixels = images.transpose(*layout.order, ...).data
     roi = None if roi is None else layout.arranged(roi, "roi")
-    # rioxarray leaves a map's no-data in the pixels, unless it is asked to mask them.
-    no_data = images.attrs.get("_FillValue", images.attrs.get("nodata"))
-    if no_data is not None and no_data == no_data:
-        valid = are_data(pixels, no_data) if channel is None else are_data(pixels, no_data).any(-1)
+    if (valid := bands.validity(pixels, bands.no_data_values(images), channel is not None)) is not None:
         roi = valid if roi is None else valid & (abs(roi) > 0)
-    return LabelledSegmentation(segment(pixels, None if channel is None else -1, roi), layout)
+    _, like = images.attrs.get(bands.CHOSEN, (None, None))
+    return LabelledSegmentation(segment(pixels, None if channel is None else -1, roi, like=like), layout)
+
+
+def filter_labelled(images: Any, channel_axis: Any, filter_picture: Callable[[Picture], Picture]) -> Any:
+    """The filtered array, which keeps its coordinates, its attributes and its missing pixels."""
+    channel = channel_dim(images, channel_axis, False)
+    array = images.transpose(*Layout(images, channel, False).order, ...)
+    pixels, no_data, names = array.values, bands.no_data_values(array), bands.names_along(array, channel)
+    picture = Picture(pixels, None if channel is None else -1)
+    valid = bands.validity(pixels, no_data, channel is not None)
+    if channel is not None and pixels.shape[-1] == 4 and (not names or sorted(names) == sorted(bands.RGBA)):
+        alpha = names.index("alpha") if names else 3
+        valid = (pixels[..., alpha] != 0) & (True if valid is None else valid)
+        colours = filter_picture(Picture(np.delete(pixels, alpha, -1), -1, valid)).pixels
+        out = np.insert(colours, alpha, pixels[..., alpha], -1)
+    else:
+        out = filter_picture(replace(picture, valid=valid)).pixels
+    # A valid pixel must not come to look missing, as the darkest would after a stretch if no-data is 0.
+    for value in no_data:
+        lost = valid & ~bands.validity(out, [value], channel is not None)
+        if out.dtype.kind == "f":
+            out[lost] = np.nextafter(out[lost], 0.5)
+        elif lost.any():
+            out[lost] = value + (1 if value < np.iinfo(out.dtype).max else -1)
+    return array.copy(deep=False, data=out).transpose(*images.dims)
 
 
 class LabelledSegmentation(Delegating):
@@ -167,7 +205,8 @@ class LabelledSegmentation(Delegating):
 
     def quantized(self) -> Any:
         channel = self.layout.channel
-        return self.layout.wrap(self.inner.quantized(), "quantized", () if channel is None else (channel,))
+        array = self.layout.wrap(self.inner.quantized(), "quantized", () if channel is None else (channel,))
+        return array.assign_coords(self.layout.band_labels)
 
     def overlay(self) -> Any:
         return self.layout.wrap(self.inner.overlay(), "overlay", ("rgb",))
@@ -207,7 +246,7 @@ class LabelledSegmentation(Delegating):
         layout = self.layout
         whole = layout.wrap(np.broadcast_to(False, self.inner.shape), "mask")
         one = Layout(whole.isel({layout.order[0]: i}), None, False)
-        one.channel, one.order = layout.channel, layout.order[1:]
+        one.channel, one.band_labels, one.order = layout.channel, layout.band_labels, layout.order[1:]
         return LabelledSegmentation(inner, one)
 
     @property
