@@ -81,7 +81,7 @@ def test_masks_and_rows_are_the_librarys(desk, target):
 
 def test_help_names_every_target():
     output = CliRunner().invoke(app, ["segment", "-h"], env={"COLUMNS": "300"}).output
-    assert all(name in output.partition("What to find")[2] for name in GUESSES)
+    assert all(name in output.partition("--find")[2].partition("--split")[0] for name in GUESSES)
 
 
 @pytest.mark.parametrize(
