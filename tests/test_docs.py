@@ -17,9 +17,13 @@ from typer.testing import CliRunner
 
 import gpuseg
 from gpuseg.cli import app
+from gpuseg.methods.targets import recipes
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+# Their commands are run by test_walk_throughs.py.
+WALK_THROUGHS = sorted((ROOT / "docs" / "guides").glob("*.md"))
+CONTRIBUTING = ROOT / "docs" / "contributing.md"
 # Commands with these words need a cluster or a GPU, and are tested in tests/runs.
 TESTED_ELSEWHERE = "tcp://", "--decoder gpu", "--cluster local"
 
@@ -53,7 +57,7 @@ def modules_with_examples():
 
 def links():
     """Yield the page, the file and the anchor of each link that stays within the repository."""
-    for page in PAGES:
+    for page in PAGES + WALK_THROUGHS:
         found = re.findall(r"\]\(([^)#:]*)(?:#([^)]*))?\)", page.read_text("utf-8"))
         yield from ((page, file, anchor) for file, anchor in found)
 
@@ -126,3 +130,33 @@ def test_links_lead_to_a_file_and_a_heading():
             headings = re.findall("^#+ (.*)", target.read_text("utf-8"), re.M)
             anchors = [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
             assert anchor in anchors, (page.name, file)
+
+
+def test_the_readme_links_every_page():
+    linked = {ROOT / file for page, file, _ in links() if page == PAGES[0]}
+    assert set(PAGES[1:] + WALK_THROUGHS) <= linked
+
+
+def test_the_reference_has_every_public_name():
+    listed = re.findall(r"^::: gpuseg\.(\w+)$", (ROOT / "docs" / "reference.md").read_text("utf-8"), re.M)
+    assert sorted(listed) == sorted(gpuseg.__all__)
+
+
+def test_the_notes_on_a_kernel_quote_its_source():
+    page = CONTRIBUTING.read_text("utf-8")
+    source = (ROOT / re.search(r'^--8<-- "(.*)"', page, re.M)[1]).read_text("utf-8")
+    quotes = re.findall(r"^\| `(.*?)` \|", page, re.M)
+    assert quotes and [quote for quote in quotes if quote not in source] == []
+
+
+def test_the_example_of_a_new_target_finds_its_objects(monkeypatch):
+    monkeypatch.setattr(recipes, "NAMED", dict(recipes.NAMED))
+    exec(
+        re.search(r"^PITS = .*?(?=^```)", CONTRIBUTING.read_text("utf-8"), re.S | re.M)[0],
+        dict(vars(recipes)),
+    )
+    y, x = np.mgrid[:240, :320]
+    pits = np.hypot(y % 40 - 20, x % 40 - 20) < 5
+    surface = np.random.default_rng(0).normal(100 + x / 3, 2)
+    assert gpuseg.metrics.dice(gpuseg.segment(np.uint8(surface * (1 - 0.4 * pits)), "pits").mask, pits) > 0.9
+    assert not gpuseg.segment(np.uint8(surface), "pits").mask.any()
