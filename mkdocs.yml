@@ -27,15 +27,14 @@ plugins:
         python:
           paths: [.]
           options:
-            docstring_style: numpy
-            # A docstring leaves out the types that the signature gives, and shares one entry among keywords.
-            docstring_options: {warnings: false}
-            docstring_section_style: list
+            docstring_style: null
+            extensions: [scripts/site_reference.py]
             filters: ["!^_"]
             heading_level: 3
             members_order: source
             separate_signature: true
             show_bases: false
+            show_overloads: false
             show_root_heading: true
             show_source: false
 
