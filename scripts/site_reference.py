@@ -21,8 +21,9 @@ def as_markdown(docstring: str) -> str:
 
 def _list_item(entry: re.Match[str]) -> str:
     names, first_line, rest = entry.groups("")
-    # A type ends its line without a full stop, and a sentence about it follows.
-    is_type = first_line and re.match(r' *["A-Z]', rest) and not first_line.endswith((".", ",", ";"))
+    # A type is too short to be a wrapped sentence, has no full stop, and is followed by a sentence.
+    is_short = 0 < len(first_line) < 95 - len(names)
+    is_type = is_short and not first_line.endswith(".") and re.match(r' *["A-Z]', rest)
     return f"\n- `{names}`: {first_line}{'.' if is_type else ''} {' '.join(rest.split())}\n"
 
 

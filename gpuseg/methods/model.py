@@ -169,10 +169,12 @@ class Model(ABC):
         )
 
     def save(self, path: str | PathLike[str]) -> None:
+        """Write it as JSON, for `Model.load` and `gpuseg segment --model`."""
         Path(path).write_text(json.dumps(self.to_dict(), indent=2) + "\n", encoding="utf-8")
 
     @staticmethod
     def load(path: str | PathLike[str]) -> "Model":
+        """Read a model of either kind that `save` or `gpuseg fit` wrote."""
         try:
             return Model.from_dict(json.loads(Path(path).read_bytes()))
         except (ValueError, TypeError) as error:
