@@ -1,21 +1,48 @@
-"""gpuseg on the CPU against OpenCV, scikit-learn and scikit-fuzzy. The times include labelling."""
+"""gpuseg on the CPU against the fastest peer of each method, with quality beside speed.
 
-from collections.abc import Iterator
-from functools import cache, partial
+The times include labelling, and converting colours to Lab. *Error* is the sum of the squared distances from
+each pixel to the mean of its cluster: gpuseg's over the peer's, so that less than 1 is better.
+"""
+
+from collections.abc import Iterator, Sequence
+from functools import cache, lru_cache, partial
 from typing import Any
 
-import cv2
 import numpy as np
-from skfuzzy import cmeans
-from sklearn.cluster import KMeans
-from threadpoolctl import threadpool_limits
 
 import gpuseg
 
-from . import inputs
+from . import adaptive, inputs
+from .contest import Contest, output_of
 from .grey import METHODS, relative_rows
 from .harness import Bench, Row
 from .inputs import N_PICTURES
+from .peers import PACKAGES, faiss_kmeans, histogram_kmeans, peers_of
+
+LARGE_SIDES = 1000, 2000, 4900  # photographs of 1, 4 and 24 megapixels
+
+
+def inertia(image: np.ndarray, labels: np.ndarray) -> float:
+    """The sum of the squared distances, in grey levels or Lab, from each pixel to its cluster's mean."""
+    labels, total = labels.ravel().astype(np.intp), 0.0
+    counts = np.maximum(np.bincount(labels), 1)
+    for values in (inputs.lab(image) if image.ndim == 3 else image.reshape(-1, 1)).T:
+        total += np.square(values - (np.bincount(labels, values) / counts)[labels]).sum()
+    return total
+
+
+def error_ratio(images: Sequence[np.ndarray], ours: Any, theirs: Any) -> str:
+    ratios = []
+    for image, *labellings in zip(images, ours, theirs, strict=True):
+        step = -(-len(image) // 1024)  # Of a large image, evenly spaced rows are enough.
+        our, their = (inertia(image[::step], each.reshape(image.shape[:2])[::step]) for each in labellings)
+        ratios.append(our / their)
+    return f"error {np.mean(ratios):.3f} (worst {max(ratios):.3f})"
+
+
+def contest(bench: Bench, method: str, pictures: Any, count: int, peers: Any, **options: Any) -> Contest:
+    ours = output_of(getattr(gpuseg, method), "mask" if method == "threshold" else "labels", **options)
+    return Contest(bench, pictures, count, ours, peers, error_ratio)
 
 
 def grey_rows(bench: Bench) -> Iterator[Row]:
@@ -27,80 +54,45 @@ def grey_rows(bench: Bench) -> Iterator[Row]:
         images = inputs.grey(count, side, bits)
         return bench.rate(images.size, lambda: METHODS[method](images, "cpu"))
 
-    def otsu() -> float:
-        cv2.setNumThreads(1)  # Its histogram is serial, so it is fastest with one image on each thread.
-        images = inputs.grey(count, side, 8)
-        split = partial(cv2.threshold, thresh=0, maxval=1, type=cv2.THRESH_OTSU)
-        return bench.rate(images.size, lambda: bench.map_on_threads(split, images))
-
-    def sklearn() -> float:
-        images = inputs.grey(N_PICTURES, side, 8)
-        return bench.rate(images.size, lambda: [fit(x.reshape(-1, 1).astype(np.float32), 7) for x in images])
-
-    yield Row(f"8-bit grey threshold, {shape}", partial(ours, "threshold", 8), "OpenCV Otsu", otsu, 1.2)
-    yield Row(
-        f"8-bit grey K-means k=7, {shape}", partial(ours, "K-means k=7", 8), "scikit-learn", sklearn, 200
-    )
+    for bits, name, method, options, target in (
+        (8, "threshold", "threshold", {}, 1.2),
+        (16, "threshold", "threshold", {}, 1.2),
+        (8, "K-means k=7", "kmeans", {"k": 7}, 2),
+        (8, "optimal K-means k=7", "kmeans", {"k": 7, "init": "optimal"}, 2),
+        (8, "FCM k=7", "fcm", {"k": 7}, 50),
+    ):
+        pictures = partial(inputs.grey, N_PICTURES, side, bits)
+        peers = [] if "init" in options else peers_of(method, options, False)
+        peers += [histogram_kmeans(7)] if method == "kmeans" else []
+        each = contest(bench, method, pictures, count, peers, **options)
+        yield each.row(f"{bits}-bit grey {name}, {shape}", target)
     yield from relative_rows(ours, shape)
 
 
 def colour_rows(bench: Bench) -> Iterator[Row]:
     count, side = bench.size(64, 474)
-    shape, distinct_images = f"{count} x {side}²", inputs.colour(N_PICTURES, side)
-
-    def ours(method: Any, k: int) -> float:
-        images = inputs.colour(count, side)
-        return bench.rate(count * side**2, lambda: method(images, k, device="cpu").labels)
-
-    @cache
-    def sklearn_fits(k: int) -> tuple[float, list[KMeans]]:
-        return bench.timed(lambda: [fit(inputs.lab(image), k) for image in distinct_images])
-
-    def sklearn(k: int) -> float:
-        return N_PICTURES * side**2 / sklearn_fits(k)[0]
-
-    def quality(k: int) -> str:
-        ratios = [
-            inertia(image, our.centers, our.labels) / inertia(image, their.cluster_centers_, their.labels_)
-            for image, our, their in zip(
-                distinct_images,
-                gpuseg.kmeans(list(distinct_images), k, device="cpu"),
-                sklearn_fits(k)[1],
-                strict=True,
-            )
-        ]
-        return (
-            f"inertia over scikit-learn's: mean {np.mean(ratios):.4f}, worst {max(ratios):.4f} (target 1.01)"
-        )
-
-    def skfuzzy(k: int) -> float:
-        def labels(image: np.ndarray) -> np.ndarray:
-            # `error` is that of scikit-fuzzy's own example, and `maxiter` is gpuseg's default.
-            return cmeans(inputs.lab(image).T, k, 2.0, error=0.005, maxiter=300, seed=0)[1].argmax(0)
-
-        images = inputs.colour(-(-bench.threads // N_PICTURES) * N_PICTURES, side)
-        with threadpool_limits(1):
-            return bench.rate(len(images) * side**2, lambda: bench.map_on_threads(labels, images))
-
-    for k in (2, 7):
-        name, rate = f"Colour K-means k={k} from RGB, {shape}", partial(ours, gpuseg.kmeans, k)
-        yield Row(name, rate, "scikit-learn", partial(sklearn, k), 15, note=partial(quality, k))
-    for k in (2, 7):
-        name, rate = f"Colour FCM k={k} from RGB, {shape}", partial(ours, gpuseg.fcm, k)
-        yield Row(name, rate, "scikit-fuzzy", partial(skfuzzy, k), 50)
+    pictures = partial(inputs.colour, N_PICTURES, side)
+    for name, method, k, target in (
+        ("K-means", "kmeans", 2, 2),
+        ("K-means", "kmeans", 7, 5),
+        ("FCM", "fcm", 2, 50),
+        ("FCM", "fcm", 7, 50),
+    ):
+        each = contest(bench, method, pictures, count, peers_of(method, {"k": k}, False), k=k)
+        yield each.row(f"Colour {name} k={k} from RGB, {count} x {side}²", target)
+    for full in LARGE_SIDES:
+        count, side = N_PICTURES if full < LARGE_SIDES[-1] else 1, bench.size(1, full)[1]
+        # The peers that do not sample are far behind at the smaller size already.
+        peers = [faiss_kmeans(7)._replace(max_side=side)]
+        each = contest(bench, "kmeans", partial(photographs, count, side), count, peers, k=7)
+        yield each.row(f"Colour K-means k=7 from RGB, {count} x {side}²", 5)
 
 
-def fit(points: np.ndarray, k: int) -> KMeans:
-    """Fit scikit-learn's K-means with its defaults: one k-means++ start, on its own threads."""
-    return KMeans(k, random_state=0).fit(points)
-
-
-def inertia(image: np.ndarray, centres: np.ndarray, labels: np.ndarray) -> float:
-    """The sum of the squared Lab distances from each pixel to its centre."""
-    return float(np.square(inputs.lab(image) - centres[labels.ravel()]).sum(dtype=np.float64))
+@lru_cache(1)
+def photographs(count: int, side: int) -> list[np.ndarray]:
+    return [inputs.picture(name, "RGB", side) for name in inputs.COLOUR[:count]]
 
 
 if __name__ == "__main__":
-    bench = Bench(__doc__)
-    peers = "opencv-python-headless", "scikit-learn", "scikit-fuzzy"
-    bench.report([*grey_rows(bench), *colour_rows(bench)], peers)
+    bench = Bench(__doc__, extra_options=adaptive.OPTIONS)
+    bench.report([*grey_rows(bench), *colour_rows(bench), *adaptive.cpu_rows(bench)], PACKAGES)

@@ -49,6 +49,16 @@ def otsu_on_a(image: np.ndarray, red: bool) -> np.ndarray:
     return split(color.rgb2lab(rgb(image))[..., 1], filters.threshold_otsu, red)
 
 
+def adaptive_threshold(image: np.ndarray) -> np.ndarray:
+    """OpenCV's mask of what is darker than its surroundings, with settings that suit documents."""
+    levels = grey(image)
+    if levels.dtype != np.uint8:
+        levels = cv2.normalize(levels, None, 0, 255, cv2.NORM_MINMAX, cv2.CV_8U)
+    return cv2.adaptiveThreshold(levels, 1, cv2.ADAPTIVE_THRESH_MEAN_C, cv2.THRESH_BINARY_INV, 51, 25).view(
+        bool
+    )
+
+
 def doxa_sauvola(image: np.ndarray) -> np.ndarray:
     """Doxa's Sauvola threshold of an 8-bit grey image. Ink is 0 in the result."""
     import doxapy
@@ -64,6 +74,7 @@ PEERS: dict[str, dict[str, Callable[[np.ndarray], np.ndarray]]] = {
     "vegetation": {"Otsu on a*": partial(otsu_on_a, red=False)},
     "red": {"Otsu on a*": partial(otsu_on_a, red=True)},
     **dict.fromkeys(("cells", "particles"), thresholds(bright=True)),
-    **dict.fromkeys(("ink", "stain", "lines"), thresholds(bright=False)),
+    **dict.fromkeys(("stain", "lines"), thresholds(bright=False)),
+    "ink": {**thresholds(bright=False), "OpenCV adaptiveThreshold": adaptive_threshold},
     "subject": {"GrabCut": grabcut},
 }

@@ -24,7 +24,7 @@ from gpuseg.methods.registry import METHOD_NAMES, function_of
 
 from . import inputs
 from .harness import Bench, Row
-from .peers import Peer, peers_of
+from .peers import Peer, installed, peers_of
 
 # The number of images, and their side in pixels.
 SIZES = {
@@ -207,7 +207,7 @@ class Sweep:
         @cache
         def best() -> tuple[float, str]:
             peers = peers_of(case.method, case.options, case.data.depth == "float")
-            return max((self.peer_rate(peer, case), peer.name) for peer in peers)
+            return max((self.peer_rate(peer, case), peer.name) for peer in installed(peers))
 
         def theirs() -> float:
             return 1 / (1 / best()[0] + 1 / files_rate()) if files_rate else best()[0]

@@ -27,9 +27,9 @@ TINY = "--shrink", "64", "--repeats", "1", "--threads", "2"
 # For each benchmark, its arguments and a pattern that its output must match. Where rows differ only in their
 # parameters, the first argument chooses a few, because each may have to start a process or compile kernels.
 ON_CPU = {
-    "adaptive": (TINY, r"CPU: subject.* \| [\d.,]+x"),
+    "adaptive": (TINY, r"(?s)adaptiveThreshold.*Dice 0\.9.*`subject`.* \| [\d.,]+x"),
     "baseline": ([ROOT, "images.npy", "1"], r"^\d"),
-    "cpu": (TINY, r"Colour FCM k=7.* \| [\d.,]+x"),
+    "cpu": (["grey [tKF]|RGB", *TINY], r"Colour FCM k=7.* \| [\d.,]+x.*error \d"),
     "disturbances": (["data", "--part", "held", "--worst", "1"], r"\| All \| 18 \|"),
     "exports": (["grey PNG|memory", *TINY, "--shrink", "512"], r"(?s)(`--save .*?[\d.,]+x.*){4}MB with"),
     "finding": ([" 1 x 16²|one thread|First run", *TINY], r"First run ever.* ms"),
