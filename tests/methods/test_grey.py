@@ -155,3 +155,40 @@ def test_255_clusters(device):
     result = gpuseg.kmeans(image, 255, device=device)
     assert_fixed_point(image, result)
     assert_array_equal(result.mask, result.labels == 254)
+
+
+def separate_classes(seed, k, shape=(40, 48)):
+    """Float pixels of k classes of unequal sizes and gaps, and their labels."""
+    random = np.random.default_rng(seed)
+    means = np.cumsum(random.uniform(8, 30, k))
+    labels = random.choice(k, shape, p=0.7 * random.dirichlet(np.ones(k)) + 0.3 / k)
+    return means[labels] + random.normal(0, 1, shape), labels
+
+
+@pytest.mark.parametrize("method", [gpuseg.kmeans, gpuseg.fcm])
+@pytest.mark.parametrize("n", [4, pytest.param(40, marks=pytest.mark.large)])
+def test_every_separate_class_gets_a_centre(device, method, n):
+    images, labels = map(np.stack, zip(*(separate_classes(seed, 8) for seed in range(n)), strict=True))
+    plain = [gpuseg.kmeans(each, 8, init=reference.spaced(each, 8), device="cpu").labels for each in images]
+    assert (plain == labels).mean((1, 2)).min() < 0.9
+    result = method(images.round().astype(np.uint8), 8, device=device)
+    assert (result.labels == labels).mean((1, 2)).min() > 0.995
+
+
+@pytest.mark.large
+@pytest.mark.parametrize("dtype", ["u1", "u2", "f4"])
+def test_a_hot_pixel_takes_no_centre_from_a_class_and_changes_no_neighbour(device, dtype):
+    image, labels = separate_classes(0, 2, (256, 256))
+    clean = image.astype(dtype)
+    hot = clean.copy()
+    hot[0, 0] = 255
+    result = gpuseg.kmeans(np.stack([hot, clean]), 2, device=device)
+    assert (result.labels == labels).mean((1, 2)).min() > 0.999
+    assert result.converged.all()
+    assert_array_equal(result.centers[1], gpuseg.kmeans(clean, 2, device=device).centers)
+
+
+def test_sparse_spots_keep_their_centre_although_halving_the_noise_has_less_error(device):
+    image = np.random.default_rng(0).normal(100, 5, (64, 64))
+    image[10:12, 10:12] = 160
+    assert gpuseg.kmeans(image, 2, device=device).mask.sum() == 4

@@ -7,6 +7,7 @@ needed. The iterations are exactly those of `kernels.grey.kmeans.lloyd`, so the 
 from ...kernels.definition import kernel
 from ...kernels.fit_report import HAS_CONVERGED, N_CLUSTERS, N_ITER
 from ...kernels.grey.labelling import threshold_between
+from ...kernels.grey.missed_classes import NEEDS_TABLE, OUTLIER_RARITY
 from ...kernels.language import Array, Number, Task, f64, locate, scratch, u8, u16, unsigned
 
 MAX_PIXELS = 1 << 21  # a larger image does not stay in cache between passes
@@ -69,3 +70,5 @@ def two_means_of_bytes(task: Task, pixels: Array, from_mean: bool, centres: Arra
         n_iter = 1  # which is what `lloyd` reports for an image of one or two levels
     centres[p, 0], centres[p, 1] = low, high
     report[N_CLUSTERS, p], report[N_ITER, p], report[HAS_CONVERGED, p] = 1 + (count > 0), n_iter, 1
+    if not from_mean and 0 < OUTLIER_RARITY * min(count, size - count) < size:
+        report[HAS_CONVERGED, p] = NEEDS_TABLE

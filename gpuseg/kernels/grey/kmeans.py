@@ -24,6 +24,7 @@ from ..language import (
     team_sum,
 )
 from .labelling import threshold_between
+from .missed_classes import move_spare_centre
 from .tables import levels_up_to, mean_of_run
 
 # The values of `init`, which says where `lloyd` starts.
@@ -132,6 +133,7 @@ def lloyd(
 ) -> None:
     """Iterate until no centre moves by more than `tol`, and fill `centres` and `report`.
 
+    From equally spaced centres, it goes on for as long as it can move one to a class that was missed.
     If an image has fewer clusters than `centres` has columns, its top centre is repeated in the others.
     """
     p, _, lane = locate(task)
@@ -178,6 +180,12 @@ def lloyd(
             if lane == 0:
                 relocate_empty_clusters(level, size, centre, edges, k)
             moving = True
+            barrier()
+        if not moving and init == INIT_SPACED:
+            moved = index(0)
+            if lane == 0:
+                moved = move_spare_centre(level, cum_count, cum_sum, centre, edges, k)
+            moving = team_max(moved) > 0
             barrier()
 
     for j in range(lane, index(centres.shape[1]), LANES):

@@ -16,6 +16,7 @@ from ...kernels import colour_spaces
 from ...kernels.fit_report import HAS_CONVERGED, N_CLUSTERS, N_ITER, REPORT_ROWS
 from ...kernels.fuzzy.memberships import membership_constants
 from ...kernels.grey import fcm, kmeans, optimal
+from ...kernels.grey.missed_classes import NEEDS_TABLE
 from ...kernels.language import Array, count_parts
 from . import auto_k, tables, two_means
 from .options import FEW_CLUSTERS, ClusteringOptions
@@ -271,11 +272,21 @@ class GreyFit:
         self.pieces = batch.pieces(backend, images, limit).map(self.prepare)
 
     def fit(self, init: np.ndarray | None) -> None:
-        """Find the clusters, from the (n, k) centres `init` if they are given."""
-        self.centres, self.n_clusters, self.n_iter, self.converged = self._fit_by_quickest_route(init)
+        """Find the clusters, from the (n, k) centres `init` if they are given.
 
-    def _fit_by_quickest_route(self, init: np.ndarray | None) -> GreyClusters:
-        """Take the first of five routes that applies. All find a fixed point of the same iteration."""
+        It takes the first of five routes that applies. All find a fixed point of the same iteration.
+        """
+        clusters = self._fit_by_passes()
+        if clusters is None:
+            clusters = self._fit_by_table(init)
+        elif self.options.name != "threshold" and (again := clusters.converged == NEEDS_TABLE).any():
+            # The other images keep their fits, which a table would round differently.
+            for kept, new in zip(clusters, self._fit_by_table(init), strict=True):
+                kept[again] = new[again]
+        self.centres, self.n_clusters, self.n_iter, self.converged = clusters
+
+    def _fit_by_passes(self) -> GreyClusters | None:
+        """The first two routes, if one applies."""
         backend, batch, options, pieces = self.backend, self.batch, self.options, self.pieces
 
         # 1. Two-means of many floats, by passes over the pixels. It needs so few that sorting would cost
@@ -298,6 +309,10 @@ class GreyFit:
             if piece.valid is None:
                 centres, report = backend.two_means(piece.pixels, from_mean=options.name == "threshold")
                 return GreyClusters.from_report(centres, report)
+        return None
+
+    def _fit_by_table(self, init: np.ndarray | None) -> GreyClusters:
+        backend, options, pieces = self.backend, self.options, self.pieces
 
         # 3. A table from a histogram. It takes one pass over 8- or 16-bit images of any size.
         if self._suits_histogram:

@@ -13,6 +13,7 @@ from ...core.value_range import overall_extremes
 from ...kernels import floats
 from ...kernels.fit_report import HAS_CONVERGED, N_CLUSTERS, N_ITER, REPORT_ROWS
 from ...kernels.grey import two_means
+from ...kernels.grey.missed_classes import NEEDS_TABLE, OUTLIER_RARITY
 from ...kernels.grey.two_means import COUNT_ABOVE, SUM_ABOVE, SUM_BELOW
 from ...kernels.language import Array, count_parts
 from .options import ClusteringOptions
@@ -45,6 +46,7 @@ def fit_by_passes(
     centres = np.where(n_clusters[:, None] == 2, centres, extremes)
 
     moving, n_iter = n_clusters == 2, (n_clusters < 2).astype(np.int64)
+    has_outliers = np.zeros(n, bool)
     while moving.any() and n_iter.max(where=moving, initial=0) < options.iteration_limit(DEFAULT_MAX_PASSES):
         # Clipping leaves a pixel on each side. An infinite threshold makes the kernel skip its image.
         thresholds = (centres[:, 0] / 2 + centres[:, 1] / 2).clip(low, np.nextafter(high, -np.inf))
@@ -52,6 +54,7 @@ def fit_by_passes(
         counts = np.c_[n_valid - sums[:, COUNT_ABOVE], sums[:, COUNT_ABOVE]].clip(1)
         moved = np.where(moving[:, None], sums[:, SUM_BELOW : SUM_ABOVE + 1] / counts, centres)
         n_iter += moving
+        has_outliers = np.where(moving, OUTLIER_RARITY * counts.min(1) < n_valid, has_outliers)
         moving, centres = abs(moved - centres).max(1) > (options.tol or 0), moved
 
     # If all of a cluster's pixels are equal, its centre must be exactly their value, despite rounding.
@@ -61,6 +64,8 @@ def fit_by_passes(
     )
     report = np.empty((REPORT_ROWS, n), np.int64)
     report[N_CLUSTERS], report[N_ITER], report[HAS_CONVERGED] = n_clusters, n_iter, ~moving
+    if options.name != "threshold":
+        report[HAS_CONVERGED, has_outliers] = NEEDS_TABLE
     return backend.put(centres), backend.put(report)
 
 
