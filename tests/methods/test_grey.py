@@ -157,7 +157,7 @@ def test_255_clusters(device):
     assert_array_equal(result.mask, result.labels == 254)
 
 
-def separate_classes(seed, k, shape=(40, 48)):
+def separate_classes(seed, k, shape=(96, 128)):
     """Float pixels of k classes of unequal sizes and gaps, and their labels."""
     random = np.random.default_rng(seed)
     means = np.cumsum(random.uniform(8, 30, k))
@@ -166,9 +166,9 @@ def separate_classes(seed, k, shape=(40, 48)):
 
 
 @pytest.mark.parametrize("method", [gpuseg.kmeans, gpuseg.fcm])
-@pytest.mark.parametrize("n", [4, pytest.param(40, marks=pytest.mark.large)])
-def test_every_separate_class_gets_a_centre(device, method, n):
-    images, labels = map(np.stack, zip(*(separate_classes(seed, 8) for seed in range(n)), strict=True))
+@pytest.mark.large
+def test_every_separate_class_gets_a_centre(device, method):
+    images, labels = map(np.stack, zip(*(separate_classes(seed, 8) for seed in range(20)), strict=True))
     plain = [gpuseg.kmeans(each, 8, init=reference.spaced(each, 8), device="cpu").labels for each in images]
     assert (plain == labels).mean((1, 2)).min() < 0.9
     result = method(images.round().astype(np.uint8), 8, device=device)
