@@ -71,8 +71,8 @@ class _FixedSolution(Solution):
         at = self._at[images] if isinstance(self._at, np.ndarray) else self._at
         for piece in self.batch.pieces(backend, images, limit):
             where = images, slice(piece.offset, piece.offset + piece.size)
-            above = _is_above(backend, self.batch, piece, at)
-            chunking.store(backend, self._above[where], above)
+            with chunking.output_buffer(backend, self._above[where]) as above:
+                _is_above(backend, self.batch, piece, at, above)
             if self._dark:
                 chunking.store(backend, self._mask[where], _rest(above, piece))
 
@@ -120,15 +120,18 @@ def _solve_in_bands(
     return BandedSolution(batch, method, make_bands=bands, k=2, n_iter=0, converged=True)
 
 
-def _is_above(backend: Backend, batch: Batch, piece: Piece, at: Thresholds) -> Array:
+def _is_above(
+    backend: Backend, batch: Batch, piece: Piece, at: Thresholds, out: Array | None = None
+) -> Array:
     """(n, size): the valid pixels whose grey level is above the threshold."""
-    grey = to_grey(backend, batch, piece).pixels
+    xp, grey = backend.xp, to_grey(backend, batch, piece).pixels
+    above = xp.empty(grey.shape, bool) if out is None else out
     if isinstance(at, np.ndarray):
-        above = grey > backend.put(at[:, None].astype(grey.dtype))
+        xp.greater(grey, backend.put(at[:, None].astype(grey.dtype)), out=above)
     elif grey.dtype.kind != "f" and at < np.iinfo(grey.dtype).min:
-        above = backend.xp.ones(grey.shape, bool)
+        above.fill(True)
     else:
-        above = grey > _in_type(at, grey.dtype, is_index=batch.is_index)
+        xp.greater(grey, _in_type(at, grey.dtype, is_index=batch.is_index), out=above)
     if piece.valid is not None:
         above &= piece.valid
     return above

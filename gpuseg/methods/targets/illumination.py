@@ -56,22 +56,30 @@ def _slope_design(side: int) -> np.ndarray:
     return _slopes(_blocks(_monomials(side)[1:]).mean(3))
 
 
+@lru_cache
+def _slope_products(side: int) -> np.ndarray:
+    """(slopes, (N_TERMS - 1)^2): what each slope adds to the normal matrix, if its weight is 1."""
+    design = _slope_design(side)
+    return (design[:, None] * design).reshape(-1, design.shape[1]).T.copy()
+
+
 def fit_to_slopes(grids: np.ndarray) -> np.ndarray:
     """The (n, N_TERMS) surfaces, with a constant of 0. One that explains few of the gentle slopes is 0."""
     slopes = _slopes(_block_medians(grids))
-    design = _slope_design(grids.shape[1])
+    design, products = _slope_design(grids.shape[1]), _slope_products(grids.shape[1])
     valid = slopes == slopes
-    filled = np.where(valid, slopes, 0).astype(np.float64)[..., None]
+    filled = np.where(valid, slopes, 0).astype(np.float64)
     terms, n = np.zeros((len(grids), N_TERMS)), len(grids)
     # Start from a flat ramp that has the median vertical and the median horizontal slope.
     median_slopes = SortedRows(slopes.reshape(2 * n, -1)).quantile(0.5).reshape(n, 2, 1)
     errors = abs(slopes.reshape(n, 2, -1) - median_slopes).reshape(n, -1)
     for _ in range(N_REWEIGHTINGS):
         scale = 3 * SortedRows(errors).quantile(0.35)[:, None] + 0.05
-        weighted = design * np.where(valid, 1 / (1 + (errors / scale) ** 2) ** 2, 0)[:, None]
-        normal = weighted @ design.T + _SLOPE_RIDGE
-        solution = np.linalg.solve(normal, weighted @ filled)
-        errors = abs(slopes - (solution * design).sum(1))
+        weights = np.where(valid, 1 / (1 + (errors / scale) ** 2) ** 2, 0).astype(np.float64, copy=False)
+        # Each image has products of its own, so that their rounding does not depend on the other images.
+        normal = (weights[:, None] @ products).reshape(n, *_SLOPE_RIDGE.shape) + _SLOPE_RIDGE
+        solution = np.linalg.solve(normal, design @ (weights * filled)[..., None])
+        errors = abs(slopes - (solution.swapaxes(1, 2) @ design)[:, 0])
     terms[:, 1:] = solution[..., 0]
     gentle_slope = SortedRows(abs(slopes)).quantile(GENTLE_SHARE)
     unexplained = SortedRows(errors).quantile(GENTLE_SHARE) / (gentle_slope + TINY)

@@ -21,7 +21,7 @@ def convexity(sample: PlaneSample, inside: np.ndarray, phases: Phases) -> float:
     """From 1 if the brighter phase is convex all round, to -1 if the darker is. Flat faces give 0."""
     some = slice(None, None, 1 + inside.size // _MAX_PIXELS)
     inside = inside[some]
-    planes = sample.values[some], None if inside.all() else inside, sample.positions[some]
+    planes = sample.values[some], inside, sample.positions[some]
     above = phases.excess(cpu := backend_named("cpu"), *planes) > 0
     narrow, wide = sorted((typical_radius(above & inside), typical_radius(~above & inside)))
     sigma = max(phases.sigma, min(max(narrow / 4, _MIN_SIGMA), _MAX_SIGMA))
@@ -29,10 +29,11 @@ def convexity(sample: PlaneSample, inside: np.ndarray, phases: Phases) -> float:
     above = excess > 0
     crosses = (above[:, 1:-1, 1:-1] != above[:, 2:, 1:-1]) | (above[:, 1:-1, 1:-1] != above[:, 1:-1, 2:])
     whole = inside[:, :-2, :-2] & inside[:, :-2, 2:] & inside[:, 2:, :-2] & inside[:, 2:, 2:]
-    plane, row, column = np.nonzero(crosses & whole)
+    plane, row, column = np.unravel_index(np.flatnonzero(crosses & whole), whole.shape)
     if len(plane) < _MIN_POINTS:
         return 0
-    f = np.array([[excess[plane, row + i, column + j] for j in range(3)] for i in range(3)], np.float64)
+    corners, width = np.ravel_multi_index((plane, row, column), excess.shape), excess.shape[2]
+    f = np.array([[excess.take(corners + (i * width + j)) for j in range(3)] for i in range(3)], np.float64)
     fy, fx = (f[2, 1] - f[0, 1]) / 2, (f[1, 2] - f[1, 0]) / 2
     fyy, fxx = f[2, 1] - 2 * f[1, 1] + f[0, 1], f[1, 2] - 2 * f[1, 1] + f[1, 0]
     fxy = (f[2, 2] - f[2, 0] - f[0, 2] + f[0, 0]) / 4

@@ -38,7 +38,8 @@ class Lowering(NamedTuple):
 
 def typical_radius(masks: np.ndarray) -> float:
     """Of the objects' cross-sections. A disc has an area of pi r^2, and crosses the rows 4 r times."""
-    return 4 / np.pi * int(masks.sum()) / max(int((masks[..., 1:] != masks[..., :-1]).sum()), 1)
+    crossings = int(np.count_nonzero(masks[..., 1:] != masks[..., :-1]))
+    return 4 / np.pi * int(np.count_nonzero(masks)) / max(crossings, 1)
 
 
 def find_lowering(

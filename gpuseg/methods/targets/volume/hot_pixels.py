@@ -38,7 +38,8 @@ def find_hot_pixels(values: np.ndarray) -> HotPixels | None:
         return None
     some = values[:: 1 + values.size // _MAX_PIXELS]
     steps = abs(np.diff(np.minimum(some, _highest_neighbour(some)), axis=2))
-    noise, steepest = np.quantile(steps, [0.5, 0.9999]).tolist()
+    # NumPy sorts with SIMD, and selects far faster among sorted values.
+    noise, steepest = np.quantile(np.sort(steps, None), [0.5, 0.9999], overwrite_input=True).tolist()
     if not steepest > 0:
         return None
     limits = np.full(values.shape[1:], 1.25 * steepest, np.float32)

@@ -7,12 +7,14 @@ The threshold lies halfway between the phases' medians, as in the iterative sele
 
 import math
 from collections.abc import Iterator
+from functools import cache, partial, reduce
 from typing import NamedTuple
 
 import numpy as np
 
 from ....backends import backend_named
 from ....backends.base import Backend
+from ....core.caching import cached_property
 from ....kernels.language import Array
 from .sample import PlaneSample, smoothed
 
@@ -70,21 +72,36 @@ class Phases(NamedTuple):
 
 
 class _Points:
-    """Values on a grid within the sample, each with the lowest and the highest of its four neighbours."""
+    """Values on a grid within the sample, which has every `step`th row and column."""
 
     def __init__(self, sample: PlaneSample, inside: np.ndarray, sigma: float) -> None:
-        values = smoothed(backend_named("cpu"), sample.values, None if inside.all() else inside, sigma)
-        _, height, width = inside.shape
+        self._planes = smoothed(backend_named("cpu"), sample.values, inside, sigma)
         # Smoothing dims the edges of small objects, so their own level lies beyond their median.
         self.lean = _LEAN_PER_SIGMA * min(sigma, 2)
-        step = math.ceil(math.sqrt(inside.size / _MAX_POINTS))
-        self.places = np.nonzero(inside[:, ::step, ::step])
-        plane, row, column = self.places = (self.places[0], self.places[1] * step, self.places[2] * step)
-        flat, index = values.reshape(-1), (plane * height + row) * width + column
-        self.values = flat[index]
-        steps = [width * (row > 0), -width * (row < height - 1), 1 * (column > 0), -1 * (column < width - 1)]
-        around = np.nan_to_num([flat[index - each] for each in steps]) - self.values
-        self.to_lowest, self.to_highest = around.min(0), around.max(0)
+        self.step = math.ceil(math.sqrt(inside.size / _MAX_POINTS))
+        self.chosen = inside[:, :: self.step, :: self.step]
+        self._takes_all = self.chosen.all()
+        self.values = self.of(self._planes[:, :: self.step, :: self.step])
+
+    def of(self, grid: np.ndarray) -> np.ndarray:
+        """The values at the points, from those on the whole grid."""
+        return grid.ravel() if self._takes_all else grid[self.chosen]
+
+    @cached_property
+    def _to_neighbours(self) -> tuple[np.ndarray, np.ndarray]:
+        """The steps from each point to the lowest and to the highest of its neighbours."""
+        padded, step = np.pad(self._planes, ((0, 0), (1, 1), (1, 1)), "edge"), self.step
+        if not np.isfinite(padded).all():
+            np.nan_to_num(padded, copy=False)
+        before, here, after = slice(0, -2, step), slice(1, -1, step), slice(2, None, step)
+        around = (
+            padded[:, before, here],
+            padded[:, after, here],
+            padded[:, here, before],
+            padded[:, here, after],
+        )
+        lowest, highest = (self.of(reduce(extreme, around)) for extreme in (np.minimum, np.maximum))
+        return lowest - self.values, highest - self.values
 
     def splits(self, trend: np.ndarray | float = 0) -> list[Split]:
         """The distinct splits of the values less a trend, with the largest rarer phase first."""
@@ -93,10 +110,10 @@ class _Points:
         splits = [_measure(ordered, threshold) for threshold in set(_thresholds(ordered, self.lean))]
         for split in (_without_third_phase(ordered, each, splits) for each in splits):
             if split.separation >= MIN_SEPARATION:
-                threshold = split.threshold
+                threshold, (to_lowest, to_highest) = split.threshold, self._to_neighbours
                 above = values > threshold
-                alone = np.where(
-                    above, values + self.to_highest <= threshold, values + self.to_lowest > threshold
+                alone = (above & (values + to_highest <= threshold)) | (
+                    ~above & (values + to_lowest > threshold)
                 )
                 found.append(split._replace(specks=np.count_nonzero(alone) / (split.share * len(values))))
         return sorted((each for each in found if each.specks <= _MANY_SPECKS), key=lambda each: -each.share)
@@ -108,17 +125,25 @@ def _thresholds(ordered: np.ndarray, lean: float = 0) -> Iterator[float]:
     The level of a very rare phase is its quantile 0.5 + `lean`, counted from the threshold.
     """
     n = len(ordered)
+
+    @cache  # Different starts soon meet, and some go round in a cycle.
+    def iterate(threshold: float) -> tuple[int, float]:
+        """How many values are not above a threshold, and the next threshold."""
+        cut = int(ordered.searchsorted(np.float32(threshold), "right"))
+        if cut in (0, n):
+            return cut, threshold
+        excess = 2 * cut / n - 1  # of the lower phase over the higher
+        low = ordered[int(cut * (0.5 + lean * min(excess, 0)))]
+        high = ordered[cut + int((n - cut) * (0.5 + lean * max(excess, 0)))]
+        return cut, (float(low) + float(high)) / 2
+
     for start in (*_STARTS, *(1 - each for each in _STARTS)) if n else ():
         threshold = (float(ordered[n // 2]) + float(ordered[round(start * (n - 1))])) / 2
         cut = 0
         for _ in range(100):
-            before, cut = cut, int(np.searchsorted(ordered, np.float32(threshold), "right"))
+            before, (cut, threshold) = cut, iterate(threshold)
             if cut in (0, n, before):
                 break
-            excess = 2 * cut / n - 1  # of the lower phase over the higher
-            low = ordered[int(cut * (0.5 + lean * min(excess, 0)))]
-            high = ordered[cut + int((n - cut) * (0.5 + lean * max(excess, 0)))]
-            threshold = (float(low) + float(high)) / 2
         if 0 < cut < n and ordered[0] <= np.float32(threshold) < ordered[-1]:
             yield threshold
 
@@ -150,10 +175,10 @@ def _fit_trend(sample: PlaneSample, points: _Points) -> Trend:
     """By least squares on the commoner phase, or else on what lies near the last fit."""
     some = np.random.default_rng(0).integers(len(points.values), size=_MAX_TREND_POINTS)
     z, y, x = (np.linspace(-1, 1, n) for n in (sample.depth, *sample.values.shape[1:]))
-    plane, row, column = (each[some] for each in points.places)
-    zs, ys, xs, values = z[sample.positions[plane]], y[row], x[column], points.values[some]
-    terms = np.stack([np.ones(len(some)), ys, xs, ys * ys, xs * xs, ys * xs, zs, zs * zs], 1)
-    residuals, weights = values, np.zeros(terms.shape[1])
+    plane, row, column = np.unravel_index(np.flatnonzero(points.chosen)[some], points.chosen.shape)
+    zs, ys, xs = z[sample.positions[plane]], y[row * points.step], x[column * points.step]
+    terms = np.stack([np.ones(len(some)), ys, xs, ys * ys, xs * xs, ys * xs, zs, zs * zs])
+    residuals = values = points.values[some]
     for _ in range(5):
         ordered = np.sort(residuals.astype(np.float32))
         splits = [_measure(ordered, threshold) for threshold in set(_thresholds(ordered))]
@@ -163,8 +188,11 @@ def _fit_trend(sample: PlaneSample, points: _Points) -> Trend:
         else:
             deviations = abs(residuals - np.median(residuals))
             keep = deviations <= 3 * np.median(deviations)
-        weights = np.linalg.lstsq(terms[keep], values[keep], rcond=None)[0]
-        residuals = values - terms @ weights
+        # `einsum` keeps BLAS from starting its threads, which on a busy machine cost far more than this sum.
+        kept = terms * keep
+        normal, moments = np.einsum("in,jn", kept, terms), np.einsum("in,n", kept, values)
+        weights = np.linalg.lstsq(normal, moments, rcond=1e-12)[0]
+        residuals = values - np.einsum("i,in", weights, terms)
     y = y[:, None]
     across = weights[1] * y + weights[2] * x + weights[3] * y * y + weights[4] * x * x + weights[5] * y * x
     return Trend(across.astype(np.float32), (weights[6] * z + weights[7] * z * z).astype(np.float32))
@@ -178,15 +206,16 @@ def find_phases(sample: PlaneSample, inside: np.ndarray, side: int | None = None
     surveyed = _Points(sample, inside, _SURVEY_SIGMA)
     if not len(surveyed.values):
         return None
-    trend = _fit_trend(sample, surveyed)
+    fit_trend = cache(partial(_fit_trend, sample, surveyed))  # Clean phases need no trend.
     # Among N normal values, the highest lies about sqrt(2 ln N) deviations above the mean.
     enough = math.sqrt(2 * math.log(sample.depth * sample.batch.size + 1)) + 0.3
 
     def candidates(points: _Points, sigma: float, trend: Trend | None) -> Iterator[Phases]:
-        plane, row, column = points.places
-        splits = points.splits(
-            trend.across[row, column] + trend.along[sample.positions[plane]] if trend else 0
-        )
+        if trend:
+            across = trend.across[:: points.step, :: points.step]
+            splits = points.splits(points.of(across + trend.along[sample.positions, None, None]))
+        else:
+            splits = points.splits()
         for split in sorted(splits, key=lambda each: each.side != side):
             other = max((each.share for each in splits if each.side != split.side), default=0)
             yield Phases(sigma, trend, split, split.separation >= enough and not split.is_speckled, other)
@@ -195,7 +224,7 @@ def find_phases(sample: PlaneSample, inside: np.ndarray, side: int | None = None
         flat = next((each for each in candidates(points, sigma, None) if _is_like(each, like)), None)
         if flat and flat.is_clean:
             return flat
-        bent = next((each for each in candidates(points, sigma, trend) if _is_like(each, like)), None)
+        bent = next((each for each in candidates(points, sigma, fit_trend()) if _is_like(each, like)), None)
         return bent if bent and (not flat or _is_better(bent, flat)) else flat
 
     # With little smoothing, only a few dense inclusions may stand out from the noise, and not yet the pores.

@@ -51,6 +51,8 @@ def smoothed(backend: Backend, values: Array, inside: Array | None, sigma: float
     if not sigma:
         return values
     xp, (_, height, width) = backend.xp, values.shape
+    if inside is not None and inside.all():
+        inside = None
     if inside is not None:
         values = xp.where(inside, values, np.float32(0))
     # A wide filter would repeat the outermost pixels so often that their noise would pass for objects.

@@ -269,11 +269,11 @@ class VolumeSearch:
         """The split within the foreground, if that is clearly two phases itself."""
         sample = self._sample
         masks = polarity * phases.excess(self._cpu, sample.values, inside, sample.positions) > 0
-        if (masks & inside).sum() < _MIN_MIXED * inside.sum():
+        if np.count_nonzero(masks & inside) < _MIN_MIXED * np.count_nonzero(inside):
             return None
         # The blurred edge would pass for a phase of its own.
         within = inside & ~_dilated(_dilated(~masks))
-        inner = find_phases(sample, within, polarity) if within.sum() > _FEW_PIXELS else None
+        inner = find_phases(sample, within, polarity) if np.count_nonzero(within) > _FEW_PIXELS else None
         if not (inner and inner.is_clean and inner.split.share > 0.02 and inner.split.sensitivity < 0.3):
             return None
         further = polarity * (inner.split.threshold - phases.split.threshold)
@@ -319,9 +319,7 @@ class VolumeSearch:
         sample, inside = self._sample, self._inside(field)
         # One speck of noise in the air would stretch a hull.
         firm = phases._replace(sigma=max(phases.sigma, 0.8))
-        solid = (
-            firm.excess(self._cpu, sample.values, None if inside.all() else inside, sample.positions) > 0
-        ) & inside
+        solid = (firm.excess(self._cpu, sample.values, inside, sample.positions) > 0) & inside
         return find_specimen(sample, solid, inside, phases.split.threshold)
 
     def _confirmed(self, phases: Phases | None, field: Field | None, side: int | None) -> Phases | None:
