@@ -7,20 +7,24 @@ import tempfile
 import time
 import tracemalloc
 from collections.abc import Callable, Iterator
-from functools import partial
+from contextlib import contextmanager
+from functools import cache, partial
 from importlib import resources
 from typing import Any
+from unittest import mock
 
 import numpy as np
 
 import gpuseg
 from gpuseg.backends import selection
+from gpuseg.backends.cpu import backend as cpu_backend
 
-from . import inputs
+from . import inputs, models, scenes
 from .harness import Bench, hardware
 
 Line = tuple[str, Callable[[], str], str]  # A description, a function that measures, and the target.
 PHOTO = str(resources.files("skimage") / "data" / "coffee.png")
+SMALL_SIDE, N_CALLS = 16, 200
 
 
 def start_up(bench: Bench, root: str) -> Iterator[Line]:
@@ -47,28 +51,84 @@ def start_up(bench: Bench, root: str) -> Iterator[Line]:
         yield f"First run ever of `{method}` on a colour photograph", partial(first_run, method), "10 s"
 
 
+@contextmanager
+def kernel_times() -> Iterator[list[float]]:
+    """A list that gets the seconds of each run of a CPU kernel, with Numba's unpacking of its arguments."""
+    times: list[float] = []
+    compiled = cpu_backend.compiled
+
+    @cache
+    def with_timer(*key: Any) -> Callable[..., None]:
+        run_tasks = compiled(*key)
+
+        def timed(*args: Any) -> None:
+            began = time.perf_counter()
+            run_tasks(*args)
+            times.append(time.perf_counter() - began)
+
+        return timed
+
+    with mock.patch.object(cpu_backend, "compiled", with_timer):
+        yield times
+
+
+def small_calls(put: Callable[[np.ndarray], Any]) -> dict[str, Callable[[], Any]]:
+    """Every public call, on one image that `put` brings to a device. A model is fitted when first called."""
+    grey, colour = put(inputs.grey(1, SMALL_SIDE)[0]), put(inputs.colour(1, SMALL_SIDE)[0])
+    mask = grey > grey.mean()
+    clusters = cache(lambda: gpuseg.fit(inputs.grey(1, SMALL_SIDE), device="cpu"))
+    found = {
+        f"`{name}`, {kind}": lambda name=name, image=image: getattr(gpuseg, name)(image).mask
+        for name in ("threshold", "kmeans", "fcm", "adaptive_kmeans", "subject", "segment")
+        for kind, image in (("grey", grey), ("colour", colour))
+    }
+    for image, targets in (grey, "ink cells particles lines"), (colour, "vegetation stain red"):
+        for find in targets.split():
+            found[f'`segment(find="{find}")`'] = lambda find=find, x=image: gpuseg.segment(x, find).mask
+    return found | {
+        "`predict` of clusters": lambda: clusters().predict(grey).mask,
+        "`predict` of a classifier": lambda: models.classifier(scenes.grey).predict(grey).mask,
+        "`smooth`": lambda: gpuseg.smooth(grey, 1),
+        "`enhance`": lambda: gpuseg.enhance(grey),
+        "`clean`": lambda: gpuseg.clean(mask, fill_holes=True, min_size=4),
+        "`regions`": lambda: gpuseg.regions(mask, grey),
+        "`split`": lambda: gpuseg.split(mask),
+        "`metrics.dice`": lambda: gpuseg.metrics.dice(mask, mask),
+        "`metrics.psnr`": lambda: gpuseg.metrics.psnr(grey, grey[::-1]),
+    }
+
+
 def calls(bench: Bench) -> Iterator[Line]:
-    def time_per_call(method: Any, image: Any) -> str:
-        n_calls = 200
-        seconds = bench.timed(lambda: [method(image).mask for _ in range(n_calls)])[0]
-        return f"{1e3 * seconds / n_calls:.3f} ms"
+    """Each time is the least of many, since whatever disturbs so short a call only lengthens it."""
+    repeats = range(max(N_CALLS // bench.options.shrink, 2))
 
-    grey, colour = inputs.grey(1, 16)[0], inputs.colour(1, 16)[0]
-    methods = [
-        ("threshold", grey),
-        ("kmeans", grey),
-        ("fcm", grey),
-        ("kmeans", colour),
-        ("adaptive_kmeans", grey),
-    ]
-    for name, image in methods:
-        kind = f"`{name}` of one 16 x 16 {'colour' if image.ndim == 3 else 'grey'} image"
-        yield f"{kind}, CPU", partial(time_per_call, getattr(gpuseg, name), image), "0.2 ms"
-        if selection.choose("auto", 1e15, "grey").device != "cpu":
-            import cupy
+    def milliseconds(call: Callable[[], Any]) -> float:
+        began = time.perf_counter()
+        call()
+        bench.sync()
+        return 1e3 * (time.perf_counter() - began)
 
-            bench.sync = cupy.cuda.runtime.deviceSynchronize
-            yield f"{kind}, GPU", partial(time_per_call, getattr(gpuseg, name), cupy.asarray(image)), "0.3 ms"
+    def overhead(call: Callable[[], Any]) -> str:
+        whole, in_kernels = min(milliseconds(call) for _ in repeats), []
+        with kernel_times() as times:
+            for _ in repeats:
+                times.clear()
+                call()
+                in_kernels.append(1e3 * sum(times))
+        return f"{whole - min(in_kernels):.3f} ms, of {whole:.3f} ms"
+
+    def whole_time(call: Callable[[], Any]) -> str:
+        return f"{min(milliseconds(call) for _ in repeats):.3f} ms"
+
+    image = f"one {SMALL_SIDE} x {SMALL_SIDE} image"
+    for name, call in small_calls(np.asarray).items():
+        yield f"{name}, {image}, CPU: time outside the kernels", partial(overhead, call), "0.1 ms"
+    if selection.choose("auto", 1e15, "grey").device != "cpu":
+        import cupy
+
+        bench.sync = cupy.cuda.runtime.deviceSynchronize
+        for name, call in small_calls(cupy.asarray).items():
+            yield f"{name}, {image}, GPU: the whole call", partial(whole_time, call), "0.3 ms"
 
 
 def options(bench: Bench) -> Iterator[Line]:

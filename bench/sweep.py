@@ -1,4 +1,7 @@
-"""Every method and option against its fastest peer, through the library and the command. Worst first."""
+"""Every method and option against its fastest peer, through the library and the command. Worst first.
+
+`python -m bench.sweep ^Feature --repeats 1` runs only the rows of `feature_rows`.
+"""
 
 import shutil
 import subprocess
@@ -23,6 +26,7 @@ from gpuseg.core.options import Setting
 from gpuseg.methods.registry import METHOD_NAMES, function_of
 
 from . import inputs
+from .feature_rows import FeatureSweep
 from .harness import Bench, Row
 from .peers import Peer, installed, peers_of
 
@@ -283,6 +287,7 @@ def main() -> None:
             for device in devices
         ]
         rows += [row for device in devices for row in sweep.command_rows(Path(root), device)]
+        rows += [row for device in devices for row in FeatureSweep(sweep.bench, Path(root)).rows(device)]
         sweep.bench.report(
             rows, ("opencv-python-headless", "scikit-image", "scikit-learn", "scikit-fuzzy"), worst_first=True
         )

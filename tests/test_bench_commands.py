@@ -50,8 +50,12 @@ ON_CPU = {
     "season": (["data"], r"\| carrots \| .* \| all \| 15 \|"),
     "sources": (TINY, r"(?s)Pattern.*Video.*Dask, one image.* \| [\d.,]+x"),
     "sweep": (
-        [r"^cpu, (?!.*k=(7|32)\b).*: stack, 8-bit|^Command on cpu, `threshold.*grey", *TINY],
-        r"(?s)(?=.*`regions\(\)`).*Command on cpu",
+        [
+            r"^cpu, (?!.*k=(7|32)\b).*: stack, 8-bit|^Command on cpu, `threshold.*grey"
+            r"|^Feature on cpu, .*: stack|^Feature on cpu, command `--(index|volume`).* 4 files",
+            *TINY,
+        ],
+        r"(?s)(?=.*`regions\(\)`)(?=.*Feature on cpu, command).*Command on cpu",
     ),
     "volume": (["--side", "48"], r"\| one TIFF \| default \| 0\.\d+ \| 0\.\d+ \|"),
 }
