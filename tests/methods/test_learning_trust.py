@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
+import gpuseg
+
 from .labelled import fit, painted, patches
 
 
@@ -29,11 +31,38 @@ def test_an_image_like_the_examples_is_not_doubted(model):
 
 
 @pytest.mark.parametrize("rows", [slice(0, 4), slice(-14, None)])
-def test_a_white_frame_or_banner_in_the_mask_is_doubted(model, rows):
+def test_a_white_frame_or_banner_is_left_out(model, device, rows):
+    (image, truth), (plain, _) = cells(5), cells(6)
+    image[rows], truth[rows] = 255, False
+    result = model.predict(np.stack([plain, image]), device=device)
+    assert not result.mask[1][rows].any() and (result.mask[1] == truth).mean() > 0.99
+    assert result.scene_pixels[1] <= image.size - image[rows].size and result.doubt[1] < 0.5
+    assert np.array_equal(result.mask[0], model.predict(plain, device=device).mask)
+
+
+def test_a_frame_is_left_out_of_a_picture_that_is_read_on_demand(model, tmp_path):
+    image = np.pad(cells(5)[0], 30, constant_values=255)
+    np.save(tmp_path / "a.npy", image)
+    model.save(tmp_path / "model.json")
+    result = gpuseg.Model.load(tmp_path / "model.json").predict(gpuseg.read(tmp_path / "a.npy", lazy=True))
+    mask = np.concatenate([band[-1] for band in result.bands()])
+    assert np.array_equal(mask, model.predict(image).mask) and not mask[:30].any()
+
+
+def test_a_white_patch_in_the_mask_is_doubted(model):
     image, _ = cells(5)
-    image[rows] = 255
+    image[50:70, 30:90] = 255
     result = model.predict(image)
-    assert result.mask[rows].mean() > 0.5 and result.doubt >= 0.5
+    assert result.mask[50:70, 30:90].mean() > 0.5 and result.doubt >= 0.5
+
+
+def test_a_strip_that_the_examples_call_an_object_stays_one():
+    def with_strip(seed):
+        image, truth = cells(seed)
+        image[:12], truth[:12] = 255, True
+        return image, truth
+
+    assert fit([with_strip(seed) for seed in range(3)]).predict(with_strip(5)[0]).mask[:12].mean() > 0.95
 
 
 def test_a_target_never_stands_for_the_background_of_masks():

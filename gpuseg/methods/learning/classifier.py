@@ -19,6 +19,7 @@ from ...kernels.learning import network
 from ...kernels.learning.features import count_local_features
 from ...kernels.learning.planes import MARGIN
 from ...kernels.learning.pyramid import CELL
+from ..targets.scene import Scene
 from .doubt import UsualMasks
 from .features import COARSEST, HALO, FeatureMaps
 from .network import Network
@@ -63,7 +64,9 @@ class TiledImages:
     ) -> None:
         self.classifier, self.backend, self.batch, self.images = classifier, backend, batch, images
         self.projection = classifier.projection.for_channels(batch.channels)
-        self.statistics = self.projection.statistics(backend, batch, images)
+        scene = Scene(batch, images) if classifier.usual.are_all_scene else None
+        self.scene = None if scene is None or scene.is_whole else scene
+        self.statistics = self.projection.statistics(backend, batch, images, self.scene)
         height, width = batch.shape[-2:]
         side = max(min(TILE, math.isqrt(limit) - 2 * HALO) // COARSEST, 1) * COARSEST
         whole = batch.size <= min(limit, (TILE + HALO) ** 2)
@@ -88,11 +91,14 @@ class TiledImages:
             source = replace(source, pixels=pixels, masks=tuple(masks), shape=pixels.shape[:2])
             source_rows = slice(None)
         counts = np.zeros((images.stop - images.start, network.N_COUNTS), np.int64)
+        in_scene = self.scene.mask(outer_rows) if self.scene else None
         for columns in _cut(width, self.tile_width):
             outer_columns = _with_halo(columns, width)
             piece = source.load(backend, images, source_rows, outer_columns)
             shape = len(counts), outer_rows.stop - outer_rows.start, outer_columns.stop - outer_columns.start
             valid = None if piece.valid is None else piece.valid.reshape(shape)
+            if in_scene is not None:
+                valid = backend.put(np.ascontiguousarray(in_scene[:, outer_columns]).reshape(shape))
             maps = FeatureMaps(
                 backend, self.projection, piece.pixels.reshape(*shape, -1), valid, self.statistics
             )

@@ -18,7 +18,7 @@ from .network import Network
 from .projection import Projection
 
 if TYPE_CHECKING:
-    from .training_set import PixelTable
+    from .training_set import TrainingSet
 
 BASELINE = -0.2
 # The weight of "unfamiliar" was not fitted: it is set so that this symptom alone makes a mask doubtful.
@@ -33,11 +33,15 @@ class UsualMasks:
     shares: tuple[float, float]  # the least and the most that one covered of its image
     intensities: tuple[float, float]  # the limits of the normalised intensity within them
     has_flat_areas: bool  # whether they held areas of exactly one value, as a frame or a banner is
+    # Whether the examples had no frame, fill or scale bar, nor anything flat that could be taken for one.
+    # The classifier has then not learned those, so they are left out as a target leaves them out.
+    are_all_scene: bool = False
 
     @classmethod
     def of(
-        cls, pixels: "PixelTable", features: np.ndarray, network: Network, foreground: tuple[int, ...]
+        cls, data: "TrainingSet", features: np.ndarray, network: Network, foreground: tuple[int, ...]
     ) -> "UsualMasks":
+        pixels = data.pixels
         even = pixels.labels == UNSCORED
         in_mask = np.isin(network.logits(features[even]).argmax(1), foreground)
         shares = np.bincount(pixels.frames[even], in_mask) / np.bincount(pixels.frames[even])
@@ -47,10 +51,14 @@ class UsualMasks:
         ]
         low, high = np.quantile(objects[:, RAW], (0.002, 0.998)).tolist()
         margin = INTENSITY_MARGIN * max(high - low, 0.5)
+        has_flat_areas, is_flat_anywhere = (
+            bool((each[:, GRADIENT] == 0).mean() > 0.01) for each in (objects, features[even])
+        )
         return cls(
             shares=(float(shares.min() / spread), float(min(shares.max() * spread, 1))),
             intensities=(low - margin, high + margin),
-            has_flat_areas=bool((objects[:, GRADIENT] == 0).mean() > 0.01),
+            has_flat_areas=has_flat_areas,
+            are_all_scene=data.are_all_scene and not (has_flat_areas or is_flat_anywhere),
         )
 
 

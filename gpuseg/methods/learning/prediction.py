@@ -68,7 +68,11 @@ class ByClassifier:
                     pass
             return known[0]
 
-        return BandedSolution(batch, EXAMPLES, make_bands=bands, assess=assess, k=2, n_iter=0, converged=True)
+        solution = BandedSolution(
+            batch, EXAMPLES, make_bands=bands, assess=assess, k=2, n_iter=0, converged=True
+        )
+        solution.scene_in = tiled.scene.mask if tiled.scene else None
+        return solution
 
     def _assessment(self, tiled: TiledImages, counts: Any) -> Assessment:
         return Assessment(

@@ -15,6 +15,7 @@ from ...backends.base import Backend
 from ...core.batch import Batch
 from ...kernels.learning.features import MEDIAN, RANGE
 from ...kernels.learning.pyramid import MAX_LEVEL_PLANES
+from ..targets.scene import Scene
 
 MAX_PLANES = MAX_LEVEL_PLANES - 1  # the kernels have room for these and one spare plane
 LUMINANCE = (0.25, 0.6, 0.15)
@@ -97,18 +98,21 @@ class Projection:
         mixing[:-1, :-1], mixing[-1, -1] = (1 if channels == 1 else LUMINANCE), 1
         return replace(self, numerators=self.numerators @ mixing, denominators=self.denominators @ mixing)
 
-    def statistics(self, backend: Backend, batch: Batch, images: slice) -> np.ndarray:
-        """The (n, 2) median and range of each image's intensity, from a sample, on the host."""
-        statistics, counts = self._sampled_statistics(backend, batch, images, SAMPLE_SIZES[0])
+    def statistics(
+        self, backend: Backend, batch: Batch, images: slice, scene: Scene | None = None
+    ) -> np.ndarray:
+        """The (n, 2) median and range of each image's intensity, from a sample of its scene, on the host."""
+        statistics, counts = self._sampled_statistics(backend, batch, images, scene, SAMPLE_SIZES[0])
         for i in np.flatnonzero(counts < min(MIN_VALID_SAMPLES, batch.size)).tolist():
             one = slice(images.start + i, images.start + i + 1)
-            statistics[i] = self._sampled_statistics(backend, batch, one, SAMPLE_SIZES[1])[0][0]
+            statistics[i] = self._sampled_statistics(backend, batch, one, scene, SAMPLE_SIZES[1])[0][0]
         return statistics
 
     def _sampled_statistics(
-        self, backend: Backend, batch: Batch, images: slice, size: int
+        self, backend: Backend, batch: Batch, images: slice, scene: Scene | None, size: int
     ) -> tuple[np.ndarray, np.ndarray]:
-        piece = batch.load(backend, images, *even_sample(*batch.shape[-2:], size))
+        points = even_sample(*batch.shape[-2:], size)
+        piece = batch.load(backend, images, *points)
         pixels = backend.get(piece.pixels)
         with np.errstate(all="ignore"):  # pixels that are not finite are invalid
             intensity = np.zeros(pixels.shape[:2])
@@ -117,8 +121,10 @@ class Projection:
                     -1e4, 1e4
                 )
         counts = np.full(len(pixels), piece.size)
-        if piece.valid is not None:
-            valid = backend.get(piece.valid)
+        if scene or piece.valid is not None:
+            valid = scene.covers(images, *points, pixels) if scene else np.ones(pixels.shape[:2], bool)
+            if piece.valid is not None:
+                valid &= backend.get(piece.valid)
             intensity, counts = np.where(valid, intensity, np.inf), valid.sum(1)
         ranks = ((counts[:, None] - 1).clip(0) * PERCENTILES).round().astype(int)
         chosen = np.take_along_axis(np.sort(intensity, axis=1), ranks, 1)

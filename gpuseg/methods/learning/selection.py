@@ -51,7 +51,7 @@ def select(data: TrainingSet, foreground: tuple[int, ...]) -> Selection:
         scores=scores | {CLASSIFIER: own_score},
         network=network,
         projection=replace(data.projection, per_image=per_image),
-        usual=UsualMasks.of(data.pixels, features, network, foreground),
+        usual=UsualMasks.of(data, features, network, foreground),
         target_label=max(by_label[choice], key=by_label[choice].__getitem__) if choice in by_label else 1,
     )
 

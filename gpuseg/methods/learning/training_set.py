@@ -19,6 +19,7 @@ from ..image_kind import ImageKind
 from ..targets import recipes, search
 from ..targets.guess import GUESSES
 from ..targets.options import FindOptions
+from ..targets.scene import Scene
 from .examples import UNSCORED, Classes, Example
 from .frames import Frame, draw_frames
 from .projection import Projection
@@ -57,6 +58,7 @@ class TrainingSet:
     pixels: PixelTable
     scribbled: bool  # the labels are scribbles, so a class may be drawn far more than it occurs
     in_strokes: bool  # and they are strokes, which keep away from the hard places along the edges
+    are_all_scene: bool  # no frame has a surround or a scale bar
     guesses: list[str]  # with two classes, the target that `segment` guesses in each frame
     contrast_ratio: (
         float  # the frames' highest range of values over their lowest; infinite for a single frame
@@ -111,13 +113,14 @@ def gather(examples: Sequence[Example], *, scribbles: bool, ignore: IgnoredValue
 
     in_strokes = scribbles and any(frame.in_patches for frame in frames)
     parts: list[PixelTable] = []
-    guesses = []
+    guesses, are_all_scene = [], True
     for example, group in groupby(enumerate(frames), lambda pair: pair[1].example):
         batch = examples[example].batch()
         backend = chunking.pick_backend(device, [batch], "classifier")
         with backend.current():
             for number, frame in group:
                 parts += tables(number, frame, backend, batch)
+                are_all_scene &= Scene(batch, slice(frame.image, frame.image + 1)).is_whole
                 if targets:
                     guesses.append(_search(None, backend, batch, frame.image)[1])
     pixels = PixelTable(*map(np.concatenate, zip(*parts, strict=True)))
@@ -132,6 +135,7 @@ def gather(examples: Sequence[Example], *, scribbles: bool, ignore: IgnoredValue
         pixels=pixels,
         scribbled=scribbles,
         in_strokes=in_strokes,
+        are_all_scene=are_all_scene,
         guesses=guesses,
         contrast_ratio=max(ranges) / min(ranges) if len(ranges) > 1 and min(ranges) else np.inf,
     )

@@ -171,6 +171,17 @@ class Scene:
         valid = self.restrict(cpu, self.batch.load(cpu, self.images, rows, offset=rows.start * width)).valid
         return None if valid is None else valid.reshape(-1, width)
 
+    def covers(self, images: slice, rows: np.ndarray, columns: np.ndarray, pixels: np.ndarray) -> np.ndarray:
+        """Which points lie in the scenes of the batch's `images`. `pixels` is (n, points, channels)."""
+        own = slice(images.start - self.images.start, images.stop - self.images.start)
+        inside = pixels[..., 0] != self._no_data[own, None].astype(self.sample.origin.dtype)
+        if self._spans is not None:
+            inside &= (columns >= self._spans[own, 0, rows]) & (columns <= self._spans[own, 1, rows])
+        for i, bar in self._bars:
+            if own.start <= i < own.stop:
+                inside[i - own.start] &= ~bar.covers(rows, columns)
+        return inside
+
     def restrict(self, backend: Backend, piece: Piece, images: slice = slice(None)) -> Piece:
         """The piece with only the scene valid. It holds those `images`, counted from the chunk's first."""
         if self.is_whole:
