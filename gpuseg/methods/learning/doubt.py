@@ -66,7 +66,7 @@ def symptoms(
     counts: np.ndarray, statistics: np.ndarray, projection: Projection, usual: UsualMasks
 ) -> dict[str, np.ndarray]:
     """From each image's `counts` of `kernels.learning.network`, and its `Projection.statistics`."""
-    valid = counts[:, VALID].clip(1)
+    valid = np.maximum(counts[:, VALID], 1)
     share, errors = counts[:, FOREGROUND] / valid, counts[:, ERRORS] / ERROR_SCALE / valid
     floor = 0.05 * usual.shares[1] + 1e-4  # so that an empty mask has a logarithm
     return {

@@ -126,8 +126,8 @@ class Projection:
             if piece.valid is not None:
                 valid &= backend.get(piece.valid)
             intensity, counts = np.where(valid, intensity, np.inf), valid.sum(1)
-        ranks = ((counts[:, None] - 1).clip(0) * PERCENTILES).round().astype(int)
-        chosen = np.take_along_axis(np.sort(intensity, axis=1), ranks, 1)
+        ranks = np.rint(np.maximum(counts[:, None] - 1, 0) * PERCENTILES).astype(int)
+        chosen = np.sort(intensity, axis=1)[np.arange(len(ranks))[:, None], ranks]
         low, median, high = np.where(counts[:, None] > 0, chosen, self.usual_median).T
         statistics = np.empty((len(pixels), 2))
         statistics[:, MEDIAN] = median

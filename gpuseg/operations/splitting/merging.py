@@ -6,12 +6,14 @@ depends on the image's typical object: pieces that together make one of its size
 those that each have its size already. The rule is gpuseg's own.
 """
 
-from dataclasses import dataclass, replace
+import math
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
 from ...backends import backend_named
+from ...core.caching import cached_property
 from .watershed import Basins
 
 NECK = 0.86  # the neck at which two typical objects would merge, before the two terms below
@@ -42,16 +44,16 @@ class Groups:
     peaks: np.ndarray
     areas: np.ndarray  # in pixels
 
-    @property
+    @cached_property
     def firsts(self) -> np.ndarray:
-        return np.flatnonzero(self.roots == np.arange(len(self.roots)))
+        return (self.roots == np.arange(len(self.roots))).nonzero()[0]
 
     def merged(self, basins: Basins, neck: float, typical_areas: np.ndarray | None = None) -> Self:
         """After merging at the passes of `basins`, in order. The sizes count only with `typical_areas`."""
         from ...backends.cpu.basin_merging import merge_basins
 
         ndim = len(basins.frame.shape)
-        groups = replace(self, roots=self.roots.copy(), peaks=self.peaks.copy(), areas=self.areas.copy())
+        groups = type(self)(self.roots.copy(), self.peaks.copy(), self.areas.copy())
         backend_named("cpu").launch(
             merge_basins,
             (1, 1),
@@ -128,7 +130,7 @@ def group_basins(basins: Basins) -> Groups:
 
 def is_debris(groups: Groups, basins: Basins) -> np.ndarray:
     """At each root, whether its object is a speck or a thread beside the image's typical object."""
-    radii, areas = groups.peaks.astype(float), groups.areas * np.prod(basins.frame.spacing)
+    radii, areas = groups.peaks.astype(float), groups.areas * math.prod(basins.frame.spacing)
     is_solid = groups.areas >= SOLID_PIXELS
     if len(basins.frame.shape) == 2:
         is_disc = areas <= np.pi * (DISC_FACTOR * radii + DISC_SLACK) ** 2
