@@ -147,6 +147,10 @@ class Backend(ABC):
         """
         return kernel, PART_SIZE
 
+    def colour_encoder(self, kernel: Kernel) -> Kernel:
+        """The variant of `encode_rgb` that suits this device. Its parts have `part_size` pixels."""
+        return kernel.variant(PART_SIZE=self.part_size)
+
     def converge_colours(
         self, features: Array, centres: Array, report: Array, tols: Array, max_iter: int, **constants: Any
     ) -> None:

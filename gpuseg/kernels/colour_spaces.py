@@ -30,18 +30,29 @@ def lightness_curve(t: Number) -> Number:
     return cube_root if t > f32(0.008856) else f32(7.787) * t + f32(16 / 116)
 
 
-def rgb_to_lab(red: Number, green: Number, blue: Number) -> tuple[Number, Number, Number]:
-    """L, a and b, from float32 channels that are 1 at white.
+def rgb_to_xyz(red: Number, green: Number, blue: Number) -> tuple[Number, Number, Number]:
+    """X, Y and Z as shares of white's, from float32 channels that are 1 at white.
 
-    Red and blue enter as differences from green, so that a grey has exactly a = b = 0.
+    Red and blue enter as differences from green, so that a grey has exactly X = Y = Z, and a = b = 0.
     """
     g = srgb_to_linear(green)
     r = srgb_to_linear(red) - g
     b = srgb_to_linear(blue) - g
-    x = lightness_curve(g + f32(0.433953) * r + f32(0.189828) * b)
-    y = lightness_curve(g + f32(0.212671) * r + f32(0.072169) * b)
-    z = lightness_curve(g + f32(0.017756) * r + f32(0.872766) * b)
-    return f32(116) * y - f32(16), f32(500) * (x - y), f32(200) * (y - z)
+    x = g + f32(0.433953) * r + f32(0.189828) * b
+    y = g + f32(0.212671) * r + f32(0.072169) * b
+    z = g + f32(0.017756) * r + f32(0.872766) * b
+    return x, y, z
+
+
+def xyz_to_lab(x: Number, y: Number, z: Number) -> tuple[Number, Number, Number]:
+    fx, fy, fz = lightness_curve(x), lightness_curve(y), lightness_curve(z)
+    return f32(116) * fy - f32(16), f32(500) * (fx - fy), f32(200) * (fy - fz)
+
+
+def rgb_to_lab(red: Number, green: Number, blue: Number) -> tuple[Number, Number, Number]:
+    """L, a and b, from float32 channels that are 1 at white."""
+    x, y, z = rgb_to_xyz(red, green, blue)
+    return xyz_to_lab(x, y, z)
 
 
 def luminance(red: Number, green: Number, blue: Number) -> Number:

@@ -216,6 +216,7 @@ def test_the_cpus_own_loops_give_the_bits_of_the_portable_ones(monkeypatch, k, s
     roi = image[..., 0] != 7
     own = gpuseg.kmeans(image, k, color_space=space, roi=roi, device="cpu")
     monkeypatch.setattr(Cpu, "colour_pass", Backend.colour_pass)
+    monkeypatch.setattr(Cpu, "colour_encoder", Backend.colour_encoder)
     monkeypatch.setattr(Cpu, "max_converge_pixels", 0)
     portable = gpuseg.kmeans(image, k, color_space=space, roi=roi, device="cpu")
     assert_array_equal(own.labels, portable.labels)

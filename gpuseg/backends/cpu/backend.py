@@ -76,6 +76,9 @@ class Cpu(Backend):
     ) -> tuple[Kernel, int]:
         return colours.variant_for(kernel, packed), PART_SIZE
 
+    def colour_encoder(self, kernel: Kernel) -> Kernel:
+        return kernel.variant(encode_lab=colours.encode_lab_in_halves)
+
     def converge_colours(
         self, features: Array, centres: Array, report: Array, tols: Array, max_iter: int, **constants: Any
     ) -> None:

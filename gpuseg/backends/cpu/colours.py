@@ -8,9 +8,10 @@ from functools import cache
 from typing import Any
 
 from ...kernels.colour import kmeans, seeding
-from ...kernels.colour.features import SUBSTEPS, TILE
+from ...kernels.colour.features import SUBSTEPS, TILE, read_rgb, store_as_lab
 from ...kernels.colour.kmeans import LABEL_MASK, score_coefficients
 from ...kernels.colour.seeding import draw_key
+from ...kernels.colour_spaces import rgb_to_xyz
 from ...kernels.definition import Kernel, kernel
 from ...kernels.fit_report import RUNNING, STATE
 from ...kernels.language import Array, Number, Task, f32, i32, i64, locate, scratch, u8, u32, unsigned
@@ -38,6 +39,7 @@ ROW_LENGTH = 3
 TABLE_LENGTH = ROW_LENGTH * (LABEL_MASK + 1)
 TOTALS_LENGTH = 2 * TOTALS * (LABEL_MASK + 1)
 RUN = 64 * TOTALS  # the pixels after which the totals are emptied, since 16 bits hold the sum of 64 channels
+LAB_RUN = 1024  # the pixels whose XYZ is held between the two halves of their conversion
 MAX_CONVERGE_PIXELS = 1 << 18  # above this, `converge` saves little, and threads should share each iteration
 
 _sum_clusters, _update_centres = kmeans.sum_clusters.function, kmeans.update_centres.function
@@ -66,6 +68,20 @@ def variant_for(portable: Kernel, packed: bool) -> Kernel:
         elif portable in (converge, kmeans.sum_clusters, seeding.fit_sample):
             loops["sum_pixels"] = sum_vectors
     return portable.variant(**loops)
+
+
+def encode_lab_in_halves(
+    row: Array, first: Number, last: Number, gain: Number, out: Array, lane: Number
+) -> None:
+    """Replaces `features.encode_lab`. The constants of each half of the conversion fit in the registers."""
+    xs, ys, zs = scratch(f32, LAB_RUN), scratch(f32, LAB_RUN), scratch(f32, LAB_RUN)
+    for start in range(first, last, LAB_RUN):
+        count = min(LAB_RUN, last - start)
+        for t in range(count):
+            red, green, blue = read_rgb(row, start + t, gain)
+            xs[t], ys[t], zs[t] = rgb_to_xyz(red, green, blue)
+        for t in range(count):
+            store_as_lab(out, start + t, xs[t], ys[t], zs[t])
 
 
 def best_tile(errors: Array, random_factors: Array, offset: Number) -> tuple[Number, Number]:

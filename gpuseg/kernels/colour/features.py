@@ -13,7 +13,7 @@ In both formats a centre is `(colour - origin) * zoom`, in the units that `featu
 
 from typing import Any
 
-from ..colour_spaces import rgb_to_lab
+from ..colour_spaces import rgb_to_xyz, xyz_to_lab
 from ..constants import CHANNELS, PIXEL_STRIDE, real
 from ..definition import Constant, kernel
 from ..floats import apply_scale, split_scale
@@ -54,6 +54,35 @@ def wide_lab_channel(value: Number) -> Number:
     return i32((clipped - f32(WIDE_ORIGIN)) * f32(WIDE_ZOOM) + f32(0.5))
 
 
+def read_rgb(row: Array, i: Number, gain: Number) -> tuple[Number, Number, Number]:
+    """The channels of pixel i of interleaved RGB, times `gain`."""
+    red = f32(row[unsigned(PIXEL_STRIDE * i)])
+    green = f32(row[unsigned(PIXEL_STRIDE * i + 1)])
+    blue = f32(row[unsigned(PIXEL_STRIDE * i + 2)])
+    return red * gain, green * gain, blue * gain
+
+
+def store_as_lab(out: Array, i: Number, x: Number, y: Number, z: Number) -> None:
+    """Make a colour in XYZ pixel i of one image's Lab features."""
+    lightness, a, b = xyz_to_lab(x, y, z)
+    if PACKED:  # in quarters of a Lab unit above PACKED_ORIGIN, rounded
+        out[0][unsigned(i)] = pack_channels(
+            lightness * f32(4) + f32(512.5), a * f32(4) + f32(512.5), b * f32(4) + f32(512.5)
+        )
+    else:
+        out[0][unsigned(i)] = wide_lab_channel(lightness)
+        out[1][unsigned(i)] = wide_lab_channel(a)
+        out[2][unsigned(i)] = wide_lab_channel(b)
+
+
+def encode_lab(row: Array, first: Number, last: Number, gain: Number, out: Array, lane: Number) -> None:
+    """Encode the pixels `first` to `last` - 1 of one image, whose white times `gain` is 1."""
+    for i in range(first + lane, last, LANES):
+        red, green, blue = read_rgb(row, i, gain)
+        x, y, z = rgb_to_xyz(red, green, blue)
+        store_as_lab(out, i, x, y, z)
+
+
 @kernel(constants=("PIXEL_STRIDE", "PACKED", "LAB"), lanes=256)
 def encode_rgb(task: Task, pixels: Array, whites: Array, features: Array) -> None:
     """Encode (n, size * PIXEL_STRIDE) interleaved RGB as Lab in either format, or as packed RGB.
@@ -63,24 +92,13 @@ def encode_rgb(task: Task, pixels: Array, whites: Array, features: Array) -> Non
     p, part, lane = locate(task)
     row = pixels[p]
     out = features[p]
-    gain = f32(f64(1) / whites[p])
-    size = index(pixels.shape[1]) // PIXEL_STRIDE
-    for i in range(part * PART_SIZE + lane, min(part * PART_SIZE + PART_SIZE, size), LANES):
-        red = f32(row[unsigned(PIXEL_STRIDE * i)])
-        green = f32(row[unsigned(PIXEL_STRIDE * i + 1)])
-        blue = f32(row[unsigned(PIXEL_STRIDE * i + 2)])
-        if LAB:
-            x, y, z = rgb_to_lab(red * gain, green * gain, blue * gain)
-            if PACKED:  # in quarters of a Lab unit above PACKED_ORIGIN, rounded
-                out[0][unsigned(i)] = pack_channels(
-                    x * f32(4) + f32(512.5), y * f32(4) + f32(512.5), z * f32(4) + f32(512.5)
-                )
-            else:
-                out[0][unsigned(i)] = wide_lab_channel(x)
-                out[1][unsigned(i)] = wide_lab_channel(y)
-                out[2][unsigned(i)] = wide_lab_channel(z)
-        else:
-            out[0][unsigned(i)] = pack_channels(red * f32(4), green * f32(4), blue * f32(4))
+    last = min(part * PART_SIZE + PART_SIZE, index(pixels.shape[1]) // PIXEL_STRIDE)
+    if LAB:
+        encode_lab(row, part * PART_SIZE, last, f32(f64(1) / whites[p]), out, lane)
+    else:
+        for i in range(part * PART_SIZE + lane, last, LANES):
+            red, green, blue = read_rgb(row, i, f32(4))
+            out[0][unsigned(i)] = pack_channels(red, green, blue)
 
 
 @kernel(constants=("PIXEL_STRIDE", "CHANNELS", "real"), lanes=256)

@@ -91,7 +91,7 @@ class Encoding:
                 pixels = pixels.astype(np.float32) - backend.put(self._blacks[:, None], np.float32)
         if self.lab or self.packed:
             backend.launch(
-                features.encode_rgb.variant(PART_SIZE=backend.part_size),
+                backend.colour_encoder(features.encode_rgb),
                 grid,
                 pixels=pixels,
                 whites=backend.put(self._whites if self.lab else self.zoom),  # only Lab uses its values
