@@ -172,7 +172,7 @@ class Batch:
         if isinstance(array, list):
             parts = array[images]
             if len(parts) == 1:
-                return parts[0][rows, columns][None]
+                return _pick(parts[0], rows, columns)[None]
             xp = backend_of(parts[0]).xp
             if xp is not np and not isinstance(rows, slice):  # a GPU indexes all images in one launch
                 return xp.concatenate(parts).reshape(-1, *parts[0].shape)[:, rows, columns]
@@ -184,7 +184,7 @@ class Batch:
             return array[images, rows, columns]
         if images.stop - images.start == 1:
             where = map(int, np.unravel_index(images.start, self.leading_shape)) if self.leading_shape else ()
-            return array[(*where, rows, columns)][None]
+            return _pick(array[(*where,)] if self.leading_shape else array, rows, columns)[None]
         if array.flags.c_contiguous:
             return array.reshape(-1, *array.shape[len(self.leading_shape) :])[images, rows, columns]
         xp = backend_of(array).xp
@@ -307,6 +307,13 @@ class Pieces:
 
     def map(self, change: Callable[[Piece], Piece]) -> "Pieces":
         return Pieces(lambda: map(change, self), self.n, self.size, self.count)
+
+
+def _pick(image: Array, rows: Any, columns: Any) -> Array:
+    """`image[rows, columns]`, with no negative index. NumPy finds pixels faster by one index than by two."""
+    if type(image) is type(rows) is type(columns) is np.ndarray and image.flags.c_contiguous:
+        return image.reshape(-1, *image.shape[2:]).take(rows.astype(np.intp) * image.shape[1] + columns, 0)
+    return image[rows, columns]
 
 
 def count_valid(backend: Backend, valid: Array | None, n: int, size: int) -> np.ndarray:
