@@ -133,6 +133,36 @@ def scale_bar(view: View, rng: Generator, intensity: float) -> View:
     return painted(view, lettering(view.shape, text, left, top - size // 2, size), intensity)
 
 
+def boxed_scale_bar(view: View, rng: Generator, box_intensity: float) -> View:
+    """A bar and its caption on a plain box, in or near a lower corner."""
+    (height, width), short = view.shape, min(view.shape)
+    rows, columns = random_length(short, rng, 0.08, 0.13, 14), random_length(width, rng, 0.18, 0.3, 40)
+    margin = random_length(short, rng, 0.01, 0.04) * rng.integers(2).item()
+    left, top = rng.choice((margin, width - margin - columns)).item(), height - margin - rows
+    view = painted(view, np.s_[top : top + rows, left : left + columns], box_intensity)
+    bar = np.s_[top + rows * 7 // 10 : top + rows * 8 // 10, left + columns // 10 : left + columns * 9 // 10]
+    text = lettering(view.shape, "50 um", left + columns // 5, top + rows * 11 // 20, rows * 2 // 5)
+    return painted(painted(view, bar, 1 - box_intensity), text, 1 - box_intensity)
+
+
+def time_stamp(view: View, rng: Generator) -> View:
+    (height, width), short = view.shape, min(view.shape)
+    size, margin = random_length(short, rng, 0.03, 0.055, 8), random_length(short, rng, 0.02, 0.05)
+    text = rng.choice(("00:{:02}:30", "t = {} min", "2024/06/{:02} 14:05")).format(rng.integers(1, 29))
+    left = rng.choice((margin, max(width - margin - len(text) * size * 4 // 5, 0))).item()
+    base = rng.choice((margin + size, height - margin)).item()
+    return painted(view, lettering(view.shape, text, left, base, size), WHITE)
+
+
+def soft_round_field(view: View, rng: Generator) -> View:
+    """The edge of a field stop that is out of focus."""
+    height, width = view.shape
+    y, x = np.ogrid[:height, :width]
+    radius, blur = (random_length(min(height, width), rng, *each) for each in ((0.48, 0.55), (0.02, 0.06)))
+    inside = radius - np.hypot(y - (height - 1) / 2, x - (width - 1) / 2)
+    return painted(view, (1 - inside / blur).clip(0, 1), BLACK)
+
+
 def hot_pixels(view: View, rng: Generator) -> View:
     return painted(view, np.unravel_index(rng.choice(view.source.size, 25, replace=False), view.shape), WHITE)
 
@@ -154,6 +184,10 @@ DISTURBANCES: dict[str, Callable[[View, Generator], View | None]] = {
     "data banner": banner,
     "white scale bar": partial(scale_bar, intensity=WHITE),
     "black scale bar": partial(scale_bar, intensity=BLACK),
+    "scale bar in a white box": partial(boxed_scale_bar, box_intensity=WHITE),
+    "scale bar in a black box": partial(boxed_scale_bar, box_intensity=BLACK),
+    "time stamp": time_stamp,
+    "round field of view with a soft edge": soft_round_field,
     "25 hot pixels": hot_pixels,
     "flip": lambda view, rng: moved(view, partial(np.flip, axis=rng.integers(2))),
     "transposition": lambda view, rng: moved(view, lambda each: each.swapaxes(0, 1)),
