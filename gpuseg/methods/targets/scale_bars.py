@@ -111,9 +111,13 @@ def find_bar(
     margin = int(overlays.MARGIN_SHARE * len(grid))
     scene_likeness = valid_quantile(likeness(grid[margin:-margin]), 0.998)
     mask = likeness(read(*np.meshgrid(y, x, indexing="ij"))) > np.fmax(scene_likeness, 0.3)
+    return BarPatch(int(y[0]), int(x[0]), with_halo(mask))
+
+
+def with_halo(mask: np.ndarray) -> np.ndarray:
     for _ in range(2 * HALO):  # Dilate by one pixel along the columns and the rows in turn.
         dilated = mask.copy()
         dilated[1:] |= mask[:-1]
         dilated[:-1] |= mask[1:]
         mask = dilated.T
-    return BarPatch(int(y[0]), int(x[0]), mask)
+    return mask

@@ -1,8 +1,8 @@
 """Find the *scene* of each image: the part that shows what was photographed.
 
-The rest is a frame or a fill (see `surround`), a no-data value, or a scale bar (see `scale_bars`). It is
-treated as invalid, so it affects no estimate and is never foreground. Quick tests on the whole chunk's
-samples pick out the few images that need a closer look. The tests are gpuseg's own.
+The rest is a frame or a fill (see `surround`), a no-data value, a scale bar (see `scale_bars`) or a stamp
+(see `stamps`). It is treated as invalid, so it affects no estimate and is never foreground. Quick tests on
+the whole chunk's samples pick out the few images that need a closer look. The tests are gpuseg's own.
 
 A *grid* is the (side, side) brightness at the lattice's points, and `raw` has the pixels at those points.
 """
@@ -16,7 +16,7 @@ from ...backends.base import Backend
 from ...core.batch import Batch, Piece
 from ...core.caching import cached_property
 from ...core.value_range import white_of
-from . import lattice, overlays, scale_bars, surround
+from . import lattice, overlays, scale_bars, stamps, surround
 from .lattice import LatticeSample, brightness_of
 from .statistics import SortedRows, edges_of, has_any, valid_quantile
 from .surround import Box
@@ -67,6 +67,9 @@ class Scene:
         self.overlay_points = overlays.candidate_points(grids)
         for i, hits in scale_bars.possible_hits(grids, self.overlay_points):
             self._exclude_scale_bar(i, raw[i], grids[i], hits)
+        if min(batch.shape[-2:]) >= MIN_SIDE:
+            for i in stamps.may_have_lettering(grids, ordered.quantile(0.5)).nonzero()[0].tolist():
+                self._exclude_lettering(i, raw[i], grids[i])
         self.sample = LatticeSample(batch, raw)
 
     def _points(self, box: Box) -> np.ndarray:
@@ -102,6 +105,11 @@ class Scene:
             box, raw, grid = inner, inner_raw, inner_grid
             value_range = valid_quantile(grid, 0.99) - valid_quantile(grid, 0.01)
 
+        points = self._points(box)
+        for hits in overlays.candidate_points(grid[None])[:, 0]:  # A box may lie across the field's edge.
+            if patch := stamps.find_box(read, box, grid, points, hits):
+                grid = np.where(patch.covers(*points), np.nan, grid)
+                value_range = valid_quantile(grid, 0.99) - valid_quantile(grid, 0.01)
         near_black = NEAR_BLACK * white_of(self.batch, np.array([valid_quantile(grid, 1)]))[0]
         field = surround.field_spans(read, box, grid, value_range, near_black)
         if field is None and box == self._whole_box:
@@ -150,10 +158,20 @@ class Scene:
                 return
 
     def _exclude_scale_bar(self, i: int, raw: np.ndarray, grid: np.ndarray, hits: np.ndarray) -> None:
-        points = self._points(self.boxes[i])
-        if bar := scale_bars.find_bar(partial(self._read_brightness, i), self.boxes[i], grid, points, hits):
-            self._bars.append((i, bar))
-            raw[:, bar.covers(*points)] = np.nan
+        read, box, points = partial(self._read_brightness, i), self.boxes[i], self._points(self.boxes[i])
+        if on_box := stamps.find_box(read, box, grid, points, hits):
+            self._exclude_patch(i, raw, on_box)
+        elif bar := scale_bars.find_bar(read, box, grid, points, hits):
+            self._exclude_patch(i, raw, stamps.box_around(read, grid, bar) or bar)
+
+    def _exclude_lettering(self, i: int, raw: np.ndarray, grid: np.ndarray) -> None:
+        read, box = partial(self._read_brightness, i), self.boxes[i]
+        self._exclude_patch(i, raw, stamps.find_lettering(read, box, grid, self._points(box)))
+
+    def _exclude_patch(self, i: int, raw: np.ndarray, patch: scale_bars.BarPatch | None) -> None:
+        if patch:
+            self._bars.append((i, patch))
+            raw[:, patch.covers(*self._points(self.boxes[i]))] = np.nan
 
     @cached_property
     def sizes(self) -> np.ndarray:

@@ -27,6 +27,9 @@ RINGING = 0.12  # Compression may make a strip vary by this share of the step at
 MAX_PAPER_VARIATION = 0.2  # as a share of the step from a desk up to the paper
 MAX_LETTERING_SHARE = 0.03  # Lettering on a fill takes at most this share of the picture.
 N_RAYS, RAY_STEPS = 128, 40  # The edge of a field is sought along this many rays, at this many points each.
+# The blur of that edge is measured at so many points, which are this share of the lattice's spacing apart.
+SOFT_EDGE_STEPS, SOFT_EDGE_STEP = 20, 0.4
+SOFT_EDGE_MARGIN = 1.3  # A blurred edge flattens towards its top, so it ends later than its slope suggests.
 
 
 class Fill(NamedTuple):
@@ -269,5 +272,45 @@ def _trace_outline(
     steps = np.where(entered.any(1), entered.argmax(1), RAY_STEPS // 2)
     edges = places[:, np.arange(len(deviations)), steps]
     # Move in a little further, past the blur at the field's edge, unless that is the picture's own edge.
-    edges = edges - directions / np.hypot(*directions) * (2 + min(height, width) / 400) * (steps > 0)
-    return hull_spans(edges[0], edges[1], np.arange(top, top + height))
+    inward, blur = -directions / np.hypot(*directions) * (steps > 0), 2 + min(height, width) / 400
+    lines = np.arange(top, top + height)
+    inner = edges + inward * blur
+    spans = hull_spans(inner[0], inner[1], lines)
+    # A field stop may be out of focus. Any other shape may be an object, which keeps its rim.
+    if circle := _circle_through(edges[:, steps > 0]):
+        depths = np.arange(-1, SOFT_EDGE_STEPS) * max(spacing.min() * SOFT_EDGE_STEP, 1)
+        places = np.rint((edges[..., None] + inward[..., None] * depths).clip(*limits)).astype(np.intp)
+        profile = np.nan_to_num(abs(read(*places[:, steps > 0]) - fill.value)).mean(0)
+        if softness := _steps_of_soft_edge(profile) * depths[2]:
+            row, column, radius = circle
+            with np.errstate(invalid="ignore"):  # The rows that miss the circle get NaN.
+                reach = np.sqrt((radius - blur - softness) ** 2 - (lines - row) ** 2)
+            spans = np.array([np.maximum(spans[0], column - reach), np.minimum(spans[1], column + reach)])
+    return spans
+
+
+def _circle_through(points: np.ndarray) -> tuple[float, float, float] | None:
+    """The row and column of the centre, and the radius, if most of the (2, n) points lie on a circle.
+
+    This is the algebraic fit of Kåsa (1976).
+    """
+    if points.shape[1] < N_RAYS // 8:
+        return None
+    mean = points.mean(1, keepdims=True)
+    offsets = points - mean
+    centre = np.linalg.pinv(offsets @ offsets.T) @ offsets @ (offsets**2).sum(0) / 2 + mean[:, 0]
+    radii = np.hypot(*(points - centre[:, None]))
+    radius = valid_quantile(radii)
+    return (
+        (centre[0], centre[1], radius) if valid_quantile(abs(radii - radius), 0.75) < 0.02 * radius else None
+    )
+
+
+def _steps_of_soft_edge(profile: np.ndarray) -> float:
+    """For how many steps from its second a profile across a field's edge goes on rising; 0 at a sharp edge.
+
+    The first slope is carried on to the field's level, so a vignette, which is far gentler, adds nothing.
+    """
+    slope, rise = (profile[2] - profile[0]) / 2, np.median(profile[len(profile) // 2 :]) - profile[1]
+    goes_on = profile[3] - profile[1] > slope > 0
+    return min(SOFT_EDGE_MARGIN * max(rise, 0) / slope, len(profile)) if goes_on else 0
