@@ -130,14 +130,12 @@ def nearest_centres(xy: Vector, z: Vector, table: Array, k: Number) -> Vector:
 def sum_vectors(
     planes: Array, first: Number, last: Number, centres: Array, k: Number, sums: Array, lane: Number
 ) -> None:
-    """Replaces `kmeans.sum_pixels`."""
+    """Replaces `kmeans.sum_pixels`, for up to 2^16 RUNs of pixels."""
     table, totals = scratch(u32, TABLE_LENGTH), scratch(u32, TOTALS_LENGTH)  # totals as (k, 2, TOTALS)
+    lows, highs = scratch(u32, TOTALS_LENGTH), scratch(u32, TOTALS_LENGTH)  # the sums of the totals' halves
     tabulate_coefficients(centres, k, table)
-    for j in range(k):
-        for c in range(4):
-            sums[j, c] = 0
     for t in range(2 * TOTALS * k):
-        totals[t] = 0
+        totals[t], lows[t], highs[t] = 0, 0, 0
     for start in range(first, last, RUN):
         for i in range(start, min(start + RUN, last), WIDTH):
             xy, z = to_halves(load(planes, i))
@@ -145,22 +143,20 @@ def sum_vectors(
             for j in range(k):  # an invalid pixel is 0, so it adds nothing
                 accumulate(totals, 2 * j * TOTALS, xy, labels, j)
                 accumulate(totals, (2 * j + 1) * TOTALS, z, labels, j)
-        for j in range(k):
-            x, y = take_halves(totals, 2 * j * TOTALS)
-            z_sum, count = take_halves(totals, (2 * j + 1) * TOTALS)
-            sums[j, 0] += x * SUBSTEPS
-            sums[j, 1] += y * SUBSTEPS
-            sums[j, 2] += z_sum * SUBSTEPS
-            sums[j, 3] += count
+        for t in range(2 * TOTALS * k):
+            lows[t] += totals[t] & u32(0xFFFF)
+            highs[t] += totals[t] >> u32(16)
+            totals[t] = 0
+    for j in range(k):
+        sums[j, 0], sums[j, 1] = add_up(lows, 2 * j) * SUBSTEPS, add_up(highs, 2 * j) * SUBSTEPS
+        sums[j, 2], sums[j, 3] = add_up(lows, 2 * j + 1) * SUBSTEPS, add_up(highs, 2 * j + 1)
 
 
-def take_halves(totals: Array, start: Number) -> tuple[Number, Number]:
-    """The sums of the low and of the high halves of TOTALS words, which it sets to 0."""
-    low, high = u32(0), u32(0)
+def add_up(totals: Array, row: Number) -> Number:
+    total = i64(0)
     for t in range(TOTALS):
-        low, high = u32(low + (totals[start + t] & u32(0xFFFF))), u32(high + (totals[start + t] >> u32(16)))
-        totals[start + t] = 0
-    return i64(low), i64(high)
+        total += i64(totals[row * TOTALS + t])
+    return total
 
 
 def label_vectors(
