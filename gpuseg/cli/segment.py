@@ -123,7 +123,12 @@ def segment(
         bool, option(_MEASURING, "Measure every object, in regions.csv.", "--regions")
     ] = False,
     drop_border: Annotated[
-        bool, option(_MEASURING, "Do not count or list objects that touch the image's edge.", "--drop-border")
+        bool,
+        option(
+            _MEASURING,
+            "Do not count or list objects that touch the edge of the image, no-data, a roi or a frame.",
+            "--drop-border",
+        ),
     ] = False,
     pixel_size: Annotated[
         str | None,

@@ -56,6 +56,10 @@ class Solution:
         """For `batch`, which is the whole or a part of its own, given that part's centres on the host."""
         raise ValueError(f"memberships come from fcm, not from {self.method}")
 
+    def find_scene(self, batch: Batch, image: int) -> np.ndarray | None:
+        """On the host, one image of `batch` less its frame or fill, if the method leaves those out."""
+        return None
+
     def bands(self) -> Iterator[Band]:
         """Of an image that is read on demand, whose solution has these in place of `mask` and `labels`."""
         raise NotImplementedError

@@ -59,6 +59,12 @@ class MaskSolution(Solution):
             found.reshape(shape), self._put(doubt), rival.reshape(shape), self._put(scene_pixels)
         )
 
+    def find_scene(self, batch: Batch, image: int) -> np.ndarray | None:
+        # Few results are asked for their scenes, so those are found again rather than kept with every one.
+        from .targets.scene import Scene
+
+        return Scene(batch, slice(image, image + 1)).mask(slice(0, batch.shape[-2]))
+
     def _put(self, values: np.ndarray) -> Array:
         """Move (n, ...) values from the host to the input's device, and give them the batch's shape."""
         backend = self.batch.input_backend

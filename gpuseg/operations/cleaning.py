@@ -14,6 +14,7 @@ from ..backends.base import Backend
 from ..core import validation
 from ..core.containers import has_containers
 from ..core.containers.masks import transform
+from ..core.counted import valid_mask
 from ..core.inputs import as_array, is_list
 from ..core.result import Segmentation, batch_of, with_mask
 from ..kernels.language import Array
@@ -87,7 +88,10 @@ def clean(
         return transform(again, masks, bool, volume)
     items = masks if is_list(masks) else [masks]
     arrays = [as_mask(item) for item in items]
-    valid_masks = [_valid_mask(item) if fill_holes else None for item in items]
+    valid_masks = [
+        valid_mask(batch_of(item)) if fill_holes and isinstance(item, Segmentation) else None
+        for item in items
+    ]
     extents = [_extent(item, mask, volume) for item, mask in zip(items, arrays, strict=True)]
     results: list[Any] = [None] * len(items)
     groups = defaultdict(list)
@@ -164,14 +168,3 @@ def _extent(item: Any, mask: Array, volume: bool) -> tuple[int, ...]:
         return mask.shape[-2:]
     depth = batch_of(item).stated_depth if isinstance(item, Segmentation) else 0
     return mask.shape[-2:] if depth == 1 else (depth or mask.shape[-3], *mask.shape[-2:])
-
-
-def _valid_mask(item: Any) -> Array | None:
-    """The valid pixels of the images that a `Segmentation` was made from; None if all pixels count."""
-    if not isinstance(item, Segmentation):
-        return None
-    batch = batch_of(item)
-    if batch.all_valid or not batch.count:
-        return None
-    with batch.input_backend.current():
-        return batch.load(batch.input_backend, slice(0, batch.count)).valid

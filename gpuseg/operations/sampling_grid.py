@@ -18,6 +18,11 @@ class Grid(NamedTuple):
         return len(self.shape) - 1
 
     @property
+    def depth(self) -> int:
+        """The planes that an object may extend through."""
+        return math.prod(self.shape[1:-2])
+
+    @property
     def proportions(self) -> tuple[float, ...]:
         """`spacing` as multiples of the least. Without a scale, pixels are taken to be square."""
         spacing = self.spacing or (1.0,) * self.ndim

@@ -155,6 +155,27 @@ def test_the_objects_are_those_of_the_table(desk, options):
     check("a.png", labels * np.isin(labels, listed))
 
 
+@pytest.mark.parametrize("how", ["--regions", "--split", "on demand", "--split --volume"])
+def test_objects_at_the_edge_of_no_data_or_of_the_roi_are_dropped_everywhere(desk, monkeypatch, how):
+    stack = np.zeros((5, 30, 60), np.float32)
+    stack[2, 10:20, 8:18] = stack[2, 10:20, 25:35] = stack[2, 10:20, 42:52] = 200
+    stack[2, :, :10] = stack[2, 15, 30] = np.nan
+    Path("in").mkdir()
+    tifffile.imwrite("in/s.tif", stack, photometric="minisblack")
+    save("roi.png", np.broadcast_to(np.arange(60) < 50, (30, 60)))
+    if how == "on demand":
+        monkeypatch.setattr(demand, "LONG_STACK", 10)
+        monkeypatch.setattr(demand, "BLOCK", 4000)
+    options = ["--regions"] if how == "on demand" else how.split()
+    assert desk.segment(*AT, *options, "--save", "coco", "--roi", "roi.png", "--drop-border")["objects"] == 1
+    expected = stack[2] > 100
+    expected[:, :20] = expected[:, 40:] = False
+    assert_array_equal(from_coco()["s.tif", 2] > 0, expected)
+    desk.segment(*AT, *options, "--save", "coco", "--roi", "roi.png")
+    with open("out/regions.csv") as stream:
+        assert [row["on_border"] for row in csv.DictReader(stream)] == ["1", "0", "1"]
+
+
 @pytest.mark.parametrize("how", ["planes", "on demand", "volume"])
 def test_a_stack_has_an_image_for_each_plane(desk, monkeypatch, how):
     stack = noise((5, 12, 16), 0.1)

@@ -1,6 +1,7 @@
 """`regions`: a table of the objects in masks."""
 
 import math
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -10,7 +11,7 @@ from ...backends import backend_named, backend_of, threads
 from ...core import validation
 from ...core.batch import Batch
 from ...core.channel_axes import declared_axis
-from ...core.containers import has_containers
+from ...core.containers import Delegating, has_containers
 from ...core.containers.masks import LabelImage
 from ...core.containers.masks import tables as tables_of_blocks
 from ...core.inputs import as_array, as_batch, is_list
@@ -18,6 +19,7 @@ from ...core.result import Segmentation, batch_of, picture_of
 from ...picture import Picture
 from ..cleaning import as_mask
 from ..sampling_grid import grid_of
+from .border import NO_GAPS, Gaps, find_gaps, gaps_of
 from .properties import RegionTable, channel_names, measure_regions
 
 _CHUNK_PIXELS = 1 << 19  # that one thread measures at a time, unless a single image has more
@@ -34,7 +36,8 @@ def regions(masks: Any, images: Any = None, *, volume: bool = False, pixel_size:
         An array with several integer values other than 0 is a label image: each value in an image is one
         object, whether or not its pixels touch each other or those of another.
     images : arrays or `Picture`s of the masks' shape, perhaps with channels last, whose means are measured.
-        By default, the images that a `Segmentation` was made from, with all their channels.
+        By default, the images that a `Segmentation` was made from, with all their channels. A `Segmentation`
+        stands for its images here too, as in `regions(split(result), result)`.
     volume : objects extend through each (Z, H, W) stack, or through each volume of a `Picture`'s stack.
     pixel_size : in millimetres: one number, (y, x) or (z, y, x). By default, the scale of the `Picture`.
 
@@ -45,7 +48,9 @@ def regions(masks: Any, images: Any = None, *, volume: bool = False, pixel_size:
     label : from 1 in each image, in reading order. A label image keeps its own values.
     area, centroid_x, centroid_y, box_x, box_y, box_width, box_height, equivalent_diameter : in pixels from
         the top left. In 3-D `area` is `volume`, and there are also centroid_z, box_z and box_depth.
-    on_border : whether the object touches the image's edge.
+    on_border : whether the object may be cut off. It touches the image's edge, or an area of more than 9
+        pixels that does not count: the invalid pixels of `images` or, if a `Segmentation` is given, the
+        no-data, the outside of the roi and the frame that it left out.
     eccentricity, solidity, perimeter, circularity : of flat objects. The last is 4 pi area / perimeter^2, or
         NaN if the perimeter is 0.
     mean_intensity : of all channels. Each also has its own column: mean_DAPI and the like if the file names
@@ -68,34 +73,49 @@ def regions(masks: Any, images: Any = None, *, volume: bool = False, pixel_size:
     elif len(images) != len(items):
         raise ValueError(f"images must be {len(items)} like the masks, got {len(images)}")
     volume = validation.boolean("volume", volume)
+    if any(isinstance(image, Delegating) for image in images):
+        raise TypeError("images must be arrays, got the result of a Dask array or of a DataArray")
     if has_containers(masks):
         return _measure_by_blocks(items, images, volume, pixel_size)
+    return measure_masks(items, images, volume, pixel_size)
+
+
+def measure_masks(
+    items: Sequence[Any],
+    images: Sequence[Any],
+    volume: bool,
+    pixel_size: Any = None,
+    gaps: Gaps | None = None,
+) -> RegionTable:
+    """`regions` of masks in memory. `gaps`, for a single item, replaces those that its images have."""
     cpu = backend_named("cpu")  # `properties` says why a GPU is not used.
     chunks: list[tuple[int, tuple[Any, ...]]] = []  # the first image, and the arguments of `measure_regions`
     n_images = 0
     for item, image in zip(items, images, strict=True):
-        mask, image = as_mask(item), picture_of(item) if image is None else image
-        picture = image if isinstance(image, Picture) else picture_of(item)
+        mask = as_mask(item)
+        result = next((each for each in (image, item) if isinstance(each, Segmentation)), None)
+        image = picture_of(result) if image is None or image is result else image
+        picture = image if isinstance(image, Picture) else picture_of(result)
         grid, batch = (
             grid_of(mask.shape, picture, volume, pixel_size),
-            _intensity_batch(item, image, mask.shape),
+            _intensity_batch(result, image, mask.shape),
         )
         objects = _labels_or_mask(item, backend_of(mask).get(mask)).reshape(grid.shape)
-        pixels, names = (
-            None,
-            channel_names(picture if picture is image else None, batch.channels if batch else 1),
-        )
+        names = channel_names(picture if picture is image else None, batch.channels if batch else 1)
+        pixels = valid = None
         if batch is not None and objects.size:
-            pixels = batch.load(cpu, slice(0, batch.count)).pixels.reshape(*grid.shape, -1)
-            pixels = pixels[..., : batch.channels]
+            piece = batch.load(cpu, slice(0, batch.count))
+            pixels = piece.pixels.reshape(*grid.shape, -1)[..., : batch.channels]
+            valid = None if piece.valid is None else piece.valid.reshape(grid.shape)
+        own_gaps = gaps if gaps is not None else gaps_of(result) if result else find_gaps(valid)
         step = max(1, _CHUNK_PIXELS // max(1, math.prod(grid.shape[1:])))
         for first in range(0, len(objects), step):
             chunk = slice(first, first + step)
             arguments = objects[chunk], None if pixels is None else pixels[chunk], names, grid
-            chunks.append((n_images + first, arguments))
+            chunks.append((n_images + first, (*arguments, own_gaps.from_plane(first * grid.depth))))
         n_images += len(objects)
     if not chunks:  # A blank mask gives a table that has its columns and no entries.
-        chunks.append((0, (np.zeros((1, 1, 1), bool), None, (), grid_of((1, 1), None, False))))
+        chunks.append((0, (np.zeros((1, 1, 1), bool), None, (), grid_of((1, 1), None, False), NO_GAPS)))
     tables: list[RegionTable] = [{} for _ in chunks]
 
     def measure(i: int) -> None:
@@ -150,10 +170,12 @@ def _labels_or_mask(item: Any, mask: np.ndarray) -> np.ndarray:
     return labels if (labels == array)[mask].all() else mask
 
 
-def _intensity_batch(item: Any, image: Any, mask_shape: tuple[int, ...]) -> Batch | None:
+def _intensity_batch(result: Segmentation | None, image: Any, mask_shape: tuple[int, ...]) -> Batch | None:
     """The images whose means are measured: those that were given, or else a `Segmentation`'s own."""
     if image is None:
-        return batch_of(item) if isinstance(item, Segmentation) else None
+        if result and result.shape != mask_shape:
+            raise ValueError(f"images must have the masks' shape {mask_shape}, got shape {result.shape}")
+        return batch_of(result) if result else None
     image = image if hasattr(image, "shape") else as_array(image, "images")
     shape, channel_axis = tuple(image.shape), None
     if len(shape) > len(mask_shape):

@@ -10,6 +10,7 @@ import numpy as np
 
 from ...backends.cpu import contours
 from ...backends.cpu.components import RunLengthMasks, roots_of_runs
+from .border import Gaps, on_border
 from .runs import find_runs
 
 _GROUP_RUNS = 1 << 17  # Objects are traced in groups of about so many runs, which bounds the memory.
@@ -97,12 +98,12 @@ def _edges_apart(rows: np.ndarray, spans: np.ndarray, groups: np.ndarray, stride
     return (lines * stride).repeat(2) + spans.reshape(-1)
 
 
-def objects_by_plane(image: np.ndarray, drop_border: bool) -> Iterator[Iterator[Objects]]:
+def objects_by_plane(image: np.ndarray, drop_border: bool, gaps: Gaps) -> Iterator[Iterator[Objects]]:
     """For each plane of a ([Z,] H, W) mask or label image, groups of its objects, as `regions` has them."""
     runs, shape = find_runs(image[None]), image.shape[-2:]
     starts, stops, labels = runs.starts, runs.starts + runs.lengths, runs.labels[runs.objects]
     if drop_border:
-        starts, stops, labels = _off_border(starts, stops, labels, image.shape)
+        starts, stops, labels = _off_border(starts, stops, labels, image.shape, gaps)
     size = math.prod(runs.padded.shape[-2:])
     for plane in range(1, len(image) + 1) if image.ndim > 2 else (0,):
         own = slice(*starts.searchsorted([plane * size, (plane + 1) * size]))
@@ -110,7 +111,7 @@ def objects_by_plane(image: np.ndarray, drop_border: bool) -> Iterator[Iterator[
 
 
 def objects_of_bands(
-    bands: Iterable[np.ndarray], shape: tuple[int, ...], drop_border: bool
+    bands: Iterable[np.ndarray], shape: tuple[int, ...], drop_border: bool, gaps: Gaps
 ) -> Iterator[Objects]:
     """The objects of a mask that comes in bands of rows, in groups. Only its runs are held in memory."""
     stride, top, found = shape[1] + 2, 0, []
@@ -121,18 +122,15 @@ def objects_of_bands(
     del found
     roots = roots_of_runs(edges, np.array([stride]), diagonal=True)
     runs = edges[::2], edges[1::2], (roots == np.arange(len(roots))).cumsum()[roots]
-    starts, stops, labels = _off_border(*runs, shape) if drop_border else runs
+    starts, stops, labels = _off_border(*runs, shape, gaps) if drop_border else runs
     return _in_groups(starts, stops, labels, shape, 0)
 
 
 def _off_border(
-    starts: np.ndarray, stops: np.ndarray, labels: np.ndarray, shape: tuple[int, ...]
+    starts: np.ndarray, stops: np.ndarray, labels: np.ndarray, shape: tuple[int, ...], gaps: Gaps
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The runs of the objects that do not touch the border. Places count a frame of one pixel."""
-    touches = np.zeros(len(starts), bool)
-    for ends in (starts, stops - 1):
-        for places, side in zip(np.unravel_index(ends, [side + 2 for side in shape]), shape, strict=True):
-            touches |= (places == 1) | (places == side)
+    touches = on_border(starts, stops - starts, tuple(side + 2 for side in shape), shape, gaps)
     kept = ~np.isin(labels, labels[touches])
     return starts[kept], stops[kept], labels[kept]
 

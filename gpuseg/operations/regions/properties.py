@@ -16,6 +16,7 @@ from ...channels import RGB
 from ...picture import Picture
 from ..sampling_grid import Grid
 from . import outlines
+from .border import Gaps
 from .runs import ObjectRuns, find_runs
 
 RegionTable: TypeAlias = dict[str, NDArray[Any]]  # a column for each property, with an entry for each object
@@ -32,7 +33,7 @@ def channel_names(picture: Picture | None, channels: int) -> Sequence[str]:
 
 
 def measure_regions(
-    images: np.ndarray, pixels: np.ndarray | None, names: Sequence[str], grid: Grid
+    images: np.ndarray, pixels: np.ndarray | None, names: Sequence[str], grid: Grid, gaps: Gaps
 ) -> RegionTable:
     """The table of `gpuseg.regions` for (n, [Z,] H, W) bool masks or integer label images.
 
@@ -42,7 +43,8 @@ def measure_regions(
     table = measure_extents(runs)
     if images.ndim == 3:
         table |= _measure_outlines(runs, table, grid)
-    return table | measure_means(runs, images, pixels, names) | derived_columns(table, grid)
+    derived = derived_columns(table, grid, objects_at_gaps(runs, gaps))
+    return table | measure_means(runs, images, pixels, names) | derived
 
 
 def measure_extents(runs: ObjectRuns) -> RegionTable:
@@ -99,11 +101,19 @@ def _measure_outlines(runs: ObjectRuns, table: RegionTable, grid: Grid) -> Regio
     } | ({f"perimeter_{grid.unit}": in_widths * width} if grid.spacing else {})
 
 
-def derived_columns(table: RegionTable, grid: Grid) -> RegionTable:
-    """What follows from `measure_extents`: the diameter, the mark of the border, and both in units."""
+def objects_at_gaps(runs: ObjectRuns, gaps: Gaps) -> np.ndarray:
+    """Whether each object touches a gap."""
+    at_gap = np.zeros(len(runs.labels), bool)
+    if gaps:
+        at_gap[runs.objects[gaps.touched(runs.starts, runs.lengths, runs.padded.shape[1:])]] = True
+    return at_gap
+
+
+def derived_columns(table: RegionTable, grid: Grid, at_gap: np.ndarray) -> RegionTable:
+    """What follows from `measure_extents`: the diameter, the mark of the border, and figures in units."""
     name = "area" if grid.ndim == 2 else "volume"
     ball = np.pi / 4 if grid.ndim == 2 else np.pi / 6  # the size of one whose diameter is 1
-    on_border = np.zeros(len(table[name]), bool)
+    on_border = at_gap.copy()
     for (axis, extent), side in zip(EXTENTS.items(), grid.shape[:0:-1], strict=False):
         on_border |= (table[f"box_{axis}"] == 0) | (table[f"box_{axis}"] + table[f"box_{extent}"] == side)
     columns = {"equivalent_diameter": (table[name] / ball) ** (1 / grid.ndim), "on_border": on_border}

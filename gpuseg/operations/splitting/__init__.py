@@ -20,9 +20,10 @@ from ...core.batch import Batch
 from ...core.containers import has_containers
 from ...core.containers.masks import transform
 from ...core.inputs import is_list
-from ...core.result import picture_of
+from ...core.result import Segmentation, picture_of
 from ...kernels.language import Array
 from ..cleaning import as_mask
+from ..regions.border import NO_GAPS, Gaps, gaps_of
 from ..sampling_grid import Grid, grid_of
 from .merging import number_objects
 from .watershed import find_basins, paint, without_pinholes
@@ -59,7 +60,8 @@ def split(  # type: ignore[misc]
         a `Segmentation` was made from.
     min_size : leave out objects of fewer pixels; 0 keeps all. By default, specks and threads that are much
         thinner and smaller than the typical object are left out, but not compact ones.
-    drop_border : leave out the objects that touch the image's edge.
+    drop_border : leave out the objects that are `on_border`, as `regions` defines it. Only a
+        `Segmentation` knows the edges of no-data, a roi or a frame; an array has just its own.
     device : "auto", "cpu", "cuda" or "cuda:N".
 
     Returns
@@ -89,20 +91,32 @@ def split(  # type: ignore[misc]
     items = masks if is_list(masks) else [masks]
     arrays = [as_mask(item) for item in items]
     grids = [grid_of(m.shape, picture_of(i), volume, pixel_size) for m, i in zip(arrays, items, strict=True)]
-    labels, _ = split_masks(arrays, grids, min_size=min_size, drop_border=drop_border, device=device)
+    gaps = [gaps_of(i) if drop_border and isinstance(i, Segmentation) else NO_GAPS for i in items]
+    labels, _ = split_masks(arrays, grids, gaps, min_size=min_size, drop_border=drop_border, device=device)
     return labels if is_list(masks) else labels[0]
 
 
 def split_masks(
-    masks: list[Array], grids: list[Grid], *, min_size: int | None, drop_border: bool, device: str
+    masks: list[Array],
+    grids: list[Grid],
+    gaps: list[Gaps],
+    *,
+    min_size: int | None,
+    drop_border: bool,
+    device: str,
 ) -> tuple[list[Array], int]:
     """`split` for bool arrays, and the count of debris. Single masks that are alike share a batch."""
     debris: list[int] = []
 
-    def process(batch: Batch, grid: Grid, out: Array, backend: Backend, chunk: slice, _: int) -> None:
+    def process(
+        batch: Batch, grid: Grid, gaps: Gaps, out: Array, backend: Backend, chunk: slice, _: int
+    ) -> None:
         pixels = batch.load(backend, chunk).pixels.reshape(-1, *grid.shape[1:])
         basins = find_basins(backend, without_pinholes(pixels), grid.proportions)
-        numbers, n_debris = number_objects(basins, min_size, drop_border) if len(basins.peaks) else (None, 0)
+        gaps = gaps.from_plane(chunk.start * grid.depth)
+        numbers, n_debris = (
+            number_objects(basins, min_size, drop_border, gaps) if len(basins.peaks) else (None, 0)
+        )
         with chunking.output_buffer(backend, out[chunk]) as labels:
             labels.fill(0)
             if numbers is not None:
@@ -113,7 +127,7 @@ def split_masks(
     groups = defaultdict(list)
     results: list[Any] = [None] * len(masks)
     for i, (mask, grid) in enumerate(zip(masks, grids, strict=True)):
-        groups[(grid, backend_of(mask)) if grid.shape[0] == 1 else i].append(i)
+        groups[(grid, backend_of(mask)) if grid.shape[0] == 1 and not gaps[i] else i].append(i)
     jobs = []
     for group in groups.values():
         grid, home = grids[group[0]], backend_of(masks[group[0]])
@@ -130,7 +144,10 @@ def split_masks(
             batch = Batch(images, (), (count, *tall), np.dtype(bool), channels=1, alpha=False, peak=None)
             jobs.append(
                 chunking.BatchJob(
-                    batch, BYTES_PER_PIXEL, partial(process, batch, grid, out), CPU_CHUNK_PIXELS
+                    batch,
+                    BYTES_PER_PIXEL,
+                    partial(process, batch, grid, gaps[group[0]], out),
+                    CPU_CHUNK_PIXELS,
                 )
             )
     chunking.run(chunking.pick_backend(device, [job.batch for job in jobs], "colour"), jobs, device)

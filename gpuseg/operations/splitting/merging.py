@@ -14,6 +14,7 @@ import numpy as np
 
 from ...backends import backend_named
 from ...core.caching import cached_property
+from ..regions.border import Gaps, on_border
 from .watershed import Basins
 
 NECK = 0.86  # the neck at which two typical objects would merge, before the two terms below
@@ -84,7 +85,9 @@ class Groups:
         return values[firsts[middles]][images]
 
 
-def number_objects(basins: Basins, min_size: int | None, drop_border: bool) -> tuple[np.ndarray, int]:
+def number_objects(
+    basins: Basins, min_size: int | None, drop_border: bool, gaps: Gaps
+) -> tuple[np.ndarray, int]:
     """Each basin's object, and how many objects are too small. `split` has the options.
 
     The objects are int32 from 1 in each image, and 0 if they are left out.
@@ -94,7 +97,9 @@ def number_objects(basins: Basins, min_size: int | None, drop_border: bool) -> t
     n_debris = int(np.count_nonzero(~is_kept[groups.firsts]))
     run_roots = groups.roots[basins.run_basins]
     if drop_border:
-        is_kept[run_roots[_is_on_border(basins)]] = False
+        frame = basins.frame
+        touches = on_border(basins.run_starts, basins.run_lengths, frame.shape, frame.mask_shape, gaps)
+        is_kept[run_roots[touches]] = False
     first_runs = np.full(len(is_kept), len(run_roots))
     np.minimum.at(first_runs, run_roots, np.arange(len(run_roots)))
     kept = np.flatnonzero(is_kept & (first_runs < len(run_roots)))
@@ -102,14 +107,6 @@ def number_objects(basins: Basins, min_size: int | None, drop_border: bool) -> t
     labels, images = np.zeros(len(is_kept), np.int32), basins.images[kept]
     labels[kept] = np.arange(len(kept)) - images.searchsorted(images) + 1
     return labels[groups.roots], n_debris
-
-
-def _is_on_border(basins: Basins) -> np.ndarray:
-    """Whether each run touches the edge of its mask."""
-    frame = basins.frame
-    *rows, left = np.unravel_index(basins.run_starts % frame.size, frame.shape)
-    ends = zip((*rows, left), (*rows, left + basins.run_lengths - 1), frame.mask_shape, strict=True)
-    return np.any([(first == 1) | (last == side) for first, last, side in ends], 0)
 
 
 def group_basins(basins: Basins) -> Groups:

@@ -8,6 +8,7 @@ import numpy as np
 
 from ... import files
 from ...files.demand import BLOCK
+from ...operations.regions.border import Gaps
 from ...operations.regions.contours import Objects, objects_by_plane, objects_of_bands
 from ...operations.sampling_grid import grid_of
 from ...picture import Picture
@@ -28,7 +29,7 @@ class ObjectSource:
     kept: tuple[str, ...]
     max_pixels: int
 
-    def in_memory(self, processed: Processed, device: str) -> Planes:
+    def in_memory(self, processed: Processed, gaps: Gaps, device: str) -> Planes:
         picture, mask = processed.picture, processed.mask
         if self.names["masks"] in self.kept:
             mask = _retouched(self._read_mask(picture, lazy=False))
@@ -41,19 +42,24 @@ class ObjectSource:
             # Retouched objects are taken as they are. Others follow the mask.
             is_retouched = mask is not processed.mask and not np.array_equal(mask, processed.mask)
             if is_retouched and np.array_equal(images, processed.objects):
-                images, _ = self.pipeline.object_finder.split(picture, mask, device)
-        for image in images.reshape(grid_of(images.shape, picture, self.pipeline.volume).shape):
-            yield from objects_by_plane(image, self.pipeline.drop_border)
+                images, _ = self.pipeline.object_finder.split(picture, mask, gaps, device)
+        grid = grid_of(images.shape, picture, self.pipeline.volume)
+        for i, image in enumerate(images.reshape(grid.shape)):
+            yield from objects_by_plane(image, self.pipeline.drop_border, gaps.from_plane(i * grid.depth))
 
-    def on_demand(self, picture: Picture) -> Planes:
+    def on_demand(self, picture: Picture, gaps: Gaps) -> Planes:
         """The mask of a picture that is read on demand is read back from its file in the same way."""
         as_mask = _retouched if self.names["masks"] in self.kept else _as_written
         for part in files.parts(self._read_mask(picture, lazy=True)):
             if part.is_stack:
                 for mask in as_mask(part):
-                    yield from objects_by_plane(mask, self.pipeline.drop_border)
+                    yield from objects_by_plane(mask, self.pipeline.drop_border, gaps)
+                    gaps = gaps.from_plane(1)
             else:
-                yield objects_of_bands(map(as_mask, _bands(part)), part.shape, self.pipeline.drop_border)
+                yield objects_of_bands(
+                    map(as_mask, _bands(part)), part.shape, self.pipeline.drop_border, gaps
+                )
+                gaps = gaps.from_plane(1)
 
     def _read_mask(self, picture: Picture, *, lazy: bool) -> Picture:
         name = self.names["masks"]

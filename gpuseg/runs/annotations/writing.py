@@ -3,6 +3,7 @@
 from contextlib import ExitStack
 
 from ... import files
+from ...operations.regions.border import NO_GAPS, Gaps
 from ...picture import Picture
 from ..executors.protocol import raise_if_cancelled
 from ..jobs.task import Outcome
@@ -23,14 +24,22 @@ class Annotator:
         self._collection = geojson.FeatureCollection(picture) if "polygons" in self._kinds else None
 
     def write(
-        self, paths: dict[str, str], processed: Processed | None, outcome: Outcome, device: str
+        self,
+        paths: dict[str, str],
+        processed: Processed | None,
+        gaps: Gaps | None,
+        outcome: Outcome,
+        device: str,
     ) -> None:
         """Write the files among `paths`, which are by folder, and add the rest to `outcome`."""
         source, collection = self._source, self._collection if "polygons" in paths else None
         # The checksums come first, so that a mask which is retouched meanwhile is annotated again.
         described = (folder for folder in SOURCE_FOLDERS if folder in source.names)
         outcome.row[ANNOTATED] = {f: checksums.of_file(f"{source.out}/{source.names[f]}") for f in described}
-        planes = source.in_memory(processed, device) if processed else source.on_demand(self._picture)
+        gaps = gaps or NO_GAPS
+        planes = (
+            source.in_memory(processed, gaps, device) if processed else source.on_demand(self._picture, gaps)
+        )
         classes, used, blocks = classes_of(source.pipeline), set(), []
         with ExitStack() as stack:
             streams = {

@@ -21,6 +21,7 @@ from ...files.banded import write_bands
 from ...files.bilevel import write_bilevel_bands
 from ...files.georeference import is_map
 from ...operations.cleaning import clean_masks
+from ...operations.regions.border import NO_GAPS, Gaps
 from ...operations.sampling_grid import grid_of
 from ...operations.slab_cleaning import MaskSlab, clean_slabs
 from ...picture import Picture
@@ -29,7 +30,7 @@ from ..pages.thumbnails import SlabThumbnailer
 from .counted_pixels import counted_pixels
 from .figures import Figures
 from .objects import SlabMeasurer
-from .parts import segmented_parts
+from .parts import searches_volumes, segmented_parts
 from .segment import SegmentPipeline
 from .shares import share_columns, valid_mask
 from .task import Outcome
@@ -38,11 +39,11 @@ from .writers import BilevelWriter, LabelWriter, MaskWriter, RegionWriter, ZoneW
 
 def segment_in_bands(
     picture: Picture, pipeline: SegmentPipeline, paths: dict[str, str], folder: str, device: str
-) -> Outcome:
+) -> tuple[Outcome, Gaps]:
     """Write to `paths`, which are by output folder. Temporary files go into `folder`.
 
     The thumbnail, which shows the middle plane, is always made, since the report could not afford to read
-    the picture again.
+    the picture again. The annotations could not either, so they get the gaps at which objects were dropped.
     """
     measurer = SlabMeasurer(pipeline.object_finder, picture) if "regions" in pipeline.save else None
     zones = pipeline.zones and pipeline.zones.counter(picture, pipeline.volume)
@@ -59,7 +60,7 @@ def segment_in_bands(
             write_bilevel_bands(bilevel_path, picture.shape, picture)
         )
         segmenter = _SlabSegmenter(picture, pipeline, write.get(LabelWriter.folder), device)
-        for mask, _, counted in _cleaned(segmenter, pipeline, folder):
+        for mask, valid, counted in _cleaned(segmenter, pipeline, folder):
             raise_if_cancelled()
             if MaskWriter.folder in write:
                 write[MaskWriter.folder](mask, counted)
@@ -69,7 +70,7 @@ def segment_in_bands(
             if zones:
                 zones.add(mask, counted)
             if measurer:
-                measurer.add(mask)
+                measurer.add(mask, valid if segmenter.is_volume_search else counted)
             n_foreground += int(np.count_nonzero(mask))
             n_rows += math.prod(mask.shape[:-1])
 
@@ -83,7 +84,7 @@ def segment_in_bands(
         outcome.tables[RegionWriter.file_name] = RegionWriter().packed(table)
     if zones:
         outcome.tables[ZoneWriter.file_name] = zones.rows()
-    return outcome
+    return outcome, measurer.gaps() if measurer else NO_GAPS
 
 
 class _SlabSegmenter:
@@ -102,10 +103,15 @@ class _SlabSegmenter:
             write_labels,
             device,
         )
-        grid = grid_of(picture.shape, picture, pipeline.volume)
-        self._depth = grid.shape[1] if grid.ndim == 3 else 1  # the planes that an object may extend through
+        self._depth = grid_of(picture.shape, picture, pipeline.volume).depth
         self.has_whole_objects = self._depth == 1 and files.fits_by_planes(picture)  # in each slab
-        self._wants_counted = bool(pipeline.zones) or is_map(picture)
+        # As in `gaps_of`, only invalid pixels then make gaps.
+        self.is_volume_search = searches_volumes(picture, pipeline)
+        measures = "regions" in pipeline.save
+        self._wants_valid = pipeline.fill_holes or (measures and self.is_volume_search)
+        self._wants_counted = (
+            bool(pipeline.zones) or is_map(picture) or (measures and not self.is_volume_search)
+        )
         self.thumbnailer = SlabThumbnailer(picture.shape)
         self.figures: list[Figures] = []
         self.n_valid, self.channel = 0, ""
@@ -121,7 +127,7 @@ class _SlabSegmenter:
                 # The pixels are looked at now, while the reader still holds them.
                 where = slice(top, top + len(mask))
                 self.thumbnailer.add_pixels(plane * height + top, part, where)
-                valid = valid_mask(part, where) if must_count or pipeline.fill_holes else None
+                valid = valid_mask(part, where) if must_count or self._wants_valid else None
                 counted = counted_pixels(part, result, where) if self._wants_counted else None
                 if self._write_labels:
                     self._write_labels(mask if labels is None else labels, counted)
@@ -129,7 +135,7 @@ class _SlabSegmenter:
                     self.n_valid += mask.size if valid is None else int(np.count_nonzero(valid))
                 step = self._depth if part.is_stack and self._depth > 1 else len(mask)
                 for first in range(0, len(mask), step):  # A part may hold several volumes.
-                    slab = MaskSlab(mask, valid if pipeline.fill_holes else None, counted)
+                    slab = MaskSlab(mask, valid if self._wants_valid else None, counted)
                     yield (plane + first) // self._depth, slab.part(slice(first, first + step))
             figures = Figures.of(result)
             if model:  # Applying a model takes no iterations, so the row tells how its fit ended.

@@ -33,6 +33,7 @@ from .task import Outcome, Task
 from .writers import ImageWriter, Processed, TableWriter
 
 if TYPE_CHECKING:
+    from ...operations.regions.border import Gaps
     from ..annotations.writing import Annotator
 
 # A write that fails like this is the fault of one file's name. Any other failure would hit every file.
@@ -232,14 +233,15 @@ class Job:
         names = self._output_names(task, picture, processed)
         paths = self._prepare_paths(task, names)
         annotator = self._annotator(task, picture, names) if self.pipeline.annotations else None
+        gaps: Gaps | None
         if processed is None:
             assert isinstance(self.pipeline, SegmentPipeline), "other pipelines need the whole image"
             from .banded import segment_in_bands  # Few runs need what it imports.
 
             pictures = {folder: path for folder, path in paths.items() if folder not in annotations.SUFFIXES}
-            outcome = segment_in_bands(picture, self.pipeline, pictures, str(self.out / STATE), device)
+            outcome, gaps = segment_in_bands(picture, self.pipeline, pictures, str(self.out / STATE), device)
         else:
-            outcome = self._write_from_memory(task, processed, paths)
+            outcome, gaps = self._write_from_memory(task, processed, paths), processed.gaps
         *planes, height, width = picture.shape
         outcome.row |= {writer.column: names[writer.folder] for writer in self.image_writers if writer.column}
         outcome.row.update(
@@ -253,7 +255,7 @@ class Job:
         if planes and "worst" in outcome.row and getattr(self.pipeline, "volume", False):
             outcome.row["worst"][0] = planes[0] // 2  # A volume has one doubt, and its ends may be empty.
         if annotator:
-            annotator.write(paths, processed, outcome, device)
+            annotator.write(paths, processed, gaps, outcome, device)
         outcome.files = {names[folder]: files.size_of(path) for folder, path in paths.items()}
         return outcome
 

@@ -32,12 +32,17 @@ def segmented_parts(picture: Picture, pipeline: SegmentPipeline, device: str) ->
     if picture.is_stack and options and options.fixed_threshold is None:
         for frames in _volumes(picture):
             yield from _clustered(picture, frames, pipeline, options, device)
-    elif picture.is_stack and pipeline.volume and pipeline.find and not pipeline.channels.index:
+    elif searches_volumes(picture, pipeline):
         for frames in _volumes(picture):
             yield from _searched(picture, frames, pipeline, device)
     else:
         for part in map(pipeline.as_segmented, files.parts(picture)):
             yield SegmentedPart(part, pipeline.run([part], device)[0])
+
+
+def searches_volumes(picture: Picture, pipeline: SegmentPipeline) -> bool:
+    """Whether `--find` decides for each of the picture's volumes as a whole."""
+    return bool(picture.is_stack and pipeline.volume and pipeline.find and not pipeline.channels.index)
 
 
 def _volumes(picture: Picture) -> list[range]:

@@ -255,12 +255,14 @@ class SegmentPipeline(Pipeline[Segmentation]):
             counter.add(processed.mask, processed.counted)
             processed.zones = counter.rows()
         if "regions" in self.save:
+            from ...operations.regions.border import gaps_of
+
             finder, picture, mask = self.object_finder, processed.picture, processed.mask
+            gaps = processed.gaps = gaps_of(processed.result)
             if "objects" in self.save:
-                processed.objects, processed.debris = finder.split(picture, mask, device)
-            processed.regions = finder.table(
-                picture, mask if processed.objects is None else processed.objects
-            )
+                processed.objects, processed.debris = finder.split(picture, mask, gaps, device)
+            objects = mask if processed.objects is None else processed.objects
+            processed.regions = finder.table(picture, objects, gaps)
 
     def scale_columns(self, picture: Picture, row: Row) -> Row:
         return scale_columns(picture, row, self.volume)

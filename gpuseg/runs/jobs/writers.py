@@ -5,7 +5,7 @@ To add a value to `--save`, write its class here, and list it in `EXTRA_WRITERS`
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Protocol, TypeVar
 
 import numpy as np
 
@@ -18,6 +18,9 @@ from ...picture import Picture
 from ..outputs.journal import Row
 from ..outputs.packing import pack_table
 from .figures import to_host, with_host_mask
+
+if TYPE_CHECKING:
+    from ...operations.regions.border import Gaps
 
 
 class HasMask(Protocol):
@@ -38,6 +41,7 @@ class Processed(Generic[Result]):
     inherited: bool = False  # whether the mask is one that the folder held, and not the method's own
     objects: np.ndarray | None = None  # the numbers of the objects, if they were split
     counted: np.ndarray | None = None  # the `counted_pixels` of a map or of a picture with zones
+    gaps: "Gaps | None" = None  # where objects are cut off, if they are measured
     zones: list[Row] | None = None  # the rows of zones.csv, if it is wanted
     debris: int = 0  # how many objects the split left out as too small
     regions: dict[str, np.ndarray] | None = None  # the columns of regions.csv, if it is wanted
