@@ -99,6 +99,11 @@ def as_batch(images: Any, channel_axis: Any, roi: Any, *, alpha: bool = True, vo
     shape = pixels.shape[:-1]
     if isinstance(images, np.ma.MaskedArray) and images.mask is not np.ma.nomask:
         masks.append(~_channels_last(images.mask, channel_axis).any(-1))
+    if hasattr(images, "dims") and getattr(images, "attrs", None):  # It is a DataArray.
+        from .containers.bands import no_data_values, validity
+
+        if (valid := validity(pixels, no_data_values(images), has_channels=True)) is not None:
+            masks.append(valid)
     if roi is not None:
         masks.append(_as_roi(roi, shape))
     alpha = alpha and pixels.shape[-1] == 4

@@ -137,6 +137,32 @@ def test_no_data_takes_no_part():
     assert not result.mask.attrs
 
 
+@pytest.mark.parametrize("bands", [0, 3])
+def test_no_data_takes_no_part_in_a_fit(bands):
+    pixels = np.where(ROI, np.moveaxis(COLOUR[0], -1, 0) if bands else GREY[0, 0], np.int16(-9999))
+    array = xr.DataArray(pixels, dims=("band", "y", "x")[-pixels.ndim :], attrs={"_FillValue": -9999})
+    plain = {"roi": ROI, "channel_axis": 0 if bands else None}
+    assert_array_equal(gpuseg.fit(array, k=2).centers, gpuseg.fit(pixels, k=2, **plain).centers)
+    truth = GREY[0, 0] > 100
+    assert gpuseg.fit(array, truth=truth).to_dict() == gpuseg.fit(pixels, truth=truth, **plain).to_dict()
+
+
+def test_a_band_that_is_fitted_has_its_own_no_data():
+    pixels = np.stack([np.where(ROI, GREY[0, 0], np.int16(-9999)), GREY[0, 1]])
+    array = xr.DataArray(pixels, {"band": ["nir", "swir"]}, ("band", "y", "x"), attrs={"_FillValue": -9999})
+    assert_array_equal(gpuseg.fit(array, channel="nir").centers, gpuseg.fit(pixels[0], roi=ROI).centers)
+
+
+@pytest.mark.parametrize("chunked", [False, True])
+def test_an_object_at_the_edge_of_no_data_is_on_the_border(chunked):
+    pixels = np.where(ROI, 20, -9999)
+    pixels[10:20, 10:20] = pixels[30:40, 30:40] = 200
+    array = xr.DataArray(pixels, dims=("y", "x"), attrs={"_FillValue": -9999})
+    array = array.chunk() if chunked else array
+    for arguments in [gpuseg.threshold(array)], [array > 100, array], [pixels > 100, array]:
+        assert gpuseg.regions(*arguments)["on_border"].tolist() == [True, False]
+
+
 @pytest.mark.parametrize("volume", [False, True])
 @pytest.mark.parametrize("kind", ["dask", "xarray", "both"])
 def test_clean_split_and_regions(kind, volume):

@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Callable, Hashable
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -88,9 +88,10 @@ def as_picture(array: Any) -> Any:
         return array
     pixels, names = array.transpose(..., dim).values, names_along(array, dim)
     valid = validity(pixels, no_data_values(array), True)
+    picture = partial(Picture, channel_axis=-1, no_data=next(iter(no_data_values(array)), None))
     if sorted(names) == sorted(RGBA):
         opaque = pixels[..., names.index("alpha")] != 0
         valid = opaque if valid is None else valid & opaque
     if sorted(names) in (sorted(RGB), sorted(RGBA)):
-        return Picture(pixels[..., [*map(names.index, RGB)]], -1, valid)
-    return Picture(pixels, -1, valid, channel_names=names)
+        return picture(pixels[..., [*map(names.index, RGB)]], valid=valid)
+    return picture(pixels, valid=valid, channel_names=names)

@@ -4,6 +4,7 @@ Each takes the function itself, with its keywords bound, and calls it again on w
 """
 
 import math
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -12,6 +13,7 @@ import numpy as np
 from ..inputs import is_list
 from ..result import Segmentation
 from . import Delegating, is_dask, is_xarray
+from .bands import no_data_values, validity
 
 
 class LabelImage(np.ndarray):
@@ -85,7 +87,12 @@ def _unlabelled(masks: Any, images: Any, volume: bool) -> tuple[Any, Any]:
         layout = Layout(masks, None, volume)
         masks = masks.transpose(*layout.order).data
     if is_xarray(images) and set(layout.dims) <= set(images.dims):
-        return masks, layout.arranged(images, "images", tuple(d for d in images.dims if d not in layout.dims))
+        extra = tuple(dim for dim in images.dims if dim not in layout.dims)
+        pixels = layout.arranged(images, "images", extra)
+        if (valid := validity(pixels, no_data_values(images), bool(extra))) is not None:
+            missing = np.broadcast_to(~valid[..., None] if extra else ~valid, pixels.shape)
+            pixels = (sys.modules["dask.array"] if is_dask(pixels) else np).ma.masked_array(pixels, missing)
+        return masks, pixels
     if images is not None and layout.order != layout.dims:
         raise ValueError(f"images must be a DataArray with the masks' dimensions {layout.dims}")
     return masks, images
