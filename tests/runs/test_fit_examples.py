@@ -357,6 +357,16 @@ def test_the_loop_of_run_retouch_fit_and_run_again(desk, monkeypatch):
     assert json.loads(fit("--truth", "out", "--truth", "out2/masks", "--json").stdout)["ok"] == 3
 
 
+def test_the_greys_of_retouched_masks_get_one_note(desk):
+    desk.segment()
+    for i, (name, levels) in enumerate({"a": [1, 2, 3, 4, 5], "b": [200, 220, 255]}.items()):
+        save(f"out/masks/{name}.png", (np.resize(levels, SHAPE) * (classes_of(i) > 0)).astype(np.uint8))
+    save("out/masks/c.png", blurred(classes_of(2) > 0))
+    assert examples("out").notes == [
+        "in 3 example files, light greys and class numbers counted as object, and dark greys as background"
+    ]
+
+
 def test_retouched_masks_are_found_in_a_moved_folder_that_is_in_use(desk):
     desk.segment()
     save("out/masks/b.png", np.uint8([0, 255, 1])[classes_of(1)])  # as napari paints

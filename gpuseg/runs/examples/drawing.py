@@ -17,6 +17,8 @@ BLACK_ON_TRANSPARENCY = 1 << 24  # in scribbles this is a class, unlike the tran
 MAX_VALUES = MAX_CLASSES + 1  # one more may mark pixels that are unlabelled, or not scored
 _CHANNEL_WEIGHTS = np.array([1 << 16, 1 << 8, 1], np.int32)
 _MIN_BLENDS = 3  # fewer colours that fill no region may be classes of thin things
+# It names no value, so that the summary counts all the retouched masks in one line.
+_GREYS_NOTE = "light greys and class numbers counted as object, and dark greys as background"
 _MAX_HARD_LEVELS = 8  # a retouched mask with more grey levels than this was painted with a soft brush
 _RAMP_TOLERANCE = 4  # an editor's colour management may shift a grey by so much
 
@@ -143,16 +145,14 @@ def retouched_mask(shown: Picture) -> Drawing:
         values = np.where(_opaque(shown, vivid, shown.solid), np.uint8(255), values)
     levels = count_values(values)[0]
     if len(levels) > _MAX_HARD_LEVELS and levels.max() > 127:
-        note = "soft edges were rounded to object and background"
-        return Drawing(round_blurred_values(values), notes=(note,))
+        return Drawing(round_blurred_values(values), notes=(_GREYS_NOTE,))
     meanings = np.zeros(256, np.uint8)
     meanings[127:129], meanings[129:] = 128, 255
     # Annotation tools paint class numbers, and never save them as RGB.
     if not shown.saved_as_rgb and shown.channel_axis is None and 0 in levels:
         meanings[1 : MAX_CLASSES if levels.max() > 128 else 127] = 255
-    odd = [level for level in levels.tolist() if level not in (0, 127, 128, 255)]
-    notes = (f"the value {level} counted as {'object' if meanings[level] else 'background'}" for level in odd)
-    return Drawing(meanings[values], notes=tuple(notes))
+    has_greys = not {0, 127, 128, 255}.issuperset(levels.tolist())
+    return Drawing(meanings[values], notes=(_GREYS_NOTE,) * has_greys)
 
 
 def _retouched_labels(shown: Picture, stored: np.ndarray, k: int) -> Drawing:
