@@ -6,6 +6,7 @@ that an operating system or a tool leaves behind, such as `Thumbs.db`.
 
 import os
 
+from . import world_files
 from .formats import FORMATS, NIFTI, SNIFF_BYTES, UNSUPPORTED_SUFFIXES, identify
 
 # Those that gpuseg reads. A Zarr array is a folder, so it has no signature and is not among `FORMATS`.
@@ -26,7 +27,7 @@ _OTHER_FILE_KINDS = {
         "vector": ".ai .dxf .emf .eps .ps .svg .svgz .wmf",
         "archive": ".7z .bz2 .gz .npz .rar .tar .tgz .xz .zip .zst",
         "HDF5 or netCDF": ".h5 .hdf .hdf5 .nc",
-        SIDECAR: ".aae .aux .j2w .jgw .lifext .ovr .pgw .prj .rrd .tfw .thm .wld .xmp",
+        SIDECAR: ".aae .aux .lifext .ovr .prj .rrd .thm .xmp " + " ".join(world_files.SUFFIXES),
     }.items()
     for suffix in suffixes.split()
 }

@@ -167,7 +167,7 @@ def test_the_turn_of_a_photograph_is_in_its_row(desk):
 
 def test_files_that_are_passed_over_are_counted_by_kind(desk):
     desk.picture("in/a.png")
-    for name in ("a.svg", "b.SVG", "c.mp4", "notes.txt", "a.pgw", ".DS_Store"):
+    for name in ("a.svg", "b.SVG", "c.mp4", "notes.txt", "b.pgw", ".DS_Store"):
         Path("in", name).write_text("no picture")
     desk.segment(out="in/out")
     assert desk.segment(out="in/out")["passed_over"] == {"vector": 2, "video": 1, "other": 1, "sidecar": 1}

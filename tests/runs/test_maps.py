@@ -311,9 +311,25 @@ def test_a_rerun_follows_the_place_in_a_sidecar_but_not_its_statistics(desk):
 def test_the_summary_names_a_sidecar_that_cannot_be_used(desk, monkeypatch):
     save_with_sidecars("a.png", ["a.pgw"])
     monkeypatch.setattr("gpuseg.files.world_files.can_be_read", lambda: False)
-    [note] = desk.segment()["notes"]
+    summary = desk.segment()
+    [note] = summary["notes"]
+    assert summary["passed_over"] == {"sidecar": 1}
     assert "a.pgw" in note
     assert "gdal_translate" in note
+
+
+@pytest.mark.parametrize("how", ["folder", "shell", "list", "address"])
+def test_only_sidecars_that_no_input_uses_are_passed_over(desk, how):
+    save_with_sidecars("a.png", ["a.pgw", "a.prj", "a.png.aux.xml", "a.xmp"])
+    save_with_sidecars("b.tif", ["b.tifw", "b.pgw"])
+    names = [f"in/{name}" for name in os.listdir("in")]
+    Path("list.txt").write_text("\n".join(names))
+    inputs = {"folder": ["in"], "shell": names, "list": ["@list.txt"], "address": ["memory://used"]}[how]
+    memory = pytest.importorskip("fsspec").filesystem("memory")
+    memory.put("in", "/used", recursive=True)
+    summary = desk.segment(inputs=inputs)
+    memory.rm("/used", recursive=True)
+    assert (summary["ok"], summary["passed_over"]) == (2, {"sidecar": 2})
 
 
 def test_sidecars_are_fetched_with_their_image(desk):

@@ -20,7 +20,7 @@ import xxhash
 from ... import files
 from ...addresses import as_local, is_address, name_below, shown
 from ...files import world_files
-from ...files.names import VIDEO, VIDEO_SUFFIXES, is_sidecar, is_video, kind_passed_over
+from ...files.names import SIDECAR, VIDEO, VIDEO_SUFFIXES, is_sidecar, is_video, kind_passed_over
 from ...files.sidecars import MASK_SUFFIXES, mask_beside
 from ...files.slices import Slices
 from ...files.zarr_folders import ZARR_METADATA_FILES, is_zarr, stat_all_files
@@ -157,8 +157,7 @@ def discover(paths: Sequence[str], also: tuple[str, ...] = ()) -> Inputs:
             search.add(path)
     remote_root = search.add_addresses() if search.addresses else ""
     found = search.found
-    kinds = Counter(kind for key, kind in search.skipped.items() if kind and key not in found)
-    passed_over = dict(kinds.most_common())
+    passed_over = search.passed_over()
     if not found:
         raise RunError("; ".join([str(no_images(paths)), *passed_over_notes(passed_over)]))
     root = "" if search.parents else remote_root
@@ -187,6 +186,19 @@ class _Search:
         self.addresses: dict[str, bool] = {}  # whether each must exist, as one in a list need not
         self.remote: dict[str, RemoteFile] = {}
         self.left_out: set[str] = set()
+
+    def passed_over(self) -> dict[str, int]:
+        """How many files of each kind were skipped. A sidecar that may place an input on a map is used."""
+        kinds = {key: kind for key, kind in self.skipped.items() if kind and key not in self.found}
+        if SIDECAR in kinds.values() and world_files.can_be_read():
+            used = []
+            for source in self.found.values():
+                # The key of a sidecar that was named, unlike that of an input, may lead through a link.
+                for path in {source.key, os.path.abspath(source.path)}:
+                    used += world_files.beside(path, kinds.__contains__)
+            for key in used:
+                kinds.pop(key, None)
+        return dict(Counter(kinds.values()).most_common())
 
     def add_addresses(self) -> str:
         """Search all `addresses` at once, and return the folder that holds what they stand for."""
