@@ -220,6 +220,43 @@ def test_stacks_zarr_and_mask_files(bucket, desk):
     np.testing.assert_array_equal(picture.pixels[5:30], pixels[5:30])
 
 
+@pytest.mark.parametrize("where", ["bucket", "bucket that may not be listed", "site"])
+def test_a_file_that_is_named_alone_comes_with_its_sidecars(bucket, site, desk, where):
+    rasterio = pytest.importorskip("rasterio")
+    desk.picture("in/a.png")
+    Path("in/a.pgw").write_text("2\n0\n0\n-2\n101\n199\n")
+    Path("in/a.prj").write_text(rasterio.CRS.from_epsg(32633).to_wkt())
+    tifffile.imwrite("in/a.png.msk", np.tri(12, 16, dtype=np.uint8))
+    for name, data in desk.files("in").items():
+        bucket.put(f"in/{name}", data)
+    if "listed" in where:
+        bucket.intercept = lambda method, key, _: None if key else "403 Forbidden"
+    address = f"{site}/in/a.png" if where == "site" else f"{bucket.inputs[0]}/a.png"
+    desk.segment(inputs=[address])
+    with rasterio.open("out/masks/a.tif") as mask:
+        assert (mask.crs.to_epsg(), mask.transform[:6]) == (32633, (2, 0, 100, 0, -2, 200))
+    np.testing.assert_array_equal(gpuseg.read(address).valid, np.tri(12, 16))
+    if where == "bucket":
+        assert {key for method, key in bucket.requests if method == "HEAD"} == {"in/a.png"}
+        assert bucket.segment(out="out")["already_done"] == 1
+
+
+@pytest.mark.parametrize("answer", ["the image", 400])
+def test_a_web_server_that_has_an_odd_answer_for_unknown_names_has_no_sidecars(
+    site, desk, monkeypatch, answer
+):
+    def send_head(handler, plain=SimpleHTTPRequestHandler.send_head):
+        if answer == 400 and handler.path != "/in/a.png":
+            return handler.send_error(400)
+        handler.path = "/in/a.png"
+        return plain(handler)
+
+    desk.picture("in/a.png")
+    monkeypatch.setattr(SimpleHTTPRequestHandler, "send_head", send_head)
+    picture = gpuseg.read(f"{site}/in/a.png")
+    assert picture.geo_tags is None and picture.valid is None
+
+
 def test_the_disk_holds_only_a_few_inputs(bucket, desk, monkeypatch):
     monkeypatch.setattr("gpuseg.files.remote.copies._LEAST_COST", fetching.BUDGET_BYTES // 2)
     monkeypatch.setattr(fetching, "_WAVE_BYTES", 100)

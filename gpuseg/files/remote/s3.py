@@ -7,7 +7,8 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import unquote
 
-from .stores import N_REQUESTS, Store, StoredObject, request
+from ..names import has_image_suffix
+from .stores import N_REQUESTS, Finder, Store, StoredObject, request
 
 _PART_BYTES = 1 << 24  # A larger file is sent in parts, so that memory stays flat.
 _MAX_PARTS = 10_000
@@ -50,11 +51,24 @@ class S3Store(Store):
             return None
         return StoredObject(name, head["ContentLength"], _version(head))
 
-    @request
+    def finder_beside(self, name: str) -> Finder:
+        """One listing finds all the sidecars, where a look at each possible name would take six requests."""
+        # Thousands of DICOM files may differ only after their last dot, which then starts no suffix.
+        stem = os.path.splitext(name)[0] if has_image_suffix(name) else name
+        try:
+            return {each.name: each for each in self._listed(f"{stem}.", "/")}.get
+        except PermissionError:
+            return super().finder_beside(name)
+
     def below(self, folder: str) -> list[StoredObject]:
+        return self._listed(f"{folder}/")
+
+    @request
+    def _listed(self, start: str, delimiter: str = "") -> list[StoredObject]:
+        """The objects whose names have this start, and after it no `delimiter`."""
         # fsspec's `find` would hold several times the memory, and alter names with empty parts.
-        bucket, _, prefix = f"{folder}/".partition("/")
-        found, more = [], dict(self.fs.req_kw)
+        bucket, _, prefix = start.partition("/")
+        found, more = [], dict(self.fs.req_kw) | ({"Delimiter": delimiter} if delimiter else {})
         while True:
             page = self.fs.call_s3("list_objects_v2", Bucket=bucket, Prefix=prefix, **more)
             for each in page.get("Contents", ()):

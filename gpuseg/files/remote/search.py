@@ -5,6 +5,7 @@ import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from typing import NamedTuple
 
 from ...addresses import Address
@@ -13,18 +14,18 @@ from ..formats import SNIFF_BYTES, identify
 from ..names import has_image_suffix, is_sidecar, is_system_file, is_video, kind_passed_over
 from ..sidecars import MASK_SUFFIXES
 from ..zarr_folders import ZARR_METADATA_FILES
-from .stores import N_REQUESTS, Store, StoredObject, open_store
+from .stores import N_REQUESTS, Finder, Store, StoredObject, open_store
 
 # A look at a file's first bytes costs a request, so files with these suffixes are not looked at.
 _TEXT_SUFFIXES = (".csv", ".geojson", ".html", ".json", ".log", ".md", ".txt", ".xml", ".yaml", ".yml")
 
 
 class RemoteFile(NamedTuple):
-    """An image: one object with perhaps its `.msk`, or the objects of a Zarr."""
+    """An image: one object with its sidecars, or the objects of a Zarr."""
 
     store: Store
     name: str
-    objects: tuple[StoredObject, ...]  # their names start with `name`
+    objects: tuple[StoredObject, ...]  # those of a Zarr lie below `name`
 
     @property
     def address(self) -> str:
@@ -59,14 +60,16 @@ def object_at(store: Store, name: str) -> RemoteFile | None:
     """The image that is the object of this name, if there is one."""
     if not (found := store.find(name)):
         return None
-    # Only maps have a `.msk`, and a signed query is for one object only.
-    if name.lower().endswith((".tif", ".tiff")) and not store.address.query:
-        try:
-            if mask := store.find(name + MASK_SUFFIXES[0]):
-                return RemoteFile(store, name, (found, mask))
-        except (FileNotFoundError, PermissionError):  # Those who may not list are denied a missing object.
-            pass
-    return RemoteFile(store, name, (found,))
+    if store.address.query:  # A signed query is for one object only.
+        return RemoteFile(store, name, (found,))
+    return _with_sidecars(store, found, cache(store.finder_beside(name)))
+
+
+def _with_sidecars(store: Store, image: StoredObject, find: Finder) -> RemoteFile:
+    """The image with the objects that mask it, or that place it on a map."""
+    mask = next(filter(None, (find(image.name + suffix) for suffix in MASK_SUFFIXES)), None)
+    placing = map(find, world_files.beside(image.name, lambda name: find(name) is not None))
+    return RemoteFile(store, image.name, (image, *filter(None, (mask, *placing))))
 
 
 def images_among(
@@ -84,6 +87,7 @@ def images_among(
     for each in objects:
         folder, _, leaf = each.name.rpartition("/")
         by_folder[folder][leaf] = each
+    by_name = {each.name: each for each in objects}
     files, unknown = [], []
     skipped: dict[str, str | None] = {}
     zarrs: dict[str, list[StoredObject]] = {}
@@ -99,9 +103,7 @@ def images_among(
         filled = outputs_in(store, folder, list(here))
         outputs.update(f"{folder}/{name}" for name in filled)
         for leaf, each in here.items():
-            masks = [here[leaf + suffix] for suffix in MASK_SUFFIXES if leaf + suffix in here]
-            placing = [here[name] for name in world_files.beside(leaf, here.__contains__)]
-            file = RemoteFile(store, each.name, (each, *masks[:1], *placing))
+            file = _with_sidecars(store, each, by_name.get)
             is_used = leaf.endswith(MASK_SUFFIXES) and leaf[:-4] in here
             if is_system_file(leaf) or is_used or (filled and leaf.endswith((".json", ".csv", ".html"))):
                 continue

@@ -11,6 +11,8 @@ from ...addresses import Address, without_keys
 
 # So many requests are in flight at once, which hides the latency of each.
 N_REQUESTS = 32
+# Besides 404, these are what web servers answer to a name that they do not serve.
+_REFUSED_NAME = (400, 405, 406, 410, 415, 422)
 _VERSION_FIELDS = (
     "ETag",
     "etag",
@@ -29,6 +31,9 @@ class StoredObject(NamedTuple):
     name: str  # from the bucket or host on, as in `Address.place`
     size: int  # 0 if the store does not tell it
     version: str  # changes whenever the content does
+
+
+Finder = Callable[[str], StoredObject | None]  # gives the object of a name, if there is one
 
 
 def request(method: Method) -> Method:
@@ -57,6 +62,8 @@ def _failure(error: BaseException, address: Address) -> OSError:
     text = str(getattr(error, "strerror", None) or error) or type(error).__name__
     text = f"the server answers {status} {getattr(error, 'message', '')}" if status else text
     code = errno.EACCES if isinstance(error, PermissionError) or status in (401, 403) else errno.EIO
+    if status in _REFUSED_NAME:
+        code = errno.EINVAL
     return OSError(code, " ".join(without_keys(text, address).split())[:300])
 
 
@@ -106,6 +113,19 @@ class Store:
             return None
         return None if info["type"] == "directory" else _described(name, info)
 
+    def finder_beside(self, name: str) -> Finder:
+        """For the sidecars of this object. Their names have its stem, and most of them do not exist."""
+        return self._find_sidecar
+
+    def _find_sidecar(self, name: str) -> StoredObject | None:
+        try:
+            return self.find(name)
+        except OSError as error:
+            # Those who may not list are denied a missing object. Any other failure may hide a sidecar.
+            if error.errno not in (errno.ENOENT, errno.EACCES, errno.EINVAL):
+                raise
+            return None
+
     @request
     def below(self, folder: str) -> list[StoredObject]:
         """Every object below a folder, at any depth."""
@@ -142,11 +162,14 @@ class WebStore(Store):
 
     @request
     def find(self, name: str) -> StoredObject | None:
-        from ..names import has_image_suffix
+        from ..names import has_image_suffix, is_sidecar
 
         info = self.fs.info(self._url(name))
-        is_folder = info.get("mimetype") == "text/html" and not has_image_suffix(name)
-        return None if is_folder else _described(name, info)
+        kind = info.get("mimetype", "")
+        is_folder = kind == "text/html" and not has_image_suffix(name)
+        # Some hosts of pictures send the picture whatever the suffix. Of sidecars, only TIFFs are pictures.
+        is_stand_in = is_sidecar(name) and kind.startswith("image/") and kind != "image/tiff"
+        return None if is_folder or is_stand_in else _described(name, info)
 
     def _walk(self, folder: str) -> Iterator[StoredObject]:
         from concurrent.futures import ThreadPoolExecutor
