@@ -30,7 +30,7 @@ ON_CPU = {
     "adaptive": (TINY, r"(?s)adaptiveThreshold.*Dice 0\.9.*`subject`.* \| [\d.,]+x"),
     "baseline": ([ROOT, "images.npy", "1"], r"^\d"),
     "cpu": (["grey [tKF]|RGB", *TINY], r"Colour FCM k=7.* \| [\d.,]+x.*error \d"),
-    "disturbances": (["data", "--part", "held", "--worst", "1"], r"\| All \| 18 \|"),
+    "disturbances": (["data", "--part", "held", "--worst", "1"], r"\| All \| 22 \|"),
     "exports": (["grey PNG|memory", *TINY, "--shrink", "512"], r"(?s)(`--save .*?[\d.,]+x.*){4}MB with"),
     "finding": ([" 1 x 16²|one thread|First run", *TINY], r"First run ever.* ms"),
     "folder": (["camera|memory", *TINY, "--shrink", "512"], r"(?s)serial share \d.*MB with worker processes"),

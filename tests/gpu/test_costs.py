@@ -38,9 +38,9 @@ BUDGETS = {
     "dice": (lambda x: gpuseg.metrics.dice(x, x), GREY, "u1", (1, 1, 1)),
     "mse": (lambda x: gpuseg.metrics.mse(x, x), GREY, "f4", (1, 1, 1)),
     "mammogram": (lambda x: gpuseg.mammogram(x, pixel_size=2.0), GREY, "u1", (116, 0, 43)),
-    "classifier, grey": (lambda x: random_model(1).predict(x), GREY, "u1", (15, 2, 8)),
-    "classifier, colour": (lambda x: random_model(3).predict(x), RGB, "u1", (15, 2, 8)),
-    "classifier, roi": (lambda x: random_model(3).predict(x, roi=x[..., 0] > 99), RGB, "u1", (28, 5, 13)),
+    "classifier, grey": (lambda x: random_model(1).predict(x), GREY, "u1", (16, 3, 8)),
+    "classifier, colour": (lambda x: random_model(3).predict(x), RGB, "u1", (16, 3, 8)),
+    "classifier, roi": (lambda x: random_model(3).predict(x, roi=x[..., 0] > 99), RGB, "u1", (31, 8, 13)),
     "subject": (gpuseg.subject, (1, 30, 30, 3), "f4", (24, 5, 16)),
 }
 # These take float64 once for each level of a table, each centre, or each pixel of a sample of fixed size.

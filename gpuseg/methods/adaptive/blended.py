@@ -44,7 +44,8 @@ def _adapt_recipe(foreground: str, color_space: str, has_tile_size: bool, recipe
     if by_colour and (foreground != "auto" or color_space == "gray"):
         recipe = recipes.PARTICLES
     if color_space != "lab" and not recipe.needs_colour and recipe is not recipes.STAIN:
-        recipe = replace(recipe, plane=planes.brightness if color_space == "gray" else planes.tint_if_any)
+        plane = planes.brightness if color_space == "gray" else planes.tint_if_any
+        recipe = recipes.with_fallback(recipe, plane=plane)
     if has_tile_size:  # The user's tiles may be far too large for measuring sharpness.
         recipe = replace(recipe, blur_penalty=0)
     if foreground == "auto":

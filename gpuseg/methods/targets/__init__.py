@@ -19,8 +19,8 @@ the work on all its pixels is done by `kernels.targets`. The method as a whole i
    as an object (`contrast_model`, `even_objects`, `threshold_params`).
 7. Thresholds. Two-means in each tile raises its cell's threshold from the floor. Each pixel is then compared
    with the interpolated thresholds (`tiles`).
-8. Doubt. Estimate how likely the mask is to be wrong (`doubt`). If the background estimate has failed, and
-   the recipe has a fallback, repeat from stage 3 with that.
+8. Doubt. Estimate how likely the mask is to be wrong (`symptoms`, `doubt`). If the background estimate has
+   failed, and the recipe has a fallback, repeat from stage 3 with that.
 
 Three kinds of image get their masks in another way: a subject from `methods.subject`, ink on a transparent
 background from `transparent_ink`, and a normalised difference such as NDVI from `index`. A volume

@@ -33,6 +33,7 @@ class ColourCues(NamedTuple):
     brown_to_red: np.ndarray
     blue: np.ndarray
     pale: np.ndarray
+    glass: np.ndarray  # pale, and neither coloured nor pink
     single_channel: np.ndarray  # as a fluorescent dye is
 
     max_greenness: np.ndarray  # in levels of the plane for vegetation
@@ -88,6 +89,7 @@ def measure_colours(structure: Structure) -> ColourCues:
     earthy = ramp(green - blue, -5, 5) * ramp(red - green, -2, 6)
     earthy *= ramp(chroma / (highest + 30), 0.62, 0.5) * ramp(highest, 245, 225)
     pink_purple = ramp(np.minimum(red, blue) - green, 0, 12)
+    pale = ramp(lowest, 170, 200)
     overall = _means_within(
         valid,
         coloured=coloured,
@@ -98,7 +100,8 @@ def measure_colours(structure: Structure) -> ColourCues:
         red=ramp(red - green - 0.5 * abs(green - blue), 30, 70) * (1 - pink_purple),
         brown_to_red=ramp(red - np.maximum(green, blue), 15, 30),
         blue=ramp(blue - red, 5, 15),
-        pale=ramp(lowest, 170, 200),
+        pale=pale,
+        glass=pale * (1 - coloured) * (1 - pink_purple),
         single_channel=ramp((red + green + blue - highest) / (highest + 1), 0.5, 0.25),
     )
 

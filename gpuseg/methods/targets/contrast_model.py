@@ -11,7 +11,7 @@ import numpy as np
 from ...core.caching import cached_property
 from . import even_objects
 from .recipes import Recipe
-from .statistics import TINY, SortedRows, clamp, has_any, otsu_classes, ramp, weighted_mean
+from .statistics import TINY, SortedRows, clamp, class_separation, has_any, otsu_classes, ramp, weighted_mean
 
 N_QUANTILES = 512  # This many quantiles stand in for a sample.
 # These two quantiles lie in the background, about one sigma apart, even if objects cover a third of it.
@@ -24,6 +24,7 @@ NOISE_LEFT = 1.0, 0.5, 0.19  # the share of white noise that remains after a smo
 DIM_BRIGHTNESS = 128
 NOISE_ONLY_SIGMAS = 6.5  # the floor of a picture that seems to be only noise, which never reaches this
 MAX_NOISE_FLOOR = 0.45  # Over an opening, noise never raises the floor above this share of a clear contrast.
+LINE_MIDDLE_SHARE = 0.35  # This share of the lines' pixels has at least the contrast of a typical middle.
 # On untinted soil, this share of `Recipe.sure_colour_level` is always an object, as leaves in shade must be.
 SHADED_COLOUR_SHARE = 0.8
 
@@ -34,6 +35,7 @@ DISTINCT_SIGMAS = 2.2, 3.2  # Objects form a class at this contrast. Two-means f
 CLEAN_SIGMAS = 7, 12  # At this contrast, no background comes near half of it.
 TAIL_SIGMAS = 3.0, 4.0  # A 99.7th percentile this high shows faint objects. That of pure noise is 2.75.
 HEAP_SHARE = 0.4, 0.5  # Objects that cover this share of the picture leave little plain background.
+CLEAN_LINES = 5.5, 7  # Lines whose pixels have this `separability` need no smoothing.
 TINTED_LEVELS = -1, 2  # A background this high in a colour's plane is tinted. True soil lies below the first.
 
 
@@ -50,6 +52,7 @@ class ContrastModel:
     ----------
     smoothing : (n,), from 0 to 2. All that follows is measured after this smoothing.
     offset, sigma : (n,): the typical contrast of the background, and its standard deviation.
+    noise : (n,), a lower bound of `sigma` from the grain alone, which uneven light does not raise.
     object_contrast, top_contrast, floor : (n,), above `offset`. The top is the 99th percentile.
     threshold_fraction, slope_factor : (n,), as in `Recipe`.
     contrasts : (n, points), above `offset`.
@@ -66,6 +69,8 @@ class ContrastModel:
         self.slope_factor = np.full(len(pixel), recipe.slope_factor)
         if recipe.outlines_even_objects:
             self._outline_even_objects()
+        if has_any(self._are_clean_lines):
+            self._outline_clean_lines()
         self.top_contrast = self._ordered.quantile(0.99) - self.offset
         self.contrasts -= self.offset[:, None].astype(np.float32)
 
@@ -109,12 +114,18 @@ class ContrastModel:
             roughness = np.maximum(roughness, texture * is_solid)
         extra = recipe.smoothing_per_noise * np.maximum(roughness / highest - HARMLESS_GRAIN, 0)
         self.smoothing = np.minimum(recipe.smoothing + extra, 0.95 if recipe.along_lines else 2)
+        self._are_clean_lines = np.zeros(len(pixel))
+        if recipe.along_lines:
+            # The fine level spreads a thin line over the pixels beside it, which passes for grain. So the
+            # pixels themselves are asked whether they already fall into two clear classes.
+            self._are_clean_lines = ramp(class_separation(pixel).separability, *CLEAN_LINES)
+            self.smoothing, grain = (each * (1 - self._are_clean_lines) for each in (self.smoothing, grain))
         fine_weight, blur_weight = clamp(np.array([self.smoothing, self.smoothing - 1]), 0, 1).astype(
             np.float32
         )[..., None]
         self.contrasts = pixel + fine_weight * (fine - pixel) + blur_weight * (blurred - fine)
         # Where noise is clipped, the lower quantiles show none of it, so the grain gives sigma a minimum.
-        self._min_sigma = 0.6 * grain * np.interp(self.smoothing, (0, 1, 2), NOISE_LEFT) + TINY
+        self.noise = 0.6 * grain * np.interp(self.smoothing, (0, 1, 2), NOISE_LEFT) + TINY
 
     def _estimate_classes(self) -> None:
         """Set `offset`, `sigma` and `object_contrast`.
@@ -145,8 +156,8 @@ class ContrastModel:
             steps = abs(self.contrasts[:, 1::3] - self.contrasts[:, :-1:3])
             local_sigma = MAX_SIGMA_PER_STEP * SortedRows(steps).quantile(0.5)
             sigma, null_sigma = np.minimum(sigma, local_sigma), np.minimum(null_sigma, local_sigma)
-        self.sigma = np.maximum(sigma, self._min_sigma)
-        self._null_sigma = np.maximum(null_sigma, self._min_sigma)
+        self.sigma = np.maximum(sigma, self.noise)
+        self._null_sigma = np.maximum(null_sigma, self.noise)
 
     def _choose_floor(self, brightness: np.ndarray) -> None:
         """Blend the floors for three cases: only noise, a tail of faint objects, and two distinct classes."""
@@ -178,9 +189,15 @@ class ContrastModel:
     def _outline_even_objects(self) -> None:
         """Raise the floor to the middle of the edges, as far as the objects are evenly bright."""
         threshold = self.offset + np.maximum(self.floor, self.object_contrast / 2)
-        middle, evenness = even_objects.edge_middle(self._ordered, threshold, self._min_sigma)
+        middle, evenness = even_objects.edge_middle(self._ordered, threshold, self.noise)
         self.floor = self.floor + evenness * np.maximum(middle - self.offset - self.floor, 0)
         self.slope_factor = self.slope_factor * (1 - evenness)  # So high a floor needs no margin for error.
+
+    def _outline_clean_lines(self) -> None:
+        """Raise the floor towards half the contrast of the lines' middles, where their outlines lie."""
+        share = 1 - self._ordered.share_below(self.offset + self.floor)
+        middles = self._ordered.quantile(1 - LINE_MIDDLE_SHARE * share) - self.offset
+        self.floor = self.floor + self._are_clean_lines * np.maximum(middles / 2 - self.floor, 0)
 
     def _apply_colour_levels(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Use the fact that a colour's levels mean the same in every image. This may lower `offset`.

@@ -45,7 +45,7 @@ class Cues:
 
         # The objects are thin strokes.
         self.is_slender = ramp(structure.roundness(polarity), 0.74, 0.66) * ramp(self.fineness, 4.3, 5.3)
-        self.is_slender *= ramp(_ridge_share(flattened * polarity[:, None, None]), 0.03, 0.12)
+        self.is_slender *= _has_ridges(flattened * polarity[:, None, None])
         # Dense print has no skew, but it is full of edges, and its background is one of its extremes.
         edge_share = weighted_mean(steps > 0.25 * (high - low)[:, None], steps == steps)
         self.is_dense_print = (
@@ -54,6 +54,10 @@ class Cues:
         # Bright objects are packed so closely that the gaps between them could pass for strokes of ink.
         self.is_heap = ramp(self.separability, 3.5, 4.2)
         self.is_heap *= ramp(self.bright_share, 0.9, 0.78) * (self.bright_share > 0.55)
+        # Gaps that leave convex spaces are angular, and skew the picture little. Curved lines do neither.
+        self.is_heap *= ramp(
+            self.convexity - self.skew + structure.roundness(-np.ones(len(median))), 0.88, 0.8
+        )
         if has_any(self.is_heap):  # Gaps as fine as print must show that they are concave.
             is_concave = has_concave_gaps(structure, np.ones(len(median)))
             self.is_heap *= np.maximum(ramp(self.fineness, 6.7, 6), is_concave)
@@ -68,13 +72,23 @@ class Cues:
         self.is_homogeneous = ramp(self.colours.novel, 0.45, 0.15)
 
 
-def _ridge_share(grids: np.ndarray) -> np.ndarray:
-    """Of the high points of (n, side, side) samples, the share that have low neighbours on opposite sides."""
+def _has_ridges(grids: np.ndarray) -> np.ndarray:
+    """Whether many high points of (n, side, side) samples have low neighbours on opposite sides."""
     ordered = SortedRows(grids)
     median = ordered.quantile(0.5)
     step = 0.3 * (ordered.quantile(0.998) - median)[:, None, None]
     here = grids[:, 1:-1, 1:-1]
-    horizontal = np.maximum(grids[:, 1:-1, :-2], grids[:, 1:-1, 2:])
-    vertical = np.maximum(grids[:, :-2, 1:-1], grids[:, 2:, 1:-1])
+    left, right, above, below = (
+        grids[:, 1:-1, :-2],
+        grids[:, 1:-1, 2:],
+        grids[:, :-2, 1:-1],
+        grids[:, 2:, 1:-1],
+    )
     high = here > median[:, None, None] + step
-    return (high & (here > np.minimum(horizontal, vertical) + step)).sum((1, 2)) / (high.sum((1, 2)) + TINY)
+    ridges = here > np.minimum(np.maximum(left, right), np.maximum(above, below)) + step
+    by_height = ramp((high & ridges).sum((1, 2)) / (high.sum((1, 2)) + TINY), 0.03, 0.12)
+    if by_height.min() == 1:
+        return by_height
+    # All of a shadow is high, so ridges also count if they are most of the points that lie above a neighbour.
+    edges = here > np.minimum(np.minimum(left, right), np.minimum(above, below)) + step
+    return np.maximum(by_height, ramp(ridges.sum((1, 2)) / (edges.sum((1, 2)) + 20), 0.25, 0.4))

@@ -70,9 +70,10 @@ def _distinct_centre(cues: Cues) -> np.ndarray:
 
 def _written_page(cues: Cues) -> np.ndarray:
     """Paper is the lightest part of a page, and ink lies all over it in strokes that curve both ways."""
-    paper = (
-        ramp(cues.asymmetry, 0.05, -0.25) * ramp(cues.texture, 0.2, 0.13) * ramp(cues.colours.red, 0.5, 0.2)
-    )
+    # If most of a page is in shadow, its lit part is lighter still. Thin black strokes then tell.
+    shaded = ramp(cues.thin_skew, -0.09, -0.13) * ramp(cues.darkest, 0.7, 0.85) * cues.is_smooth
+    paper = np.maximum(ramp(cues.asymmetry, 0.05, -0.25), shaded)
+    paper *= ramp(cues.texture, 0.2, 0.13) * ramp(cues.colours.red, 0.5, 0.2)
     paper *= ramp(cues.colours.pink_purple * (1 - cues.is_smooth), 0.6, 0.3)
     strokes = cues.is_slender * ramp(cues.skew, -0.04, -0.11) * ramp(cues.convexity, -0.27, -0.17)
     strokes = np.maximum(strokes, cues.is_dense_print)
@@ -105,6 +106,8 @@ def _crop_field(cues: Cues) -> np.ndarray:
     red_clay = red_clay * (1 - _heap_of_red_fruit(cues))
     field_colours = np.maximum(field_colours, 0.8 * red_clay) * (1 - cues.is_fluorescent)
     bare_soil = np.maximum(bare_soil, 0.6 * red_clay * rough)
+    # Soil has no two clear classes, one of them convex. Seeds on a wooden table have.
+    bare_soil *= 1 - ramp(cues.separability, 4, 5) * ramp(abs(cues.convexity), 0.15, 0.25)
     # If leaves surround something else, that is a subject. If soil does, it is just a plant.
     something_else = (
         ramp(colours.novel_not_field, 0.015, 0.06),
@@ -118,9 +121,10 @@ def _crop_field(cues: Cues) -> np.ndarray:
 
 
 def _tissue_section(cues: Cues) -> np.ndarray:
-    """Stained tissue is pink and purple, or brown and blue on a bright field, from edge to edge."""
+    """Stained tissue is pink and purple, or brown and blue, and only bare glass lies beside it."""
     colours = cues.colours
-    pink_purple = ramp(colours.pink_purple, 0.5, 0.85)
+    beside_glass = ramp(colours.pink_purple, 0.25, 0.4) * ramp(colours.pink_purple + colours.glass, 0.8, 0.95)
+    pink_purple = np.maximum(ramp(colours.pink_purple, 0.5, 0.85), beside_glass)
     counterstained = ramp(colours.blue, 0.01, 0.05) * ramp(colours.pale, 0.05, 0.15) * (1 - cues.is_smooth)
     stained = np.maximum(pink_purple, 0.8 * counterstained)
     stained *= np.maximum(ramp(colours.single_channel, 0.15, 0.05), pink_purple)
@@ -145,6 +149,7 @@ def _cracked_surface(cues: Cues) -> np.ndarray:
     grey = (
         ramp(cues.colours.soil + cues.colours.leaf + cues.colours.not_field, 0.6, 0.15) * cues.is_homogeneous
     )
+    grey *= 1 - 0.5 * ramp(cues.colours.not_field, 0.02, 0.06)  # Vivid objects on it may be what is wanted.
     return np.maximum(even, patched) * ramp(cues.darkest, 0.08, 0.2) * ramp(convex, 0.25, 0.13) * grey
 
 

@@ -10,10 +10,11 @@ import numpy as np
 
 from ...kernels.targets.tables import SURFACE_COLUMNS, TERM_1
 from . import illumination
-from .statistics import SortedRows, steps_along_rows
+from .statistics import TINY, SortedRows, steps_along_rows
 
 MIN_TOP_SHARE = 0.6  # At least this share of a plateau lies near its top, whereas a glow falls off gradually.
 MAX_GROUND_SHARE = 0.3  # Less of an object's flank than this is bare ground, whereas most of a glow's is.
+WAVE_GROUND_SHARE = 0.55  # With this much bare ground on its flanks, a flat top is the crest of uneven light.
 MAX_TEXTURE = 0.03  # Beyond the noise, adjacent points on a plain object differ by this share of its height.
 MAX_ROUGHNESS = 0.25  # The background around a plateau varies by at most this share of its height.
 MAX_WRITTEN_SHARE = 0.03  # If more of a plateau on a page is darker still, it is a stain with writing on it.
@@ -54,7 +55,9 @@ def surfaces_beneath(
     else:
         is_object = n_near_top > MIN_TOP_SHARE * raised.sum((1, 2))
         is_object &= SortedRows(np.where(raised, np.nan, abs(rises))).quantile(0.9) < MAX_ROUGHNESS
-        is_plain = _are_plain_objects(rises, in_plane)
+        ground_share = _ground_share_of_flanks(rises, in_plane)
+        is_object &= ground_share < WAVE_GROUND_SHARE
+        is_plain = (ground_share < MAX_GROUND_SHARE) & _have_no_texture(rises, in_plane)
         is_object |= is_plain
         # Plain objects may differ in brightness, and the plateaus of the dimmer ones must go too.
         height = np.where(is_plain, np.minimum(height, 2 * min_contrast[candidates]), height)
@@ -64,18 +67,22 @@ def surfaces_beneath(
     return surfaces
 
 
-def _are_plain_objects(rises: np.ndarray, in_plane: np.ndarray) -> np.ndarray:
-    """Whether what has raised the opening has sharp edges, unlike a glow, and no texture, unlike a clump.
+def _ground_share_of_flanks(rises: np.ndarray, in_plane: np.ndarray) -> np.ndarray:
+    """Where the opening climbs, the share of points that climb with it, as none do at a sharp edge.
 
     The opening is smoothed, so it shows no flat top where objects are little wider than its window, or differ
     in brightness. The plane itself does. Both are (n, side, side), in plateau heights above the surface.
     """
     on_flank = (rises > 0.15) & (rises < 0.4)
     on_ground = on_flank & (in_plane > rises / 2) & (in_plane < rises + 0.12)
+    return (on_ground.sum((1, 2)) + TINY) / (on_flank.sum((1, 2)) + TINY)
+
+
+def _have_no_texture(rises: np.ndarray, in_plane: np.ndarray) -> np.ndarray:
+    """Whether what has raised the opening is as smooth as the background, unlike a clump of small objects."""
     steps = steps_along_rows(in_plane)
     texture, noise = (
         SortedRows(np.where(where[..., 1:] & where[..., :-1], steps, np.nan)).quantile(0.5)
         for where in (rises > 0.3, (rises < 0.15) & (in_plane < 0.3))
     )
-    is_sharp = on_ground.sum((1, 2)) < MAX_GROUND_SHARE * on_flank.sum((1, 2))
-    return is_sharp & (texture < 1.3 * noise + MAX_TEXTURE)
+    return texture < 1.3 * noise + MAX_TEXTURE

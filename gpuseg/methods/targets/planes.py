@@ -22,6 +22,12 @@ HAEMATOXYLIN = np.array([-1.0, 0.0, 0.45])
 INK_TINT = 0.4 * np.array([1, -0.6, -0.4])
 # The penalty for a wrong hue. A colour 50 degrees from the wanted hue, as yellow is from red, then scores 0.
 OFF_HUE_PENALTY = 0.8
+# Red is told from orange and brown by this penalty, and by taking this share of the brightness off the plane.
+STRICT_OFF_HUE_PENALTY, STRICT_DULLNESS = 1.4, 0.3
+CAST_RATIOS = (
+    0.03,
+    0.21,
+)  # Grey soil under a green cast has a greenness between these shares of its brightness.
 MIN_TINT_GAP = 12  # Two classes of tint that are fewer levels apart count as one.
 
 
@@ -60,7 +66,18 @@ def brightness_less_tint(sample: LatticeSample) -> Projection:
 
 
 def greenness(sample: LatticeSample) -> Projection:
-    return Projection.broadcast(sample, GREENNESS)
+    """Greenness, less the share of the brightness by which a colour cast has turned grey soil green."""
+    ratios = mix_channels(sample.values[..., ::3], GREENNESS[None]) / (abs(sample.brightness[:, ::3]) + 10)
+    cast = SortedRows(ratios).quantile(0.15)
+    if not has_any(cast > CAST_RATIOS[0]):
+        return Projection.broadcast(sample, GREENNESS)
+    # Shaded and sunlit leaves have much the same ratio, so a clear class far below the leaves' is no leaf.
+    gap, separability, upper_share = class_separation(255 * ratios)
+    cast = SortedRows(ratios).quantile((1 - upper_share) / 2)
+    is_cast = (
+        (cast > CAST_RATIOS[0]) & (cast < CAST_RATIOS[1]) & (gap > 1.5 * 255 * cast) & (separability > 6)
+    )
+    return Projection.broadcast(sample, GREENNESS - (cast * is_cast)[:, None] * LUMINANCE)
 
 
 def nuclear_stain(sample: LatticeSample) -> Projection:
@@ -70,7 +87,13 @@ def nuclear_stain(sample: LatticeSample) -> Projection:
         return dark
     blue = Projection.broadcast(sample, HAEMATOXYLIN)
     shows_nuclei = class_separation(blue.apply(sample)).gap > 0.3 * class_separation(dark.apply(sample)).gap
-    return _where(shows_nuclei, blue, dark)
+    # Brown nuclei among blue ones, as Ki-67 gives, do not show in haematoxylin. Much brown is cytoplasm.
+    red_level, green_level, blue_level = sample.values.swapaxes(0, 1)
+    is_brown = (red_level > green_level + 15) & (green_level > blue_level + 15)
+    brown_share = weighted_mean(
+        is_brown & (sample.brightness < 0.75 * sample.median_brightness[:, None]), sample.valid
+    )
+    return _where(shows_nuclei & ~((brown_share > 0.002) & (brown_share < 0.2)), blue, dark)
 
 
 @lru_cache
@@ -88,6 +111,26 @@ def _off_hue_penalty(colour: Colour) -> np.ndarray:
 def hue(colour: Colour, sample: LatticeSample) -> Projection:
     """The chroma along a colour's hue, less a penalty for the chroma at right angles to it."""
     return Projection.broadcast(sample, hue_axis(colour), _off_hue_penalty(colour))
+
+
+def redness(colour: Colour, sample: LatticeSample) -> Projection:
+    """`hue`, but stricter in an image whose reds stand apart from its oranges and browns.
+
+    Ripening fruit has every hue between red and orange, and all of it is wanted.
+    """
+    lenient = hue(colour, sample)
+    along, across = (mix_channels(sample.values, weights) for weights in lenient)
+    is_coloured = along - abs(across) > 30
+    angles = np.degrees(np.arctan2(abs(across) / OFF_HUE_PENALTY, along))
+    n_red, n_between, n_off_hue = (
+        (is_coloured & (angles >= low) & (angles < high)).sum(1) for low, high in ((0, 9), (9, 16), (16, 90))
+    )
+    stand_apart = np.minimum(n_red, n_off_hue) > 4 * n_between + 0.002 * along.shape[1]
+    strict = Projection(
+        lenient.weights - STRICT_DULLNESS * LUMINANCE,
+        lenient.penalty * STRICT_OFF_HUE_PENALTY / OFF_HUE_PENALTY,
+    )
+    return _where(stand_apart, strict, lenient)
 
 
 def range_weighted(sample: LatticeSample) -> Projection:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -71,6 +71,9 @@ class Recipe:
     max_width: float = 1  # The object width is at most this share of the picture's size.
     along_lines: bool = False  # The fine level is also smoothed along thin lines.
 
+    dull_ratio: float = (
+        0  # A mask is doubted if its colour's plane is mostly below this share of its brightness.
+    )
     fallback: "Recipe | None" = None  # for an image in which this recipe's background estimate fails
 
 
@@ -102,7 +105,7 @@ INK = Recipe(
     smoothing=0.3,
     smoothing_per_noise=1,
 )
-PARTICLES = Recipe(
+_EVENLY_LIT_PARTICLES = Recipe(
     "particles",
     plane=planes.best_separated,
     polarity=particle_vote,
@@ -113,6 +116,18 @@ PARTICLES = Recipe(
     slope_factor=2,
     threshold_fraction=0.35,
     smoothing_per_noise=30,
+)
+PARTICLES = replace(
+    _EVENLY_LIT_PARTICLES,
+    # A quadratic cannot follow light that rises and falls repeatedly, but an opening can.
+    fallback=replace(
+        _EVENLY_LIT_PARTICLES,
+        quadratic_background=False,
+        opening_widths=4,
+        floor_fraction=0.35,
+        threshold_fraction=0.5,
+        slope_factor=0.3,
+    ),
 )
 CELLS = Recipe(
     "cells",
@@ -129,7 +144,7 @@ CELLS = Recipe(
     smoothing=0.2,
     pixels_per_width=12,
     # Confluent cells leave too little background for an opening.
-    fallback=replace(PARTICLES, name="cells", plane=planes.range_weighted, polarity=1),
+    fallback=replace(_EVENLY_LIT_PARTICLES, name="cells", plane=planes.range_weighted, polarity=1),
 )
 _EVENLY_LIT_STAIN = Recipe(
     "stain",
@@ -184,19 +199,28 @@ SUBJECT = Recipe("subject")  # Only its name is used: `methods.subject` finds th
 
 MIN_CHROMA = 24  # A colour whose channels differ by less is a shade of grey.
 LEAF_HUE_COSINE = 0.9  # A hue whose angle from green has a larger cosine is sought as vegetation.
+RED_HUE_COSINE = 0.99  # the same for red, which shades into orange, brown and the colour of skin
+
+
+def with_fallback(recipe: Recipe, **settings: Any) -> Recipe:
+    """Change these settings in a recipe, and in its fallback too."""
+    return replace(recipe, **settings, fallback=recipe.fallback and replace(recipe.fallback, **settings))
 
 
 def for_colour(name: str, colour: Colour) -> Recipe:
     """The recipe for objects of a colour. A grey finds bright or dark particles."""
     if np.ptp(colour) < MIN_CHROMA:
         polarity = 1 if np.mean(colour) > 127 else -1
-        return replace(PARTICLES, name=name, plane=planes.brightness, polarity=polarity)
+        return with_fallback(PARTICLES, name=name, plane=planes.brightness, polarity=polarity)
     # Each axis is sqrt(1.5) long, so their dot product is 1.5 times the cosine.
     if planes.hue_axis(colour) @ planes.hue_axis((0, 255, 0)) > 1.5 * LEAF_HUE_COSINE:
         return replace(VEGETATION, name=name)
     saturation = np.dot(planes.hue_axis(colour), colour) / 255  # A dull colour gets a lower floor.
     min_level = min(_ANY_COLOUR.min_colour_level * saturation * 2, _ANY_COLOUR.min_colour_level)
-    return replace(_ANY_COLOUR, name=name, plane=partial(planes.hue, colour), min_colour_level=min_level)
+    recipe = replace(_ANY_COLOUR, name=name, plane=partial(planes.hue, colour), min_colour_level=min_level)
+    if planes.hue_axis(colour) @ planes.hue_axis((255, 0, 0)) > 1.5 * RED_HUE_COSINE and saturation > 0.6:
+        return replace(recipe, plane=partial(planes.redness, colour), dull_ratio=0.6)
+    return recipe
 
 
 NAMED = {recipe.name: recipe for recipe in (VEGETATION, INK, CELLS, STAIN, PARTICLES, LINES, SUBJECT)}

@@ -24,6 +24,7 @@ from .surround import Box
 MAX_NESTED_STRIPS = 3  # such as a line within a margin
 MIN_SIDE = 48  # in pixels; in a smaller picture, a surround cannot be told from a plain background
 NEAR_BLACK = 0.06  # as a share of white
+MAX_INSET_SHARE = 0.45  # A frame seldom leaves less of the picture than this.
 # (2, 4, 5): the rows and the columns of five points in each corner of a grid. XOR with -1 mirrors an index.
 _CORNER_POINTS = (
     np.array([[0, 0, 1, 0, 2], [0, 1, 0, 2, 0]])[:, None]
@@ -34,15 +35,18 @@ _CORNER_POINTS = (
 class Scene:
     """The scenes of one chunk, which is the slice `images` of a batch.
 
+    No surround is sought in the images for which `unframed`, which is one bool or (n,), is true.
+
     Attributes
     ----------
     boxes : (n, 4): the top, left, height and width of each scene's bounding box.
     sample : the `LatticeSample` within those boxes, which has `side` points along each side.
     initially_valid : (n, side, side): which points of a lattice over the whole image are valid in the input.
     overlay_points : the sample's `overlays.candidate_points`.
+    has_lettered_banner : (n,): whether a strip above or below the scene has lettering on it.
     """
 
-    def __init__(self, batch: Batch, images: slice) -> None:
+    def __init__(self, batch: Batch, images: slice, unframed: np.ndarray | np.bool_ = np.False_) -> None:
         self.batch, self.images, self.side = batch, images, lattice.side_for(batch)
         n, self._whole_box = images.stop - images.start, (0, 0, batch.shape[-2], batch.shape[-1])
         self.boxes = np.array([self._whole_box] * n)
@@ -50,6 +54,7 @@ class Scene:
         self._spans: np.ndarray | None = None
         self._no_data = np.full(n, np.nan)  # each image's value for missing pixels, in its first channel
         self._bars: list[tuple[int, scale_bars.BarPatch]] = []  # each with the number of its image
+        self.has_lettered_banner = np.zeros(n, bool)
 
         raw = self._read_lattice(images, self._whole_box)
         self.initially_valid = ~np.isnan(raw[:, 0])
@@ -57,7 +62,7 @@ class Scene:
         ordered = SortedRows(grids)
         if min(batch.shape[-2:]) >= max(self.side, MIN_SIDE):
             ranges = ordered.quantile(0.99).astype(np.float64) - ordered.quantile(0.01)
-            for i in np.flatnonzero(_may_have_surround(grids, ranges)).tolist():
+            for i in np.flatnonzero(_may_have_surround(grids, ranges) & ~unframed).tolist():
                 raw[i] = self._exclude_surround(i, raw[i : i + 1], ranges[i])
         if self._spans is not None:
             ordered = SortedRows(grids := brightness_of(raw, batch.is_rgb))
@@ -102,6 +107,7 @@ class Scene:
             inner_grid = self._brightness_of_one(inner_raw)
             if surround.is_flat(inner_grid) or not (noiseless or surround.has_scattered_objects(inner_grid)):
                 break  # What looked like strips is the background of one object.
+            self.has_lettered_banner[i] |= surround.has_lettering(grid, self._points(box), inner, value_range)
             box, raw, grid = inner, inner_raw, inner_grid
             value_range = valid_quantile(grid, 0.99) - valid_quantile(grid, 0.01)
 
@@ -177,6 +183,13 @@ class Scene:
     def sizes(self) -> np.ndarray:
         """(n,): the side, in pixels, of a square that is as large as each box."""
         return np.sqrt(self.boxes[:, 2:].prod(1, dtype=np.float64))
+
+    @property
+    def is_inset(self) -> np.ndarray:
+        """(n,): whether a scene is small and clear of all four sides, so that it may itself be an object."""
+        starts, sides = self.boxes[:, :2], self.boxes[:, 2:]
+        is_clear = ((starts > 0) & (starts + sides < self.batch.shape[-2:])).all(1)
+        return is_clear & (self.sizes**2 < MAX_INSET_SHARE * self.batch.size)
 
     @cached_property
     def is_whole(self) -> bool:

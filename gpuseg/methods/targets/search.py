@@ -22,6 +22,7 @@ from .guess import GUESSES, rank_targets
 from .pyramid import Pyramid
 from .recipes import NAMED, SUBJECT, Recipe, RecipeGroups, can_run, group_by_recipe
 from .scene import Scene
+from .statistics import has_any
 from .structure import Structure
 from .tiles import TileThresholds
 
@@ -74,6 +75,10 @@ class TargetSearch:
         self._mask_log_odds, self._scene_pixels = np.zeros(n), np.zeros(n, np.int64)
         self.polarity_votes = np.ones(n)  # as in `TileGeometry`
         (self._subjects,) = np.array([recipe is SUBJECT for recipe in recipes]).nonzero()
+        if len(self._subjects) and has_any(boxed := scene.is_inset & [each is SUBJECT for each in recipes]):
+            # A book or a carton on a plain background looks like a framed picture, but is itself the subject.
+            self.scene = scene = Scene(batch, images, unframed=boxed)
+            self._guess_structure = None
         (self._drawings,) = transparent_ink.are_drawings(scene, request.recipe).nonzero()
         self.thresholds: TileThresholds | None = None  # None if every image is a subject
         if len(self._subjects) < n:
@@ -83,9 +88,7 @@ class TargetSearch:
             recipes = [borrowed if recipe is SUBJECT else recipe for recipe in recipes]
             failed = self._fit_thresholds(group_by_recipe(recipes))
             if any(recipe.fallback for recipe in compress(recipes, failed)):
-                for i in np.flatnonzero(failed):
-                    recipes[i] = recipes[i].fallback or recipes[i]
-                self._fit_thresholds(group_by_recipe(recipes))
+                self._try_fallbacks(recipes, failed)
 
     def _guess(self) -> tuple[list[Recipe], np.ndarray, np.ndarray]:
         """Each image's recipe, the name of its next best target, and the log-odds that the guess adds."""
@@ -111,6 +114,16 @@ class TargetSearch:
             check = doubt.check_thresholds(model, structure, members, geometry.polarity_votes)
             self._mask_log_odds[members], failed[members] = check.log_odds, check.background_failed
         return failed
+
+    def _try_fallbacks(self, recipes: list[Recipe], failed: np.ndarray) -> None:
+        """Fit the `failed` images again. Where that is no better, the first fit stands, with more doubt."""
+        first_log_odds = self._mask_log_odds.copy()
+        failed_again = self._fit_thresholds(_fallbacks(recipes, failed))
+        log_odds = self._mask_log_odds.copy()
+        unmended = failed & (failed_again | (log_odds > np.maximum(first_log_odds, 0)))
+        if any(recipe.fallback for recipe in compress(recipes, unmended)):
+            self._fit_thresholds(_fallbacks(recipes, failed & ~unmended))
+            self._mask_log_odds = np.maximum(self._mask_log_odds, log_odds)
 
     def _structure_for(self, groups: RecipeGroups) -> Structure:
         """The structure of each image's own plane. That from the guess is reused if its plane is the same."""
@@ -171,6 +184,12 @@ class TargetSearch:
             rival=self._rivals,
             scene_pixels=self._scene_pixels,
         )
+
+
+def _fallbacks(recipes: list[Recipe], chosen: np.ndarray) -> RecipeGroups:
+    """Group the images by recipe, after the `chosen` ones have changed to their fallback if they have one."""
+    pairs = zip(recipes, chosen.tolist(), strict=True)
+    return group_by_recipe([(is_chosen and recipe.fallback) or recipe for recipe, is_chosen in pairs])
 
 
 def mask_method(request: SearchRequest) -> MaskMethod:

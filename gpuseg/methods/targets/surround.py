@@ -59,6 +59,14 @@ def has_scattered_objects(grid: np.ndarray) -> bool:
     return len(rows) > 0 and rows.std() > 0.45 * all_rows.std() and columns.std() > 0.45 * all_columns.std()
 
 
+def has_lettering(grid: np.ndarray, points: np.ndarray, inner: Box, value_range: float) -> bool:
+    """Whether points stand out in the strips above and below `inner`. `points` are those of the grid."""
+    (rows, columns), (top, left, height, width) = points, inner
+    beside = (columns >= left) & (columns < left + width)
+    strips = grid[beside & (rows < top - EDGE_BLUR)], grid[beside & (rows >= top + height + EDGE_BLUR)]
+    return any((abs(strip - valid_quantile(strip)) > value_range / 3).sum() > 3 for strip in strips)
+
+
 def is_flat(grid: np.ndarray) -> bool:
     return not valid_quantile(grid, 0.998) > valid_quantile(grid, 0.002)
 

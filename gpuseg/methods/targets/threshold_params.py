@@ -32,7 +32,6 @@ def estimate_params(
     params[:, tables.BLACK_LEVEL] = -sample.black
     # A dark background is not shade for light ink.
     params[geometry.polarity > 0, tables.BLACK_LEVEL] = np.inf
-    params[:, tables.BRIGHTNESS_SCALE] = 1 / (sample.median_brightness + TINY)
     params[:, tables.EDGE_RISE] = (
         EDGE_SLOPE_FACTOR * _median_slope(background, sample.side) / pyramid.scene.sizes
     )
@@ -65,6 +64,9 @@ def estimate_params(
             params[members, tables.SHARPNESS_SCALE] = 1 / (
                 IN_FOCUS * otsu_classes(sharpness).upper_mean + TINY
             )
+            # Shade is judged against the lit paper, which may be the smaller part of the page.
+            lit = SortedRows(sample.brightness[members, ::3]).quantile(0.8) - sample.black[members]
+            params[members, tables.BRIGHTNESS_SCALE] = 1 / (np.maximum(lit, 0) + TINY)
             params[members, tables.BLUR_PENALTY] = recipe.blur_penalty * model.object_contrast
             params[members, tables.CEILING] = np.maximum(SURE_INK * model.top_contrast, 2 * model.floor)
     return params, models
