@@ -31,14 +31,14 @@ Sink = Callable[[int, np.ndarray], None]
 class BandWriter:
     """Collects bands of any height, plane after plane, and passes whole rows of tiles to `sink`.
 
-    A `binary` mask is stored as 0 and 255. `missing` is the number of rows that are still to be written.
+    Each value is multiplied by `scale`. `missing` is the number of rows that are still to be written.
     """
 
     def __init__(
-        self, sink: Sink, shape: tuple[int, ...], binary: bool, validity: "BandWriter | None" = None
+        self, sink: Sink, shape: tuple[int, ...], scale: int = 1, validity: "BandWriter | None" = None
     ) -> None:
         self._validity = validity
-        self._sink, self._height, self._binary = sink, shape[-2], binary
+        self._sink, self._height, self._scale = sink, shape[-2], np.uint8(scale)
         self._buffer = np.empty((min(TILE, shape[-2]), shape[-1]), np.uint8)
         self._top = self._filled = 0
         self.missing = math.prod(shape[:-1])
@@ -53,7 +53,7 @@ class BandWriter:
             rows = self._buffer[: self._height - self._top]
             count = min(len(band), len(rows) - self._filled)
             target = rows[self._filled : self._filled + count]
-            np.multiply(band[:count], np.uint8(255 if self._binary else 1), out=target)
+            np.multiply(band[:count], self._scale, out=target)
             band, self._filled = band[count:], self._filled + count
             if self._filled == len(rows):
                 self._sink(self._top, rows)
@@ -71,14 +71,16 @@ def write_bands(
     been written.
     """
     open_sink: Callable[..., Any] = _open_zarr if os.fspath(path).endswith(".zarr") else _open_tiff
-    if nifti := is_nifti(path):
+    if is_nifti(path):
         open_sink = _open_nifti
+    # A mask in NIfTI is 0 and 1, and the compressor of a TIFF makes the 255 itself.
+    scale = 255 if k is None and open_sink is _open_zarr else 1
     validity = None
     if open_sink is _open_tiff and is_map(like) and len(shape) == 2:
         page = _MaskPage(shape)
-        open_sink, validity = partial(_open_tiff, mask_page=page), BandWriter(page.add, shape, binary=False)
+        open_sink, validity = partial(_open_tiff, mask_page=page), BandWriter(page.add, shape)
     with atomic(path) as temporary, open_sink(os.fspath(temporary), shape, k, like) as sink:
-        rows = BandWriter(sink, shape, k is None and not nifti, validity)
+        rows = BandWriter(sink, shape, scale, validity)
         yield rows
         if rows.missing:
             total = math.prod(shape[:-1])

@@ -75,7 +75,9 @@ def write_bilevel(path: str | os.PathLike[str], mask: np.ndarray, like: Picture 
 def _encode(rows: np.ndarray, **tags: Any) -> bytes:
     """A TIFF of one page and one strip, from libtiff."""
     tags |= {"compression": "ccittfax4", "photometric": "miniswhite", "rowsperstrip": len(rows)}
-    return bytes(imagecodecs.tiff_encode(np.ascontiguousarray(rows), byteorder="<", bigtiff=False, **tags))
+    # The encoder reads only the lowest bit of a bool's byte, but any byte other than 0 is true.
+    rows = np.not_equal(rows.view(np.uint8), 0, order="C")
+    return bytes(imagecodecs.tiff_encode(rows, byteorder="<", bigtiff=False, **tags))
 
 
 def _strip(rows: np.ndarray) -> bytes:

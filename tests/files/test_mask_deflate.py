@@ -24,6 +24,15 @@ def test_runs_of_any_length_at_any_offset(mean_run):
         assert_round_trip(mask * np.uint8(255))
 
 
+def test_any_byte_but_zero_is_foreground_wherever_it_lies():
+    for background in (0, 1):
+        for place in range(163):
+            for byte in (2, 3, 128, 255):
+                mask = np.full(163, background, np.uint8)
+                mask[place] = byte
+                assert_round_trip(mask)
+
+
 def test_every_length_of_a_single_run():
     for length in range(1, 800):
         assert_round_trip(np.repeat([False, True, False], [9, length, length % 11]))

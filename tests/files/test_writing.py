@@ -8,6 +8,7 @@ from numpy.testing import assert_array_equal
 from PIL import Image
 
 from gpuseg import files
+from gpuseg.files import banded, writing
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -113,3 +114,34 @@ def test_what_a_format_cannot_hold_is_refused(tmp_path, grey):
     with pytest.raises(ValueError, match=r"float32.*'\.png'"):
         files.write_picture(tmp_path / "a.png", grey.astype(np.float32))
     assert not list(tmp_path.iterdir())
+
+
+def write_as_page(path, mask):
+    with writing.collecting_pages(str(path), bigtiff=False):
+        files.write_mask(path, mask)
+
+
+def write_in_bands(path, mask):
+    with banded.write_bands(path, mask.shape) as rows:
+        rows.write(mask)
+
+
+@pytest.mark.parametrize(
+    ("name", "write", "false", "true"),
+    [
+        ("a.png", files.write_mask, 0, 255),
+        ("a.tif", files.write_mask, 0, 255),
+        ("a.tif", write_as_page, 0, 255),
+        ("a.tif", write_in_bands, 0, 255),
+        ("a.png", files.write_picture, 0, 255),
+        ("a.png", files.write_objects, 0, 1),
+        ("a.png", lambda path, mask: files.write_labels(path, mask, 2), 0, 1),
+        ("a.tif", files.write_bilevel, True, False),
+        ("a.tif", lambda path, mask: files.write_bilevel(path, mask[None]), True, False),
+    ],
+)
+def test_a_bool_is_true_whatever_its_nonzero_byte(tmp_path, name, write, false, true):
+    for raw in np.uint8([[0, 1, 2, 100, 255]]), np.arange(256, dtype=np.uint8).reshape(8, 32).T:
+        write(tmp_path / name, raw.view(bool))
+        with Image.open(tmp_path / name) as written:
+            assert_array_equal(np.asarray(written), np.where(raw, true, false))

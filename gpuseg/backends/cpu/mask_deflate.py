@@ -105,16 +105,16 @@ def put(code: Number, bits: Number, filled: Number, out: Array) -> tuple[Number,
 
 def next_change(eights: Array, i: Number, uniform: Number) -> Number:
     """The first word from i on that is not `uniform`, or the end. Long runs are crossed in longer steps."""
-    if i < len(eights) and eights[unsigned(i)] & ONES != uniform:
+    if i < len(eights) and eights[unsigned(i)] != uniform:
         return i
     while i + 8 <= len(eights):
         differing = u64(0)
         for j in range(8):
-            differing |= u64(eights[unsigned(i + j)] & ONES != uniform) << u64(j)
+            differing |= u64(eights[unsigned(i + j)] != uniform) << u64(j)
         if differing:
             return i + FIRST_BIT[differing]
         i += 8
-    while i < len(eights) and eights[unsigned(i)] & ONES == uniform:
+    while i < len(eights) and eights[unsigned(i)] == uniform:
         i += 1
     return i
 
@@ -131,7 +131,11 @@ def deflate_mask(
     out: Array,
     totals: Array,
 ) -> None:
-    """`eights` is a uint64 view of `pixels`. `totals` gets the bits written, and the two sums of Adler-32."""
+    """`eights` is a uint64 view of `pixels`. `totals` gets the bits written, and the two sums of Adler-32.
+
+    A word with a byte above 1 ends the kernel, and leaves `totals` as it is. Such a word ends every run, so
+    the test for it costs nothing within one.
+    """
     bits, filled = u64(0), i64(0)
     for code in header:
         bits, filled = put(code, bits, filled, out)
@@ -139,7 +143,7 @@ def deflate_mask(
     while done < len(pixels):
         # The first eight pixels have none before them to repeat, and the last few make no whole word.
         if done < 8 or done >= 8 * len(eights):
-            value = i64(pixels[done] & 1)
+            value = i64(pixels[done] != 0)
             bits, filled = put(literals[value], bits, filled, out)
             count, position_sum, done = count + value, position_sum + value * done, done + 1
             continue
@@ -148,7 +152,10 @@ def deflate_mask(
             i = next_change(eights, i + 1, ONES * u64(value))
             is_last = i == len(eights)
             # After the last word, a pattern that differs at once stands in, of which nothing is written.
-            pattern = 1 - value if is_last else i64(((eights[unsigned(i)] & ONES) * GATHER) >> u64(56))
+            word = u64(1 - value) if is_last else eights[unsigned(i)]
+            if word & ~ONES:
+                return
+            pattern = i64((word * GATHER) >> u64(56))
             run = 8 * i + words[value, pattern, LEADING] - done
             count += value * run
             position_sum += value * ((run * (2 * done + run - 1)) >> 1)
@@ -168,14 +175,16 @@ def deflate_mask(
 
 
 def compress(mask: np.ndarray) -> bytes:
-    """Of a contiguous array of under 2^31 bytes, 0 for the background and odd for the foreground."""
-    pixels, totals = mask.reshape(-1).view(np.uint8), np.empty(3, np.int64)
+    """Of a contiguous array of under 2^31 bytes, of which all but 0 are the foreground. 1 is fastest."""
+    pixels, totals = mask.reshape(-1).view(np.uint8), np.zeros(3, np.int64)
     out = np.empty(len(pixels) // 10 + 32, "<u4")  # No pixel takes more than three bits.
     eights = pixels[: len(pixels) & ~7].view("<u8")
     backend_named("cpu").launch(
         deflate_mask, (1, 1), pixels=pixels, eights=eights, **_tables(), out=out, totals=totals
     )
     (filled, count, position_sum), size = totals.tolist(), len(pixels)
+    if not filled:
+        return compress(pixels != 0)
     low, high = 1 + 255 * count, size + 255 * (size * count - position_sum)
     checksum = high % ADLER_MODULUS << 16 | low % ADLER_MODULUS
     return out.view(np.uint8)[: -(-filled // 8)].tobytes() + checksum.to_bytes(4, "big")

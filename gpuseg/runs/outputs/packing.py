@@ -22,7 +22,7 @@ def pack_table(table: Mapping[str, np.ndarray], columns: tuple[str, ...]) -> lis
     """The blocks of a table, which a journal entry holds in place of rows. NaN or no column gives a blank."""
     # A JSON boolean is no number, so a mark is stored as 0 or 1.
     table = {
-        name: values.view(np.uint8) if values.dtype == bool else values for name, values in table.items()
+        name: values.astype(np.uint8) if values.dtype == bool else values for name, values in table.items()
     }
     count, blocks = len(table[columns[0]]), []
     for first in range(0, count, _ROWS):
