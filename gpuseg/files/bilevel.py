@@ -2,6 +2,7 @@
 
 import math
 import os
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -15,6 +16,7 @@ from .tiff_tags import plain_tags_of_pages
 from .writing import TiffOutput, collector_of, open_tiff, write_bytes
 
 _STRIP_PIXELS = 1 << 24  # in a plane that is too large to be one strip
+_STRIP_BYTE_COUNTS = 279  # the number of that TIFF tag
 
 
 class BilevelRows:
@@ -77,7 +79,19 @@ def _encode(rows: np.ndarray, **tags: Any) -> bytes:
     tags |= {"compression": "ccittfax4", "photometric": "miniswhite", "rowsperstrip": len(rows)}
     # The encoder reads only the lowest bit of a bool's byte, but any byte other than 0 is true.
     rows = np.not_equal(rows.view(np.uint8), 0, order="C")
-    return bytes(imagecodecs.tiff_encode(rows, byteorder="<", bigtiff=False, **tags))
+    data = bytearray(imagecodecs.tiff_encode(rows, byteorder="<", bigtiff=False, **tags))
+    # After a strip of odd length, libtiff skips a byte, which would hold whatever was in memory.
+    end = 8 + _strip_length(data)
+    data[end : end + end % 2] = bytes(end % 2)
+    return bytes(data)
+
+
+def _strip_length(data: bytearray) -> int:
+    """The bytes in the only strip of a little-endian TIFF."""
+    [start] = struct.unpack_from("<I", data, 4)
+    [count] = struct.unpack_from("<H", data, start)
+    entries = struct.iter_unpack("<H6xI", data[start + 2 : start + 2 + 12 * count])
+    return dict(entries)[_STRIP_BYTE_COUNTS]
 
 
 def _strip(rows: np.ndarray) -> bytes:

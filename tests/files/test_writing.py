@@ -145,3 +145,15 @@ def test_a_bool_is_true_whatever_its_nonzero_byte(tmp_path, name, write, false, 
         write(tmp_path / name, raw.view(bool))
         with Image.open(tmp_path / name) as written:
             assert_array_equal(np.asarray(written), np.where(raw, true, false))
+
+
+@pytest.mark.parametrize("shape", [(60, 70), (2, 60, 70)])
+def test_a_bilevel_file_has_the_same_bytes_every_time(tmp_path, shape):
+    random, path = np.random.default_rng(0), tmp_path / "a.tif"
+    for mask in random.random((12, *shape)) < 0.5:
+        contents = set()
+        for size in random.integers(100, 9000, 10):
+            random.bytes(size)  # This leaves other bytes in the memory that the encoder gets next.
+            files.write_bilevel(path, mask)
+            contents.add(path.read_bytes())
+        assert len(contents) == 1
