@@ -8,24 +8,27 @@ import typer
 from .. import __version__
 from ..runs.errors import RunError
 from . import compare, evaluate, fit, info, mammogram, samples, segment, terminal
+from .help_text import Command, Group
 
 # Typer does not export this class. Depending on its version, it is Click's or Typer's own copy.
 _UsageError: Any = typer.BadParameter.__base__
 
 app = typer.Typer(
+    cls=Group,
     no_args_is_help=True,
     add_completion=False,
+    rich_markup_mode=None,
     pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
-    epilog="Example: gpuseg samples pictures && gpuseg segment pictures -o out",
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    epilog="gpuseg samples pictures && gpuseg segment pictures -o out",
 )
-app.command(epilog=segment.EXAMPLES, no_args_is_help=True)(segment.segment)
-app.command(epilog=evaluate.EXAMPLES, no_args_is_help=True)(evaluate.evaluate)
-app.command(epilog=compare.EXAMPLES, no_args_is_help=True)(compare.compare)
-app.command(epilog=mammogram.EXAMPLES, no_args_is_help=True)(mammogram.mammogram)
-app.command(epilog=fit.EXAMPLES, no_args_is_help=True)(fit.fit)
-app.command(epilog=samples.EXAMPLES)(samples.samples)
-app.command(epilog=info.EXAMPLES)(info.info)
+app.command(cls=Command, epilog=segment.EXAMPLES, no_args_is_help=True)(segment.segment)
+app.command(cls=Command, epilog=evaluate.EXAMPLES, no_args_is_help=True)(evaluate.evaluate)
+app.command(cls=Command, epilog=compare.EXAMPLES, no_args_is_help=True)(compare.compare)
+app.command(cls=Command, epilog=mammogram.EXAMPLES, no_args_is_help=True)(mammogram.mammogram)
+app.command(cls=Command, epilog=fit.EXAMPLES, no_args_is_help=True)(fit.fit)
+app.command(cls=Command, epilog=samples.EXAMPLES)(samples.samples)
+app.command(cls=Command, epilog=info.EXAMPLES)(info.info)
 
 
 def _show_version(asked: bool) -> None:
@@ -56,7 +59,7 @@ def main() -> None:
         status = 2
     except _UsageError as error:
         if type(error).__name__ == "NoArgsIsHelpError":
-            print(error.format_message())  # the help, unless Rich has shown it
+            print(error.format_message())  # This is the help.
         else:
             terminal.say("Error: " + " ".join(error.format_message().replace("Value error,", "").split()))
         status = 2

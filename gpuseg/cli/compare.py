@@ -25,9 +25,7 @@ from .options import (
     require_local,
 )
 
-EXAMPLES = """Examples:
-
-gpuseg compare photos -o comparison
+EXAMPLES = """gpuseg compare photos -o comparison
 
 gpuseg compare photos -o comparison --truth truth"""
 

@@ -9,9 +9,7 @@ import typer
 from . import terminal
 from .options import FIRST, PRINTING, AsJson, MaxPixels, option, path_argument, path_option
 
-EXAMPLES = """Examples:
-
-gpuseg evaluate out truth
+EXAMPLES = """gpuseg evaluate out truth
 
 gpuseg evaluate out/masks truth --ignore 255 --csv scores.csv"""
 

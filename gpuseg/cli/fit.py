@@ -13,6 +13,7 @@ from ..core.options import Setting
 from ..runs.errors import RunError, Stopped, as_run_error, writing_to
 from . import terminal
 from .evaluate import Ignore, Object
+from .help_text import HelpAll
 from .method_options import parse_options
 from .options import (
     FIRST,
@@ -44,9 +45,7 @@ from .options import (
 if TYPE_CHECKING:
     from ..methods.model import Model
 
-EXAMPLES = """Examples:
-
-gpuseg fit photos -o model.json --truth corrected
+EXAMPLES = """gpuseg fit photos -o model.json --truth corrected
 
 gpuseg fit photos -o model.json --scribbles strokes --foreground 1
 
@@ -79,6 +78,7 @@ def fit(
             parser=require_local,
         ),
     ] = None,
+    help_all: HelpAll = False,
     ignore: Ignore = "auto",
     object_value: Object = None,
     channel: Channel = None,

@@ -3,7 +3,7 @@
 from .. import __version__
 from ..runs.errors import as_run_error
 
-EXAMPLES = "Example: gpuseg info"
+EXAMPLES = "gpuseg info"
 
 
 def info() -> None:

@@ -17,9 +17,7 @@ from .options import (
     option,
 )
 
-EXAMPLES = """Examples:
-
-gpuseg mammogram dicoms -o out
+EXAMPLES = """gpuseg mammogram dicoms -o out
 
 gpuseg mammogram scans -o out --pixel-size 0.2"""
 
@@ -44,7 +42,7 @@ def mammogram(
     as_json: AsJson = False,
     quiet: Quiet = False,
 ) -> None:
-    """Outline breast and muscle, and mark places to look at. For research, not diagnosis.
+    """For research, not diagnosis: outline breast and muscle, and mark places to look at.
 
     Marks rank places that look like calcification clusters or masses.
 

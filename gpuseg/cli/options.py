@@ -16,7 +16,7 @@ _REMOTE = re.compile(r"[A-Za-z0-9][\w+.-]+:(?=/)|[\w.-]+@[\w.-]+:[^/]*|/vsi\w+(?
 _LOGIN_OR_QUERY = re.compile(r"(?<=:/).*@|\?.*")
 
 # The headings of `--help`, which lists them in the order of a command's parameters.
-FIRST = "Options"  # Typer's own heading comes first, and holds the few options that most people need.
+FIRST = "Options"  # This one comes first, and holds the few options that most people need.
 LOOKING = "Which pixels to look at"
 METHOD = "Choosing the method yourself"
 FITTING = "Start and end of a fit"

@@ -9,9 +9,7 @@ from ..runs.samples import DRAWN_SETS, sample_files
 from .options import FIRST, local_path, option, path_argument
 from .terminal import printable
 
-EXAMPLES = """Examples:
-
-gpuseg samples pictures && gpuseg segment pictures -o out
+EXAMPLES = """gpuseg samples pictures && gpuseg segment pictures -o out
 
 gpuseg samples demo --draw nuclei"""
 

@@ -9,6 +9,7 @@ from ..methods.registry import FIND, METHOD_NAMES
 from ..runs.choices import DECODERS, EXTRAS
 from ..runs.errors import RunError, as_run_error
 from . import terminal
+from .help_text import HelpAll
 from .method_options import load_model, parse_options
 from .options import (
     FIRST,
@@ -49,9 +50,7 @@ if TYPE_CHECKING:
     from ..core.options import Options
     from ..methods.model import Model
 
-EXAMPLES = """Examples:
-
-gpuseg segment photos -o out
+EXAMPLES = """gpuseg segment photos -o out
 
 gpuseg segment field -o out --find vegetation
 
@@ -113,6 +112,7 @@ def segment(
         ),
     ] = None,
     overwrite: Overwrite = False,
+    help_all: HelpAll = False,
     channel: Channel = None,
     index: Index = None,
     volume: Annotated[
@@ -209,9 +209,7 @@ def segment(
 ) -> None:
     """Write a mask for every image, with a table and a report.
 
-    Most people need only the first few options. Then open OUT/report.html.
-
-    Safe to stop at any moment: the same command again finishes what is missing.
+    Then open OUT/report.html. It is safe to stop: the same command resumes.
 
     Exit status: 0 all done, 1 some inputs failed and the rest are done, 2 a wrong call.
     """

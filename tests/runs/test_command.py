@@ -15,6 +15,7 @@ import numpy as np
 import pytest
 import tifffile
 from PIL import Image
+from typer.main import get_command
 from typer.testing import CliRunner
 
 import gpuseg
@@ -245,11 +246,50 @@ def test_help_has_examples_and_imports_nothing_heavy():
     assert subprocess.check_output([sys.executable, "-c", code], text=True).count("Example") == 4
 
 
-def test_help_starts_with_the_few_options_that_most_people_need():
-    output = CliRunner().invoke(app, ["segment", "--help"], env={"COLUMNS": "200"}).output
-    listed = re.findall(r"^\W+?(--[a-z-]+)", re.sub(r"\x1b\[[\d;]*m", "", output), re.M)
-    first = ["--out", "--find", "--split", "--save", "--model", "--overwrite"]
-    assert listed[: listed.index("--help")] == first
+def help_of(*words):
+    """The help as a terminal of 80 columns shows it."""
+    result = CliRunner().invoke(app, list(words), prog_name="gpuseg", terminal_width=78)
+    assert result.exit_code == 0
+    return result.output
+
+
+def explained(text):
+    """What one types for each option that has a sentence beside it."""
+    return re.findall(r"^  (-\S+(?: \S+)*) {2,}\S", text, re.M)
+
+
+def test_help_explains_the_few_options_that_most_people_need():
+    text = help_of("segment", "--help")
+    assert text.startswith("Usage: gpuseg segment INPUT... -o OUT [OPTIONS]\n")
+    first = [
+        "-o, --out, --output OUT",
+        "--find WHAT",
+        "--split",
+        "--save KIND",
+        "--model FILE",
+        "--overwrite",
+    ]
+    assert explained(text) == [*first, "--help-all", "-h, --help"]
+
+
+@pytest.mark.parametrize("name", ["segment", "fit"])
+def test_help_fits_a_screen_and_names_all_that_help_all_explains(name):
+    short, full = help_of(name, "--help"), help_of(name, "--help-all")
+    assert len(short.splitlines()) <= 42 and max(map(len, short.splitlines())) <= 80
+    assert f"{name} --help-all" in short.split("\n\n")[-1]
+    options = [each for each in get_command(app).commands[name].params if each.param_type_name == "option"]
+    names = set(re.findall(r"-[\w-]+", " ".join(explained(full))))
+    for option in options:
+        assert option.opts[0] in re.findall(r"-[\w-]+", short) and names.issuperset(option.opts)
+
+
+@pytest.mark.parametrize("name", ["", *get_command(app).commands])
+def test_help_shows_what_to_type_and_no_python_types(name):
+    text = help_of(*name.split(), "--help-all" if name in ("segment", "fit") else "--help")
+    assert not re.search("[<>{}]", text) and "-h, --help" in explained(text)
+    command = get_command(app).commands.get(name, get_command(app))
+    for parameter in command.params:
+        assert (parameter.metavar is None) == getattr(parameter, "is_flag", False), parameter.name
 
 
 def test_info_shows_the_survey():
