@@ -299,7 +299,10 @@ def test_a_rerun_follows_a_retouched_mask(desk):
     masks = desk.files("out/masks")
     for already_done in (1, 2):
         summary = desk.segment()
-        assert "retouching" in str(summary["notes"]) and summary["already_done"] == already_done
+        assert (
+            summary["notes"][0].startswith("you retouched 1 mask. ")
+            and summary["already_done"] == already_done
+        )
         check("001.png", label(retouched))
     assert desk.files("out/masks") == masks and not Path("out/set-aside").exists()
     save("out/masks/001.png", retouched[1:])
@@ -317,6 +320,24 @@ def test_split_objects_follow_a_retouched_mask_unless_they_are_retouched(desk):
     files.write_objects("out/objects/a.png", (objects > 1) * 7)
     desk.segment(*AT)
     check("a.png", (objects > 1) * 7)
+
+
+def test_a_note_says_that_the_tables_do_not_follow_a_retouched_mask(desk):
+    for name in "ab":
+        save(f"in/{name}.png", touching_discs())
+    before = desk.segment(*AT, "--split", *ALL)
+    tables = [Path("out", name).read_bytes() for name in ("results.csv", "regions.csv")]
+    objects = files.read_indices("out/objects/a.png")
+    for name in "ab":
+        save(f"out/masks/{name}.png", objects > 1)
+    after = desk.segment(*AT, "--split", *ALL)
+    assert after["notes"] == [
+        "you retouched 2 masks. The annotations show your changes, "
+        "but the CSV tables and the count of objects do not"
+    ]
+    assert len(Path("out/yolo/a.txt").read_text().splitlines()) == objects.max() - 1
+    assert after["objects"] == before["objects"] == 2 * objects.max()
+    assert [Path("out", name).read_bytes() for name in ("results.csv", "regions.csv")] == tables
 
 
 def test_they_can_be_added_and_follow_the_inputs(desk):

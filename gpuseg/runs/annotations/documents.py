@@ -15,7 +15,6 @@ from .classes import classes_of
 
 _NOTES = {
     "missing": "inputs of earlier calls that lack annotations until a call names them",
-    "retouched": "inputs whose annotations follow your retouching, which the tables do not",
     "stacks": "stacks that have no file in yolo/, since that format has no planes (--save coco has)",
     "unpaired": "files in yolo/ that Ultralytics cannot pair with their images (rename inputs that share a "
     "stem, as a.jpg and a.png do)",
@@ -48,7 +47,15 @@ def write_documents(journal: Journal, job: Job, inputs: Inputs) -> list[str]:
             temporary.write_bytes(yolo.data_yaml(classes[: last_class + 1]).encode())
     if "coco" in kinds:
         _write_coco(journal, job, inputs, classes)
-    return [f"{note}: {counts[name]:,}" for name, note in _NOTES.items() if counts[name]]
+    notes = [f"{note}: {counts[name]:,}" for name, note in _NOTES.items() if counts[name]]
+    return [_retouched_note(counts["retouched"]), *notes] if counts["retouched"] else notes
+
+
+def _retouched_note(count: int) -> str:
+    return (
+        f"you retouched {count:,} mask{'s' * (count > 1)}. The annotations show your changes, "
+        "but the CSV tables and the count of objects do not"
+    )
 
 
 def _stem(name: str) -> str:
