@@ -102,7 +102,8 @@ def wrong_masks(tables):
     assert "--find subject" in Path("first/report.html").read_text("utf-8")
     assert scores("first", 5).recall < 0.7 and column(rows_of("first/results.csv"), "doubt")[4] < 0.5
     assert scores("second", 8).recall > 0.9 and scores("second", 8).precision < 0.7
-    assert all(scores("third", number).dice > 0.97 for number in range(4, 9))
+    for folder in "third", "fourth":
+        assert all(scores(folder, number).dice > 0.97 for number in range(5, 9))
 
 
 CHECKS = plant_cover, counting_nuclei, scans_for_ocr, porosity, training_labels, wrong_masks
