@@ -1,6 +1,8 @@
 """A hook of MkDocs that adds the README and the changelog, which lie outside docs/, to the site."""
 
+import re
 from pathlib import Path
+from typing import Any
 
 from mkdocs.config.defaults import MkDocsConfig
 from mkdocs.structure.files import File, Files
@@ -16,3 +18,9 @@ def on_files(files: Files, config: MkDocsConfig) -> Files:
             text = text.replace(f"]({old}", f"]({new}")
         files.append(File.generated(config, page, content=text))
     return files
+
+
+def on_page_markdown(markdown: str, **_: Any) -> str:
+    """Mend the links that lead out of docs/. The site has the README, and none of the source files."""
+    markdown = markdown.replace("](../../README.md", "](../index.md")
+    return re.sub(r"\[([^]]+)\]\(\.\./gpuseg/[^)]+\)", r"\1", markdown)
