@@ -65,8 +65,9 @@ class Segmentation:
         """(..., k) in the input's units for grey, and (..., k, C) in the colour space's for colour.
 
         `segment` and `adaptive_kmeans` measure them from the finished mask. So for a picture that is read on
-        demand they give None, which is too rare a case to burden the annotation with.
+        demand they give None.
         """
+        # The annotation leaves out None, since that case is rare and every caller would have to check for it.
         return self._centres_in_use(self._solution.centers)
 
     @cached_property

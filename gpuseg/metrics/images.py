@@ -30,7 +30,7 @@ def mse(
     normalized : bool
         Give sum((image - original)^2) / sum(original^2), which is equation 6 of Saravanan et al.
     roi, channel_axis
-        As for `gpuseg.threshold`.
+        As for `gpuseg.segment`.
 
     Examples
     --------

@@ -29,8 +29,6 @@ def threshold(
 
     Parameters
     ----------
-    images : array (..., H, W[, C]), `Picture`, or list of them
-        Bool, integer or float; NumPy, or on a GPU. Every image gets its own fit.
     at : number, optional
         A fixed T, in the images' units. Nothing is fitted: a "bright" mask is `image > at`, and a "dark"
         one is `image <= at`.
@@ -42,14 +40,8 @@ def threshold(
         "center" is the class at the image's centre; "auto" is what is not on most of the border.
     volume : bool
         Fit each (Z, H, W) stack as one, in place of each plane.
-    roi : array (..., H, W), optional
-        Only pixels where it is true are fitted, and only they can be foreground. Pixels that are NaN,
-        infinite, masked or fully transparent are left out likewise.
-    channel_axis : int, None or "auto"
-        "auto" takes an axis named like "channel" or "band", a last axis of 3 or 4 (RGB or RGBA), or the C of
-        a torch ([N,] C, H, W) tensor if it is 3 or 4. Other arrays like (N, 3, H, W) are refused as
-        ambiguous. None means that there are no channels.
-    device : "auto", "cpu", "cuda" or "cuda:N"
+    images, roi, channel_axis, device
+        As for `segment`.
 
     Returns
     -------
@@ -101,8 +93,10 @@ def kmeans(
     color_space : "lab", "ab", "rgb", "gray" or "raw"
         Where RGB is clustered. "ab" ignores lightness. "raw" takes the channels as they are, a fourth too,
         as is always done with channel counts other than 3 and 4.
-    images, foreground, volume, roi, channel_axis, device
+    foreground, volume
         As for `threshold`. A "bright" foreground is the lightest cluster.
+    images, roi, channel_axis, device
+        As for `segment`.
 
     Examples
     --------
@@ -154,8 +148,10 @@ def fcm(
     max_iter, tol : optional
         As for `kmeans`. By default grey stops at moves of about a millionth of the centres' span (or 10,000
         iterations), and colour at 0.1% of the typical distance from a pixel to its centre (or 300).
-    images, k, init, color_space, foreground, volume, roi, channel_axis, device
+    k, init, color_space, foreground, volume
         As for `kmeans`.
+    images, roi, channel_axis, device
+        As for `segment`.
 
     Examples
     --------

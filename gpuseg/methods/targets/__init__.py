@@ -59,6 +59,9 @@ def segment(
 
     Parameters
     ----------
+    images : array (..., H, W[, C]), `Picture`, or list of them
+        Bool, integer or float; NumPy, or on a GPU. Leading axes are a batch, in which every image is treated
+        on its own. A list may hold images of different sizes, and gives a list of results.
     find : str
         "vegetation"; "ink"; "cells", bright on dark; "stain", dark nuclei in bright field; "particles", solid
         objects, bright or dark; "lines", such as vessels, cracks and roots; "subject", the main object of a
@@ -69,8 +72,15 @@ def segment(
     volume : bool
         Settle the target, its polarity and its contrast once for each (Z, H, W) stack. With "auto", the
         foreground is then the rarer phase, such as a rock's pores, and the air around a core is left out.
-    images, roi, channel_axis, device
-        As for `threshold`.
+    roi : array (..., H, W), optional
+        Only pixels where it is true are looked at, and only they can be foreground. Pixels that are NaN,
+        infinite, masked or fully transparent are left out likewise.
+    channel_axis : int, None or "auto"
+        "auto" takes an axis named like "channel" or "band", a last axis of 3 or 4 (RGB or RGBA), or the C of
+        a torch ([N,] C, H, W) tensor if it is 3 or 4. Other arrays like (N, 3, H, W) are refused as
+        ambiguous. None means that there are no channels.
+    device : "auto", "cpu", "cuda" or "cuda:N"
+        Where the work is done. The result is on the input's device in any case.
 
     Returns
     -------
