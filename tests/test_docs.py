@@ -17,7 +17,8 @@ from typer.testing import CliRunner
 
 import gpuseg
 from gpuseg.cli import app
-from gpuseg.methods.targets import recipes
+from gpuseg.methods.targets import guess, recipes
+from tests.methods.scenes import KINDS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -149,14 +150,36 @@ def test_the_notes_on_a_kernel_quote_its_source():
     assert quotes and [quote for quote in quotes if quote not in source] == []
 
 
+def pitted_surface():
+    """A surface without pits, the same with them, and their mask."""
+    y, x = np.mgrid[:240, :320]
+    pits = np.hypot(y % 40 - 20, x % 40 - 20) < 5
+    surface = np.random.default_rng(0).normal(100 + x / 3, 2)
+    return np.uint8(surface), np.uint8(surface * (1 - 0.4 * pits)), pits
+
+
 def test_the_example_of_a_new_target_finds_its_objects(monkeypatch):
     monkeypatch.setattr(recipes, "NAMED", dict(recipes.NAMED))
     exec(
         re.search(r"^PITS = .*?(?=^```)", CONTRIBUTING.read_text("utf-8"), re.S | re.M)[0],
         dict(vars(recipes)),
     )
-    y, x = np.mgrid[:240, :320]
-    pits = np.hypot(y % 40 - 20, x % 40 - 20) < 5
-    surface = np.random.default_rng(0).normal(100 + x / 3, 2)
-    assert gpuseg.metrics.dice(gpuseg.segment(np.uint8(surface * (1 - 0.4 * pits)), "pits").mask, pits) > 0.9
-    assert not gpuseg.segment(np.uint8(surface), "pits").mask.any()
+    clean, pitted, pits = pitted_surface()
+    assert gpuseg.metrics.dice(gpuseg.segment(pitted, "pits").mask, pits) > 0.9
+    assert not gpuseg.segment(clean, "pits").mask.any()
+
+
+def test_the_example_of_a_rule_wins_only_on_its_own_scene(monkeypatch):
+    names, wins = dict(vars(guess)), []
+    exec(re.search(r"^def _pitted.*?(?=^```)", CONTRIBUTING.read_text("utf-8"), re.S | re.M)[0], names)
+
+    def evidence(cues):
+        others = names["evidence"](cues)
+        wins.append(names["_pitted_surface"](cues).item() > np.max(others))
+        return others
+
+    monkeypatch.setattr(guess, "evidence", evidence)
+    clean, pitted, _ = pitted_surface()
+    for image in pitted, clean, *(image for image, _ in KINDS.values()):
+        gpuseg.segment(image)
+    assert wins == [True, False] + [False] * len(KINDS)
