@@ -1,5 +1,6 @@
 """Redraw docs/pictures, from the results of the walk-throughs: python -m scripts.draw_pictures"""
 
+import io
 import json
 from collections.abc import Sequence
 from contextlib import chdir
@@ -12,7 +13,8 @@ from skimage import data
 from skimage.color import label2rgb
 
 import gpuseg
-from gpuseg.runs.samples import field
+from gpuseg.runs.samples import field, fruit
+from gpuseg.runs.samples.drawing import oval, photographed, scatter, texture
 
 from .walk_throughs import GUIDES, follow
 
@@ -46,16 +48,43 @@ def as_bytes(pixels: np.ndarray) -> np.ndarray:
     return np.uint8(255 * (pixels / pixels.max()))
 
 
+def stained_section() -> np.ndarray:
+    """Purple nuclei in pink tissue. The section that ships with scikit-image is too blurred to judge by."""
+    rng, shape = np.random.default_rng(0), (240, 240)
+    eosin = (0.6 + 0.22 * texture(rng, shape, 7) + 0.12 * texture(rng, shape, 1.2)).clip(0, 1)
+    scene = (244, 236, 242) - eosin[..., None] * (22, 100, 52)
+    chromatin = 1 + 0.1 * texture(rng, shape, 1)
+    for centre in scatter(rng, shape, 55, gap=21, margin=8):
+        nucleus = oval(shape, centre, rng.uniform(7, 11), rng.uniform(5, 7), rng.uniform(0, np.pi))
+        scene[nucleus] = np.outer(chromatin[nucleus] * rng.uniform(0.85, 1.2), (98, 58, 146))
+    return photographed(rng, scene, 2)
+
+
+def flower() -> np.ndarray:
+    """A flower of two colours among leaves. No photograph of scikit-image's has one whole, clear subject."""
+    rng = np.random.default_rng(0)
+    leaves, _ = fruit.photograph(rng, [])
+    scene = np.asarray(Image.open(io.BytesIO(leaves)), float)[:, 50:350]
+    centre = np.array(scene.shape[:2]) / 2
+    for angle in np.linspace(0, 2 * np.pi, 11, endpoint=False) + rng.normal(0, 0.04, 11):
+        middle = centre + 55 * np.array([np.cos(angle), np.sin(angle)])
+        petal = oval(scene.shape, middle, rng.uniform(42, 50), 16, angle)
+        scene[petal] = np.multiply((238, 196, 226), rng.uniform(0.85, 1.05))
+    heart = oval(scene.shape, centre, 27, 27, 0)
+    scene[heart] = np.outer(1 + 0.08 * texture(rng, scene.shape[:2], 1.5)[heart], (232, 178, 40))
+    return photographed(rng, scene, 3)
+
+
 def find() -> list[Column]:
     images = {
         "vegetation": read("field/mosaic.tif")[20:260, 500:740],
         "ink": data.page()[:, :191],
         "cells": as_bytes(gpuseg.read("plate/wells/A3.tif").channel("DAPI").pixels[:240, :240]),
-        "stain": data.immunohistochemistry()[256:384, 384:],
+        "stain": stained_section(),
         "particles": data.coins(),
         "lines": data.retina(),
         "red": data.stereo_motorcycle()[0],
-        "subject": data.coffee(),
+        "subject": flower(),
     }
     return [(f"--find {name}", [image, gpuseg.segment(image, name).mask]) for name, image in images.items()]
 
