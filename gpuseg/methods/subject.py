@@ -69,7 +69,7 @@ def subject(
     Parameters
     ----------
     images, channel_axis, device
-        As for `threshold`. Grey works, but has less to go on.
+        As for `segment`. Grey works, but has less to go on.
     roi : array (..., H, W), optional
         Where to look. Its rim serves as the frame, so leave some background around the subject.
 

@@ -97,7 +97,7 @@ class ContrastModel:
                 variation = np.sqrt(weighted_mean(deviations**2, valid))
                 self._is_clipped_noise = is_clipped * ramp(variation / detail, *WHITE_NOISE_RATIO)
                 grain = np.maximum(grain, 4 * detail * self._is_clipped_noise)
-        if recipe.quadratic_background:
+        if recipe.quadratic_background or recipe.outlines_even_objects:
             # Solid objects may have a texture of their own, which would leave holes in their masks. It is
             # measured in their interiors, where a blur changes little. Thin objects have no interior.
             in_objects = fine > (low + 0.4 * highest)[:, None]

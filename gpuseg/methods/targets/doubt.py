@@ -82,7 +82,7 @@ def check_thresholds(
         decisive.append(no_edge := symptoms.has_no_edge(model))
         failure = np.maximum(failure, no_edge)
     elif recipe.outlines_even_objects:  # Crests of light that the opening has missed have no firm outline.
-        decisive.append(ramp(instability, 0.38, 0.48))
+        decisive.append(ramp(instability, 0.33, 0.42))
     if recipe.polarity is particle_vote:
         decisive.append(symptoms.takes_a_side(model))
         log_odds += WRONG_POLARITY_WEIGHT * symptoms.may_be_gaps(structure, polarity_votes)[members]
@@ -109,7 +109,10 @@ def subject_log_odds(values: np.ndarray, inside: np.ndarray, valid: np.ndarray) 
     step = weighted_mean((steps_along_rows(values) ** 2).sum(1), crossings)
     no_edge = NO_EDGE_WEIGHT * ramp(step / (between + TINY), 0.25, 0.12) * crossings.any(1)
     size = np.sqrt(np.minimum(weighted_mean(inside, valid), 0.3))
-    return SUBJECT_BASELINE + INSTABILITY_WEIGHT * similarity + no_edge - SUBJECT_SIZE_WEIGHT * size
+    # A patch of sky may be large and have edges, but its colour is hardly its own.
+    is_faint = ramp(np.sqrt(between / values.shape[1]), 37, 30) * ramp(similarity, 0.3, 0.45)
+    log_odds = SUBJECT_BASELINE + INSTABILITY_WEIGHT * similarity - SUBJECT_SIZE_WEIGHT * size
+    return log_odds + no_edge + DECISIVE_WEIGHT * is_faint
 
 
 def guess_log_odds(best_evidence: np.ndarray, rival_evidence: np.ndarray) -> np.ndarray:

@@ -125,7 +125,7 @@ PARTICLES = replace(
         quadratic_background=False,
         opening_widths=4,
         floor_fraction=0.35,
-        threshold_fraction=0.5,
+        threshold_fraction=0.45,
         slope_factor=0.3,
     ),
 )
