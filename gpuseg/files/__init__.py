@@ -4,6 +4,7 @@
 in `formats`. Every writer is atomic, so its file appears whole or not at all.
 """
 
+from .atomic_writes import atomic, remove
 from .bilevel import write_bilevel
 from .demand import fits_by_planes, is_on_demand, parts, planes
 from .errors import NotAnImage, PagesDiffer, ReadError, TooLarge
@@ -11,7 +12,7 @@ from .names import SUFFIXES, is_candidate, is_system_file, is_temporary, stem
 from .open_file import MAX_PIXELS
 from .pages import read_pages
 from .reading import read, read_indices
-from .writing import atomic, encode_jpeg, remove, write_labels, write_mask, write_objects, write_picture
+from .writing import encode_jpeg, write_labels, write_mask, write_objects, write_picture
 from .zarr_folders import size_of
 
 __all__ = [

@@ -13,12 +13,13 @@ import numpy as np
 
 from ..backends import threads
 from ..picture import Picture
+from .atomic_writes import atomic
 from .demand import LARGE_PLANE
 from .georeference import is_map
 from .names import is_nifti
 from .nifti_writing import open_nifti
 from .tiff_tags import tags_of_pages
-from .writing import atomic, deflate_mask, label_tags
+from .writing import deflate_mask, label_tags
 
 TILE = 512  # The side of a tile in pixels.
 _STRIP_ROWS = 64  # This divides `TILE`.

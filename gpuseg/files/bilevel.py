@@ -11,9 +11,10 @@ import imagecodecs
 import numpy as np
 
 from ..picture import Picture
+from .atomic_writes import write_bytes
 from .demand import LARGE_PLANE
 from .tiff_tags import plain_tags_of_pages
-from .writing import TiffOutput, collector_of, open_tiff, write_bytes
+from .writing import TiffOutput, collector_of, open_tiff
 
 _STRIP_PIXELS = 1 << 24  # in a plane that is too large to be one strip
 _STRIP_BYTE_COUNTS = 279  # the number of that TIFF tag

@@ -42,7 +42,7 @@ _SYSTEM_NAMES = frozenset(
 
 
 def is_temporary(name: str) -> bool:
-    """Whether this is the name of a temporary file of `writing.atomic`."""
+    """Whether this is the name of a temporary file of `atomic_writes`."""
     return name.startswith(".") and name.endswith(TEMPORARY_SUFFIX)
 
 

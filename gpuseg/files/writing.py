@@ -1,62 +1,31 @@
-"""Write masks, labels and pictures. Every writer is atomic: its file appears whole or not at all.
-
-A file is written under a temporary name in the same folder, and then renamed.
-"""
+"""Write masks, labels and pictures. Every writer goes through `atomic_writes`."""
 
 import io
-import itertools
 import os
-import shutil
 import struct
 import zlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
-from pathlib import Path
 from typing import Any
 
 import imagecodecs
 import numpy as np
 
 from ..picture import Picture
+from .atomic_writes import replacing, write_bytes
 from .georeference import is_map
-from .names import TEMPORARY_SUFFIX, is_nifti, is_temporary
+from .names import TEMPORARY_SUFFIX, is_nifti
 from .nifti_writing import open_nifti
 from .resolution import PNG_HEADER_BYTES, png_chunk, png_chunks
 from .tiff_tags import plain_tags_of_pages, tags_of_pages
-from .zarr_folders import is_zarr
 
 _JPEG_QUALITY = 90
-_WRITE_FLAGS = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | getattr(os, "O_BINARY", 0)
 _STRIP_PIXELS = 1 << 20  # in the mask of a document's page
 _PNG_START, _PNG_END = b"\x89PNG\r\n\x1a\n", png_chunk(b"IEND", b"")
-# This goes into file names beside the process id, which may be the same on two machines that share a folder.
-PROCESS_TOKEN = os.urandom(4).hex()
-_temporary_numbers = itertools.count()
 
-# A hook takes the path of the finished temporary file, the path that this will replace, and the file's
-# content if that is in memory.
-Hook = Callable[[str, str, bytes | None], None]
-_hook: ContextVar[Hook | None] = ContextVar("hook", default=None)
 # The TIFFs to which this thread is adding pages, by path.
 _collecting: ContextVar[dict[str, "TiffOutput"] | None] = ContextVar("collecting", default=None)
-
-
-@contextmanager
-def before_replacing(hook: Hook) -> Iterator[None]:
-    """In this context, every writer of this thread calls `hook` just before it renames its file."""
-    token = _hook.set(hook)
-    try:
-        yield
-    finally:
-        _hook.reset(token)
-
-
-@contextmanager
-def atomic(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """Yield a temporary path beside `path`, renamed to it on success and removed on failure."""
-    with _replacing(os.fspath(path)) as temporary:
-        yield Path(temporary)
 
 
 class TiffOutput:
@@ -89,7 +58,7 @@ def open_tiff(path: str | os.PathLike[str], bigtiff: bool, is_document: bool = F
     if output := collector_of(path):
         yield output
         return
-    with _replacing(os.fspath(path)) as temporary:
+    with replacing(os.fspath(path)) as temporary:
         with tifffile.TiffWriter(temporary, bigtiff=bigtiff) as file:
             yield (output := TiffOutput(file, is_document))
         if output.has_group4:
@@ -203,19 +172,6 @@ def grey_ramp(k: int) -> np.ndarray:
     return np.minimum(np.arange(256) * 255 // max(k - 1, 1), 255).astype(np.uint8)
 
 
-def remove(path: str | os.PathLike[str]) -> None:
-    """Delete an output, if there is one: a file, or a Zarr folder. Any other folder stays."""
-    folder, name = os.path.split(path)
-    if os.path.isfile(path) or (os.path.islink(path) and is_zarr(path)):
-        os.unlink(path)
-    elif is_temporary(name):
-        shutil.rmtree(path, ignore_errors=True)
-    elif is_zarr(path):
-        # Rename it first, so that a killed process cannot leave half an array under the real name.
-        os.rename(path, temporary := _temporary_path(folder, name))
-        shutil.rmtree(temporary)
-
-
 def write_picture(path: str | os.PathLike[str], pixels: np.ndarray, channel_axis: int | None = None) -> None:
     """Write pixels in the format that the suffix names.
 
@@ -295,49 +251,7 @@ def _write_nifti(
     path: str | os.PathLike[str], values: np.ndarray, largest: int, like: Picture | None
 ) -> None:
     with (
-        _replacing(os.fspath(path)) as temporary,
+        replacing(os.fspath(path)) as temporary,
         open_nifti(temporary, values.shape, largest, like) as write,
     ):
         write(values)
-
-
-def write_bytes(path: str | os.PathLike[str], data: bytes) -> None:
-    with _replacing(os.fspath(path), data) as temporary:
-        # For a small file, making a Python file object would take longer than the writing.
-        descriptor, rest = os.open(temporary, _WRITE_FLAGS, 0o666), memoryview(data)
-        try:
-            while rest:
-                rest = rest[os.write(descriptor, rest) :]
-        finally:
-            os.close(descriptor)
-
-
-def _temporary_path(folder: str, name: str) -> str:
-    # Only the suffix of the real name is used, since that name may already be as long as the system allows.
-    suffix = os.path.splitext(name)[1][:8]
-    return os.path.join(
-        folder, f".{PROCESS_TOKEN}-{os.getpid()}-{next(_temporary_numbers)}{suffix}{TEMPORARY_SUFFIX}"
-    )
-
-
-@contextmanager
-def _replacing(path: str, data: bytes | None = None) -> Iterator[str]:
-    """`atomic` for a path as a string. `data` is the file's content, if known, for the hook."""
-    folder, name = os.path.split(path)
-    if is_temporary(name):  # The caller is inside `atomic`, which will rename the file.
-        yield path
-        return
-    temporary = _temporary_path(folder, name)
-    try:
-        yield temporary
-        if hook := _hook.get():
-            hook(temporary, path, data)
-        if name.endswith(".zarr"):  # A rename cannot replace a folder.
-            remove(path)
-        os.replace(temporary, path)
-    except BaseException as error:
-        with suppress(OSError):
-            remove(temporary)
-        if isinstance(error, OSError) and error.errno and error.filename in (None, temporary):
-            error.filename = path  # Report the name that the user knows, not the temporary one.
-        raise

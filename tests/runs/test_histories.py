@@ -127,7 +127,13 @@ class History:
 
         self.current = False
         with self.monkeypatch.context() as patch:
-            for owner, name in (os, "replace"), (os, "rename"), (os, "unlink"), (Journal, "update"):
+            for owner, name in (
+                (os, "replace"),
+                (os, "link"),
+                (os, "rename"),
+                (os, "unlink"),
+                (Journal, "update"),
+            ):
                 patch.setattr(owner, name, mortal(getattr(owner, name)))
             try:
                 self.segment()

@@ -1,4 +1,4 @@
-"""The functions of `kernels.language` that need their own definition for Numba. `NAMES` lists them."""
+"""What kernels need Numba's own definition for. `NAMES` lists the functions of `kernels.language`."""
 
 from typing import Any
 
@@ -32,6 +32,24 @@ def _reinterpret(_: Any, value: Any, dtype: Any) -> Any:
 
 
 reinterpret: Any = intrinsic(_reinterpret)
+
+
+def _copy_bytes(_: Any, target: Any, target_at: Any, source: Any, source_at: Any, count: Any) -> Any:
+    """Copy a fixed number of bytes between flat uint8 arrays, as one word if they fill one."""
+    if not isinstance(count, types.IntegerLiteral):
+        return None
+
+    def copy(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        to, of = (
+            builder.gep(context.make_array(signature.args[i])(context, builder, args[i]).data, [args[i + 1]])
+            for i in (0, 2)
+        )
+        cgutils.raw_memcpy(builder, to, of, context.get_constant(types.intp, count.literal_value), 1)
+
+    return types.void(target, types.intp, source, types.intp, count), copy
+
+
+copy_bytes: Any = intrinsic(prefer_literal=True)(_copy_bytes)
 
 
 def power(base: Number, exponent: Number) -> Number:

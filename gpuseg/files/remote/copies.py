@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary, finalize
 
 from ...addresses import is_address, safe_name, shown
+from ..atomic_writes import remove
 from ..names import split_suffix
-from ..writing import remove
 from .scratch import Scratch
 from .search import RemoteFile, one_file
 from .stores import N_REQUESTS, StoredObject

@@ -1,7 +1,7 @@
 """Distinguish gpuseg's own files from the user's, and move the user's aside instead of destroying them.
 
 A file is gpuseg's own only while its checksum is the one that was recorded for it. Just before a written file
-is renamed into place, its checksum is appended to a log in `.gpuseg/receipts/`. That record is its receipt.
+appears under its name, its checksum is appended to a log in `.gpuseg/receipts/`. That record is its receipt.
 So even after a kill, every file that gpuseg wrote has a recorded checksum.
 
 There are four kinds of receipt:
@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ... import files
-from ...files import writing
+from ...files import atomic_writes
 from ...files.names import split_suffix
 from . import checksums
 from .layout import SET_ASIDE, STATE
@@ -70,7 +70,7 @@ class OverwriteGuard:
 
     def guarding(self) -> AbstractContextManager[None]:
         """In this context, each file that this thread writes gets a receipt, and replaces no user's file."""
-        return writing.before_replacing(self._before_replacing)
+        return atomic_writes.before_replacing(self._before_replacing)
 
     def discard(self, name: str, *own_checksums: str) -> None:
         """Delete a file if it is gpuseg's own, and otherwise set it aside."""
@@ -137,13 +137,14 @@ class OverwriteGuard:
             self.forget(kind)
         return changes
 
-    def _before_replacing(self, temporary: str, path: str, data: bytes | None) -> None:
-        """The hook for `files.writing`: set aside a user's file at `path`, and write a receipt."""
+    def _before_replacing(self, path: str, content: bytes | str, may_replace: bool) -> None:
+        """The hook for `atomic_writes`: set aside a user's file at `path`, and write a receipt."""
         prefix = f"{self.out}/"
         name = path[len(prefix) :] if path.startswith(prefix) else Path(path).relative_to(self.out).as_posix()
-        checksum = checksums.of_file(temporary) if data is None else checksums.of_bytes(data)
+        checksum = checksums.of_file(content) if isinstance(content, str) else checksums.of_bytes(content)
         # A plain folder is never moved, since it may hold the outputs of other inputs. The write then fails.
-        in_the_way = os.path.lexists(path) and (name.endswith(".zarr") or not os.path.isdir(path))
+        is_taken = may_replace and os.path.lexists(path)
+        in_the_way = is_taken and (name.endswith(".zarr") or not os.path.isdir(path))
         if in_the_way and not self.is_own(name, checksum):
             self.set_aside(name)
         if "/" in name:
@@ -158,7 +159,7 @@ class OverwriteGuard:
 
     def _write_receipt(self, kind: str, receipt: Receipt) -> None:
         # Each process has a file of its own, since appending is not atomic on network file systems.
-        path = f"{self.out}/{_RECEIPT_FOLDER}/{kind}-{writing.PROCESS_TOKEN}-{os.getpid()}"
+        path = f"{self.out}/{_RECEIPT_FOLDER}/{kind}-{atomic_writes.PROCESS_TOKEN}-{os.getpid()}"
         try:
             descriptor = os.open(path, _APPEND_FLAGS, 0o666)
         except FileNotFoundError:
