@@ -26,7 +26,7 @@ from ..errors import ReadError, pages_differ, truncated, unsupported
 from ..open_file import OpenFile
 from ..pixels import turned, upright
 from ..resolution import dpi_of_planes, dpi_of_tags
-from . import tiff_ome, tiff_windows
+from . import tiff_ome, tiff_repeats, tiff_windows
 from .tiff_metadata import DAMAGE, Metadata, read_metadata
 from .tiff_previews import without_previews
 from .tiff_samples import interpret
@@ -36,6 +36,8 @@ _JPEGS = (COMPRESSION.JPEG, COMPRESSION.OJPEG, COMPRESSION.ALT_JPEG, COMPRESSION
 
 
 def read(source: OpenFile) -> Picture:
+    if picture := tiff_repeats.read(source):
+        return picture
     with _open(source) as file:
         _check_file(source, file)
         if series := _series_with_named_axes(source, file):
@@ -44,6 +46,8 @@ def read(source: OpenFile) -> Picture:
         if difference := _difference(pages):
             raise pages_differ(*difference)
         picture = _read_pages(source, file, pages)
+        if len(pages) == 1 == len(file.pages):
+            tiff_repeats.remember(source, pages[0], picture)
         if len(pages) == 1 or picture.pixel_size:
             return picture
         dpis = [turned(dpi_of_tags(page.tags), picture.orientation) for page in pages]
