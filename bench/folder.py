@@ -4,6 +4,7 @@ The script gets as many threads as gpuseg. The row of peak memory writes 100,000
 pattern that matches it is given, such as `memory`.
 """
 
+import compileall
 import os
 import shutil
 import subprocess
@@ -192,5 +193,6 @@ def rows(bench: Bench, root: Path) -> Iterator[Row]:
 
 if __name__ == "__main__":
     bench = Bench(__doc__)
+    compileall.compile_dir(Path(files.__file__).parents[1], quiet=2)  # as pip does, and has done for the peer
     with tempfile.TemporaryDirectory() as root:
         bench.report(rows(bench, Path(root)), ["opencv-python-headless", "imagecodecs"])

@@ -10,7 +10,7 @@ from .protocol import Call, Capacity
 from .threaded import ThreadExecutor
 
 _WINDOW_SECONDS = 0.1  # the threads' use of the cores is measured over at least this long
-_GOOD_UTILISATION = 0.8  # threads that keep this share of the cores busy need no processes
+_GOOD_UTILISATION = 0.9  # threads that keep this share of the cores busy need no processes
 _MIN_SECONDS_LEFT = 1.0  # with less work left, processes would not make up for their start
 _SLOW_FILE_SECONDS = 0.05  # a file that takes more CPU time than this spends it outside the GIL
 _TINY_FILE_SECONDS = 5e-4  # for files that take less, passing the GIL around costs more than threads gain
