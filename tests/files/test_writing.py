@@ -1,4 +1,6 @@
 import io
+import os
+from unittest import mock
 
 import imagecodecs
 import numpy as np
@@ -157,3 +159,15 @@ def test_a_bilevel_file_has_the_same_bytes_every_time(tmp_path, shape):
             files.write_bilevel(path, mask)
             contents.add(path.read_bytes())
         assert len(contents) == 1
+
+
+@pytest.mark.parametrize("can_link", [True, False])
+def test_a_mask_is_written_and_replaced_whether_or_not_the_disk_has_links(tmp_path, monkeypatch, can_link):
+    if not can_link:
+        monkeypatch.setattr(os, "link", mock.Mock(side_effect=PermissionError))
+    (plain := tmp_path / "plain").touch()
+    for mask in np.eye(3, dtype=bool), ~np.eye(3, dtype=bool):
+        files.write_mask(tmp_path / "mask.png", mask)
+        assert_array_equal(files.read(tmp_path / "mask.png").pixels, 255 * mask)
+        assert (tmp_path / "mask.png").stat().st_mode == plain.stat().st_mode
+    assert sorted(os.listdir(tmp_path)) == ["mask.png", "plain"]

@@ -36,7 +36,7 @@ TRAP = """
 import os, signal, sys, time
 run = int(os.environ.setdefault("RUN", str(os.getpid())))
 def hook(event, args):
-    if event == "os.rename" and "masks" in os.fspath(args[1]) and os.getpid() != run:
+    if event in ("os.rename", "os.link") and "masks" in os.fspath(args[1]) and os.getpid() != run:
         with open("workers.log", "a") as log:
             print(os.getpid(), file=log)
         if os.path.basename(args[1]) >= "030":

@@ -15,7 +15,7 @@ def before_rename(suffix, action):
 import os, signal, sys, time
 os.environ["GPUSEG_THREADS"] = "1"
 def hook(event, args):
-    if event == "os.rename" and os.fspath(args[1]).endswith({suffix!r}):
+    if event in ("os.rename", "os.link") and os.fspath(args[1]).endswith({suffix!r}):
         {action}
 sys.addaudithook(hook)
 """
