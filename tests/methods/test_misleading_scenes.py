@@ -6,7 +6,7 @@ from scipy import ndimage
 
 import gpuseg
 
-from .scenes import LEAF, PLANTS, H, W, X, Y, clods, dice, discs, prose, scattered, shoot
+from .scenes import LEAF, PLANTS, SOIL, H, W, X, Y, clods, dice, discs, lettering, prose, scattered, shoot
 
 SPOTS = scattered(120, 5)
 LATTICE = np.hypot(X % 40 - 20, Y % 40 - 20) < 9
@@ -109,6 +109,46 @@ def test_nuclei_are_found_whole_despite_their_bright_foci():
     assert_right(shoot(foci, 0, 195, noise=0) + shoot(nuclei, 10, 55), "cells", nuclei)
 
 
+@pytest.mark.parametrize(("size", "thickness"), [(0.4, 1), (0.42, 2)])
+def test_a_receipt_on_a_table_is_read_and_not_cut_out(size, thickness):
+    sheet = (abs(X - 200 - (Y - 150) / 15) < 80) & (abs(Y - 150) < 130)
+    text = np.any([lettering("milk 2.30 bread 1.99", 132, y, size, thickness) for y in range(40, 200, 13)], 0)
+    image = painted(
+        (150, 100, 55), (sheet, (235, 230, 220)), (text, (40, 40, 40)), light=np.where(sheet, 1, clods())
+    )
+    result = gpuseg.segment(image)
+    assert result.found != "subject"
+    assert dice(result.mask, text) > 0.8 or result.doubt > 0.5
+
+
+@pytest.mark.parametrize("count", [0, 4])
+def test_pink_tissue_with_few_nuclei_is_no_nucleus(count):
+    nuclei = scattered(count, 6)
+    image = painted((225, 140, 190), (scattered(5, 30, 1), (243, 243, 243)), (nuclei, (85, 50, 135)))
+    assert (gpuseg.segment(image, "stain").mask != nuclei).mean() < 0.002
+
+
+SEEDLINGS = discs(*[(y, x, 11) for y in range(25, H, 42) for x in (160, 240)])
+GROUNDS = {
+    "black film": [SOIL, (abs(X - 200) < 100, (40, 42, 48))],
+    "white film": [SOIL, (abs(X - 200) < 100, (205, 208, 215))],
+    "peat with stones": [(45, 40, 36), (scattered(120, 4, 7), (170, 165, 155))],
+}
+
+
+@pytest.mark.parametrize("ground", GROUNDS)
+def test_seedlings_are_found_on_any_ground(ground):
+    assert_right(painted(*GROUNDS[ground], (SEEDLINGS, LEAF), light=clods()), "auto", SEEDLINGS, 0.9)
+
+
+def test_a_labelled_bottle_is_found_whole():
+    bottle = discs((190, 200, 60), (140, 200, 55), (80, 200, 25))
+    image = painted((125,) * 3, (bottle, (230,) * 3), (discs((170, 200, 42)), (40, 90, 180)))
+    assert_right(image, "auto", bottle)
+
+
+PATCHY = ndimage.gaussian_filter(np.random.default_rng(5).normal(size=(H, W)), 35, mode="wrap") > 0
+SHADE = 1 - 0.45 * ndimage.gaussian_filter(PATCHY * 1.0, 2)
 ON_PANEL = prose() & (Y < 110)
 MISLEADING = {
     "bright and dark particles": (
@@ -119,6 +159,8 @@ MISLEADING = {
         "ink",
         painted((250,) * 3, (prose(), (20,) * 3), (Y < 110, (20, 40, 110)), (ON_PANEL, (250,) * 3)),
     ),
+    "concrete in sun and shade": ("auto", shoot(np.zeros((H, W), bool), 170, 0, SHADE * clods(0.06))),
+    "a strip of film": ("subject", painted(*GROUNDS["black film"], light=clods())),
     "brown soil with nothing red": ("red", shoot(PLANTS, (150, 90, 60), LEAF, clods())),
     "a heap that leaves few gaps": (
         "particles",

@@ -64,6 +64,14 @@ class Cues:
         if has_any(self.is_heap):  # The vote is costly, and seldom needed.
             self.is_heap *= ramp(particle_vote(structure), 0, 0.08)
         self.is_smooth = ramp(self.texture, 0.05, 0.025)
+        # Shade dims a rough surface and its texture alike, and unlike objects it is not convex.
+        self.is_shaded = ramp(abs(self.convexity), 0.15, 0.1) * ramp(self.texture, 0.02, 0.03)
+        self.is_shaded *= ramp(self.separability, 4, 5) * (1 - self.is_slender)
+        if has_any(self.is_shaded):
+            classes = structure.classes
+            levels = np.maximum([classes.upper_mean, classes.lower_mean] - scene.sample.black, 1)
+            mismatch = abs(classes.log_texture_ratio - np.log(levels[0] / levels[1]))
+            self.is_shaded *= ramp(mismatch, 0.4, 0.25)
         self.is_colourful = ramp(self.colours.coloured, 0.05, 0.2)
         # A fluorescent dye shines in one channel alone, or many times brighter than its background.
         glows = ramp(self.contrast, 3, 6) * ramp(self.asymmetry, 0.7, 0.9) * ramp(self.fineness, 3.5, 4.5)

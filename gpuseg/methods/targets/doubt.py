@@ -92,10 +92,12 @@ def check_thresholds(
     return MaskCheck(log_odds + DECISIVE_WEIGHT * sum(decisive), failure > 0.5)
 
 
-def subject_log_odds(values: np.ndarray, inside: np.ndarray, valid: np.ndarray) -> np.ndarray:
+def subject_log_odds(
+    values: np.ndarray, inside: np.ndarray, valid: np.ndarray, on_border: np.ndarray
+) -> np.ndarray:
     """The log-odds that a subject's mask is wrong: it is small, looks like the rest, or follows no edge.
 
-    `values` is (n, channels, points). `inside` and `valid` are (n, points).
+    `values` is (n, channels, points). `inside` and `valid` are (n, points), and `on_border` is (points,).
     """
     sides = [(side & valid)[:, None] for side in (inside, ~inside)]
     means = [weighted_mean(values, side) for side in sides]
@@ -112,7 +114,9 @@ def subject_log_odds(values: np.ndarray, inside: np.ndarray, valid: np.ndarray) 
     # A patch of sky may be large and have edges, but its colour is hardly its own.
     is_faint = ramp(np.sqrt(between / values.shape[1]), 37, 30) * ramp(similarity, 0.3, 0.45)
     log_odds = SUBJECT_BASELINE + INSTABILITY_WEIGHT * similarity - SUBJECT_SIZE_WEIGHT * size
-    return log_odds + no_edge + DECISIVE_WEIGHT * is_faint
+    # A strip of ground, or its sunlit part, runs out of the picture, whereas a subject is mostly within it.
+    runs_out = ramp(weighted_mean(inside, valid & on_border), 0.17, 0.24)
+    return log_odds + no_edge + DECISIVE_WEIGHT * (is_faint + 1.3 * runs_out)
 
 
 def guess_log_odds(best_evidence: np.ndarray, rival_evidence: np.ndarray) -> np.ndarray:

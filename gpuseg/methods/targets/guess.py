@@ -50,14 +50,21 @@ def evidence(cues: Cues) -> list[np.ndarray]:
     thin = np.maximum(_cracked_surface(cues), _bright_strokes(cues))
     vegetation = stain = vessels = red = subject = np.zeros(len(ink))
     if cues.is_rgb:  # Each of these needs some colour.
+        ink = np.maximum(ink, _sheet_on_table(cues))
+        cells = cells * (1 - _has_leaves_on_rough_ground(cues))
         vegetation = _crop_field(cues) * (1 - ink) * (1 - cues.is_dense_print) * (1 - 0.5 * cells)
         stain = _tissue_section(cues) * (1 - ink) * (1 - cells)
         vessels = _retina(cues)
         red = np.maximum(0.6 * _red_among_leaves(cues), _heap_of_red_fruit(cues))
         subject = _distinct_centre(cues)
-        subject *= cues.is_colourful * (1 - ink) * (1 - 0.7 * vessels) * (1 - 0.5 * vegetation)
-        subject *= (1 - 0.6 * cues.is_dense_print) * (1 - 0.5 * cells)
-    solid = _solid_objects(cues) * (1 - np.maximum.reduce([ink, 0.5 * cells, 0.8 * thin]))
+        subject *= (
+            np.maximum(cues.is_colourful, _labelled_product(cues))
+            * (1 - ink)
+            * (1 - 0.7 * vessels)
+            * (1 - 0.5 * vegetation)
+        )
+        subject *= (1 - 0.6 * np.maximum(cues.is_dense_print, _small_print(cues))) * (1 - 0.5 * cells)
+    solid = _solid_objects(cues) * (1 - np.maximum.reduce([ink, 0.5 * cells, 0.8 * thin, cues.is_shaded]))
     particles = BASE_EVIDENCE + 0.4 * solid
     lines = np.maximum(vessels, 0.8 * thin) * (1 - ink)
     return [vegetation, ink, cells, stain, particles, lines, red, subject]
@@ -79,6 +86,32 @@ def _written_page(cues: Cues) -> np.ndarray:
     strokes = np.maximum(strokes, cues.is_dense_print)
     strokes *= 1 - cues.is_heap  # The gaps in a heap are dark and thin too.
     return paper * strokes * ramp(cues.darkest, 0.1, 0.3) * ramp(cues.colours.novel, 0.55, 0.3)
+
+
+def _sheet_on_table(cues: Cues) -> np.ndarray:
+    """Something pale lies in the middle, and the picture's strongest detail is fine dark strokes."""
+    sheet = ramp(cues.colours.pale, 0.05, 0.12) * ramp(cues.colours.novel_not_leaf, 0.2, 0.35)
+    return 0.9 * sheet * cues.is_slender * ramp(cues.fineness, 6, 6.8) * ramp(cues.thin_skew, -0.08, -0.13)
+
+
+def _small_print(cues: Cues) -> np.ndarray:
+    """Letters of a few pixels pass for spots, but they are no subject."""
+    return (
+        ramp(cues.colours.pale, 0.5, 0.7) * ramp(cues.fineness, 5.8, 6.4) * ramp(cues.thin_skew, -0.08, -0.13)
+    )
+
+
+def _labelled_product(cues: Cues) -> np.ndarray:
+    """One large thing in the middle has a little colour."""
+    large_and_central = ramp(cues.colours.novel, 0.3, 0.45) * ramp(cues.fineness, 4.8, 4.3)
+    return large_and_central * ramp(cues.colours.coloured, 0.01, 0.04)
+
+
+def _has_leaves_on_rough_ground(cues: Cues) -> np.ndarray:
+    """Dark soil with pale stones is no dark field. The green of a leaf is less pure than that of a dye."""
+    colours = cues.colours
+    leaves = ramp(colours.leaf, 0.003, 0.015) * ramp(colours.single_channel / (colours.leaf + 1e-3), 0.3, 0.1)
+    return leaves * ramp(colours.max_greenness, 30, 45) * (1 - cues.is_smooth) * (1 - cues.is_fluorescent)
 
 
 def _cells_on_dark_field(cues: Cues) -> np.ndarray:
@@ -117,7 +150,11 @@ def _crop_field(cues: Cues) -> np.ndarray:
     subject_among_leaves = ramp(colours.leafy_border, 0.15, 0.35) * np.maximum.reduce(something_else)
     field_colours *= 1 - 0.4 * ramp(colours.leafy_border, 0.4, 0.7)  # Dense foliage may hide what is wanted.
     field = np.maximum(leaves, bare_soil) * field_colours
-    return field * (1 - subject_among_leaves) * ramp(colours.novel_not_leaf, 0.25, 0.1)
+    # A strip of mulch is commoner in the middle too, but unlike a subject it also reaches the border.
+    on_mulch = (
+        ramp(colours.soil, 0.2, 0.35) * ramp(colours.max_greenness, 40, 55) * ramp(colours.novel, 0.5, 0.35)
+    )
+    return field * (1 - subject_among_leaves) * np.maximum(ramp(colours.novel_not_leaf, 0.25, 0.1), on_mulch)
 
 
 def _tissue_section(cues: Cues) -> np.ndarray:

@@ -93,6 +93,10 @@ def nuclear_stain(sample: LatticeSample) -> Projection:
     brown_share = weighted_mean(
         is_brown & (sample.brightness < 0.75 * sample.median_brightness[:, None]), sample.valid
     )
+    # Where eosin has stained the tissue pink, a lack of haematoxylin means that there are no nuclei.
+    shows_nuclei |= (
+        weighted_mean(np.minimum(red_level - 20, blue_level - 5) > green_level, sample.valid) > 0.3
+    )
     return _where(shows_nuclei & ~((brown_share > 0.002) & (brown_share < 0.2)), blue, dark)
 
 

@@ -175,7 +175,8 @@ class TargetSearch:
         places = ((subjects - in_chunk.start)[:, None] * results.shape[1] + rows) * results.shape[2] + columns
         inside = backend.get(results.reshape(-1)[backend.put(places[:, ::3])])
         values, valid = scene.sample.values[subjects, :, ::3], scene.sample.valid[subjects, ::3]
-        self._mask_log_odds[subjects] = doubt.subject_log_odds(values, inside, valid)
+        on_border = np.pad(np.zeros((scene.side - 2,) * 2, bool), 1, constant_values=True).ravel()[::3]
+        self._mask_log_odds[subjects] = doubt.subject_log_odds(values, inside, valid, on_border)
 
     def assessment(self) -> Assessment:
         return Assessment(

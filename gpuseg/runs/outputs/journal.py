@@ -74,6 +74,8 @@ class Journal:
     """The entries, by key. They stay on disk, so that memory does not grow with the number of inputs."""
 
     def __init__(self, path: Path) -> None:
+        if not path.exists():
+            path.touch()  # SQLite would deny the group the right to write, whatever the umask.
         self._db = sqlite3.connect(path)
         # Text is fetched as bytes, so that invalid UTF-8 spoils only one entry and not the whole query.
         self._db.text_factory = bytes
